@@ -1,0 +1,1 @@
+"""Numerics: arrays in, arrays out. No IO, clock, config, logging or threads."""

@@ -1,0 +1,40 @@
+"""The decorators that compile kernels."""
+
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.extending import is_jitted
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that creates no arrays. It counts no references, so views and calls are free."""
+    return _compile(function, _nrt=False)
+
+
+def inline(function: Function) -> Function:
+    """As `kernel`, for a small function that is called for each row."""
+    return _compile(function, _nrt=False, forceinline=True)
+
+
+def allocating_kernel(function: Function) -> Function:
+    """Compile a function that creates arrays."""
+    return _compile(function, _nrt=True)
+
+
+def _compile(function: Function, **options: bool) -> Function:
+    # Numba's cache notices a change to a kernel's own file, but not to a kernel that it imports.
+    # The cache file is named after the function, so the name carries a checksum of both.
+    code = function.__code__
+    visible = [value.py_func.__qualname__ for value in function.__globals__.values() if is_jitted(value)]
+    numbers = [value for value in code.co_consts if isinstance(value, int | float)]
+    function.__qualname__ += f"_{zlib.crc32(code.co_code + repr((visible, numbers)).encode()):08x}"
+
+    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    with suppress(RuntimeError):  # No writable folder for the cache: compile at each start.
+        compiled.enable_caching()
+    return cast(Function, compiled)

@@ -1,0 +1,23 @@
+"""How a block of rows divides among streams and panes."""
+
+from typing import NamedTuple
+
+from core.arrays import Flags, Ints
+
+
+class Pieces(NamedTuple):
+    """Consecutive stretches of a block whose rows are grouped by stream. Each array has shape (pieces,).
+
+    Every row is in exactly one piece, and every piece lies within one pane of one stream. A piece may be
+    empty: a window of time closes only when a later row has come.
+    """
+
+    slot: Ints
+    start: Ints
+    stop: Ints
+    closes: Flags
+    """A window closes after this piece. Results for windows come in the order of these pieces."""
+    row: Ints
+    """How many rows the stream has had, up to the end of this piece."""
+    time: Ints
+    """Of the stream's last row up to the end of this piece; 0 without times."""

@@ -1,0 +1,83 @@
+"""What scoring returns."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from core.arrays import Flags, Floats, Ints
+
+Kind = Literal[
+    "occupancy",
+    "volume",
+    "position",
+    "separation",
+    "novelty",
+    "transitions",
+    "dynamics",
+    "correlation",
+    "stuck",
+    "missing",
+    "trend",
+    "balance",
+]
+
+
+@dataclass(frozen=True)
+class Cause:
+    """One thing that changed. Regimes and features are indices; the caller has their names."""
+
+    kind: Kind
+    regime: int | None
+    feature: int | None
+    value: float
+    expected: float
+    """What `value` is in the baseline. Both are finite, and mean, by kind:
+
+    occupancy: the regime's share of rows. volume: the feature's standard deviation. position: its mean.
+    separation: the DBI. balance: the BSI. novelty: the share of rows that fit no regime, where `regime` is a
+    new state's code, if any. transitions: the share of exits from `regime` that go to `other`, or, without
+    `other`, the share that take a rare route. dynamics: the feature's mean change between rows, or, without a
+    feature, the regime's mean dwell in rows. correlation: the feature's mean distance from what the other
+    features predict, of which `other` weighs most. stuck: how many rows in a row have had one value.
+    missing: the share of rows without a reading. trend: the feature's change per row.
+    """
+    other: int | None = None
+
+
+@dataclass(frozen=True)
+class Transition:
+    """An alert that fired or resolved."""
+
+    window: int
+    """Its place in `Scores`."""
+    firing: bool
+    causes: tuple[Cause, ...]
+    """Strongest first; empty when it resolves."""
+
+
+@dataclass(frozen=True)
+class Scores:
+    """The windows that a block of rows closed, in that order. Arrays are (windows,); NaN is undefined."""
+
+    closed_by: Ints
+    """The index, in the block, of the row whose arrival closed the window."""
+    slot: Ints
+    row: Ints
+    time: Ints
+    bsi: Floats
+    bsi_radius: Floats
+    dbi: Floats
+    drift: Floats
+    alerting: Flags
+    transitions: tuple[Transition, ...]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Something about a baseline that its owner should know."""
+
+    kind: Literal["short", "outliers", "fault", "wanders", "flat", "empty", "cells"]
+    feature: int | None = None
+    rows: int = 0
+    """short: how many it has. outliers, fault: how many were set aside."""
+    first_row: int = 0
+    """fault: where the stretch that was set aside starts, from 0."""

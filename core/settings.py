@@ -1,0 +1,23 @@
+"""What a user can choose about scoring. None leaves the choice to the baseline."""
+
+from dataclasses import dataclass
+
+from core.span import Span
+
+
+@dataclass(frozen=True)
+class Settings:
+    window: Span | None = None
+    step: Span | None = None
+    regimes: int | None = None
+    method: str = "auto"
+    components: int | None = None
+    """How many leading singular values make a regime's volume."""
+    volumes: tuple[float, ...] | None = None
+    """The volume of each given state, by its code, for labels that come without coordinates."""
+    lag: int = 1
+    standardise: bool = True
+    """Whether distances are in units of each feature's spread in the baseline."""
+    false_alarm_rate: float = 0.001
+    sustain: Span | None = None
+    """How long drift must last before the alert fires."""

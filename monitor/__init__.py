@@ -1,0 +1,1 @@
+"""The service around `core`: input, streams, state and output."""
