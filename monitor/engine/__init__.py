@@ -1,0 +1,1 @@
+"""Streams and their life cycle. `monitor.engine.engine.Engine` is the same under run, replay and demo."""

@@ -1,0 +1,198 @@
+"""What the engine hands out. Everything here is immutable, so other threads may read it."""
+
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from core.arrays import Flags, Floats, Ints
+from core.results import Kind
+from monitor.batch import Rejection
+
+NO_TIME = np.iinfo(np.int64).min
+"""Stands in an array of times for a row that has none."""
+INDICES = ("bsi", "bsi_radius", "dbi")
+SCORES = (*INDICES, "drift")
+
+Texts = NDArray[np.object_]
+
+
+def iso_time(nanoseconds: int | None) -> str | None:
+    """ISO 8601 in UTC, with a fraction of 3, 6 or 9 digits only where one is needed."""
+    if nanoseconds is None or nanoseconds == NO_TIME:
+        return None
+    whole, fraction = str(np.datetime64(nanoseconds, "ns")).split(".")
+    while fraction.endswith("000"):
+        fraction = fraction[:-3]
+    return f"{whole}.{fraction}Z" if fraction else f"{whole}Z"
+
+
+@dataclass(frozen=True)
+class NamedCause:
+    """A `core.results.Cause` with names in place of indices."""
+
+    kind: Kind
+    regime: str | None
+    feature: str | None
+    value: float
+    expected: float
+    summary: str
+    """This cause alone in words, without the stream's name."""
+
+
+@dataclass(frozen=True)
+class Alert:
+    """A change of state. A stream has at most one alert of each `kind` standing."""
+
+    stream: str
+    """The key; empty without one."""
+    row: int
+    time: int | None
+    """Of the stream's last row, in nanoseconds since the epoch."""
+    status: Literal["firing", "resolved"]
+    summary: str
+    causes: tuple[NamedCause, ...] = ()
+    kind: Literal["drift", "stale"] = "drift"
+    raised_at: float = 0.0
+    """The `now` of the call that raised it."""
+
+    @property
+    def firing(self) -> bool:
+        return self.status == "firing"
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "stream": self.stream,
+            "row": self.row,
+            "time": iso_time(self.time),
+            "status": self.status,
+            "kind": self.kind,
+            "summary": self.summary,
+            "causes": [asdict(cause) for cause in self.causes],
+        }
+
+    def to_json(self) -> str:
+        """One line of `--alerts`, without its line end."""
+        return json.dumps(self.to_dict(), ensure_ascii=False)
+
+
+@dataclass(frozen=True)
+class WindowScores:
+    """Scored windows in the order in which they closed. Arrays are (windows,); NaN is undefined."""
+
+    stream: Ints
+    """An index into `keys`."""
+    row: Ints
+    time: Ints
+    bsi: Floats
+    bsi_radius: Floats
+    dbi: Floats
+    drift: Floats
+    alerting: Flags
+    keys: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.row)
+
+    @staticmethod
+    def empty() -> "WindowScores":
+        ints, floats = np.zeros(0, np.int64), np.zeros(0)
+        return WindowScores(ints, ints, ints, floats, floats, floats, floats, np.zeros(0, bool))
+
+    def columns(self) -> dict[str, NDArray[Any]]:
+        return {column.name: getattr(self, column.name) for column in fields(self) if column.name != "keys"}
+
+
+@dataclass(frozen=True)
+class Output:
+    """What one call of the engine brought about."""
+
+    windows: WindowScores = field(default_factory=WindowScores.empty)
+    alerts: tuple[Alert, ...] = ()
+    notes: tuple[str, ...] = ()
+    """For the user to read: the batch's own, then the engine's."""
+    rejections: tuple[Rejection, ...] = ()
+    """The batch's own, then the engine's."""
+    accepted: int = 0
+
+
+@dataclass(frozen=True)
+class Shares:
+    """p and q of each scored stream's last window. Arrays have one entry for each stream and regime."""
+
+    stream: Ints
+    """An index into `Snapshot.keys`, ascending."""
+    regime: Texts
+    p: Floats
+    q: Floats
+    """NaN where undefined."""
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A monitor at one moment. Arrays are (streams,), in the order of `keys`."""
+
+    keys: tuple[str, ...]
+    rows: Ints
+    """Accepted so far."""
+    time: Ints
+    """The stamp of the last row, or `NO_TIME`."""
+    last_seen: Floats
+    """When the last row arrived, by the wall clock, in seconds since the epoch."""
+    progress: Floats
+    """Of the baseline, from 0 to 1."""
+    learning: Flags
+    waiting: Texts
+    """Why a learning stream is not scored yet, in words; empty for the others."""
+    stale: Flags
+    scored: Flags
+    """Has closed a window and is not stale. Where false, the scores are NaN and `alerting` means nothing."""
+    scores: Mapping[str, Floats]
+    """By the names in `SCORES`. NaN is unknown."""
+    alerting: Flags
+    bands: Mapping[str, Floats]
+    """The normal range (streams, 2) of each of `INDICES`. NaN is unknown."""
+    shares: Shares
+    firing: tuple[Alert, ...]
+    """The alerts that stand now, oldest first."""
+    recent: tuple[Alert, ...]
+    """The latest changes of state, oldest first; a bounded number."""
+    accepted: int
+    rejected: Mapping[str, int]
+    """Rows by reason since the engine started, those that came in `Batch.rejections` included."""
+
+    def stream(self, index: int) -> dict[str, Any]:
+        """One stream as JSON values. What is unknown is None."""
+        start, stop = np.searchsorted(self.shares.stream, [index, index + 1])
+        shares = self.shares
+        return {
+            "stream": self.keys[index],
+            "status": self._status(index),
+            "rows": int(self.rows[index]),
+            "time": iso_time(int(self.time[index])),
+            "last_seen": float(self.last_seen[index]),
+            "baseline_progress": float(self.progress[index]),
+            "waiting": self.waiting[index] or None,
+            **{name: _known(values[index]) for name, values in self.scores.items()},
+            "alerting": bool(self.alerting[index]) if self.scored[index] else None,
+            "bands": {name: [_known(edge) for edge in band[index]] for name, band in self.bands.items()},
+            "regimes": [
+                {"regime": shares.regime[i], "p": _known(shares.p[i]), "q": _known(shares.q[i])}
+                for i in range(start, stop)
+            ],
+        }
+
+    def _status(self, index: int) -> str:
+        if self.stale[index]:
+            return "stale"
+        if self.learning[index]:
+            return "learning"
+        return "alerting" if self.alerting[index] else "normal"
+
+
+def _known(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None
