@@ -1,0 +1,108 @@
+"""A config file to a `Config`, or to one message that says what to mend and where."""
+
+from difflib import SequenceMatcher
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from monitor.config.document import Document, Location
+from monitor.config.schema import every_key, keys_of, sections_in, type_of
+from monitor.config.service import Config
+from monitor.errors import UserError
+
+_WORDING = {
+    "missing": "is required",
+    "too_short": "must not be empty",
+    "tuple_type": "must be a list",
+    "string_type": "must be text",
+    "path_type": "must be a path",
+    "int_parsing": "must be a whole number",
+    "float_parsing": "must be a number",
+    "bool_parsing": "must be true or false",
+    "model_type": "must hold keys and values",
+    "model_attributes_type": "must hold keys and values",
+    "union_tag_not_found": "needs a type",
+}
+
+
+def load_config(path: Path | str) -> Config:
+    """Raises UserError, whose message holds no secret."""
+    document = Document(Path(path))
+    try:
+        config = Config.model_validate(document.content, context={"folder": document.path.absolute().parent})
+    except ValidationError as failure:
+        # A misspelt key also makes the right one missing, so it comes first.
+        errors = sorted(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
+        raise _explain(errors[0], document) from None
+    _check_monitors(config, document)
+    return config
+
+
+def describe_error(error: ErrorDetails) -> str:
+    """What is wrong with a value, as the rest of a sentence that starts with its name."""
+    context = error.get("ctx", {})
+    if error["type"] == "value_error":
+        return str(context["error"])
+    if error["type"] == "union_tag_invalid":
+        return f"the type {context['tag']!r} is unknown; use one of {context['expected_tags']}"
+    return _WORDING.get(error["type"], error["msg"].replace("Input should", "must"))
+
+
+def _explain(error: ErrorDetails, document: Document) -> UserError:
+    location, owner, inner = _follow(error["loc"])
+    if error["type"] == "extra_forbidden":
+        return document.error(location, _unknown_key(location, owner))
+    message = f"{_dotted(location) or 'the config'}: {describe_error(error)}"
+    if error["type"] in ("model_type", "model_attributes_type") and inner:
+        keys = ["type"] if len(inner) > 1 else keys_of(inner[0])
+        message += f" ({', '.join(keys)})"
+    return document.error((*location, "type") if error["type"] == "union_tag_invalid" else location, message)
+
+
+def _follow(steps: Location) -> tuple[Location, type[BaseModel], list[type[BaseModel]]]:
+    """Where in the file pydantic's location is, the section that owns it, and the sections it may hold."""
+    location: list[str | int] = []
+    owner: type[BaseModel] = Config
+    inner = [owner]
+    for step in steps:
+        if isinstance(step, int):
+            location.append(step)
+        elif len(inner) > 1:
+            inner = [section for section in inner if type_of(section) == step]
+        elif inner:
+            owner = inner[0]
+            location.append(step)
+            field = keys_of(owner).get(step)
+            inner = sections_in(field.annotation) if field else []
+    return tuple(location), owner, inner
+
+
+def _unknown_key(location: Location, owner: type[BaseModel]) -> str:
+    key = str(location[-1])
+    # `{token:abc}`, without the space, is one key that holds the secret.
+    name, colon, _ = key.replace("=", ":").replace(" ", ":").partition(":")
+    if colon and name in keys_of(owner):
+        return f"write a colon and a space after {name!r}"
+    nearest = max(keys_of(owner), key=lambda known: SequenceMatcher(None, name.lower(), known).ratio())
+    message = f"unknown key {name[:60]!r}"
+    if len(location) > 1:
+        message += f" in {_dotted(location[:-1])}"
+    message += f"; the nearest known key is {nearest!r}"
+    if homes := [path for path in every_key(Config) if path.rpartition(".")[2] == key]:
+        message += f" (or did you mean {homes[0]}?)"
+    return message
+
+
+def _dotted(location: Location) -> str:
+    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in location).lstrip(".")
+
+
+def _check_monitors(config: Config, document: Document) -> None:
+    names = [monitor.name for monitor in config.monitors]
+    for index, name in enumerate(names):
+        if name in names[:index]:
+            raise document.error(("monitors", index, "name"), f"two monitors are named {name!r}")
+    readers = [index for index, monitor in enumerate(config.monitors) if monitor.source.type == "stdin"]
+    if len(readers) > 1:
+        raise document.error(("monitors", readers[1], "source"), "only one monitor can read standard input")

@@ -1,0 +1,103 @@
+"""How rows are scored: the settings that `run`, `replay` and `learn` share."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, PositiveInt, field_validator, model_validator
+
+from monitor.config.base import Section
+from monitor.config.input import FieldsConfig, FormatConfig
+from monitor.config.spans import DurationOrAuto, SpanOrAuto, SpanOrZero, describe_span
+from monitor.config.values import ExistingFile, OrAuto
+
+
+class WindowConfig(Section):
+    """The stretch of each stream that is scored."""
+
+    size: SpanOrAuto = Field(None, description="Rows, or a duration. `auto` takes it from the baseline.")
+    step: SpanOrAuto = Field(None, description="How often the window is scored: rows, or a duration.")
+
+    @model_validator(mode="after")
+    def _step_fits(self) -> Self:
+        size, step = self.size, self.step
+        if size and step and size.timed == step.timed and step.length > size.length:
+            raise ValueError(
+                f"the step ({describe_span(step)}) is longer than the window ({describe_span(size)}), "
+                "so some rows would never be scored"
+            )
+        return self
+
+
+class BaselineConfig(Section):
+    """The healthy data from which regimes and thresholds are learned."""
+
+    size: SpanOrAuto = Field(None, description="Each stream learns from its own first rows, or span of time.")
+    file: ExistingFile | None = Field(
+        None, description="A table of healthy rows, or the output of `bsimon learn`. All streams share it."
+    )
+
+    @model_validator(mode="after")
+    def _one_origin(self) -> Self:
+        if self.size and self.file:
+            raise ValueError("give either size or file, not both")
+        return self
+
+
+class RegimesConfig(Section):
+    """How rows are grouped into regimes, and how regimes are measured."""
+
+    method: str = Field("auto", description="How regimes are learned, unless `fields.state` gives them.")
+    count: Annotated[PositiveInt | None, OrAuto] = Field(None, description="How many regimes to learn.")
+    components: Annotated[PositiveInt | None, OrAuto] = Field(
+        None, description="How many leading singular values make a regime's volume. `auto` keeps all."
+    )
+    volumes: ExistingFile | None = Field(
+        None, description="A table of state and volume, for labels that come without coordinates."
+    )
+    lag: PositiveInt = Field(1, description="Rows between the two ends of a transition.")
+    scale: Literal["standard", "none"] = Field(
+        "standard", description="Whether distances are in units of each feature's spread in the baseline."
+    )
+
+    @field_validator("method")
+    @classmethod
+    def _known_method(cls, method: str) -> str:
+        from core.regimes.methods import METHODS
+
+        names = sorted({"auto", *METHODS})
+        if method not in names:
+            raise ValueError(f"must be one of {', '.join(names)}")
+        return method
+
+
+class AlertsConfig(Section):
+    """When an alert fires."""
+
+    false_alarm_rate: float = Field(
+        0.001, gt=0, lt=1, description="The share of healthy time that may be spent alerting."
+    )
+    sustain: SpanOrZero = Field(
+        None, alias="for", description="How long drift must last before it fires: rows, or a duration."
+    )
+    stale_after: DurationOrAuto = Field(
+        None,
+        description="A stream is stale after this long without a row, by the wall clock. "
+        "`auto` is ten times its usual gap, and at least five minutes.",
+    )
+
+
+class LimitsConfig(Section):
+    """Bounds on memory and on the number of series."""
+
+    streams: PositiveInt = Field(10_000, description="Rows with further keys are rejected and counted.")
+
+
+class ScoringConfig(Section):
+    """Everything about a monitor but its name and source."""
+
+    format: FormatConfig = FormatConfig()
+    fields: FieldsConfig = FieldsConfig()
+    window: WindowConfig = WindowConfig()
+    baseline: BaselineConfig = BaselineConfig()
+    regimes: RegimesConfig = RegimesConfig()
+    alerts: AlertsConfig = AlertsConfig()
+    limits: LimitsConfig = LimitsConfig()
