@@ -1,0 +1,141 @@
+"""Whether two groups of rows lie apart, judged along the direction that best tells them from each other."""
+
+from itertools import combinations
+
+import numpy as np
+
+from core.arrays import Floats, Ints
+
+_OVERLAPPING = 1.9
+"""Distance over the sum of the spreads. The halves of a Gaussian have 1.3, those of a uniform density 1.7."""
+_APART = 2.2
+_DEEPEST_VALLEY = 0.15
+"""The density between two regimes, as a share of the lower peak. A sine wave's values dip to about 0.4."""
+_FREEDOM = 4.0
+_PRIOR_ROWS = 4.0
+
+
+def join_overlapping(view: Floats, labels: Ints) -> Ints:
+    """Join the groups `labels` (m,) of `view` (m, r), closest first, while their moments overlap."""
+    count = labels.max() + 1
+    sizes, means, scatters = _moments(view, labels, _tame_weights(view, labels))
+    prior = _prior(sizes, scatters)
+
+    def distances(a: Ints, b: Ints) -> Floats:
+        first, second = ((scatters[k] + prior) / (sizes[k] + _PRIOR_ROWS)[:, None, None] for k in (a, b))
+        gap = means[a] - means[b]
+        direction = np.linalg.solve(first + second, gap[:, :, None])
+        spreads = [np.sqrt(direction.mT @ covariance @ direction).ravel() for covariance in (first, second)]
+        return np.asarray((direction[:, :, 0] * gap).sum(axis=1) / (spreads[0] + spreads[1] + 1e-300))
+
+    table, group = np.full((count, count), np.inf), np.arange(count)
+    pairs = np.triu_indices(count, 1)
+    table[pairs] = distances(*pairs)
+    while table.min() < _OVERLAPPING:
+        a, b = divmod(int(table.argmin()), count)
+        gap, size = means[b] - means[a], sizes[a] + sizes[b]
+        scatters[a] += scatters[b] + np.outer(gap, gap) * sizes[a] * sizes[b] / size
+        means[a] += gap * sizes[b] / size
+        sizes[a], group[group == b] = size, a
+        table[b], table[:, b] = np.inf, np.inf
+        others = np.unique(group[group != a])
+        table[np.minimum(others, a), np.maximum(others, a)] = distances(np.array([a]), others)
+    return np.unique(group, return_inverse=True)[1][labels]
+
+
+def join_undivided(view: Floats, labels: Ints, least: int) -> Ints:
+    """Refit the groups as a Student mixture and join them until a valley divides every pair.
+
+    Groups of fewer than `least` rows are dissolved. Rows far from every group come back as -1.
+    """
+    weights = _tame_weights(view, labels)
+    while True:
+        for _ in range(2):
+            large = np.bincount(labels) >= least
+            if large.sum() < 2:
+                return np.zeros(len(view), np.int64)
+            labels = np.where(large, np.cumsum(large) - 1, -1)[labels]
+            labels, weights, means, covariances = _refit(view, labels, weights)
+        if np.bincount(labels, minlength=len(means)).min() < least:
+            continue
+        members = [view[labels == k] for k in range(len(means))]
+        group = np.arange(len(means))
+        flaws = {
+            (a, b): _flaw(members[a], members[b], means[b] - means[a], covariances[a], covariances[b])
+            for a, b in combinations(range(len(means)), 2)
+        }
+        joined: set[int] = set()
+        for a, b in sorted(flaws, key=lambda pair: -flaws[pair]):
+            if flaws[a, b] > 1 and not joined & {a, b}:
+                group[b] = a
+                joined |= {a, b}
+        if not joined:
+            return np.where(weights > 0.05, labels, -1)
+        labels = group[labels]
+
+
+def _flaw(first: Floats, second: Floats, gap: Floats, covariance: Floats, other: Floats) -> float:
+    """Above 1, two groups of rows (n, r) are too close, or too many rows lie between them."""
+    direction = np.linalg.solve(covariance + other, gap)
+    low, high = np.sort(first @ direction), np.sort(second @ direction)
+    (low_start, start, low_stop), (high_start, stop, high_stop) = (
+        side[[len(side) * 16 // 100, len(side) // 2, len(side) * 84 // 100]] for side in (low, high)
+    )
+    if stop <= start:
+        return np.inf
+    # With few rows for its dimensions, a direction can be found that parts any two groups.
+    luck = 1 + 2 * len(gap) / (len(low) + len(high))
+    closeness = _APART * luck * (low_stop - low_start + high_stop - high_start) / 2 / (stop - start)
+
+    places, half_width = start + (stop - start) * np.arange(21) / 20, (stop - start) / 10
+    counts = sum(np.searchsorted(side, places + half_width) for side in (low, high)) - sum(
+        np.searchsorted(side, places - half_width) for side in (low, high)
+    )
+    valley = (np.min(counts) + 1) / max(np.min(np.take(counts, [0, -1])), 1)
+    return float(max(closeness, valley / _DEEPEST_VALLEY))
+
+
+def _refit(view: Floats, labels: Ints, weights: Floats) -> tuple[Ints, Floats, Floats, Floats]:
+    """One round of classification EM: new labels and row weights, and the means and covariances used."""
+    sizes, means, scatters = _moments(view, labels, weights)
+    covariances = (scatters + _prior(sizes, scatters)) / (sizes + _PRIOR_ROWS)[:, None, None]
+    factors = np.linalg.cholesky(covariances)
+    lengths = np.empty((len(means), len(view)))
+    for k, whiten in enumerate(np.linalg.inv(factors)):
+        whitened = whiten @ view.T - (whiten @ means[k])[:, None]
+        lengths[k] = np.einsum("ij,ij->j", whitened, whitened)
+    heights = np.log(sizes) - np.log(np.diagonal(factors, axis1=1, axis2=2)).sum(axis=1)
+    power = _FREEDOM + view.shape[1]
+    labels = (heights[:, None] - power / 2 * np.log(_FREEDOM + lengths)).argmax(axis=0)
+    return labels, power / (_FREEDOM + lengths[labels, np.arange(len(view))]), means, covariances
+
+
+def _moments(view: Floats, labels: Ints, weights: Floats) -> tuple[Floats, Floats, Floats]:
+    """Each group's weight (K,), mean (K, r) and scatter (K, r, r)."""
+    count, dimensions = labels.max() + 1, view.shape[1]
+    sizes, means = np.empty(count), np.empty((count, dimensions))
+    scatters = np.empty((count, dimensions, dimensions))
+    for k in range(count):
+        rows = np.flatnonzero(labels == k)
+        block, weight = view[rows], weights[rows]
+        sizes[k] = weight.sum()
+        means[k] = weight @ block / sizes[k]
+        block -= means[k]
+        scatters[k] = (block.T * weight) @ block
+    return sizes, means, scatters
+
+
+def _prior(sizes: Floats, scatters: Floats) -> Floats:
+    """The scatter of a few typical rows, which keeps a small group from being flat."""
+    pooled = scatters.sum(axis=0) / sizes.sum()
+    return np.asarray(_PRIOR_ROWS * pooled + 1e-9 * np.eye(len(pooled)))
+
+
+def _tame_weights(view: Floats, labels: Ints) -> Floats:
+    """Weights (m,) that bound each row's part in its group's scatter."""
+    sizes = np.bincount(labels)
+    sums = np.column_stack([np.bincount(labels, column) for column in view.T])
+    residuals = view - (sums / sizes[:, None])[labels]
+    lengths = np.einsum("ij,ij->i", residuals, residuals) + 1e-12
+    medians = lengths[np.lexsort((lengths, labels))][np.cumsum(sizes) - (sizes + 1) // 2]
+    return np.asarray(np.minimum(1.0, (2 + 6 / view.shape[1]) * medians[labels] / lengths))

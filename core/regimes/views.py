@@ -1,0 +1,118 @@
+"""Views of a sample in a few dimensions, in which a gap between rows can only be a gap between regimes."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from core.arrays import Flags, Floats
+from core.regimes.lloyd import cluster
+from core.regimes.sample import Sample, seeded
+
+_MOST_DIMENSIONS = 16
+_ROWS_PER_DIMENSION = 12
+_LEAST_SPIKE = 0.01
+_FEW_LEVELS = 8
+_DONOR_CELLS = 24
+
+
+def views(sample: Sample) -> Iterator[Floats]:
+    """The rows that are not wild, (m, r): on their principal axes, and then on their slowest ones."""
+    values, steps = sample.values[~sample.wild], sample.steps[~sample.wild]
+    steps_between, spikes = _levels(values)
+    columns = _telling_features(values, spikes)
+    if not columns.any():
+        return
+    values = complete(values[:, columns])
+    # Noise of half a step closes the gaps between a quantised sensor's levels.
+    blur = np.hypot(steps_between[columns] / 2, 1e-3 * values.std(axis=0))
+    values = values + blur * seeded().standard_normal(values.shape)
+    spread = values.std(axis=0)
+    values = (values - values.mean(axis=0)) / spread
+    covariance = values.T @ values / len(values)
+    dimensions = int(np.clip(len(values) // _ROWS_PER_DIMENSION, 1, _MOST_DIMENSIONS))
+    yield values @ _leading_axes(covariance, dimensions)
+
+    # Where regimes last, the steps between rows are noise alone. Whitening by them uncovers regimes that lie
+    # closer together than correlated noise is long.
+    steps = np.nan_to_num(steps[:, columns] / spread)
+    lengths = np.einsum("ij,ij->i", steps, steps)
+    steps = steps[lengths <= np.quantile(lengths, 0.85)]
+    if len(spread) > 1 and len(steps) > 4 * len(spread):
+        noise = steps.T @ steps / len(steps) + np.diag(2 * (blur / spread) ** 2)
+        whiten = np.linalg.inv(np.linalg.cholesky(noise)).T
+        yield values @ (whiten @ _leading_axes(whiten.T @ covariance @ whiten, dimensions))
+
+
+def smooth_features(values: Floats) -> Flags:
+    """Which columns of `values` (m, u) have many levels, none of which holds much of the rows."""
+    ordered = np.sort(values, axis=0)
+    run = max(len(values) // 4, 1)
+    levels = (ordered[1:] > ordered[:-1]).sum(axis=0) + 1
+    return np.asarray((levels > _FEW_LEVELS) & ~(ordered[run:] == ordered[:-run]).any(axis=0))
+
+
+def complete(values: Floats) -> Floats:
+    """`values` (m, u), each missing reading taken from a similar row. Means would form clusters."""
+    missing = np.isnan(values)
+    if not missing.any():
+        return values
+    random, filled = seeded(), values.copy()
+    cells = cluster(values, int(np.clip(len(values) // 20, 1, _DONOR_CELLS)), random, rounds=6).labels
+    for cell in range(cells.max() + 1):
+        rows = np.flatnonzero(cells == cell)
+        block, gaps = values[rows], missing[rows]
+        donors = (random.random(block.shape) * (~gaps).sum(axis=0)).astype(int)
+        filled[rows] = np.where(gaps, np.take_along_axis(np.sort(block, axis=0), donors, axis=0), block)
+    return np.nan_to_num(filled)
+
+
+def _leading_axes(covariance: Floats, count: int) -> Floats:
+    return np.linalg.eigh(covariance)[1][:, ::-1][:, :count]
+
+
+def _levels(values: Floats) -> tuple[Floats, Flags]:
+    """Each column's least step (u,), and the readings (m, u) on a spike: a level far commoner than the next."""
+    steps, spikes = np.zeros(values.shape[1]), np.zeros(values.shape, bool)
+    for j, column in enumerate(values.T):
+        levels, counts = np.unique(column[~np.isnan(column)], return_counts=True)
+        if len(levels) < 2:
+            continue
+        gaps = np.diff(levels)
+        steps[j] = gaps.min()
+        adjacent = gaps < 1.5 * steps[j]
+        beside = np.maximum(np.r_[0, counts[:-1] * adjacent], np.r_[counts[1:] * adjacent, 0])
+        tall = (counts > 4 * beside) & (counts >= max(_LEAST_SPIKE * len(column), 5))
+        if tall.any():
+            spikes[:, j] = np.isin(column, levels[tall])
+    return steps, spikes
+
+
+def _telling_features(values: Floats, spikes: Flags) -> Flags:
+    """Leave out sensors that are mostly missing or repeat others, and spikes that no other sensor shares.
+
+    One sensor at zero between bursts is no regime, but several that rest together are a machine at rest.
+    """
+    present = ~np.isnan(values)
+    spiky = spikes.any(axis=0)
+    centred = np.where(present, values - np.nansum(values, axis=0) / np.maximum(present.sum(axis=0), 1), 0.0)
+    keep = (present.mean(axis=0) > 0.5) & (np.fmax.reduce(values) > np.fmin.reduce(values))
+    if not (spiky & keep).any():
+        return np.asarray(keep)
+
+    # A copy of a spiky sensor, or a sum that includes it, would bring its spike back.
+    order = np.flatnonzero(keep)[np.argsort(~spiky[keep], kind="stable")]
+    if len(values) > 2 * len(order):
+        gram = centred[:, order].T @ centred[:, order]
+        own = np.diag(np.linalg.cholesky(gram + 1e-10 * np.diag(np.diag(gram)))) ** 2
+        keep[order[own < 1e-6 * np.diag(gram)]] = False
+
+    suspects = np.flatnonzero(spiky & keep)
+    resting = np.zeros((len(values), len(suspects)))
+    for i, j in enumerate(suspects):
+        levels, counts = np.unique(values[spikes[:, j], j], return_counts=True)
+        resting[:, i] = np.where(present[:, j], values[:, j] == levels[counts.argmax()], np.nan)
+    resting = np.nan_to_num(resting - np.nanmean(resting, axis=0))
+    together = resting.T @ resting
+    shared = together**2 > 0.8 * np.outer(np.diag(together), np.diag(together))
+    keep[suspects[shared.sum(axis=1) < 2]] = False
+    return np.asarray(keep)
