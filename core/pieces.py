@@ -21,3 +21,11 @@ class Pieces(NamedTuple):
     """How many rows the stream has had, up to the end of this piece."""
     time: Ints
     """Of the stream's last row up to the end of this piece; 0 without times."""
+    closed_by: Ints
+    """Where `closes`: the row whose arrival did it, `stop` for a step of time and otherwise `stop - 1`."""
+    seals: Flags
+    """The pane ends with this piece. It always does where a window closes."""
+    pane: Ints
+    """Where the pane began: the time of its first row, or for a window of rows that row's number from 0."""
+    horizon: Ints
+    """Where `seals`: panes that began before this are in no window from here on."""
