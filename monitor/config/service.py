@@ -1,12 +1,13 @@
 """The whole config file."""
 
 import re
+from typing import Literal
 
 from pydantic import Field, field_validator
 
 from monitor.config.base import Section
 from monitor.config.scoring import ScoringConfig
-from monitor.config.values import Address, ListenAddress, Secret
+from monitor.config.values import Address, ConfigPath, ListenAddress, Secret
 from monitor.sources import SourceConfig
 
 
@@ -36,5 +37,16 @@ class Config(Section):
         None,
         description="Requests that change state must carry `Authorization: Bearer TOKEN`. "
         "Without a token, they are accepted only when listening on loopback.",
+    )
+    hosts: tuple[str, ...] = Field(
+        (),
+        description="Further names under which a daemon on loopback is reached, such as a reverse proxy's. "
+        "Others are refused, so that a web page cannot reach it by pointing a name of its own here.",
+    )
+    log_level: Literal["debug", "info", "warning", "error"] = Field(
+        "info", description="The least that is logged."
+    )
+    state_dir: ConfigPath | None = Field(
+        None, description="Reserved for checkpoints. Nothing is stored there yet."
     )
     monitors: tuple[MonitorConfig, ...] = Field(min_length=1)

@@ -1,11 +1,140 @@
 """The `file` source."""
 
+import asyncio
+import os
+import stat
+import time
+import zlib
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Literal
 
-from monitor.config.base import Section
+from pydantic import Field, field_validator
+
 from monitor.config.values import ConfigPath
+from monitor.sources.base import CHUNK_BYTES, Delivery, Inlet, Position, Source
+
+POLL_SECONDS = 0.02
+POLLS_PER_WAIT = 20
+MARK_BYTES = 4096
 
 
-class FileSource(Section):
+class FileSource(Source):
+    """A file that another program appends to. It is read from its start, and followed through rotation."""
+
     type: Literal["file"]
-    path: ConfigPath
+    path: ConfigPath = Field(description="It need not exist yet.")
+
+    @field_validator("path")
+    @classmethod
+    def _not_a_folder(cls, path: Path) -> Path:
+        if path.is_dir():
+            raise ValueError(f"{path} is a folder")
+        return path
+
+    async def read(self, inlet: Inlet) -> None:
+        loop = asyncio.get_running_loop()
+        follower = Follower(self.path, inlet.position)
+        # A thread of its own, so that a slow disk holds up nothing else.
+        thread = ThreadPoolExecutor(1, "file")
+        try:
+            while True:
+                delivery = await loop.run_in_executor(thread, follower.wait)
+                if delivery or follower.is_open:
+                    inlet.report(True, f"following {self.path}")
+                else:
+                    inlet.report(False, f"waiting for {self.path} to appear")
+                if delivery:
+                    await inlet.deliver(delivery)
+        finally:
+            thread.submit(follower.close)
+            thread.shutdown(wait=False)
+
+
+class Follower:
+    """Reads whatever file has a name now, each byte once.
+
+    It knows its place by an offset and a checksum of the bytes before it. Size alone would miss a file
+    that was emptied and has grown again.
+    """
+
+    def __init__(self, path: Path, position: Position | None = None) -> None:
+        self._path = path
+        self._descriptor: int | None = None
+        self._offset: int = position["offset"] if position else 0
+        self._mark: int = position["mark"] if position else 0
+        self._seekable = True
+
+    @property
+    def is_open(self) -> bool:
+        return self._descriptor is not None
+
+    def wait(self) -> Delivery | None:
+        """As `poll`, but waits a moment for something to come."""
+        for _ in range(POLLS_PER_WAIT):
+            if delivery := self.poll():
+                return delivery
+            time.sleep(POLL_SECONDS)
+        return None
+
+    def poll(self) -> Delivery | None:
+        """The next bytes, or the end of a file that was rotated or emptied, or None if nothing is new."""
+        descriptor = self._open()
+        if descriptor is None:
+            return None
+        if not self._seekable:
+            return _read_pipe(descriptor)
+
+        # Look first and read second: what reaches the old file before the new one starts is then not lost.
+        held = os.fstat(descriptor)
+        superseded = self._is_superseded(held)
+        start = max(0, self._offset - MARK_BYTES)
+        seen = self._offset - start
+        data = os.pread(descriptor, seen + min(CHUNK_BYTES, max(0, held.st_size - self._offset)), start)
+        if len(data) < seen or zlib.crc32(data[:seen]) != self._mark:
+            return self._start_over()
+        if len(data) > seen:
+            self._offset, self._mark = start + len(data), zlib.crc32(data[-MARK_BYTES:])
+            return Delivery("chunk", data[seen:], self._position())
+        if superseded and os.fstat(descriptor).st_size == self._offset:
+            self.close()
+            # A file that was overwritten, not moved away, may be a longer copy. The checksum will tell.
+            return self._start_over() if held.st_nlink else None
+        return None
+
+    def close(self) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+            self._descriptor = None
+
+    def _open(self) -> int | None:
+        if self._descriptor is None:
+            try:
+                self._descriptor = os.open(self._path, os.O_RDONLY | os.O_NONBLOCK)
+            except FileNotFoundError:
+                return None
+            self._seekable = stat.S_ISREG(os.fstat(self._descriptor).st_mode)
+        return self._descriptor
+
+    def _is_superseded(self, held: os.stat_result) -> bool:
+        """Whether writing has moved to another file. A writer keeps to the old one until it reopens."""
+        try:
+            named = self._path.stat()
+        except FileNotFoundError:
+            return held.st_nlink == 0
+        return not os.path.samestat(named, held) and named.st_size > 0
+
+    def _start_over(self) -> Delivery:
+        self._offset = self._mark = 0
+        return Delivery("end", position=self._position())
+
+    def _position(self) -> Position:
+        return {"offset": self._offset, "mark": self._mark}
+
+
+def _read_pipe(descriptor: int) -> Delivery | None:
+    try:
+        data = os.read(descriptor, CHUNK_BYTES)
+    except BlockingIOError:
+        return None
+    return Delivery("chunk", data) if data else None

@@ -1,9 +1,19 @@
-"""The `http` source."""
+"""The `http` source. Its endpoint is in `monitor.web.ingest`."""
 
 from typing import Literal
 
-from monitor.config.base import Section
+from pydantic import ByteSize, Field
+
+from monitor.sources.base import Inlet, Source
 
 
-class HttpSource(Section):
+class HttpSource(Source):
+    """Rows are posted to `/ingest/MONITOR`."""
+
     type: Literal["http"]
+    max_body: ByteSize = Field(
+        ByteSize(64 << 20), gt=0, description="The largest request body, also after decompression."
+    )
+
+    async def read(self, inlet: Inlet) -> None:
+        inlet.report(True, "taking rows over HTTP")

@@ -1,0 +1,51 @@
+"""The queue between a source and the scoring thread."""
+
+import asyncio
+
+from monitor.sources.base import Delivery, Receipt
+
+Waiting = tuple[Delivery, asyncio.Future[Receipt]]
+
+CAPACITY_BYTES = 4 << 20
+_OVERHEAD_BYTES = 256
+
+
+class Inbox:
+    """Bounded by bytes. When it is full a source waits, and nothing is dropped."""
+
+    def __init__(self, capacity: int = CAPACITY_BYTES) -> None:
+        self.size = 0
+        self._capacity = capacity
+        self._waiting: list[Waiting] = []
+        self._turn = asyncio.Lock()
+        self._emptied = asyncio.Event()
+        self._stirred = asyncio.Event()
+
+    def __len__(self) -> int:
+        return len(self._waiting)
+
+    async def put(self, delivery: Delivery) -> asyncio.Future[Receipt]:
+        async with self._turn:
+            if self.size >= self._capacity:
+                self._emptied.clear()
+                await self._emptied.wait()
+            receipt: asyncio.Future[Receipt] = asyncio.get_running_loop().create_future()
+            self._waiting.append((delivery, receipt))
+            self.size += len(delivery.data) + _OVERHEAD_BYTES
+            self._stirred.set()
+            return receipt
+
+    async def take(self, patience: float) -> list[Waiting]:
+        """All that waits, oldest first. Empty after `patience` seconds without any, or after `wake`."""
+        timer = asyncio.get_running_loop().call_later(patience, self.wake)
+        try:
+            await self._stirred.wait()
+        finally:
+            timer.cancel()
+        taken, self._waiting, self.size = self._waiting, [], 0
+        self._stirred.clear()
+        self._emptied.set()
+        return taken
+
+    def wake(self) -> None:
+        self._stirred.set()

@@ -1,0 +1,61 @@
+"""The life of the process: listen, start, wait for a signal, drain."""
+
+import asyncio
+import logging
+import os
+import signal
+import sys
+from collections.abc import Callable
+from typing import NoReturn
+
+from monitor.config.service import Config
+from monitor.daemon.daemon import Daemon
+from monitor.web.server import Server
+
+log = logging.getLogger(__name__)
+
+STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+
+
+def serve(config: Config, announce: Callable[[str], None] | None = None) -> None:
+    """Run until SIGTERM or SIGINT. `announce` gets the page's address as soon as it is served."""
+    # Scoring gives up the interpreter at each kernel call, and by default waits 5 ms to get it back.
+    sys.setswitchinterval(0.0005)
+    asyncio.run(_serve(config, announce))
+
+
+async def _serve(config: Config, announce: Callable[[str], None] | None) -> None:
+    daemon = Daemon(config)
+    stopping = asyncio.Event()
+
+    def on_signal() -> None:
+        if stopping.is_set():
+            _exit_now("stopping at once, without scoring what is queued", 1)
+        if not daemon.statuses():  # No row has been taken, and loading a baseline cannot be interrupted.
+            _exit_now("stopped while starting", 0)
+        stopping.set()
+
+    for number in STOP_SIGNALS:
+        asyncio.get_running_loop().add_signal_handler(number, on_signal)
+
+    server = Server(daemon)
+    # Listening comes first, so that a busy port shows at once and health is known during a slow start.
+    url = await server.start()
+    try:
+        log.info("listening on %s", url)
+        if announce:
+            announce(url)
+        await daemon.start()
+        log.info("ready")
+        await stopping.wait()
+        log.info("stopping")
+    finally:
+        # Requests under way need their monitors, so these stop last.
+        await server.stop()
+        await daemon.stop()
+    log.info("stopped")
+
+
+def _exit_now(message: str, status: int) -> NoReturn:
+    log.info(message)
+    os._exit(status)

@@ -1,0 +1,186 @@
+"""Every metric, and their exposition.
+
+prometheus-client negotiates the format and writes it. Only the sample lines of the per-stream metrics, which
+are the same in both formats, are written by Polars: a fleet has hundreds of thousands, and a Python loop over
+them would hold the interpreter, and with it scoring, for a second.
+"""
+
+import platform
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from prometheus_client import Metric, ProcessCollector
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client.exposition import choose_encoder
+
+from monitor.daemon.runner import Status
+from monitor.engine.output import INDICES, Snapshot
+
+MOST_SHARES = 100_000
+"""For each monitor, how many pairs of stream and regime have their p and q exported."""
+_END = b"# EOF\n"
+_PROCESS = ProcessCollector(registry=None)
+_BUILD = (version("bsimon"), platform.python_version())
+
+
+@dataclass(frozen=True)
+class Family:
+    """A metric. It is a counter if its name says so, and otherwise a gauge."""
+
+    name: str
+    help: str
+    labels: tuple[str, ...]
+
+    def empty(self) -> CounterMetricFamily | GaugeMetricFamily:
+        kind = CounterMetricFamily if self.name.endswith("_total") else GaugeMetricFamily
+        return kind(self.name, self.help, labels=self.labels)
+
+
+@dataclass(frozen=True)
+class DaemonFamily(Family):
+    """A metric with few series."""
+
+    samples: Callable[[Sequence[Status]], Iterable[tuple[Sequence[str], float]]]
+
+
+@dataclass(frozen=True)
+class StreamFamily(Family):
+    """A metric with a series for each stream, or for each of its regimes. NaN leaves a series out."""
+
+    values: Callable[[Snapshot], NDArray[Any]]
+
+
+def _for_monitor(name: str, help: str, value: Callable[[Status], float]) -> DaemonFamily:
+    return DaemonFamily(name, help, ("monitor",), lambda all: [([each.name], value(each)) for each in all])
+
+
+def _for_stream(name: str, help: str, values: Callable[[Snapshot], NDArray[Any]]) -> StreamFamily:
+    return StreamFamily(name, help, ("monitor", "stream"), values)
+
+
+def _for_regime(name: str, help: str, values: Callable[[Snapshot], NDArray[Any]]) -> StreamFamily:
+    return StreamFamily(name, help, ("monitor", "stream", "regime"), lambda now: values(now)[:MOST_SHARES])
+
+
+def _score(name: str, help: str) -> StreamFamily:
+    return _for_stream(f"bsimon_{name}", help, lambda now: now.scores[name])
+
+
+def _band_edge(index: str, side: int) -> StreamFamily:
+    edge = ("lower", "upper")[side]
+    help = f"The {edge} edge of the normal band of bsimon_{index}."
+    return _for_stream(f"bsimon_{index}_normal_{edge}", help, lambda now: now.bands[index][:, side])
+
+
+STREAM_FAMILIES = (
+    _score("bsi", "Boltzmann-Shannon index of the last window, from 0 to 1."),
+    _score("bsi_radius", "Boltzmann-Shannon index with each regime's typical radius as its geometry."),
+    _score("dbi", "Davies-Bouldin index of the last window. Lower means better separated regimes."),
+    _score("drift", "Calibrated evidence of drift. 1 is the alert threshold."),
+    _for_stream(
+        "bsimon_alerting",
+        "1 while a drift alert stands, else 0.",
+        lambda now: np.where(now.scored, now.alerting, np.nan),
+    ),
+    *(_band_edge(index, side) for index in INDICES for side in (0, 1)),
+    _for_regime(
+        "bsimon_regime_frequency_ratio", "p: the regime's share of the rows.", lambda now: now.shares.p
+    ),
+    _for_regime(
+        "bsimon_regime_geometry_ratio", "q: the regime's share of the volume.", lambda now: now.shares.q
+    ),
+    _for_stream(
+        "bsimon_baseline_progress_ratio",
+        "From 0 to 1 while the baseline is learned.",
+        lambda now: now.progress,
+    ),
+    _for_stream(
+        "bsimon_last_row_timestamp_seconds",
+        "When the stream's last row arrived, by the daemon's clock.",
+        lambda now: now.last_seen,
+    ),
+    _for_stream(
+        "bsimon_stale", "1 while nothing has arrived for stale_after, else 0.", lambda now: now.stale
+    ),
+)
+
+DAEMON_FAMILIES = (
+    _for_monitor("bsimon_rows_total", "Rows accepted.", lambda status: status.snapshot.accepted),
+    DaemonFamily(
+        "bsimon_rows_rejected_total",
+        "Records that were skipped. A body or chunk that cannot be read at all counts as one.",
+        ("monitor", "reason"),
+        lambda all: [([each.name, why], n) for each in all for why, n in each.snapshot.rejected.items()],
+    ),
+    _for_monitor(
+        "bsimon_streams", "Streams that the monitor holds.", lambda status: len(status.snapshot.keys)
+    ),
+    _for_monitor("bsimon_source_up", "1 while rows can arrive, else 0.", lambda status: status.source_up),
+    _for_monitor("bsimon_queued_bytes", "Input that waits to be scored.", lambda status: status.queued_bytes),
+    _for_monitor(
+        "bsimon_scoring_failures_total",
+        "Times that scoring met a fault in bsimon itself.",
+        lambda status: status.failures,
+    ),
+    DaemonFamily("bsimon_build_info", "Always 1.", ("version", "python_version"), lambda _: [(_BUILD, 1)]),
+    DaemonFamily(
+        "bsimon_config_last_reload_successful",
+        "1 if the config was valid when it was last read, else 0.",
+        (),
+        lambda _: [((), 1)],
+    ),
+)
+
+
+@dataclass(frozen=True)
+class _Collected:
+    metrics: Sequence[Metric]
+
+    def collect(self) -> Iterator[Metric]:
+        return iter(self.metrics)
+
+
+def render(statuses: Sequence[Status], accept: str = "") -> tuple[bytes, str]:
+    """The body and content type of a scrape, given its `Accept` header."""
+    encode, content_type = choose_encoder(accept)
+    label_sets = [_label_sets(status) for status in statuses]
+    parts = []
+    for family in STREAM_FAMILIES:
+        parts.append(encode(_Collected([family.empty()])).removesuffix(_END))
+        for status, labels in zip(statuses, label_sets, strict=True):
+            parts.append(_lines(family.name, labels[family.labels[-1]], family.values(status.snapshot)))
+    few = [_collect(family, statuses) for family in DAEMON_FAMILIES]
+    parts.append(encode(_Collected([*few, *_PROCESS.collect()])))
+    return b"".join(parts), content_type
+
+
+def _collect(family: DaemonFamily, statuses: Sequence[Status]) -> Metric:
+    metric = family.empty()
+    for labels, value in family.samples(statuses):
+        metric.add_metric(labels, float(value))
+    return metric
+
+
+def _label_sets(status: Status) -> dict[str, pl.Series]:
+    """The text between the braces, for each stream and for each of its regimes."""
+    shares = status.snapshot.shares
+    streams = _label("monitor", [status.name])[0] + "," + _label("stream", status.snapshot.keys)
+    regimes = _label("regime", shares.regime[:MOST_SHARES].tolist())
+    return {"stream": streams, "regime": streams.gather(shares.stream[:MOST_SHARES]) + "," + regimes}
+
+
+def _label(name: str, values: Sequence[str]) -> pl.Series:
+    escaped = pl.Series(values, dtype=pl.String).str.replace_many(["\\", "\n", '"'], ["\\\\", "\\n", '\\"'])
+    return f'{name}="' + escaped + '"'
+
+
+def _lines(name: str, labels: pl.Series, values: NDArray[Any]) -> bytes:
+    samples = pl.DataFrame({"labels": labels, "value": values.astype(np.float64)})
+    known = samples.filter(pl.col("value").is_finite())
+    lines = known.select(pl.concat_str(pl.lit(name + "{"), "labels", pl.lit("} "), "value"))
+    return lines.write_csv(include_header=False, quote_style="never").encode()

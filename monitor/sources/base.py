@@ -1,0 +1,58 @@
+"""What a source is, and what it hands to its monitor."""
+
+from abc import abstractmethod
+from collections.abc import Awaitable
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+from monitor.config.base import Section
+
+CHUNK_BYTES = 1 << 20
+Position = dict[str, Any]
+"""How far a source has read, as JSON values. Only the source that wrote it understands it."""
+
+
+@dataclass(frozen=True)
+class Delivery:
+    kind: Literal["chunk", "end", "document"]
+    """chunk: the next bytes of a stream, cut anywhere. end: that stream is over, and later chunks start
+    another. document: whole records that stand alone, such as the body of a request."""
+    data: bytes = b""
+    position: Position | None = None
+    """Where reading goes on after this."""
+    identity: str | None = None
+    """Documents with the same identity count once."""
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """What became of a delivery. Chunks that were scored together share one."""
+
+    outcome: Literal["scored", "unreadable", "failed"] = "scored"
+    accepted: int = 0
+    rejections: tuple[tuple[str, int, str], ...] = ()
+    """Reason, count and an example."""
+    error: str = ""
+    repeated: bool = False
+
+
+class Inlet(Protocol):
+    """A source's side of its monitor. Use it from the event loop only."""
+
+    @property
+    def position(self) -> Position | None:
+        """That of the last delivery that had one."""
+
+    async def deliver(self, delivery: Delivery) -> Awaitable[Receipt]:
+        """Wait for room in the queue. What is returned completes when the rows may be acknowledged."""
+
+    def report(self, up: bool, detail: str) -> None:
+        """Say whether rows can arrive. It is logged when it changes, so `detail` must hold no secret."""
+
+
+class Source(Section):
+    """A source's settings, and how to read it. Import heavy libraries inside `read`."""
+
+    @abstractmethod
+    async def read(self, inlet: Inlet) -> None:
+        """Deliver until cancelled, or until there is no more. If this raises, it is called again."""

@@ -1,0 +1,78 @@
+"""`GET /api/v1/streams` and `GET /api/v1/alerts`."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from aiohttp import web
+
+from monitor.daemon.runner import Status
+from monitor.engine.output import Alert
+from monitor.web.common import DAEMON, answer, refuse
+
+
+async def streams(request: web.Request) -> web.Response:
+    """Worst first. `?monitor=` and `?stream=` select, and `?limit=` keeps the first so many."""
+    limit = request.query.get("limit", "")
+    if limit and not (limit.isdecimal() and len(limit) < 10):
+        return refuse(400, "limit must be a whole number")
+    statuses, key = _selected(request), request.query.get("stream")
+    return await asyncio.to_thread(lambda: answer(list_streams(statuses, key, int(limit) if limit else None)))
+
+
+async def alerts(request: web.Request) -> web.Response:
+    """Those that stand now, and the latest changes of state, newest first. `?monitor=` selects."""
+    statuses = _selected(request)
+    return await asyncio.to_thread(lambda: answer(list_alerts(statuses)))
+
+
+def list_streams(
+    statuses: Sequence[Status], key: str | None = None, limit: int | None = None
+) -> dict[str, Any]:
+    ranked = []
+    for status in statuses:
+        snapshot = status.snapshot
+        drift = np.nan_to_num(snapshot.scores["drift"], nan=-1.0)
+        urgency = 2 * (snapshot.scored & snapshot.alerting) + snapshot.stale
+        chosen = np.lexsort((-drift, -urgency))
+        if key is not None:
+            chosen = chosen[np.array(snapshot.keys, object)[chosen] == key]
+        ranked += [(-int(urgency[i]), -float(drift[i]), status, int(i)) for i in chosen[:limit]]
+    ranked.sort(key=lambda entry: entry[:2])
+    return {
+        "monitors": [_describe_monitor(status) for status in statuses],
+        "streams": [
+            {"monitor": status.name, **status.snapshot.stream(i)} for *_, status, i in ranked[:limit]
+        ],
+    }
+
+
+def list_alerts(statuses: Sequence[Status]) -> dict[str, Any]:
+    return {
+        "alerts": _newest_first([(each.name, alert) for each in statuses for alert in each.snapshot.firing]),
+        "recent": _newest_first([(each.name, alert) for each in statuses for alert in each.snapshot.recent]),
+    }
+
+
+def _selected(request: web.Request) -> list[Status]:
+    name = request.query.get("monitor")
+    return [status for status in request.app[DAEMON].statuses() if name in (None, status.name)]
+
+
+def _describe_monitor(status: Status) -> dict[str, Any]:
+    return {
+        "monitor": status.name,
+        "source": status.source,
+        "source_up": status.source_up,
+        "streams": len(status.snapshot.keys),
+        "rows": int(status.snapshot.accepted),
+        "rejected": dict(status.snapshot.rejected),
+    }
+
+
+def _newest_first(named: list[tuple[str, Alert]]) -> list[dict[str, Any]]:
+    named.sort(key=lambda entry: entry[1].raised_at)
+    return [
+        {"monitor": name, **alert.to_dict(), "raised_at": alert.raised_at} for name, alert in reversed(named)
+    ]

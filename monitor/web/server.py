@@ -1,0 +1,94 @@
+"""The routes, and the socket that they are served on."""
+
+import asyncio
+import gzip
+import logging
+import os
+
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+from prometheus_client.exposition import gzip_accepted
+
+from monitor.config.values import Address, is_loopback
+from monitor.daemon.daemon import Daemon
+from monitor.metrics import render
+from monitor.web import api, ingest
+from monitor.web.common import DAEMON
+from monitor.web.guard import guard
+from monitor.web.page import page
+
+log = logging.getLogger(__name__)
+
+DRAIN_SECONDS = 30.0
+
+
+async def metrics(request: web.Request) -> web.Response:
+    statuses = request.app[DAEMON].statuses()
+    body, content_type = await asyncio.to_thread(render, statuses, request.headers.get("Accept", ""))
+    headers = {"Content-Type": content_type}
+    if gzip_accepted(request.headers.get("Accept-Encoding", "")):
+        body = await asyncio.to_thread(gzip.compress, body, 1)
+        headers["Content-Encoding"] = "gzip"
+    return web.Response(body=body, headers=headers)
+
+
+async def healthy(request: web.Request) -> web.Response:
+    if request.app[DAEMON].is_healthy:
+        return web.Response(text="Healthy.\n")
+    return web.Response(text="The scoring loop has stopped.\n", status=503)
+
+
+async def ready(request: web.Request) -> web.Response:
+    if request.app[DAEMON].is_ready:
+        return web.Response(text="Ready.\n")
+    return web.Response(text="Not ready.\n", status=503)
+
+
+ROUTES = (
+    web.get("/", page),
+    web.get("/metrics", metrics),
+    web.get("/-/healthy", healthy),
+    web.get("/-/ready", ready),
+    web.post("/ingest/{monitor}", ingest.ingest),
+    web.get("/api/v1/streams", api.streams),
+    web.get("/api/v1/alerts", api.alerts),
+)
+
+
+class Server:
+    def __init__(self, daemon: Daemon) -> None:
+        app = web.Application(middlewares=[guard])
+        app[DAEMON] = daemon
+        app[ingest.LARGE_BODIES] = asyncio.Semaphore(ingest.LARGE_AT_ONCE)
+        app.add_routes(ROUTES)
+        log.addFilter(_is_our_fault)
+        self._config = daemon.config
+        self._runner = web.AppRunner(app, access_log=None, logger=log, shutdown_timeout=DRAIN_SECONDS)
+
+    async def start(self) -> str:
+        """Listen, and return the page's address. Raises OSError with a message fit for a user."""
+        listen = self._config.listen
+        await self._runner.setup()
+        try:
+            await web.TCPSite(self._runner, listen.host or None, listen.port).start()
+        except OSError as error:
+            await self._runner.cleanup()
+            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+            raise OSError(
+                f"cannot listen on {listen}: {cause}. Choose another address with --listen."
+            ) from None
+        if self._config.token is None and not is_loopback(listen.host):
+            log.warning("listening beyond loopback without a token: posting rows will be refused")
+        host = "127.0.0.1" if listen.host in ("", "0.0.0.0") else listen.host
+        return f"http://{Address(host, self._runner.addresses[0][1])}/"
+
+    async def stop(self) -> None:
+        """Refuse new connections, and answer the requests that are under way."""
+        await self._runner.cleanup()
+
+
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """A malformed request gets its 400. aiohttp would also log a traceback that may quote a token."""
+    return not (
+        record.exc_info and isinstance(record.exc_info[1], HttpProcessingError | web.RequestPayloadError)
+    )
