@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from core.arrays import Flags, Floats, Ints
+from core.grid import grid_step
 from core.jit import kernel
 from core.scaler import Scaler
 from core.simd import WIDTH, fma, load, pad, padded, splat, total
@@ -14,6 +15,8 @@ _DEPENDENT = 1e-9
 _COLLINEAR = 1e-2
 """One that they explain to within this share would lose digits in a scatter matrix."""
 _ROUNDING = 4 * float(np.finfo(np.float64).eps)
+_GRID_ROWS = 20_000
+_GRID_MARGIN = 1.25
 
 
 class Geometry(NamedTuple):
@@ -75,7 +78,7 @@ def fit_geometry(
 
     size = np.sqrt(np.einsum("ij,ij->j", rows, rows) / max(len(rows), 1))
     rounding = _ROUNDING * np.where(scaler.varies, np.abs(scaler.centre) / scaler.spread + size, 0.0)
-    spans, loadings, typical = _directions(pooled, rounding)
+    spans, loadings, typical = _directions(rows, pooled, rounding)
 
     # A regime with few rows looks collinear by chance, so it follows the pooled rows.
     shared = _residuals(pooled, spans)
@@ -158,7 +161,7 @@ def _sparse_weights(factor: Floats, feature: int, others: Ints) -> tuple[Floats,
     return _regress(factor, feature, np.flatnonzero(matters))
 
 
-def _directions(pooled: Floats, rounding: Floats) -> tuple[Flags, Floats, Floats]:
+def _directions(rows: Floats, pooled: Floats, rounding: Floats) -> tuple[Flags, Floats, Floats]:
     """`spans`, `loadings` and `typical`, by Gram-Schmidt on the features in their order."""
     features = len(rounding)
     spans, loadings = np.zeros(features, bool), np.zeros((features, features))
@@ -171,12 +174,20 @@ def _directions(pooled: Floats, rounding: Floats) -> tuple[Flags, Floats, Floats
         left = float(np.linalg.norm(rest))
         if left < _COLLINEAR * typical[feature]:
             weights, _ = _sparse_weights(pooled, feature, np.flatnonzero(spans))
-            if left <= _DEPENDENT * typical[feature] + rounding[feature] + np.abs(weights) @ rounding:
+            if left <= _DEPENDENT * typical[feature] + _rounding_spread(rows, rounding, feature, weights):
                 loadings[feature] = weights
                 continue
         spans[feature], loadings[feature, feature], typical[feature] = True, 1.0, left
         basis = np.column_stack([basis, rest / left])
     return spans, loadings, typical
+
+
+def _rounding_spread(rows: Floats, rounding: Floats, feature: int, weights: Floats) -> float:
+    """How far an exact copy or sum strays from its terms once all are rounded, as in a file."""
+    sizes = np.abs(weights)
+    sizes[feature] = 1.0
+    steps = [sizes[j] * grid_step(rows[:_GRID_ROWS, j], rounding[j]) for j in np.flatnonzero(sizes)]
+    return float(sizes @ rounding + _GRID_MARGIN * np.linalg.norm(steps) / np.sqrt(12))
 
 
 def _residuals(factor: Floats, spans: Flags) -> dict[int, Floats]:

@@ -16,8 +16,8 @@ from core.simd import WIDTH, equal, fma, load, padded, store
 MEAN, MISSING, SCATTER = range(3)
 """Where each part starts, in blocks. The first block of the scatter is its main diagonal."""
 
-CHUNK = 32
-"""How many rows' deviations are written out before any is read back at an offset, which would stall."""
+_GROUP, _GROUPS = 4, 24
+_ZEROS = _GROUP * _GROUPS
 
 
 class Moments(NamedTuple):
@@ -28,47 +28,87 @@ class Moments(NamedTuple):
     counts: Ints
     """(entries,)"""
     values: Floats
-    """(entries, entry_size(columns))"""
+    """(entries, (SCATTER + c // 2 + 1) W)"""
     deviations: Floats
-    """(CHUNK, 2 W) scratch: each vector twice over, so that a load from column s on wraps round."""
+    """Scratch lines of 2 W: a vector twice over, so that a load from column s on wraps round."""
+    owners: Ints
+    """Scratch: the label of each group of lines."""
 
 
-def entry_size(columns: int) -> int:
-    return (SCATTER + columns // 2 + 1) * padded(columns)
+def new_moments(columns: int) -> Moments:
+    """A table with the empty entry alone."""
+    width = padded(columns)
+    values = np.zeros((1, (SCATTER + columns // 2 + 1) * width))
+    deviations = aligned_zeros(_ZEROS + 1, 2 * width)
+    return Moments(columns, width, np.zeros(1, np.int64), values, deviations, np.zeros(_GROUPS, np.int64))
 
 
-def deviation_scratch(columns: int) -> Floats:
-    return np.zeros((CHUNK, 2 * padded(columns)))
+def line_offset(buffer: Floats) -> int:
+    """The first index at which vectors lie within one cache line each."""
+    return -(buffer.ctypes.data // buffer.itemsize) % WIDTH
+
+
+def aligned_zeros(rows: int, width: int) -> Floats:
+    buffer = np.zeros(rows * width + WIDTH)
+    return buffer[line_offset(buffer) :][: rows * width].reshape(rows, width)
 
 
 @kernel
-def add_rows(moments: Moments, targets: Ints, labels: Ints, rows: Floats, start: int, stop: int) -> None:
-    """Add each row from `start` to `stop` to the entry `targets[label]`, by Welford's update."""
-    columns, width, counts, values, deviations = moments
-    for first in range(start, stop, CHUNK):
-        last = min(first + CHUNK, stop)
-        for row in range(first, last):
-            if labels[row] >= 0:
-                entry = targets[labels[row]]
-                counts[entry] += 1
-                share = 1.0 / counts[entry]
-                weight = np.sqrt(1.0 - share)
-                # Last block first, so that the second copy overwrites the padding of the first.
-                for j in range(width - WIDTH, -1, -WIDTH):
-                    mean = load(values, (entry, j))
-                    deviation = load(rows, (row, j)) - mean
-                    store(values, (entry, j), fma(deviation, share, mean))
-                    store(deviations, (row - first, j), deviation * weight)
-                    store(deviations, (row - first, columns + j), deviation * weight)
-        for row in range(first, last):
-            if labels[row] >= 0:
-                entry = targets[labels[row]]
-                for j in range(0, width, WIDTH):
-                    deviation = load(deviations, (row - first, j))
-                    for s in range(columns // 2 + 1):
-                        place = (entry, (SCATTER + s) * width + j)
-                        partner = load(deviations, (row - first, j + s))
-                        store(values, place, fma(deviation, partner, load(values, place)))
+def add_rows(
+    moments: Moments, targets: Ints, labels: Ints, rows: Floats, start: int, stop: int, cursors: Ints
+) -> None:
+    """Add each row from `start` to `stop` to the entry `targets[label]`, by Welford's update.
+
+    Deviations wait in groups of one label, so that a group costs one pass over the scatter. `cursors`, which
+    is zero between calls, holds each label's next line.
+    """
+    columns, width, counts, values, deviations, owners = moments
+    groups = 0
+    for row in range(start, stop):
+        label = labels[row]
+        if label < 0:
+            continue
+        line = cursors[label]
+        if line % _GROUP == 0:
+            if groups == _GROUPS:
+                _add_groups(moments, targets, groups, cursors)
+                groups = 0
+            line, owners[groups] = groups * _GROUP, label
+            groups += 1
+        cursors[label], entry = line + 1, targets[label]
+        counts[entry] += 1
+        share = 1.0 / counts[entry]
+        weight = np.sqrt(1.0 - share)
+        # Last block first, so that the second copy overwrites the padding of the first.
+        for j in range(width - WIDTH, -1, -WIDTH):
+            mean = load(values, (entry, j))
+            deviation = load(rows, (row, j)) - mean
+            store(values, (entry, j), fma(deviation, share, mean))
+            store(deviations, (line, j), deviation * weight)
+            store(deviations, (line, columns + j), deviation * weight)
+    _add_groups(moments, targets, groups, cursors)
+
+
+@kernel
+def _add_groups(moments: Moments, targets: Ints, groups: int, cursors: Ints) -> None:
+    columns, width, _, values, deviations, owners = moments
+    for group in range(groups):
+        entry, end, a = targets[owners[group]], cursors[owners[group]], group * _GROUP
+        if end <= a + _GROUP:
+            cursors[owners[group]] = 0
+        # Rows are added in order, and zeros change nothing: how they were grouped leaves no trace.
+        b = a + 1 if a + 1 < end else _ZEROS
+        c = a + 2 if a + 2 < end else _ZEROS
+        d = a + 3 if a + 3 < end else _ZEROS
+        for j in range(0, width, WIDTH):
+            first, second = load(deviations, (a, j)), load(deviations, (b, j))
+            third, fourth = load(deviations, (c, j)), load(deviations, (d, j))
+            for s in range(columns // 2 + 1):
+                place = (entry, (SCATTER + s) * width + j)
+                sums = fma(first, load(deviations, (a, j + s)), load(values, place))
+                sums = fma(second, load(deviations, (b, j + s)), sums)
+                sums = fma(third, load(deviations, (c, j + s)), sums)
+                store(values, place, fma(fourth, load(deviations, (d, j + s)), sums))
 
 
 @kernel
@@ -87,7 +127,7 @@ def count_missing(
 @kernel
 def merge(moments: Moments, target: int, a: int, b: int) -> None:
     """Make `target` the moments of the rows of `a` and `b` together. It may be either of them."""
-    columns, width, counts, values, deviations = moments
+    columns, width, counts, values, deviations, _ = moments
     if counts[a] < counts[b]:
         a, b = b, a
     share = counts[b] / max(counts[a] + counts[b], 1)
@@ -123,4 +163,4 @@ def scatter(moments: Moments, entry: int, i: int, j: int) -> float:
     gap = high - low
     if 2 * gap > moments.columns:
         low, gap = high, moments.columns - gap
-    return float(moments.values[entry, (SCATTER + gap) * moments.width + low])
+    return float(moments.values[entry, np.uint64((SCATTER + gap) * moments.width + low)])

@@ -88,7 +88,7 @@ def _lacks_readings(moments: Moments, totals: Ints, feature: int, rows: int, fea
 
 @kernel
 def choose_axes(geometry: Geometry, working: Flags, axes: Flags, scratch: Floats) -> None:
-    """Mark the working sensors (d,) of which none is a combination of the others. `scratch` is (d, d) or more.
+    """Mark the working sensors (d,) of which none is a combination of the others. `scratch` is (d, D).
 
     These are the ones that span the baseline, and any copy or sum that brings back a direction lost with a
     failed one, as Gaussian elimination over the lost directions tells.

@@ -12,8 +12,8 @@ import numpy as np
 
 from core.arrays import Arrays, Floats, Ints
 from core.jit import inline, kernel
-from core.moments import Moments, deviation_scratch, empty, entry_size, merge
-from core.simd import WIDTH, padded
+from core.moments import Moments, empty, line_offset, merge, new_moments
+from core.simd import WIDTH
 
 MAX_BYTES = 8 << 30
 
@@ -29,14 +29,9 @@ class Pool:
     """The entries of many queues. It grows on demand, and `moments` and `links` are then new."""
 
     def __init__(self, columns: int) -> None:
-        size = entry_size(columns)
-        self.entry_bytes = 8 * (size + 4)
-        self._buffer = np.zeros(size + WIDTH)
-        self._offset = 0
-        values = self._buffer[:size].reshape(1, size)
-        self.moments = Moments(
-            columns, padded(columns), np.zeros(1, np.int64), values, deviation_scratch(columns)
-        )
+        self.moments = new_moments(columns)
+        self.entry_bytes = self.moments.values.nbytes + 4 * 8
+        self._buffer, self._offset = np.zeros(self.moments.values.size), 0
         self.links: Ints = np.zeros((1, 3), np.int64)
 
     def provide(self, wanted: int) -> None:
@@ -64,7 +59,7 @@ class Pool:
         """The table of values, grown in place to avoid holding it twice, and aligned to a cache line."""
         used, size = self.moments.values.size, self.moments.values.shape[1]
         self._buffer.resize(entries * size + WIDTH, refcheck=False)
-        offset = -(self._buffer.ctypes.data // 8) % WIDTH
+        offset = line_offset(self._buffer)
         if offset != self._offset:
             self._buffer[offset : offset + used] = self._buffer[self._offset : self._offset + used]
             self._offset = offset

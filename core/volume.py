@@ -7,7 +7,7 @@ import numpy as np
 from core.arrays import Flags, Floats, Ints
 from core.geometry import Geometry
 from core.jit import allocating_kernel, kernel
-from core.moments import Moments, scatter
+from core.moments import Moments, aligned_zeros, scatter
 from core.simd import WIDTH, fma, load, padded, store
 
 _LOST = 1e-13
@@ -16,7 +16,7 @@ _LOST = 1e-13
 
 def factor_scratch(features: int) -> tuple[Floats, Ints]:
     """Room for a factor, and for the feature and the column behind each of its axes."""
-    return np.zeros((features, padded(features))), np.zeros((2, features), np.int64)
+    return aligned_zeros(features, padded(features)), np.zeros((2, features), np.int64)
 
 
 @kernel
@@ -38,8 +38,9 @@ def factorise(
             chosen[0, size], chosen[1, size] = feature, column
             size += 1
     for i in range(size):
-        for j in range(i, size):
-            upper[i, j] = scatter(moments, entry, chosen[1, i], chosen[1, j])
+        column = chosen[1, i]
+        for j in range(np.uint64(i), np.uint64(size)):  # Unsigned indices spare the check for negative ones.
+            upper[i, j] = scatter(moments, entry, column, chosen[1, j])
 
     freedom = moments.counts[entry] - 1
     rank = 0
@@ -47,10 +48,10 @@ def factorise(
         feature, column, pivot = chosen[0, i], chosen[1, i], upper[i, i]
         error = _LOST * scatter(moments, entry, column, column)
         if rank < freedom and pivot > error and pivot > freedom * geometry.rounding[regime, column] ** 2:
-            for below in range(i + 1, size):
-                multiple = -upper[i, below] / pivot
-                for j in range(below // WIDTH * WIDTH, size, WIDTH):
-                    store(upper, (below, j), fma(load(upper, (i, j)), multiple, load(upper, (below, j))))
+            for j in range((i + 1) // WIDTH * WIDTH, size, WIDTH):
+                line = load(upper, (i, j)) * (-1.0 / pivot)
+                for below in range(i + 1, min(j + WIDTH, size)):
+                    store(upper, (below, j), fma(line, upper[i, below], load(upper, (below, j))))
         else:
             for j in range(i, size):
                 upper[i, j] = 0.0

@@ -66,6 +66,7 @@ class _Streams(NamedTuple):
 class _Scratch(NamedTuple):
     entries: Ints
     """(2, K) entries, and the regimes that they belong to."""
+    cursors: Ints
     sizes: Floats
     """(5, padded K) for the regimes with rows: count, log volume, log radius, q, and S of the DBI."""
     centroids: Floats
@@ -168,6 +169,7 @@ class Windows:
         features = len(self._geometry.metric)
         self._scratch = _Scratch(
             np.zeros((2, regimes), np.int64),
+            np.zeros(regimes, np.int64),
             np.zeros((5, padded(regimes))),
             np.zeros((features, padded(regimes))),
             *factor_scratch(features),
@@ -176,7 +178,7 @@ class Windows:
 
 
 def _refuse_oversized(panes: Panes, regimes: int, entry_bytes: int) -> None:
-    """Refuse at once a window of rows that cannot fit. How full a window of time gets, only the data shows."""
+    """Refuse at once a window of rows that cannot fit. For one of time, only the data can tell."""
     window, step = panes.window, panes.step
     if window.timed:
         return
@@ -220,7 +222,7 @@ def _push(
                 if not queues[regime, OPEN]:
                     queues[regime, OPEN] = claim(moments, links)
                 targets[regime] = queues[regime, OPEN]
-        add_rows(moments, targets, labels, columns, start, stop)
+        add_rows(moments, targets, labels, columns, start, stop, scratch.cursors)
         if has_gaps:
             count_missing(moments, targets, labels, points, start, stop)
         follow_readings(streams.latest[slot], streams.history[slot], points, labels, start, stop, pane)

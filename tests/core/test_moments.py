@@ -15,7 +15,7 @@ def test_merging_parts_in_any_order_gives_the_moments_of_the_whole(columns, coun
     pool = Pool(columns)
     pool.provide(5)
     moments = pool.moments
-    add_rows(moments, np.arange(1, 5), random.integers(0, 4, count), pad(rows), 0, count)
+    add_rows(moments, np.arange(1, 5), random.integers(0, 4, count), pad(rows), 0, count, np.zeros(4, int))
     for part in random.permutation(np.arange(1, 5)):
         merge(moments, 5, 5, part)
 

@@ -122,6 +122,22 @@ def test_constant_empty_copied_and_summed_channels_leave_the_bsi_alone(offset):
     assert_equal_to_batch(scored, values, labels, 300, columns=BSI_ONLY)
 
 
+@pytest.mark.parametrize("spelling", ["%.2f", "%.6f", "%.6g", "%.12g"])
+@pytest.mark.parametrize("unit", [1, 3.7e-5])
+def test_so_do_copies_and_sums_that_were_rounded_for_a_file(spelling, unit):
+    values, labels = plant()
+    wider = np.column_stack([values, values[:, 1] * 1.8 + 32, values[:, 0] + values[:, 3]])
+    wider = np.char.mod(spelling, wider).astype(float) * unit
+    assert_equal_to_batch(run(wider, labels)[0], wider[:, :4], labels, 300, columns=BSI_ONLY)
+
+
+def test_a_close_twin_that_differs_by_more_than_rounding_counts():
+    values, labels = plant()
+    values[:, 3] = values[:, 0] + 1e-4 * values[:, 3]
+    scored, scaled = run(values.round(4), labels)
+    assert_equal_to_batch(scored, scaled, labels, 300)
+
+
 def test_a_channel_that_was_flat_in_the_baseline_stays_out():
     values, labels = plant()
     scored, scaled = run(np.column_stack([values, np.arange(2000) // 700]), labels)
