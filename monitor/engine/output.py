@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -11,10 +11,9 @@ from numpy.typing import NDArray
 
 from core.arrays import Flags, Floats, Ints
 from core.results import Kind
+from core.timeline import NO_TIME as NO_TIME
 from monitor.batch import Rejection
 
-NO_TIME = np.iinfo(np.int64).min
-"""Stands in an array of times for a row that has none."""
 INDICES = ("bsi", "bsi_radius", "dbi")
 SCORES = (*INDICES, "drift")
 
@@ -97,6 +96,15 @@ class WindowScores:
 
     def __len__(self) -> int:
         return len(self.row)
+
+    def __getitem__(self, index: Ints) -> "WindowScores":
+        return replace(self, **{name: column[index] for name, column in self.columns().items()})
+
+    @staticmethod
+    def join(parts: "list[WindowScores]") -> "WindowScores":
+        """The parts end to end, without their keys."""
+        tables = [part.columns().values() for part in (WindowScores.empty(), *parts)]
+        return WindowScores(*(np.concatenate(column) for column in zip(*tables, strict=True)))
 
     @staticmethod
     def empty() -> "WindowScores":

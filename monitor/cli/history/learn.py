@@ -1,0 +1,28 @@
+"""Learning a baseline from files, and saving it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from monitor.cli.history.console import Console
+from monitor.cli.history.reading import recordings
+from monitor.config.scoring import ScoringConfig
+from monitor.engine.labels import StateLabels
+from monitor.engine.sentences import count
+from monitor.engine.shared import learn_shared
+from monitor.engine.watch import Watch
+from monitor.errors import UserError
+from monitor.state.baseline_file import BASELINE_FILE
+
+
+def learn(files: Sequence[str], config: ScoringConfig, out: Path) -> None:
+    with Console(files) as console:
+        learned = learn_shared(recordings(files, config, console), config)
+        console.notes(learned.notes)
+        try:  # Better to find out now than when the daemon starts.
+            watch = Watch(learned.baseline, StateLabels())
+        except ValueError as error:
+            raise UserError(f"this baseline could not be used: {error}") from None
+    BASELINE_FILE.save(learned.baseline, out)
+    console.skipped(learned.rejections)
+    streams = count(len(learned.baseline.starts), "stream")
+    console.result(f"Saved {out}, from {streams}: a {watch.describe()}.")

@@ -1,0 +1,75 @@
+"""Reading the files of a command line."""
+
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from core.span import Span
+from monitor.batch import Batch
+from monitor.cli.history.console import Console
+from monitor.config.scoring import ScoringConfig
+from monitor.engine.learning import DEFAULT_ROWS, LEAST_ROWS
+from monitor.formats.files import read_file
+
+LOOK_AHEAD_BYTES = 256 << 20
+
+Items = Iterator[Batch | None]
+"""Batches, with None at the end of each file."""
+
+
+def recordings(files: Sequence[str], config: ScoringConfig, console: Console) -> Iterator[Iterator[Batch]]:
+    for place, name in enumerate(files):
+        batches = read_file(name, config.format, config.fields, partial(console.advance, place))
+        # A thread that waits on a pipe could not be stopped after an error.
+        yield _decoded_ahead(batches) if Path(name).is_file() else batches
+
+
+def _decoded_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
+    """The next batch is decoded while this one is scored."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = thread.submit(next, batches, None)
+            yield batch
+
+
+def end_to_end(files: Iterator[Iterator[Batch]]) -> Items:
+    for batches in files:
+        yield from batches
+        yield None
+
+
+def shorter_baselines(items: Items) -> tuple[dict[str, Span], Items]:
+    """A third of each stream that is too short for the default baseline, and the items from the start.
+
+    Only the end of the input shows that a stream is short. If that is too far off, none counts as short.
+    """
+    held: deque[Batch | None] = deque()
+    rows: Counter[str] = Counter()
+    size, keyed = 0, False
+    for batch in items:
+        held.append(batch)
+        if batch is None:
+            continue
+        if batch.keys is None:
+            rows[""] += len(batch)
+        else:
+            counts = np.bincount(batch.keys.codes + 1, minlength=len(batch.keys.names) + 1)
+            rows.update(dict(zip(("", *batch.keys.names), counts.tolist(), strict=False)))
+            keyed = True
+        size += batch.values.nbytes + 24 * len(batch)
+        if size > LOOK_AHEAD_BYTES or (not keyed and rows[""] >= 3 * DEFAULT_ROWS):
+            rows.clear()
+            break
+
+    def from_the_start() -> Items:
+        while held:
+            yield held.popleft()
+        yield from items
+
+    short = {key: Span(max(n // 3, LEAST_ROWS)) for key, n in rows.items() if 0 < n < 3 * DEFAULT_ROWS}
+    return short, from_the_start()

@@ -1,0 +1,76 @@
+"""Running the engine over files."""
+
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+
+from core.span import Span
+from monitor.batch import Batch
+from monitor.cli.history.console import Console
+from monitor.cli.history.outputs import WindowsTable, open_output, write_alerts
+from monitor.cli.history.paths import is_standard_output
+from monitor.cli.history.reading import end_to_end, recordings, shorter_baselines
+from monitor.cli.history.summary import Summary
+from monitor.config.scoring import ScoringConfig
+from monitor.engine.engine import Engine
+from monitor.engine.learning import DEFAULT_ROWS
+from monitor.engine.sentences import count
+from monitor.engine.shared import NO_TIMES
+from monitor.errors import UserError
+
+_NOW = 0.0
+"""History has no wall clock, so nothing goes stale."""
+
+
+def replay(
+    files: Sequence[str], config: ScoringConfig, windows: str | None, alerts: str | None, fit_baseline: bool
+) -> None:
+    """With `fit_baseline`, a short stream learns from its first third."""
+    began = time.perf_counter()
+    console = Console(files, owns_output=not (is_standard_output(windows) or is_standard_output(alerts)))
+    summary = Summary(console)
+    with ExitStack() as stack:
+        stack.enter_context(console)
+        table = WindowsTable(stack.enter_context(open_output(windows))) if windows else None
+        alert_file = stack.enter_context(open_output(alerts)) if alerts else None
+        items = end_to_end(recordings(files, config, console))
+        sizes: dict[str, Span] = {}
+        if fit_baseline:
+            sizes, items = shorter_baselines(items)
+            console.notes([_describe_choice(sizes)])
+
+        engine = Engine(config, sizes=sizes)
+        starts_file = True
+        for batch in items:
+            if batch and starts_file:
+                _check_fit(batch, engine, console)
+            starts_file = batch is None or (starts_file and not batch)
+            output = engine.end_recording(_NOW) if batch is None else engine.ingest(batch, _NOW)
+            summary.add(output)
+            if table:
+                table.write(output.windows)
+            if alert_file:
+                write_alerts(alert_file, output.alerts)
+
+        end = engine.snapshot(_NOW)
+        if not summary.windows:
+            raise UserError(summary.why_nothing_was_scored(end))
+    summary.finish(end, time.perf_counter() - began)
+
+
+def _check_fit(batch: Batch, engine: Engine, console: Console) -> None:
+    """What the daemon would put up with is, in a file, a mistake to point out."""
+    problem = NO_TIMES if engine.needs_times and batch.times is None else engine.misfit(batch)
+    if problem:
+        console.notes(batch.notes)
+        raise UserError(problem)
+
+
+def _describe_choice(sizes: dict[str, Span]) -> str:
+    if list(sizes) == [""]:
+        chosen = f"the first {sizes[''].length:,} rows"
+    else:
+        chosen = f"the first {DEFAULT_ROWS:,} rows of each stream"
+        if sizes:
+            chosen += f" (the first third of {count(len(sizes), 'shorter stream')})"
+    return f"taking {chosen} as the healthy baseline; --baseline chooses another"

@@ -1,0 +1,103 @@
+"""The readable account of a replay."""
+
+from collections import Counter
+
+import numpy as np
+
+from monitor.batch import Rejection
+from monitor.cli.history.console import Console
+from monitor.engine.output import SCORES, Alert, Output, Snapshot, iso_time
+from monitor.engine.sentences import about, count, listing
+from monitor.engine.shared import merge_rejections
+
+_MOST_ALERTS = 500
+_MOST_CAUSES = 4
+_MOST_STREAMS = 5
+_TITLES = {"bsi": "BSI", "bsi_radius": "BSI by radius", "dbi": "DBI", "drift": "Drift"}
+
+
+class Summary:
+    """Prints alerts as they come, and the totals at the end."""
+
+    def __init__(self, console: Console) -> None:
+        self.windows = 0
+        self._console = console
+        self._alerting = self._changes = 0
+        self._fired: Counter[str] = Counter()
+        self._rejections: list[Rejection] = []
+        self._ranges = dict.fromkeys(SCORES, (np.nan, np.nan))
+
+    def add(self, output: Output) -> None:
+        self._console.notes(output.notes)
+        self._rejections = merge_rejections([*self._rejections, *output.rejections])
+        self.windows += len(output.windows)
+        self._alerting += int(output.windows.alerting.sum())
+        for name, (low, high) in self._ranges.items():
+            values = getattr(output.windows, name)
+            self._ranges[name] = np.fmin.reduce(values, initial=low), np.fmax.reduce(values, initial=high)
+        for alert in output.alerts:
+            self._changes += 1
+            if alert.firing:
+                self._fired[alert.stream] += 1
+            if self._changes <= _MOST_ALERTS:
+                self._show(alert)
+
+    def _show(self, alert: Alert) -> None:
+        when = f"row {alert.row}" + (f", {iso_time(alert.time)}" if alert.time is not None else "")
+        self._console.result(f"{alert.status.upper():<8} {when}  {alert.summary}")
+        for cause in alert.causes[1:_MOST_CAUSES]:
+            self._console.result(f"{'':<8}   also: {cause.summary}")
+
+    def finish(self, end: Snapshot, seconds: float) -> None:
+        say = self._console.result
+        if self._changes > _MOST_ALERTS:
+            say(f"... and {self._changes - _MOST_ALERTS:,} more changes of state; --alerts writes all")
+        say("")
+        say(
+            f"Scored {count(self.windows, 'window')} from {count(end.accepted, 'row')} "
+            f"of {count(len(end.keys), 'stream')} in {seconds:.1f} s."
+        )
+        if self._fired:
+            say(
+                f"{count(self._fired.total(), 'alert')} fired, {len(end.firing):,} still firing at the end; "
+                f"{self._alerting / self.windows:.1%} of windows were alerting."
+            )
+        else:
+            say("No alerts.")
+        if self._fired and len(end.keys) > 1:
+            worst = (f"{key} ({alerts})" for key, alerts in self._fired.most_common())
+            say(f"Alerts by stream: {listing(worst, _MOST_STREAMS)}")
+        for name, (low, high) in self._ranges.items():
+            if not np.isnan(low):
+                say(f"  {_TITLES[name]:<14}{low:.3g} to {high:.3g}{_normal(end, name)}")
+        self._console.skipped(self._rejections)
+        if not end.scored.all():
+            say(f"Not scored: {count(int((~end.scored).sum()), 'stream')}. {_why_unscored(end)}")
+
+    def why_nothing_was_scored(self, end: Snapshot) -> str:
+        skipped = "".join(
+            f"; skipped {count(r.count, 'row')}, the first: {r.example}" for r in self._rejections
+        )
+        if not end.accepted:
+            return f"the input has no rows to score{skipped}"
+        return f"the input ended before any window was scored. {_why_unscored(end)}{skipped}"
+
+
+def _normal(end: Snapshot, name: str) -> str:
+    if name not in end.bands:
+        return "  (alerts from 1)"
+    bands = np.unique(end.bands[name][end.scored], axis=0)
+    if len(bands) != 1 or not np.isfinite(bands).all():
+        return ""
+    return f"  (normal: {bands[0, 0]:.3g} to {bands[0, 1]:.3g})"
+
+
+def _why_unscored(end: Snapshot) -> str:
+    """The story of the unscored stream that came closest."""
+    stream = int(np.argmax(np.where(end.scored, -1, end.rows)))
+    key, rows = end.keys[stream], count(int(end.rows[stream]), "row")
+    if end.learning[stream]:
+        return about(key or "The stream", f"{end.waiting[stream]} (--baseline sets that)")
+    return about(
+        key or "The stream", f"its {rows} end before the first step does; try a shorter --step or --baseline"
+    )

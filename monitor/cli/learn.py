@@ -1,0 +1,34 @@
+"""`bsimon learn`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from monitor.cli.history.paths import check_paths, is_standard_output
+from monitor.cli.scoring_options import scoring_config, scoring_options
+from monitor.config.scoring import BaselineConfig
+from monitor.errors import UserError
+
+
+@click.command("learn")
+@click.argument("files", metavar="FILE...", nargs=-1, required=True)
+@click.option("--out", metavar="B", required=True, help="Where to save the baseline.")
+@click.option(
+    "--baseline", metavar="N|DURATION", help="Use only the start of each stream. Default: all rows."
+)
+@scoring_options
+def command(files: tuple[str, ...], out: str, baseline: str | None, **options: Any) -> None:
+    """Learn normal behaviour from the healthy rows in FILE, and save it for run and replay to share."""
+    config = scoring_config(options, baseline)
+    if baseline is None:  # A config's own baseline is what this command is about to make.
+        config = config.model_copy(update={"baseline": BaselineConfig()})
+    if config.baseline.file:
+        raise UserError("--baseline: learn takes a number of rows or a duration; give files as arguments")
+    if is_standard_output(out):
+        raise UserError("--out must name a file")
+    check_paths(files, [options["config"], config.regimes.volumes], {"--out": out})
+
+    from monitor.cli.history.learn import learn
+
+    learn(files, config, Path(out))

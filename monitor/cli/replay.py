@@ -1,0 +1,35 @@
+"""`bsimon replay`."""
+
+from typing import Any
+
+import click
+
+from monitor.cli.history.paths import check_paths
+from monitor.cli.scoring_options import scoring_config, scoring_options
+
+
+@click.command("replay")
+@click.argument("files", metavar="FILE...", nargs=-1, required=True)
+@click.option(
+    "--baseline",
+    metavar="N|DURATION|FILE",
+    help="The first rows or span of each stream, a table of healthy rows, or the output of `learn`. "
+    "Default: the first 2000 rows, or a third of a shorter stream.",
+)
+@click.option("--windows", metavar="OUT.csv", help="Write each window's scores; - is standard output.")
+@click.option("--alerts", metavar="OUT.jsonl", help="Write each change of state; - is standard output.")
+@scoring_options
+def command(
+    files: tuple[str, ...], baseline: str | None, windows: str | None, alerts: str | None, **options: Any
+) -> None:
+    """Score the history in FILE, as the daemon would have, and print the alerts with their causes.
+
+    Several files are one continuing input, in the order given. - is standard input.
+    """
+    config = scoring_config(options, baseline)
+    settings_files = [options["config"], config.baseline.file, config.regimes.volumes]
+    check_paths(files, settings_files, {"--windows": windows, "--alerts": alerts})
+
+    from monitor.cli.history.replay import replay
+
+    replay(files, config, windows, alerts, fit_baseline=baseline is None and options["config"] is None)

@@ -1,0 +1,88 @@
+"""The flags that `replay` and `learn` share, and the config that they add up to."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import click
+from pydantic import ValidationError
+
+from monitor.cli.input_options import Command, input_options, overlay_input
+from monitor.config.load import describe_error, load_config
+from monitor.config.scoring import ScoringConfig
+from monitor.config.spans import parse_span
+from monitor.errors import UserError
+
+# flag: (section, key, placeholder, help)
+_FLAGS = {
+    "--window": ("window", "size", "N|DURATION", "The window's length. Default: from the baseline."),
+    "--step": ("window", "step", "N|DURATION", "How often the window is scored. Default: from the window."),
+    "--regimes": ("regimes", "count", "K", "How many regimes to learn. Default: automatic."),
+    "--method": ("regimes", "method", "NAME", "How regimes are learned. Default: automatic."),
+    "--components": ("regimes", "components", "R", "Keep R singular values for the indices. Default: all."),
+    "--volumes": ("regimes", "volumes", "FILE", "A table of state and volume, for labels alone."),
+    "--lag": ("regimes", "lag", "N", "Rows between the two ends of a transition. Default: 1."),
+    "--scale": ("regimes", "scale", "standard|none", "Whether distances use each feature's spread."),
+    "--false-alarm-rate": ("alerts", "false_alarm_rate", "R", "Healthy time spent alerting. Default: 0.001."),
+    "--for": ("alerts", "sustain", "N|DURATION", "How long drift must last before it fires."),
+    "--max-streams": ("limits", "streams", "N", "The most keys to follow. Default: 10000."),
+}
+
+
+def scoring_options(command: Command) -> Command:
+    """Add the flags to a command. It takes them as `**options`, and hands those to `scoring_config`."""
+    command = input_options(command)
+    for flag, (section, key, placeholder, description) in reversed(_FLAGS.items()):
+        command = click.option(flag, f"{section}_{key}", metavar=placeholder, help=description)(command)
+    command = click.option("--monitor", metavar="NAME", help="Which monitor of the config to take.")(command)
+    description = "Take the settings from a daemon's config. Flags override it."
+    return click.option("--config", metavar="FILE", help=description)(command)
+
+
+def scoring_config(options: Mapping[str, Any], baseline: str | None) -> ScoringConfig:
+    config = _from_file(options["config"], options["monitor"])
+    format, fields = overlay_input(options, config.format, config.fields)
+    sections: dict[str, Any] = {"format": format, "fields": fields}
+    changes: dict[str, dict[str, Any]] = {}
+    for section, key, _, _ in _FLAGS.values():
+        if (value := options[f"{section}_{key}"]) is not None:
+            current = getattr(config, section)
+            kept = {name: getattr(current, name) for name in current.model_fields_set}
+            changes.setdefault(section, kept)[key] = value
+    if baseline is not None:
+        changes["baseline"] = _baseline(baseline)
+    for section, values in changes.items():
+        try:
+            sections[section] = getattr(config, section).model_validate(values)
+        except ValidationError as failure:
+            error = failure.errors()[0]
+            flags = [flag for flag, entry in _FLAGS.items() if entry[:2] == (section, *error["loc"][:1])]
+            raise UserError(f"{flags[0] if flags else '--' + section}: {describe_error(error)}") from None
+    return config.model_copy(update=sections)
+
+
+def _from_file(path: str | None, name: str | None) -> ScoringConfig:
+    if path is None:
+        if name is not None:
+            raise UserError("--monitor picks one of a config's monitors, so it needs --config")
+        return ScoringConfig()
+    monitors = load_config(path).monitors
+    chosen = [monitor for monitor in monitors if name in (None, monitor.name)]
+    if len(chosen) != 1:
+        names = ", ".join(monitor.name for monitor in monitors)
+        raise UserError(f"choose one of the monitors in {path} with --monitor: {names}")
+    return chosen[0]
+
+
+def _baseline(text: str) -> dict[str, str]:
+    """A length if it reads as one, else a file. `./400` names a file called 400."""
+    if text.lower() != "auto":
+        try:
+            parse_span(text, allow_zero=True)
+        except ValueError:
+            if not Path(text).expanduser().exists():
+                raise UserError(
+                    f"--baseline: {text!r} is not a number of rows, a duration such as 24h, or an existing file"
+                ) from None
+            return {"file": text}
+    return {"size": text}

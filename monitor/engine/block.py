@@ -1,0 +1,77 @@
+"""Rows inside the engine: routed to their streams, and placed in time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from core.arrays import Flags, Floats, Ints
+
+
+@dataclass(frozen=True)
+class Routed:
+    """n rows. Every field after `values` is an array of shape (n,)."""
+
+    features: tuple[str, ...]
+    values: Floats
+    """(n, features)."""
+    streams: Ints
+    stamps: Ints
+    """As the rows carry them, or `NO_TIME`."""
+    states: Ints
+    """Indices into the monitor's `StateLabels`, or `NO_STATE`."""
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, index: slice | Ints | Flags) -> Self:
+        return replace(self, **{name: array[index] for name, array in self._arrays().items()})
+
+    def _arrays(self) -> dict[str, Any]:
+        return {name: array for name, array in vars(self).items() if name != "features"}
+
+    def readings(self, features: tuple[str, ...]) -> Floats:
+        """(n, features), matched by name. A feature that these rows lack is missing."""
+        if features == self.features:
+            return self.values
+        places = {name: place for place, name in enumerate(self.features)}
+        columns = np.array([places.get(name, -1) for name in features], np.int64)
+        if not self.features:
+            return np.full((len(self), len(features)), np.nan)
+        values = self.values[:, columns]
+        values[:, columns < 0] = np.nan
+        return values
+
+    def select(self, features: tuple[str, ...]) -> Self:
+        return replace(self, features=features, values=self.readings(features))
+
+    @classmethod
+    def join(cls, blocks: list[Self]) -> Self:
+        """The blocks end to end, with every feature that any of them has."""
+        features = tuple(dict.fromkeys(name for block in blocks for name in block.features))
+        tables = [block.select(features)._arrays() for block in blocks]
+        arrays: dict[str, NDArray[Any]] = {
+            name: np.concatenate([table[name] for table in tables]) for name in tables[0]
+        }
+        return cls(features, **arrays)
+
+
+@dataclass(frozen=True)
+class Block(Routed):
+    """Accepted rows. See `core.timeline.Placed` for the added fields."""
+
+    number: Ints
+    clock: Ints
+    before: Ints
+    breaks: Flags
+
+    def by_stream(self) -> Iterator[tuple[int, Ints, "Block"]]:
+        """Each stream, where its rows are in this block, and those rows."""
+        if (self.streams == self.streams[0]).all():
+            yield int(self.streams[0]), np.arange(len(self)), self
+            return
+        order = np.argsort(self.streams, kind="stable")
+        for places in np.split(order, np.flatnonzero(np.diff(self.streams[order])) + 1):
+            yield int(self.streams[places[0]]), places, self[places]

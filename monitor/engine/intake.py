@@ -1,0 +1,141 @@
+"""From decoded batches to accepted rows: keys become streams, labels numbers, and stamps clocks."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from core.arrays import Flags, Ints
+from core.rows import NO_STATE
+from core.span import Span
+from core.timeline import EARLY, HELD, HOUR, LATE, NO_TIME, RESET, Timeline
+from monitor.batch import Batch, Rejection
+from monitor.engine.block import Block, Routed
+from monitor.engine.labels import MOST_STATES, PAST_LIMIT, StateLabels
+from monitor.engine.output import iso_time
+from monitor.engine.sentences import about
+from monitor.engine.streams import LONGEST_KEY, TOO_LONG, TURNED_AWAY, Admission, Streams
+
+
+@dataclass
+class Taken:
+    """What became of one batch."""
+
+    admission: Admission
+    block: Block | None = None
+    """None if no row was accepted."""
+    rejections: list[Rejection] = field(default_factory=list)
+    resets: list[str] = field(default_factory=list)
+    """A note on a stream whose clock was set anew."""
+
+
+class Intake:
+    def __init__(
+        self, streams: Streams, labels: StateLabels, window: Span | None, step: Span | None, timed: bool
+    ) -> None:
+        """`timed` says whether anything at all is measured in time."""
+        self.streams = streams
+        self.labels = labels
+        # At least an hour, so that no row is lost when clocks go back in autumn.
+        lengths = [span.length for span in (window, step) if span and span.timed]
+        allowance = max(HOUR, *lengths) if lengths else None
+        self.timeline = Timeline(timed, allowance, step.length if step and step.timed else 1)
+        self._held: Routed | None = None
+
+    def take(self, batch: Batch) -> Taken:
+        keys, codes = _keys(batch)
+        rows = np.bincount(codes, minlength=len(keys)) if len(keys) > 1 else np.array([len(batch)])
+        taken = Taken(self.streams.admit(keys, rows))
+        self.timeline.reserve(len(self.streams))
+        self._forget(list(taken.admission.evicted))
+
+        stamps = np.full(len(batch), NO_TIME) if batch.times is None else np.ascontiguousarray(batch.times)
+        states = np.full(len(batch), NO_STATE) if batch.states is None else self.labels.number(batch.states)
+        routed = Routed(batch.features, batch.values, taken.admission.streams[codes], stamps, states)
+        if len(batch) and (routed.streams.min() < 0 or states.min() == PAST_LIMIT):
+            taken.rejections += self._past_limits(routed, batch)
+            routed = routed[(routed.streams >= 0) & (states != PAST_LIMIT)]
+
+        if self._held is not None and (due := np.isin(self._held.streams, taken.admission.streams)).any():
+            routed = Routed.join([self._held[due], routed])
+            self._keep_held(~due)
+        return self._place(routed, taken, final=False)
+
+    def end(self) -> Taken:
+        """The end of a recording. Held rows are settled, and whatever comes next starts after a break."""
+        taken = Taken(Admission(np.zeros(0, np.int64), [], {}))
+        held, self._held = self._held, None
+        if held is not None:
+            self._place(held, taken, final=True)
+        self.timeline.seam(len(self.streams))
+        return taken
+
+    def _place(self, routed: Routed, taken: Taken, final: bool) -> Taken:
+        placed = self.timeline.place(routed.streams, routed.stamps, final)
+        if placed.fate.any():
+            self._account(routed, placed.fate.astype(np.int64), taken)
+        if len(placed.order) < len(routed) or (placed.order[1:] < placed.order[:-1]).any():
+            routed = routed[placed.order]
+        if len(routed):
+            taken.block = Block(
+                **vars(routed),
+                number=placed.number,
+                clock=placed.clock,
+                before=placed.before,
+                breaks=placed.breaks,
+            )
+        return taken
+
+    def _account(self, routed: Routed, fate: Ints, taken: Taken) -> None:
+        def tell(row: int, text: str) -> str:
+            return about(
+                self.streams.key(routed.streams[row]), text.format(iso_time(int(routed.stamps[row])))
+            )
+
+        if (fate == HELD).any():
+            held = routed[fate == HELD]
+            self._held = held if self._held is None else Routed.join([self._held, held])
+        for kind, reason, side in ((LATE, "late", "behind"), (EARLY, "future", "ahead of")):
+            if len(rows := np.flatnonzero(fate == kind)):
+                example = tell(rows[0], f"a row stamped {{}} is too far {side} the rows around it")
+                taken.rejections.append(Rejection(reason, len(rows), example))
+        if len(rows := np.flatnonzero(fate == RESET)):
+            taken.resets.append(tell(rows[0], "time starts anew at {}; rows are taken in the order given"))
+
+    def _past_limits(self, routed: Routed, batch: Batch) -> list[Rejection]:
+        keys, codes = _keys(batch)
+        checks = {
+            "stream_limit": (
+                routed.streams == TURNED_AWAY,
+                f"there are already {self.streams.limit:,} streams (limits.streams, or --max-streams)",
+            ),
+            "key_length": (routed.streams == TOO_LONG, f"a key may have {LONGEST_KEY} characters at most"),
+            "state_limit": (
+                (routed.states == PAST_LIMIT) & (routed.streams >= 0),
+                f"a monitor may have {MOST_STATES:,} state labels at most",
+            ),
+        }
+        return [
+            Rejection(reason, int(rows.sum()), about(keys[codes[rows.argmax()]][:60], why))
+            for reason, (rows, why) in checks.items()
+            if rows.any()
+        ]
+
+    def _forget(self, streams: list[int]) -> None:
+        for stream in streams:
+            self.timeline.clear(stream)
+        if streams and self._held is not None:
+            self._keep_held(~np.isin(self._held.streams, streams))
+
+    def _keep_held(self, rows: Flags) -> None:
+        self._held = self._held[rows] if self._held is not None and rows.any() else None
+
+
+def _keys(batch: Batch) -> tuple[tuple[str, ...], Ints]:
+    """The batch's distinct keys, and each row's place among them. A row without a key has the empty one."""
+    if batch.keys is None:
+        return ("",), np.zeros(len(batch), np.int64)
+    names, codes = batch.keys.names, batch.keys.codes
+    if names and not (codes < 0).any():
+        return names, codes
+    names = names if "" in names else (*names, "")
+    return names, np.where(codes < 0, names.index(""), codes)

@@ -1,0 +1,62 @@
+"""What a monitor has to tell: notes, alerts and counts of rows."""
+
+from collections import Counter, deque
+from collections.abc import Iterable
+
+from monitor.batch import Rejection
+from monitor.engine.output import Alert, Output, WindowScores
+
+RECENT_ALERTS = 1_000
+NOTES_PER_TOPIC = 10
+
+
+class Journal:
+    """Gathers entries until `flush` hands them out, and keeps the totals."""
+
+    def __init__(self) -> None:
+        self.firing: dict[tuple[str, str], Alert] = {}
+        """By key and kind."""
+        self.recent: deque[Alert] = deque(maxlen=RECENT_ALERTS)
+        self.accepted = 0
+        self.rejected: Counter[str] = Counter()
+        self._topics: Counter[str] = Counter()
+        self._notes: list[str] = []
+        self._alerts: list[Alert] = []
+        self._rejections: list[Rejection] = []
+
+    def notes(self, notes: Iterable[str], topic: str | None = None, most: int = NOTES_PER_TOPIC) -> None:
+        """A topic is brought up only so often, or a large fleet would flood the log."""
+        if topic is not None:
+            self._topics[topic] += 1
+            if self._topics[topic] > most:
+                notes = (
+                    [f"further notes on {topic} are left out"] if 1 < most == self._topics[topic] - 1 else []
+                )
+        self._notes += notes
+
+    def note(self, note: str, topic: str, most: int = NOTES_PER_TOPIC) -> None:
+        self.notes([note], topic, most)
+
+    def alert(self, alert: Alert) -> None:
+        self.firing.pop((alert.stream, alert.kind), None)
+        if alert.firing:
+            self.firing[alert.stream, alert.kind] = alert
+        self.recent.append(alert)
+        self._alerts.append(alert)
+
+    def reject(self, rejections: Iterable[Rejection]) -> None:
+        for rejection in rejections:
+            self.rejected[rejection.reason] += rejection.count
+            self._rejections.append(rejection)
+
+    def flush(self, windows: WindowScores | None = None, accepted: int = 0) -> Output:
+        self.accepted += accepted
+        output = Output(
+            WindowScores.empty() if windows is None else windows,
+            tuple(self._alerts),
+            tuple(self._notes),
+            tuple(self._rejections),
+            accepted,
+        )
+        self._alerts, self._notes, self._rejections = [], [], []
+        return output

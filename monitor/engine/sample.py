@@ -1,0 +1,87 @@
+"""The rows that a baseline is learned from, in bounded memory."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from core.arrays import Flags
+from core.span import Span
+from monitor.engine.block import Block
+
+MOST_FEATURES = 1_024
+STRETCH = 2_048
+"""Rows are kept in runs of this length, so that their dynamics survive."""
+_LONGEST_TIMED_TAIL = 1_000_000
+_BOOKKEEPING_COLUMNS = 7
+
+
+class Sample:
+    """All rows while they fit the budget; then every second stretch of each stream, every fourth, and so on.
+
+    Each choice is part of the one before, so what is left depends on the rows alone, not on their batches.
+    """
+
+    def __init__(self, budget: int, tail: tuple[Span, ...] = ()) -> None:
+        """`budget` is in bytes. A sample of one stream also keeps its last rows, over the sum of `tail`."""
+        self.seen = 0
+        self._budget = budget
+        self._tail = tail
+        self._blocks: list[Block] = []
+        self._features: dict[str, bool] = {}
+        """In order of appearance, and whether each has had a reading."""
+        self._stride = 1
+        self._origin: int | None = None
+        self._held_after_thinning = 0
+
+    def add(self, block: Block) -> None:
+        self.seen += len(block)
+        if self._origin is None:
+            self._origin = int(block.number[0] // STRETCH + block.streams[0])
+        for name, present in zip(block.features, (~np.isnan(block.values).all(axis=0)).tolist(), strict=True):
+            if name in self._features or len(self._features) <= MOST_FEATURES:
+                self._features[name] = present or self._features.get(name, False)
+        # Indexing copies, so that the batch from which the rows came can be freed.
+        blocks = self._blocks
+        blocks.append(block.select(self._read_features())[np.arange(len(block))])
+        while len(blocks) > 1 and len(blocks[-2]) <= len(blocks[-1]):
+            blocks[-2:] = [Block.join(blocks[-2:])]
+        if sum(map(len, blocks)) > max(self._capacity(), 1.25 * self._held_after_thinning):
+            self._thin()
+
+    def rows(self) -> Block:
+        """The sample, by stream and then in order, with a break wherever a row's forerunner is not in it."""
+        if len(self._features) > MOST_FEATURES:
+            raise ValueError(
+                f"it has more than {MOST_FEATURES:,} features; choose some with fields.features or --features"
+            )
+        block = self._thin().select(self._read_features())
+        block = block[np.lexsort((block.number, block.streams))]
+        follows = (np.diff(block.number) == 1) & (np.diff(block.streams) == 0)
+        return replace(block, breaks=block.breaks | np.append(True, ~follows))
+
+    @property
+    def empty_features(self) -> tuple[str, ...]:
+        return tuple(name for name, present in self._features.items() if not present)
+
+    def _read_features(self) -> tuple[str, ...]:
+        return tuple(name for name, present in self._features.items() if present)
+
+    def _capacity(self) -> int:
+        return max(self._budget // (8 * (sum(self._features.values()) + _BOOKKEEPING_COLUMNS)), 4 * STRETCH)
+
+    def _thin(self) -> Block:
+        block = Block.join(self._blocks)
+        stretch = block.number // STRETCH + block.streams - (self._origin or 0)
+        while np.count_nonzero(stretch % self._stride == 0) > self._capacity():
+            self._stride *= 2
+        if self._stride > 1:
+            block = block[(stretch % self._stride == 0) | self._in_tail(block)]
+        self._blocks, self._held_after_thinning = [block], len(block)
+        return block
+
+    def _in_tail(self, block: Block) -> Flags:
+        age = block.number[-1] - block.number
+        rows = sum(span.length for span in self._tail if not span.timed)
+        time = sum(span.length for span in self._tail if span.timed)
+        recent = (block.clock >= int(block.clock[-1]) - time) & (age < _LONGEST_TIMED_TAIL) & (time > 0)
+        return np.asarray((age < rows) | recent)

@@ -1,0 +1,38 @@
+"""From a monitor's config to what the numerics take."""
+
+from dataclasses import replace
+from typing import Any
+
+from core.settings import Settings
+from core.span import Span
+from monitor.config.scoring import ScoringConfig
+
+_ORIGINS = {
+    "window": ("window", "size"),
+    "step": ("window", "step"),
+    "regimes": ("regimes", "count"),
+    "method": ("regimes", "method"),
+    "components": ("regimes", "components"),
+    "lag": ("regimes", "lag"),
+    "standardise": ("regimes", "scale"),
+    "false_alarm_rate": ("alerts", "false_alarm_rate"),
+    "sustain": ("alerts", "sustain"),
+}
+
+
+def settings_of(config: ScoringConfig, stored: Settings | None = None) -> Settings:
+    """What the config sets, on top of the settings `stored` with a baseline, or else of the defaults."""
+    chosen: dict[str, Any] = {
+        name: getattr(getattr(config, section), key)
+        for name, (section, key) in _ORIGINS.items()
+        if stored is None or key in getattr(config, section).model_fields_set
+    }
+    if "standardise" in chosen:
+        chosen["standardise"] = chosen["standardise"] == "standard"
+    if "window" in chosen:  # A stored step was chosen for the stored window.
+        chosen.setdefault("step", None)
+    return replace(stored or Settings(), **chosen)
+
+
+def needs_times(settings: Settings, baseline: Span | None) -> bool:
+    return any(span and span.timed for span in (settings.window, settings.step, settings.sustain, baseline))

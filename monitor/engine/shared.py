@@ -1,0 +1,133 @@
+"""A baseline that all streams share: learned from tables of healthy rows, or stored by `bsimon learn`."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from core.baseline import learn_baseline
+
+from core.slots import SlotArrays
+from core.span import Span
+from monitor.batch import Batch, Rejection
+from monitor.config.scoring import ScoringConfig
+from monitor.engine.block import Block
+from monitor.engine.intake import Intake, Taken
+from monitor.engine.labels import StateLabels
+from monitor.engine.learning import SOLE_BUDGET, learn
+from monitor.engine.sample import Sample
+from monitor.engine.sentences import count, describe_findings
+from monitor.engine.settings import needs_times, settings_of
+from monitor.engine.streams import Streams
+from monitor.engine.volumes import read_volumes
+from monitor.errors import UserError
+from monitor.formats.files import read_file
+from monitor.formats.names import find_all
+from monitor.state.baseline_file import BASELINE_FILE, NamedBaseline
+
+NO_TIMES = (
+    "a duration needs a time column, and none was found; name one with --time (fields.time), or give rows"
+)
+
+
+@dataclass(frozen=True)
+class Learned:
+    baseline: NamedBaseline
+    notes: tuple[str, ...]
+    rejections: tuple[Rejection, ...] = ()
+
+
+def learn_shared(recordings: Iterable[Iterable[Batch]], config: ScoringConfig) -> Learned:
+    """Learn from all rows, or from the first `baseline.size` of each stream."""
+    settings, size = settings_of(config), config.baseline.size
+    volumes = read_volumes(config.regimes.volumes)
+    timed = needs_times(settings, size)
+    intake = Intake(Streams(config.limits.streams), StateLabels(), settings.window, settings.step, timed)
+    sample, began = Sample(SOLE_BUDGET), SlotArrays(clock=((), np.int64))
+    notes: list[str] = []
+    rejections: list[Rejection] = []
+
+    def collect(taken: Taken) -> None:
+        rejections[:] = merge_rejections([*rejections, *taken.rejections])
+        began.reserve(len(intake.streams))
+        if taken.block is not None and len(block := _leading(taken.block, size, began)):
+            sample.add(block)
+
+    for recording in recordings:
+        for batch in recording:
+            if timed and len(batch) and batch.times is None:
+                raise UserError(NO_TIMES)
+            notes += batch.notes
+            rejections += batch.rejections
+            collect(intake.take(batch))
+        collect(intake.end())
+    try:
+        if not sample.seen:
+            raise ValueError("it has no rows" + "".join(f"; {r.example}" for r in rejections[:1]))
+        baseline, findings = learn(sample, intake.labels, config.fields, settings)
+    except ValueError as error:
+        raise UserError(f"no baseline can be learned: {error}") from None
+    return Learned(
+        replace(baseline, volumes=volumes), tuple(dict.fromkeys(notes + findings)), tuple(rejections)
+    )
+
+
+def _leading(block: Block, size: Span | None, began: SlotArrays) -> Block:
+    if size is None:
+        return block
+    if not size.timed:
+        return block[block.number < size.length]
+    first = block.number == 0
+    began["clock"][block.streams[first]] = block.clock[first]
+    return block[block.clock - began["clock"][block.streams] < size.length]
+
+
+def merge_rejections(rejections: Iterable[Rejection]) -> list[Rejection]:
+    """One for each reason, with the first example."""
+    merged: dict[str, Rejection] = {}
+    for rejection in rejections:
+        first = merged.get(rejection.reason, replace(rejection, count=0))
+        merged[rejection.reason] = replace(first, count=first.count + rejection.count)
+    return list(merged.values())
+
+
+def open_shared(path: Path, config: ScoringConfig) -> Learned:
+    """The baseline in a file of either kind, under the config's settings."""
+    if BASELINE_FILE.recognises(path):
+        return _adapt(BASELINE_FILE.load(path), config, path)
+    try:
+        learned = learn_shared([read_file(path, config.format, config.fields, optional=True)], config)
+    except UserError as error:
+        raise UserError(str(error) if str(path) in str(error) else f"{path}: {error}") from None
+    skipped = [f"skipped {count(r.count, 'row')} ({r.reason}): {r.example}" for r in learned.rejections]
+    return Learned(learned.baseline, tuple(f"{path.name}: {note}" for note in (*learned.notes, *skipped)))
+
+
+def _adapt(stored: NamedBaseline, config: ScoringConfig, path: Path) -> Learned:
+    """Learn again from the stored rows, if the config asks for other features or regimes."""
+    fields, old = config.fields, stored.settings
+    if fields.state and not stored.states:
+        raise UserError(f"{path} was learned without state labels, so {fields.state} cannot be used with it")
+    wanted, unknown = find_all(fields.features or (), stored.features, by_position=False)
+    ignored, _ = find_all(fields.ignore, stored.features, by_position=False)
+    # A name that the baseline lacks may be a position, or a column that it set aside.
+    features = tuple(
+        n for n in stored.features if n not in ignored and (n in wanted or unknown or not wanted)
+    )
+    new = settings_of(config, old)
+    baseline = stored.baseline
+    if features != stored.features or any(
+        getattr(new, name) != getattr(old, name) for name in ("regimes", "method", "standardise")
+    ):
+        values = baseline.rows.values.take([stored.features.index(name) for name in features], axis=1)
+        try:
+            baseline = learn_baseline(
+                replace(baseline.rows, values=values), new, len(stored.states), starts=stored.starts
+            )
+        except ValueError as error:
+            raise UserError(f"{path}: no baseline can be learned with these settings: {error}") from None
+    notes = tuple(describe_findings(baseline.findings, features))
+    volumes = read_volumes(config.regimes.volumes) or stored.volumes
+    return Learned(
+        replace(stored, baseline=baseline, features=features, settings=new, volumes=volumes), notes
+    )
