@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
-from core.arrays import Floats, Ints
+import numpy as np
+
+from core.arrays import Flags, Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -13,6 +15,23 @@ class Labels:
     """(n,) indices into `names`; -1 where the cell is empty."""
     names: tuple[str, ...]
     """Particular to one batch, in order of first appearance."""
+
+    def __getitem__(self, rows: slice | Ints | Flags) -> "Labels":
+        codes = self.codes[rows]
+        used, first = np.unique(codes[codes >= 0], return_index=True)
+        used = used[np.argsort(first)]
+        places = np.full(len(self.names) + 1, -1)
+        places[used] = np.arange(len(used))
+        return Labels(places[codes], tuple(self.names[code] for code in used.tolist()))
+
+    @staticmethod
+    def join(parts: "list[Labels]") -> "Labels":
+        places: dict[str, int] = {}
+        codes = [
+            np.array([*(places.setdefault(name, len(places)) for name in part.names), -1])[part.codes]
+            for part in parts
+        ]
+        return Labels(np.concatenate(codes), tuple(places))
 
 
 @dataclass(frozen=True)
@@ -44,3 +63,37 @@ class Batch:
 
     def __len__(self) -> int:
         return len(self.values)
+
+    def __getitem__(self, rows: slice | Ints | Flags) -> "Batch":
+        """Some of the rows, without the rejections and notes."""
+        times = None if self.times is None else self.times[rows]
+        keys, states = self.keys and self.keys[rows], self.states and self.states[rows]
+        return Batch(self.features, self.values[rows], times, keys, states)
+
+    @staticmethod
+    def join(batches: "list[Batch]") -> "Batch":
+        """Batches of one input, end to end. A feature that one of them lacks is missing there."""
+        parts = [batch for batch in batches if len(batch)]
+        features = tuple(dict.fromkeys(name for part in parts for name in part.features))
+        places = {name: place for place, name in enumerate(features)}
+        values = np.full((sum(map(len, parts)), len(features)), np.nan, order="F")
+        start = 0
+        for part in parts:
+            values[start : start + len(part), [places[name] for name in part.features]] = part.values
+            start += len(part)
+        times = [part.times for part in parts if part.times is not None]
+        keys = [part.keys for part in parts if part.keys]
+        states = [part.states for part in parts if part.states]
+        return Batch(
+            features,
+            values,
+            np.concatenate(times) if times else None,
+            Labels.join(keys) if keys else None,
+            Labels.join(states) if states else None,
+            tuple(rejection for batch in batches for rejection in batch.rejections),
+            tuple(note for batch in batches for note in batch.notes),
+        )
+
+
+NO_ROWS = Batch((), np.zeros((0, 0)))
+"""A batch without rows says nothing of the input: it has no features, times, keys or states."""

@@ -1,0 +1,12 @@
+"""Bytes to rows.
+
+    bytes -> records (lines, json_spread) -> columns (delimited, json_records, influx, binary)
+          -> readings (roles, cells, stamps) -> rows (clock, joining)
+
+`Decoder` does this for live input, and `read_file` for a file.
+"""
+
+from monitor.formats.decoder import Decoder
+from monitor.formats.files import read_file, read_frame
+
+__all__ = ["Decoder", "read_file", "read_frame"]

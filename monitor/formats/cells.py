@@ -1,0 +1,126 @@
+"""Cells to numbers and labels, a column at a time."""
+
+import re
+from functools import lru_cache
+
+import numpy as np
+import polars as pl
+
+from core.arrays import Floats, Ints
+from monitor.batch import Labels
+from monitor.formats.table import Decimal
+
+MISSING = frozenset(
+    {"", "-", "--", "---", "?", ".", "null", "nil", "none", "na", "n/a", "n.a.", "#n/a", "<na>", "\\n", "nat"}
+    | {"nan", "-nan", "inf", "+inf", "-inf", "infinity", "-infinity", "unavailable", "unknown", "undefined"}
+    | {"missing", "bad", "error", "#value!", "#div/0!", "#num!", "#ref!"}
+)
+SWITCHES = {"true": 1.0, "false": 0.0, "on": 1.0, "off": 0.0, "yes": 1.0, "no": 0.0}
+
+# A number as people write it: with groups of thousands, either decimal mark, and junk or a remark after it.
+# Units are not passed over, since tools that print them also scale them: 900 W, then 1.2 kW.
+_GAP = "['\u2019 \u00a0\u202f]"
+_WRITTEN = (
+    "^'?([-+\u2212]?"
+    rf"(?:[0-9]{{1,3}}(?:(?:,[0-9]{{3}})+(?:\.[0-9]*)?|(?:\.[0-9]{{3}})+(?:,[0-9]*)?|(?:{_GAP}[0-9]{{3}})+(?:[.,][0-9]*)?)"
+    r"|[0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)(?:[ed][-+]?[0-9]+)?)"
+    r"(?:\s*(?:%|°[cf]?))?[\s\x00-\x1f;,|*\\]*(?:(?:#|//).*)?$"
+)
+WRITTEN_NUMBER = re.compile(_WRITTEN, re.IGNORECASE)
+GROUPED_BY_COMMA = r"^[-+]?[1-9][0-9]{0,2},[0-9]{3}$"
+GROUPED_BY_POINT = r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$"
+_WHOLE = re.compile(r"(-?[0-9]+)[.,]0*")
+_FEW = 32
+
+
+def to_numbers(column: pl.Series, decimal: Decimal) -> tuple[Floats, str | None]:
+    """The readings, NaN where there is none, and a cell that was neither a number nor marked as missing."""
+    if column.dtype == pl.Float64:
+        return column.to_numpy(), None
+    if column.dtype != pl.String:
+        if column.dtype.is_numeric() or column.dtype == pl.Boolean:
+            return column.cast(pl.Float64).to_numpy(), None
+        column = column.cast(pl.String)
+    plain = column.cast(pl.Float64, strict=False)
+    if decimal != "," and plain.null_count() == column.null_count():
+        return plain.to_numpy(), None
+    codes, cells = factorise(column)
+    # A column of words repeats the same few from batch to batch.
+    few = len(cells) <= _FEW and sum(map(len, texts := tuple(cells.to_list()))) < 2000
+    numbers, strange = _read_few(texts, decimal) if few else _read(cells, decimal)
+    return np.append(numbers, np.nan)[codes], strange
+
+
+@lru_cache(maxsize=1024)
+def _read_few(cells: tuple[str, ...], decimal: Decimal) -> tuple[Floats, str | None]:
+    return _read(pl.Series(cells, dtype=pl.String), decimal)
+
+
+def _read(cells: pl.Series, decimal: Decimal) -> tuple[Floats, str | None]:
+    text = cells.str.strip_chars().str.to_lowercase()
+    numbers = np.full(len(text), np.nan)
+    written = text.str.contains(_WRITTEN)
+    if written.any():
+        numbers[written.to_numpy()] = _written_numbers(text.filter(written), decimal)
+    if (switches := text.is_in(list(SWITCHES))).any():
+        numbers[switches.to_numpy()] = [SWITCHES[word] for word in text.filter(switches)]
+    strange = np.isnan(numbers) & ~text.is_in(list(MISSING)).to_numpy()
+    return numbers, cells[int(strange.argmax())] if strange.any() else None
+
+
+def _written_numbers(text: pl.Series, decimal: Decimal) -> Floats:
+    number = pl.col("number")
+    comma_is_decimal = number.str.contains(r"^[^,]*,[^,.]*$") | number.str.contains(r"\..*\.")
+    if decimal == ".":
+        comma_is_decimal &= ~number.str.contains(GROUPED_BY_COMMA)
+    elif decimal == ",":
+        comma_is_decimal |= number.str.contains(GROUPED_BY_POINT)
+    pointed = (
+        pl.when(comma_is_decimal)
+        .then(number.str.replace_many([".", ","], ["", "."]))
+        .otherwise(number.str.replace_all(",", "", literal=True))
+    )
+    bare = text.str.extract(_WRITTEN).str.replace_all(_GAP, "").str.replace_many(["\u2212", "d"], ["-", "e"])
+    return bare.to_frame("number").select(pointed.cast(pl.Float64, strict=False)).to_series().to_numpy()
+
+
+def factorise(text: pl.Series) -> tuple[Ints, pl.Series]:
+    """The distinct cells in order of appearance, and each cell's place among them; -1 for a null."""
+    cells = text.unique(maintain_order=True)
+    if cells.has_nulls():
+        cells = cells.drop_nulls()
+    codes = text.cast(pl.Enum(cells)).to_physical()
+    if codes.has_nulls():
+        codes = codes.cast(pl.Int64).fill_null(-1)
+    return codes.to_numpy().astype(np.int64), cells
+
+
+def to_keys(text: pl.Series) -> Labels:
+    """Text as it stands, but for space around it."""
+    codes, cells = factorise(text)
+    names = cells.to_list()
+    return _merged(codes, names, list(map(str.strip, names)))
+
+
+def to_states(text: pl.Series) -> Labels:
+    """As keys, but 1.0 is 1, and -1 or a mark for a missing number is no state."""
+    codes, cells = factorise(text)
+    names = cells.to_list()
+    return _merged(codes, names, list(map(_state, names)))
+
+
+@lru_cache(maxsize=4096)
+def _state(cell: str) -> str:
+    cell = cell.strip()
+    if re.fullmatch(r"-?[0-9]\.[0-9]+[eE]\+[0-9]{2}", cell):  # As numpy.savetxt writes whole numbers.
+        cell = repr(float(cell))
+    if whole := _WHOLE.fullmatch(cell):
+        cell = whole[1]
+    return "" if cell.lower() in ("-1", "nan", "null", "n/a", "#n/a", "<na>") or cell == "NA" else cell
+
+
+def _merged(codes: Ints, cells: list[str], names: list[str]) -> Labels:
+    if names == cells and "" not in names:
+        return Labels(codes, tuple(names))
+    places = {name: place for place, name in enumerate(dict.fromkeys(filter(None, names)))}
+    return Labels(np.array([*(places.get(name, -1) for name in names), -1])[codes], tuple(places))

@@ -1,0 +1,133 @@
+"""Live input to rows."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from monitor.batch import NO_ROWS, Batch, Labels
+from monitor.config.input import FieldsConfig, FormatConfig
+from monitor.errors import UserError
+from monitor.formats.assembly import Assembler, is_newest_first
+from monitor.formats.cells import to_keys
+from monitor.formats.readings import Envelope, Interpreter
+from monitor.formats.report import Report
+from monitor.formats.roles import text_rule
+from monitor.formats.table import NO_TABLE, Table
+from monitor.formats.text import TextReader
+
+
+class Decoder:
+    """One monitor's input. It keeps what it has inferred, and is used in one of three ways.
+
+    Bad records become `Batch.rejections`. Input that cannot be understood as a whole raises `UserError`.
+    Until some record has been good, nothing that was inferred is binding.
+    """
+
+    def __init__(self, format: FormatConfig, fields: FieldsConfig) -> None:
+        self._format, self._fields = format, fields
+        self._report = Report()
+        self._reader = self._new_reader()
+        self._interpreter = Interpreter(fields, self._report)
+        self._assembler = Assembler(fields, self._report)
+
+    def feed(self, data: bytes) -> Batch:
+        """The next piece of a stream, cut anywhere."""
+        return self._reported(self._rows(self._reader.read(data, final=False)))
+
+    def finish(self) -> Batch:
+        """The end of the stream: a last line without a newline, and rows still being joined."""
+        rows = self._rows(self._reader.read(b"", final=True))
+        return self._reported(Batch.join([rows, self._assembler.flush()]))
+
+    def restart(self) -> None:
+        """The stream begins anew, with or without its header. A half line is dropped."""
+        self._reader.restart()
+
+    def document(self, data: bytes) -> Batch:
+        """A whole body, in any text format. CSV may leave out a header that an earlier body had."""
+        with self._on_trial():
+            self._reader.restart()
+            return self._reported(self._rows(self._reader.read(data, final=True)))
+
+    def messages(
+        self,
+        payloads: Sequence[bytes],
+        keys: Sequence[str] | None = None,
+        features: Sequence[str] | None = None,
+        times: Sequence[int] | None = None,
+    ) -> Batch:
+        """Many small messages, with what their source knows of each.
+
+        `keys` and `times` (nanoseconds) serve where the content has none. With `features`, each message is
+        one reading of the sensor so named: a bare number, or an object with a value and perhaps a time.
+        """
+        if not payloads:
+            return NO_ROWS
+        self._report.unit = "message"
+        with self._on_trial():
+            bare = features is not None and not any(payload.lstrip().startswith(b"{") for payload in payloads)
+            table = _bare_values(payloads) if bare else self._reader.read_messages(list(payloads))
+            own = table.numbers - 1
+            envelope = Envelope(
+                _labels(keys, own),
+                _labels(features, own),
+                None if times is None else np.asarray(times, np.int64)[own],
+            )
+            return self._reported(self._rows(table, envelope))
+
+    def state(self) -> dict[str, Any]:
+        """All that the decoder remembers, fit for JSON."""
+        return {
+            "reader": self._reader.state(),
+            "interpreter": self._interpreter.state(),
+            "assembler": self._assembler.state(),
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Carry on, in a new decoder with the same settings, from where `state` was taken."""
+        self._reader.restore(state["reader"])
+        self._interpreter.restore(state["interpreter"])
+        self._assembler.restore(state["assembler"])
+        self._report.take()
+
+    def _new_reader(self) -> TextReader:
+        return TextReader(self._format, self._fields, text_rule(self._fields), self._report)
+
+    @contextmanager
+    def _on_trial(self) -> Iterator[None]:
+        """A refused body is not counted later, and a useless first one does not shape the rest."""
+        try:
+            yield
+        except UserError:
+            self._report.take()
+            raise
+        finally:
+            if not self._interpreter.settled and self._reader.has_read:
+                self._reader = self._new_reader()
+
+    def _rows(self, table: Table, envelope: Envelope | None = None) -> Batch:
+        if not len(table):
+            return NO_ROWS
+        first = not self._interpreter.settled
+        readings = self._interpreter.read(table, envelope)
+        if first and is_newest_first(readings):
+            self._report.note("The rows are sorted newest first, but live input must come oldest first.")
+        assert self._interpreter.roles
+        return self._assembler.rows(self._assembler.in_utc(readings, self._interpreter.roles.time))
+
+    def _reported(self, batch: Batch) -> Batch:
+        rejections, notes = self._report.take()
+        return replace(batch, rejections=rejections, notes=notes) if rejections or notes else batch
+
+
+def _bare_values(payloads: Sequence[bytes]) -> Table:
+    cells = [payload[:100].decode(errors="replace").strip('"') for payload in payloads]
+    return replace(NO_TABLE, columns={"value": pl.Series(cells)}, numbers=np.arange(1, len(cells) + 1))
+
+
+def _labels(cells: Sequence[str] | None, rows: Any) -> Labels | None:
+    return None if cells is None else to_keys(pl.Series(cells, dtype=pl.String).gather(rows))

@@ -1,0 +1,71 @@
+"""Picks the columns that are readings. That takes many rows, so it is done on a whole baseline."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from core.arrays import Floats, Ints
+from monitor.batch import Labels
+from monitor.config.input import FieldsConfig
+from monitor.formats import names as naming
+from monitor.formats.report import setting
+from monitor.formats.roles import is_epoch
+
+_FEWEST_STEPS = 8
+_MOST_ROWS = 20_000
+"""Rows that are enough to tell a counter."""
+
+_NO_NUMBERS = "empty or text"
+_COUNTER = "a row counter"
+_CLOCK = "a second time column"
+
+
+def choose_features(
+    names: Sequence[str], values: Floats, keys: Labels | Ints | None, fields: FieldsConfig
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The names of the columns to watch, and notes on the others.
+
+    `values` is (n, len(names)), in order of arrival; `keys` tells streams apart. Columns that the user asked
+    for are left out only if they hold no number.
+    """
+    codes = keys.codes if isinstance(keys, Labels) else keys
+    streams = np.zeros(len(values), np.int64) if codes is None else codes
+    kept: list[str] = []
+    left_out: dict[str, list[str]] = {}
+    for name, column in zip(names, values.T, strict=True):
+        present = np.flatnonzero(~np.isnan(column))[:_MOST_ROWS]
+        reason = _NO_NUMBERS
+        if len(present):
+            reason = (
+                "" if fields.features is not None else _bookkeeping(name, column[present], streams[present])
+            )
+        (left_out.setdefault(reason, []) if reason else kept).append(name)
+    notes = [f"Left out {naming.listed(own)}: {reason}." for reason, own in left_out.items()]
+    if _COUNTER in left_out or _CLOCK in left_out:
+        notes[-1] += f" Name the readings with {setting('fields.features')} to choose otherwise."
+    if fields.features is not None:
+        wanted = naming.find_all(fields.features, kept, by_position=False)[0]
+        kept = list(dict.fromkeys([*wanted, *kept]))
+    return tuple(kept), tuple(notes)
+
+
+def _bookkeeping(name: str, column: Floats, streams: Ints) -> str:
+    """Why the column is no reading, if it is none. It may count within each stream, or across all."""
+    order = np.argsort(streams, kind="stable")
+    within = np.diff(column[order])[np.diff(streams[order]) == 0]
+    whole = bool((column == np.floor(column)).all())
+    for steps in (within, np.diff(column)):
+        if len(steps) < _FEWEST_STEPS:
+            continue
+        usual = np.median(steps)
+        even = np.mean(np.abs(steps - usual) <= 1e-6 * abs(usual)) >= 0.9 and usual != 0
+        rising = np.mean(steps >= 0) >= 0.98 and column[-1] > column[0]
+        # A meter also rises, but by what was used; a ramp is even, but not by exactly 1.
+        if whole and even and (abs(usual) == 1 or naming.hints_at_counter(name)):
+            return _COUNTER
+        if rising and naming.names_counter(name):
+            return _COUNTER
+        steady = usual > 0 and np.mean(np.abs(steps - usual) <= 0.1 * usual) >= 0.8
+        if rising and (naming.hints_at_time(name) and name != "T" or (steady and is_epoch(float(column[0])))):
+            return _CLOCK
+    return ""

@@ -1,0 +1,161 @@
+"""Reads a file. Unlike live input it can be looked ahead in, and put in order."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from core.arrays import Ints
+from monitor.batch import NO_ROWS, Batch
+from monitor.config.input import FieldsConfig, FormatConfig
+from monitor.errors import UserError
+from monitor.formats import names
+from monitor.formats.assembly import Assembler, is_newest_first
+from monitor.formats.opening import file_tables
+from monitor.formats.readings import Interpreter, Readings
+from monitor.formats.report import Report, setting
+from monitor.formats.roles import text_rule
+from monitor.formats.stamps import AmbiguousDatesError
+from monitor.formats.table import Table
+from monitor.formats.text import TextReader
+
+_ROWS = 1 << 16
+"""In each batch of a file that had to be read whole."""
+
+
+def read_file(
+    path: Path | str,
+    format: FormatConfig,
+    fields: FieldsConfig,
+    progress: Callable[[int], None] | None = None,
+) -> Iterator[Batch]:
+    """The rows of a file, or of standard input for `-`. A file without a good row is a `UserError`.
+
+    Memory stays bounded, unless the file is sorted newest first or has one reading a record.
+    `progress` is told how many more bytes of the file have been read.
+    """
+    report = Report()
+    interpreter, assembler = Interpreter(fields, report), Assembler(fields, report)
+    reader = TextReader(format, fields, text_rule(fields), report)
+    any_rows = False
+    with _naming(path):
+        parts = _readings(file_tables(path, format, reader, report, progress), fields, interpreter)
+        for batch in _in_order(parts, interpreter, assembler, report):
+            if len(batch):
+                any_rows = True
+                rejections, notes = report.take()
+                yield replace(batch, rejections=rejections, notes=notes)
+        if not any_rows:
+            causes = [rejection.example for rejection in sorted(report.take()[0], key=lambda own: -own.count)]
+            raise UserError(f"no row can be used; {causes[0]}" if causes else "there are no rows")
+        _check_names_were_seen(fields, interpreter, report)
+    rejections, notes = report.take()
+    if rejections or notes:
+        yield replace(NO_ROWS, rejections=rejections, notes=notes)
+
+
+def read_frame(
+    path: Path | str, format: FormatConfig, fields: FieldsConfig
+) -> tuple[pl.DataFrame, Batch, Ints]:
+    """A whole table, in the order of the file, for those who need more columns than a batch has.
+
+    Returns every record's cells as they were written, the good records as a batch, and their rows in the frame.
+    A long table is not joined.
+    """
+    report = Report()
+    reader = TextReader(format, fields, lambda _: True, report)
+    with _naming(path):
+        tables = [table for table in file_tables(path, format, reader, report) if len(table)]
+        if not tables:
+            raise UserError("there are no rows")
+        frame = pl.concat(
+            [pl.DataFrame(table.columns) for table in tables], how="diagonal_relaxed", rechunk=True
+        )
+        numbers = np.concatenate([table.numbers for table in tables])
+        elapsed = [table.elapsed for table in tables if table.elapsed is not None]
+        whole = replace(
+            tables[0],
+            columns=frame.to_dict(),
+            numbers=numbers,
+            complete=True,
+            elapsed=np.concatenate(elapsed) if elapsed else None,
+        )
+        interpreter = Interpreter(fields, report)
+        (readings,) = _readings([whole], fields, interpreter)
+    assert interpreter.roles
+    batch = Assembler(fields, report).in_utc(readings, interpreter.roles.time).batch
+    rejections, notes = report.take()
+    return frame, replace(batch, rejections=rejections, notes=notes), readings.rows
+
+
+@contextmanager
+def _naming(path: Path | str) -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        raise UserError(f"{'standard input' if str(path) == '-' else path}: {error}") from None
+
+
+def _readings(tables: Iterable[Table], fields: FieldsConfig, interpreter: Interpreter) -> Iterator[Readings]:
+    """Tables wait until some date has shown whether the day or the month comes first."""
+    waiting: list[Table] = []
+    doubt = None
+    for table in filter(len, tables):
+        try:
+            readings = interpreter.read(table)
+        except AmbiguousDatesError as error:
+            waiting.append(table)
+            doubt = doubt or error
+            continue
+        if table.complete and readings.tags is None:
+            for name in names.find_all(fields.ignore, table.columns, by_position=True)[1]:
+                raise UserError(f"{setting('fields.ignore')}: {names.no_such_column(name, table.columns)}")
+        yield from map(interpreter.read, waiting)
+        waiting = []
+        yield readings
+    if waiting and doubt:
+        raise doubt
+
+
+def _in_order(
+    parts: Iterator[Readings], interpreter: Interpreter, assembler: Assembler, report: Report
+) -> Iterator[Batch]:
+    parts = (part for part in parts if len(part.batch))
+    first = next(parts, None)
+    if first is None:
+        return
+    assert interpreter.roles
+    time = interpreter.roles.time
+    newest_first = is_newest_first(first)
+    if not newest_first and first.tags is None:
+        yield from (assembler.in_utc(part, time).batch for part in chain([first], parts))
+        return
+    whole = Readings.join([first, *parts])
+    if newest_first:
+        report.note("The file is sorted newest first, and is read from its end.")
+        whole = whole[np.arange(len(whole.batch))[::-1]]
+    whole = assembler.in_utc(whole, time)
+    order = np.arange(len(whole.batch))
+    if whole.tags is not None and whole.batch.times is not None:  # Exports often go sensor by sensor.
+        order = np.argsort(whole.batch.times, kind="stable")
+    for start in range(0, len(order), _ROWS):
+        yield assembler.rows(whole[order[start : start + _ROWS]])
+    yield assembler.flush()
+
+
+def _check_names_were_seen(fields: FieldsConfig, interpreter: Interpreter, report: Report) -> None:
+    """Where columns come and go, a mistyped name shows only at the end."""
+    seen = interpreter.seen.keys() | interpreter.tags
+    for role, given in (
+        ("state", (fields.state,) if fields.state else ()),
+        ("features", fields.features or ()),
+    ):
+        for name in names.find_all(given, seen, by_position=True)[1]:
+            raise UserError(f"{setting('fields.' + role)}: {names.no_such_column(name, seen)}")
+    objects = {name[:end] for name in seen for end, letter in enumerate(name) if letter == "."}
+    for name in names.find_all(fields.ignore, seen | objects, by_position=True)[1]:
+        report.note(f"{setting('fields.ignore')}: {names.no_such_column(name, seen)}")

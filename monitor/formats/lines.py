@@ -1,0 +1,156 @@
+"""A block of lines, and counts for all of them at once.
+
+Polars reads a block as a whole or not at all, so bad records are found beforehand. Masks over the
+bytes are packed 64 to a word, which makes that a small share of the cost of reading.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from core.arrays import Flags, Ints
+
+Bits = NDArray[np.uint64]
+NEWLINE, RETURN, QUOTE = b'\n\r"'
+
+
+def pack(mask: Flags) -> Bits:
+    packed = np.packbits(mask, bitorder="little")
+    words = np.zeros(len(packed) // 8 + 1, np.uint64)
+    words.view(np.uint8)[: len(packed)] = packed
+    return words
+
+
+def positions(bits: Bits) -> Ints:
+    return np.flatnonzero(np.unpackbits(bits.view(np.uint8), bitorder="little").view(np.bool_))
+
+
+@dataclass(frozen=True)
+class Lines:
+    data: bytes
+    ends: Ints
+    """(n,) where the newline of each is."""
+    numbers: Ints
+    """(n,) their places in the input, from 1."""
+
+    @staticmethod
+    def of(data: bytes, first: int = 1) -> "Lines":
+        """`data` is empty or ends in a newline."""
+        ends = np.flatnonzero(np.frombuffer(data, np.uint8) == NEWLINE)
+        return Lines(data, ends, np.arange(first, first + len(ends)))
+
+    @staticmethod
+    def join(blocks: "list[Lines]") -> "Lines":
+        blocks = [block for block in blocks if len(block)]
+        if len(blocks) < 2:
+            return blocks[0] if blocks else NO_LINES
+        numbers = np.concatenate([block.numbers for block in blocks])
+        return Lines.of(b"".join(block.data for block in blocks)).numbered(numbers)
+
+    def __len__(self) -> int:
+        return len(self.ends)
+
+    def __getitem__(self, index: int) -> bytes:
+        return self.data[self.starts[index] : self.ends[index]].removesuffix(b"\r")
+
+    @cached_property
+    def array(self) -> NDArray[np.uint8]:
+        return np.frombuffer(self.data, np.uint8)
+
+    @cached_property
+    def starts(self) -> Ints:
+        starts = np.zeros_like(self.ends)
+        starts[1:] = self.ends[:-1] + 1
+        return starts
+
+    @cached_property
+    def lengths(self) -> Ints:
+        """Without the line ending."""
+        lengths: Ints = self.ends - self.starts - (self.array[self.ends - 1] == RETURN)
+        return lengths
+
+    @cached_property
+    def quotes(self) -> Bits:
+        return self.find(QUOTE)
+
+    @cached_property
+    def unclosed(self) -> Flags:
+        """Which lines have an odd number of quotes."""
+        return (self.count(self.quotes) & 1).astype(np.bool_)
+
+    @cached_property
+    def unquoted(self) -> Bits:
+        """The bytes outside quotes. An open quote ends with its line."""
+        inside = self.quotes.copy()
+        if len(ends := self.ends[self.unclosed]):
+            np.bitwise_or.at(inside, ends >> 6, np.uint64(1) << (ends & 63).astype(np.uint64))
+        # A running exclusive-or: first within each word, then carried from word to word.
+        for shift in (1, 2, 4, 8, 16, 32):
+            inside ^= inside << shift
+        inside[1:] ^= -np.bitwise_xor.accumulate(inside[:-1] >> 63)
+        return ~inside
+
+    @cached_property
+    def _end_bits(self) -> tuple[Ints, Bits]:
+        return self.ends >> 6, (self.ends & 63).view(np.uint64)
+
+    def find(self, byte: int) -> Bits:
+        return pack(self.array == byte)
+
+    def count(self, bits: Bits) -> Ints:
+        """How many of the bits each line has."""
+        word, bit = self._end_bits
+        counts: Ints = np.bitwise_count(bits).astype(np.int64).cumsum()[word]
+        counts -= np.bitwise_count(bits[word] >> bit)
+        counts[1:] -= counts[:-1]
+        return counts
+
+    def text(self) -> pl.Series:
+        """Of one or more lines of valid UTF-8."""
+        text: pl.Series = pl.Series([self.data[:-1].decode()]).str.split("\n")[0]
+        return text
+
+    def numbered(self, numbers: Ints) -> "Lines":
+        return Lines(self.data, self.ends, numbers)
+
+    def rewritten(self, data: bytes) -> "Lines":
+        """The same lines with other content."""
+        return Lines.of(data).numbered(self.numbers)
+
+    def select(self, keep: Flags) -> "Lines":
+        if keep.all():
+            return self
+        edges = np.flatnonzero(np.diff(keep, prepend=False, append=False))
+        runs = zip(self.starts[edges[::2]].tolist(), self.ends[edges[1::2] - 1].tolist(), strict=True)
+        view = memoryview(self.data)
+        data = b"".join([view[start : end + 1] for start, end in runs])
+        return Lines(data, (self.ends - self.starts + 1)[keep].cumsum() - 1, self.numbers[keep])
+
+    def split(self, index: int) -> "tuple[Lines, Lines]":
+        before = np.arange(len(self)) < index
+        return self.select(before), self.select(~before)
+
+    def starting(self, prefix: bytes) -> Flags:
+        """Which lines begin with `prefix`."""
+        matches = np.flatnonzero(self.array[self.starts] == prefix[0])
+        matches = matches[self.lengths[matches] >= len(prefix)]
+        for offset, byte in enumerate(prefix[:256]):
+            if not len(matches):
+                break
+            matches = matches[self.array[self.starts[matches] + offset] == byte]
+        found = np.zeros(len(self), np.bool_)
+        found[matches] = True
+        return found
+
+    def state(self) -> tuple[str, list[int]]:
+        return self.data.decode("latin-1"), self.numbers.tolist()
+
+    @staticmethod
+    def restored(state: tuple[str, list[int]]) -> "Lines":
+        return Lines.of(state[0].encode("latin-1")).numbered(np.array(state[1], np.int64))
+
+
+NO_LINES = Lines.of(b"")

@@ -1,0 +1,59 @@
+"""What a decoder has to say besides its rows."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+
+from core.arrays import Flags, Ints
+from monitor.batch import Rejection
+
+Reason = Literal["syntax", "columns", "encoding", "size", "time", "key", "empty"]
+_MOST_NOTES = 200
+
+
+class Report:
+    """Collects rejections and notes until the next batch takes them."""
+
+    def __init__(self) -> None:
+        self.unit = "line"
+        """What the numbers of records count."""
+        self._rejections: dict[str, Rejection] = {}
+        self._notes: list[str] = []
+        self._topics: set[str] = set()
+
+    def reject(self, reason: Reason, number: int, cause: str, count: int = 1) -> None:
+        first = self._rejections.get(reason) or Rejection(reason, 0, f"{self.unit} {number}: {cause}")
+        self._rejections[reason] = replace(first, count=first.count + count)
+
+    def reject_all(self, reason: Reason, bad: Flags, numbers: Ints, cause: Callable[[int], str]) -> None:
+        """Count the flagged records; `cause` describes the one at an index."""
+        if count := int(np.count_nonzero(bad)):
+            first = int(bad.argmax())
+            self.reject(reason, int(numbers[first]), cause(first), count)
+
+    def note(self, text: str, topic: str = "") -> None:
+        """Say something, once for each text or topic."""
+        if (topic or text) not in self._topics and len(self._topics) < _MOST_NOTES:
+            self._topics.add(topic or text)
+            self._notes.append(text)
+
+    def take(self) -> tuple[tuple[Rejection, ...], tuple[str, ...]]:
+        taken = tuple(self._rejections.values()), tuple(self._notes)
+        self._rejections, self._notes = {}, []
+        return taken
+
+
+def quote(text: str | bytes, most: int = 60) -> str:
+    """A piece of input, short and safe to show."""
+    if isinstance(text, bytes):
+        text = text[: 4 * most + 4].decode(errors="replace")
+    return repr(text if len(text) <= most else text[:most] + "...")
+
+
+def setting(key: str, value: str = "") -> str:
+    """Names a setting for both kinds of user: `--date-order dmy (fields.date_order)`."""
+    section, name = key.split(".")
+    flag = "--" + (section if name == "type" else name.replace("_", "-"))
+    return f"{flag} {value} ({key})" if value else f"{flag} ({key})"
