@@ -36,17 +36,17 @@ def find_groups(sample: Sample) -> Groups:
         return best
     for view in views(sample):
         labels = np.full(len(sample.wild), -1)
-        labels[~sample.wild] = _group(view)
+        labels[~sample.wild] = _group(view, sample.stretch[~sample.wild])
         found = _judge_visits(labels, sample.stretch)
         if (found.recur, found.count) > (best.recur, best.count):
             best = found
     return best
 
 
-def _group(view: Floats) -> Ints:
+def _group(view: Floats, stretch: Ints) -> Ints:
     pieces = cluster(view, min(len(view) // _ROWS_PER_PIECE, _MOST_PIECES), seeded(), rounds=5).labels
     least = max(_LEAST_ROWS, int(_LEAST_SHARE * len(view)))
-    return join_undivided(view, join_overlapping(view, pieces), least)
+    return join_undivided(view, join_overlapping(view, pieces), stretch, least)
 
 
 def _judge_visits(labels: Ints, stretch: Ints) -> Groups:

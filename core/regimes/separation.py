@@ -4,7 +4,8 @@ from itertools import combinations
 
 import numpy as np
 
-from core.arrays import Floats, Ints
+from core.arrays import Flags, Floats, Ints
+from core.regimes.wander import Track, same_regime
 
 _OVERLAPPING = 1.9
 """Distance over the sum of the spreads. The halves of a Gaussian have 1.3, those of a uniform density 1.7."""
@@ -13,6 +14,8 @@ _DEEPEST_VALLEY = 0.15
 """The density between two regimes, as a share of the lower peak. A sine wave's values dip to about 0.4."""
 _FREEDOM = 4.0
 _PRIOR_ROWS = 4.0
+_CORE_WEIGHT = 0.4
+_OUTLIER_WEIGHT = 0.05
 
 
 def join_overlapping(view: Floats, labels: Ints) -> Ints:
@@ -43,7 +46,7 @@ def join_overlapping(view: Floats, labels: Ints) -> Ints:
     return np.unique(group, return_inverse=True)[1][labels]
 
 
-def join_undivided(view: Floats, labels: Ints, least: int) -> Ints:
+def join_undivided(view: Floats, labels: Ints, stretch: Ints, least: int) -> Ints:
     """Refit the groups as a Student mixture and join them until a valley divides every pair.
 
     Groups of fewer than `least` rows are dissolved. Rows far from every group come back as -1.
@@ -58,25 +61,40 @@ def join_undivided(view: Floats, labels: Ints, least: int) -> Ints:
             labels, weights, means, covariances = _refit(view, labels, weights)
         if np.bincount(labels, minlength=len(means)).min() < least:
             continue
-        members = [view[labels == k] for k in range(len(means))]
-        group = np.arange(len(means))
-        flaws = {
-            (a, b): _flaw(members[a], members[b], means[b] - means[a], covariances[a], covariances[b])
-            for a, b in combinations(range(len(means)), 2)
-        }
-        joined: set[int] = set()
-        for a, b in sorted(flaws, key=lambda pair: -flaws[pair]):
-            if flaws[a, b] > 1 and not joined & {a, b}:
-                group[b] = a
-                joined |= {a, b}
-        if not joined:
-            return np.where(weights > 0.05, labels, -1)
+        core = weights > _CORE_WEIGHT
+        same = same_regime(Track(view[core], labels[core], stretch[core]), means, covariances)
+        group = _connected(same) if same.any() else _pair_undivided(view, labels, means, covariances)
+        if np.array_equal(group, np.arange(len(means))):
+            return np.where(weights > _OUTLIER_WEIGHT, labels, -1)
         labels = group[labels]
 
 
-def _flaw(first: Floats, second: Floats, gap: Floats, covariance: Floats, other: Floats) -> float:
+def _connected(linked: Flags) -> Ints:
+    """The lowest node (K,) that each can reach through `linked` (K, K)."""
+    group = np.arange(len(linked))
+    for _ in range(len(linked)):
+        group = np.where(linked, group, group[:, None]).min(axis=1)
+    return group
+
+
+def _pair_undivided(view: Floats, labels: Ints, means: Floats, covariances: Floats) -> Ints:
+    """The group (K,) that each joins. None takes two at once, lest a stray one bridge two regimes."""
+    members = [view[labels == k] for k in range(len(means))]
+    flaws = {
+        (a, b): _flaw(members[a], members[b], means[b] - means[a], covariances[a] + covariances[b])
+        for a, b in combinations(range(len(means)), 2)
+    }
+    group, joined = np.arange(len(means)), set[int]()
+    for a, b in sorted(flaws, key=lambda pair: -flaws[pair]):
+        if flaws[a, b] > 1 and not joined & {a, b}:
+            group[b] = a
+            joined |= {a, b}
+    return group
+
+
+def _flaw(first: Floats, second: Floats, gap: Floats, covariance: Floats) -> float:
     """Above 1, two groups of rows (n, r) are too close, or too many rows lie between them."""
-    direction = np.linalg.solve(covariance + other, gap)
+    direction = np.linalg.solve(covariance, gap)
     low, high = np.sort(first @ direction), np.sort(second @ direction)
     (low_start, start, low_stop), (high_start, stop, high_stop) = (
         side[[len(side) * 16 // 100, len(side) // 2, len(side) * 84 // 100]] for side in (low, high)
@@ -88,10 +106,9 @@ def _flaw(first: Floats, second: Floats, gap: Floats, covariance: Floats, other:
     closeness = _APART * luck * (low_stop - low_start + high_stop - high_start) / 2 / (stop - start)
 
     places, half_width = start + (stop - start) * np.arange(21) / 20, (stop - start) / 10
-    counts = sum(np.searchsorted(side, places + half_width) for side in (low, high)) - sum(
-        np.searchsorted(side, places - half_width) for side in (low, high)
-    )
-    valley = (np.min(counts) + 1) / max(np.min(np.take(counts, [0, -1])), 1)
+    both = np.sort(np.concatenate([low, high]), kind="stable")
+    counts = np.searchsorted(both, places + half_width) - np.searchsorted(both, places - half_width)
+    valley = (counts.min() + 1) / max(min(counts[0], counts[-1]), 1)
     return float(max(closeness, valley / _DEEPEST_VALLEY))
 
 
