@@ -83,7 +83,7 @@ class Timeline:
 
     def rows(self, slots: Ints) -> Ints:
         """How many rows each stream has passed on."""
-        return self._state["marks"][slots, _ROWS]
+        return np.asarray(self._state["marks"][slots, _ROWS])
 
     def latest(self, slots: Ints) -> Ints:
         """Each stream's latest stamp, or `NO_TIME`."""

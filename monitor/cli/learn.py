@@ -22,7 +22,7 @@ def command(files: tuple[str, ...], out: str, baseline: str | None, **options: A
     """Learn normal behaviour from the healthy rows in FILE, and save it for run and replay to share."""
     config = scoring_config(options, baseline)
     if baseline is None:  # A config's own baseline is what this command is about to make.
-        config = config.model_copy(update={"baseline": BaselineConfig()})
+        config = config.model_copy(update={"baseline": BaselineConfig(size=None, file=None)})
     if config.baseline.file:
         raise UserError("--baseline: learn takes a number of rows or a duration; give files as arguments")
     if is_standard_output(out):

@@ -82,7 +82,7 @@ def _baseline(text: str) -> dict[str, str]:
         except ValueError:
             if not Path(text).expanduser().exists():
                 raise UserError(
-                    f"--baseline: {text!r} is not a number of rows, a duration such as 24h, or an existing file"
+                    f"--baseline: {text!r} is no number of rows, duration (such as 24h) or existing file"
                 ) from None
             return {"file": text}
     return {"size": text}

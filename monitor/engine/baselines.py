@@ -62,6 +62,7 @@ class SharedBaseline(Baselines):
             self._journal.note(
                 f"in the baseline but not in the input, so missing: {listing(absent)}", "absent", 1
             )
+        _point_out(self._watch.unwatched(block), "", self._journal)
         yield self._watch.score(self._state["slot"][block.streams], block, self._streams, now)
 
     def watches(self, streams: Ints) -> Iterator[tuple[Watch, Ints, Ints]]:
@@ -120,6 +121,7 @@ class OwnBaselines(Baselines):
                     self._graduate(stream, learner)
             if len(rows):
                 own = self._watched[stream]
+                _point_out(own.watch.unwatched(rows), self._streams.key(stream), self._journal)
                 scored = own.watch.score(np.full(len(rows), own.slot), rows, self._streams, now)
                 alerts = [(int(places[at]), alert) for at, alert in scored.alerts]
                 yield replace(scored, closed_by=places[scored.closed_by], alerts=alerts)
@@ -145,3 +147,8 @@ class OwnBaselines(Baselines):
         self._watched[stream] = _Watched(watch, slot)
         del self.learners[stream]
         self._journal.notes([about(key, note) for note in (watch.describe(), *notes)], "baselines")
+
+
+def _point_out(unwatched: list[str], key: str, journal: Journal) -> None:
+    if unwatched:
+        journal.note(about(key, f"not in the baseline, so not watched: {listing(unwatched)}"), "new features")

@@ -44,6 +44,10 @@ class Routed:
         values[:, columns < 0] = np.nan
         return values
 
+    def have_readings(self) -> list[bool]:
+        """For each feature, whether any row has a reading of it."""
+        return [not empty for empty in np.logical_and.reduce(np.isnan(self.values), axis=0)]
+
     def select(self, features: tuple[str, ...]) -> Self:
         return replace(self, features=features, values=self.readings(features))
 

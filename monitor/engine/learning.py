@@ -1,8 +1,8 @@
 """Learning a baseline from a sample, and a stream's wait for its own."""
 
 import numpy as np
-from core.baseline import learn_baseline
 
+from core.baseline import learn_baseline
 from core.rows import NO_STATE, Rows
 from core.settings import Settings
 from core.span import Span
@@ -30,7 +30,7 @@ def learn(
 ) -> tuple[NamedBaseline, list[str]]:
     """A baseline and notes on it. Raises ValueError, with a message fit for a user, if there is none."""
     block = sample.rows()
-    features, notes = choose_features(block.features, block.values, fields)
+    features, choices = choose_features(block.features, block.values, block.streams, fields)
     numbers = sorted(in_order_of_appearance(block.states), key=lambda n: natural_order(labels.names[n]))
     if fields.state and not numbers:
         raise ValueError(f"no row has a label in {fields.state}")
@@ -48,15 +48,15 @@ def learn(
     starts = np.flatnonzero(np.diff(block.streams, prepend=-1))
     baseline = learn_baseline(rows, settings, len(numbers), starts=starts)
 
-    notes = [*notes, *describe_findings(baseline.findings, features)]
+    notes = [*choices, *describe_findings(baseline.findings, features)]
     if empty := sample.empty_features:
-        notes.append(f"no readings in the baseline, so not watched: {listing(empty)}")
+        notes.append(f"empty or text throughout the baseline, so not watched: {listing(empty)}")
     if len(block) < sample.seen:
         notes.append(
             f"learned from {len(block):,} of the baseline's {sample.seen:,} rows, spread evenly over it"
         )
     states = tuple(labels.names[number] for number in numbers)
-    return NamedBaseline(baseline, features, states, starts, settings), notes
+    return NamedBaseline(baseline, features, states, settings), notes
 
 
 class Learner:

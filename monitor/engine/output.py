@@ -111,7 +111,7 @@ class WindowScores:
         ints, floats = np.zeros(0, np.int64), np.zeros(0)
         return WindowScores(ints, ints, ints, floats, floats, floats, floats, np.zeros(0, bool))
 
-    def columns(self) -> dict[str, NDArray[Any]]:
+    def columns(self) -> dict[str, Any]:
         return {column.name: getattr(self, column.name) for column in fields(self) if column.name != "keys"}
 
 

@@ -37,7 +37,7 @@ class Sample:
         self.seen += len(block)
         if self._origin is None:
             self._origin = int(block.number[0] // STRETCH + block.streams[0])
-        for name, present in zip(block.features, (~np.isnan(block.values).all(axis=0)).tolist(), strict=True):
+        for name, present in zip(block.features, block.have_readings(), strict=True):
             if name in self._features or len(self._features) <= MOST_FEATURES:
                 self._features[name] = present or self._features.get(name, False)
         # Indexing copies, so that the batch from which the rows came can be freed.

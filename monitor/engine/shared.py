@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from core.baseline import learn_baseline
 
+from core.baseline import learn_baseline
 from core.slots import SlotArrays
 from core.span import Span
 from monitor.batch import Batch, Rejection
 from monitor.config.scoring import ScoringConfig
 from monitor.engine.block import Block
+from monitor.engine.healthy_table import read_healthy
 from monitor.engine.intake import Intake, Taken
 from monitor.engine.labels import StateLabels
 from monitor.engine.learning import SOLE_BUDGET, learn
@@ -21,7 +22,6 @@ from monitor.engine.settings import needs_times, settings_of
 from monitor.engine.streams import Streams
 from monitor.engine.volumes import read_volumes
 from monitor.errors import UserError
-from monitor.formats.files import read_file
 from monitor.formats.names import find_all
 from monitor.state.baseline_file import BASELINE_FILE, NamedBaseline
 
@@ -55,7 +55,11 @@ def learn_shared(recordings: Iterable[Iterable[Batch]], config: ScoringConfig) -
 
     for recording in recordings:
         for batch in recording:
-            if timed and len(batch) and batch.times is None:
+            if (
+                len(batch)
+                and batch.times is None
+                and any(span and span.timed for span in (settings.window, size))
+            ):
                 raise UserError(NO_TIMES)
             notes += batch.notes
             rejections += batch.rejections
@@ -96,7 +100,7 @@ def open_shared(path: Path, config: ScoringConfig) -> Learned:
     if BASELINE_FILE.recognises(path):
         return _adapt(BASELINE_FILE.load(path), config, path)
     try:
-        learned = learn_shared([read_file(path, config.format, config.fields, optional=True)], config)
+        learned = learn_shared([read_healthy(path, config.format, config.fields)], config)
     except UserError as error:
         raise UserError(str(error) if str(path) in str(error) else f"{path}: {error}") from None
     skipped = [f"skipped {count(r.count, 'row')} ({r.reason}): {r.example}" for r in learned.rejections]
@@ -120,9 +124,10 @@ def _adapt(stored: NamedBaseline, config: ScoringConfig, path: Path) -> Learned:
         getattr(new, name) != getattr(old, name) for name in ("regimes", "method", "standardise")
     ):
         values = baseline.rows.values.take([stored.features.index(name) for name in features], axis=1)
+        starts = np.flatnonzero(np.diff(baseline.streams, prepend=-1))
         try:
             baseline = learn_baseline(
-                replace(baseline.rows, values=values), new, len(stored.states), starts=stored.starts
+                replace(baseline.rows, values=values), new, len(stored.states), starts=starts
             )
         except ValueError as error:
             raise UserError(f"{path}: no baseline can be learned with these settings: {error}") from None

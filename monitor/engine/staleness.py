@@ -28,15 +28,15 @@ class Staleness:
         state["usual"][streams] += weight * (gap - state["usual"][streams])
         state["arrivals"][streams] += (arrivals == 0) | (gap > 0)
         state["last_seen"][streams] = now
-        revived = streams[state["stale"][streams]]
+        revived: Ints = streams[state["stale"][streams]]
         state["stale"][revived] = False
         return revived
 
     def overdue(self, count: int, now: float) -> Flags:
         """Which of the first `count` streams have been silent for too long."""
         streams = np.arange(count)
-        silent: Flags = now - self.state["last_seen"][streams] >= self._allowed(streams)
-        return silent | self.state["stale"][streams]
+        silent = now - self.state["last_seen"][streams] >= self._allowed(streams)
+        return np.asarray(silent | self.state["stale"][streams])
 
     def mark(self, count: int, now: float) -> Ints:
         """The streams that have gone stale since the last call."""
@@ -47,4 +47,5 @@ class Staleness:
     def _allowed(self, streams: Ints) -> Floats:
         if self._fixed is not None:
             return np.full(len(streams), self._fixed)
-        return np.maximum(USUAL_GAPS * self.state["usual"][streams], LEAST_SECONDS)
+        usual: Floats = self.state["usual"][streams]
+        return np.maximum(USUAL_GAPS * usual, LEAST_SECONDS)

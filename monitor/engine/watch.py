@@ -1,14 +1,15 @@
 """The streams that one baseline watches: a `Scorer`, and the names for what it says."""
 
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
-from core.model import fit_model
-from core.scorer import Latest, Scorer
 
 from core.arrays import Ints
+from core.model import fit_model
 from core.results import Transition
 from core.rows import Rows
+from core.scorer import Latest, Scorer
 from core.timeline import NO_TIME
 from monitor.config.spans import describe_span
 from monitor.engine.block import Block
@@ -48,6 +49,7 @@ class Watch:
         self.bands = np.array([self.model.bands[name] for name in INDICES], np.float64)
         self.states = StateCodes(labels, states) if states else None
         self._timed = needs_times(replace(settings, window=self.model.window, step=self.model.step), None)
+        self._accounted_for = set(named.features)
         self._baseline_rows = len(named.baseline.rows)
         self._latest: tuple[bytes, Latest] | None = None
 
@@ -63,6 +65,7 @@ class Watch:
 
     def prime(self, slot: int, baseline: Block) -> None:
         """Fill a stream's window with the last unbroken rows of its own baseline."""
+        self._accounted_for.update(baseline.features)
         holes = np.flatnonzero(np.diff(baseline.number) != 1)
         tail = baseline[holes[-1] + 1 if len(holes) else 0 :]
         self.scorer.prime(slot, self._rows(tail), int(tail.number[-1]) + 1)
@@ -86,6 +89,15 @@ class Watch:
             self._latest = None
         alerts = [(int(at[t.window]), self._alert(t, windows, streams, now)) for t in scores.transitions]
         return Scored(windows, at, alerts)
+
+    def unwatched(self, block: Block) -> list[str]:
+        """Features that the baseline lacks, and that have their first reading in this block."""
+        if self._accounted_for.issuperset(block.features):
+            return []
+        others = tuple(name for name in block.features if name not in self._accounted_for)
+        found = list(compress(others, block.select(others).have_readings()))
+        self._accounted_for.update(found)
+        return found
 
     def latest(self, slots: Ints) -> Latest:
         """Kept until a window closes, since a monitor may have thousands of watches."""

@@ -11,6 +11,7 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO, Generic
 
@@ -48,7 +49,7 @@ class Archive(Generic[Model]):
         head = self._magic + f"{self.version}\n{json.dumps({'model': tree, 'arrays': layout})}\n".encode()
         digest = hashlib.sha256()
         with replacing(path) as file:
-            for part in (head, *(array.ravel().view(np.uint8).data for array in arrays.values())):
+            for part in chain([head], (array.tobytes() for array in arrays.values())):
                 digest.update(part)
                 file.write(part)
             file.write(digest.digest())

@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from core.baseline import Baseline
-
-from core.arrays import Ints
 from core.settings import Settings
 from monitor.state.archive import Archive
 
@@ -18,8 +16,6 @@ class NamedBaseline:
     features: tuple[str, ...]
     states: tuple[str, ...]
     """The given labels, by code; empty if the regimes were learned."""
-    starts: Ints
-    """The first row of each stream in it."""
     settings: Settings
     """As it was learned. They hold for whatever a later user of the baseline leaves unset."""
     volumes: Mapping[str, float] | None = None

@@ -43,7 +43,8 @@ def pack(model: object) -> tuple[Any, Arrays]:
 
 def unpack(kind: type[Model], tree: Any, arrays: Arrays) -> Model:
     """Rebuild what `pack` took apart. Raises ValueError if it is not a `kind`."""
-    classes = _classes_within(kind)
+    root: type = kind
+    classes = _classes_within(root)
 
     def walk(node: Any) -> Any:
         if isinstance(node, list):

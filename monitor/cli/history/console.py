@@ -41,10 +41,10 @@ class Console:
             self._bar.stop()
             self._bar = None
 
-    def advance(self, file: int, done: int) -> None:
-        """So many bytes of the `file`-th input have been read."""
+    def advance(self, size: int) -> None:
+        """So many more bytes have been read."""
         if bar := self._bar:
-            bar.update(bar.task_ids[0], completed=sum(self._sizes[:file]) + done)
+            bar.advance(bar.task_ids[0], size)
 
     def notes(self, notes: Iterable[str]) -> None:
         for note in notes:

@@ -24,5 +24,5 @@ def learn(files: Sequence[str], config: ScoringConfig, out: Path) -> None:
             raise UserError(f"this baseline could not be used: {error}") from None
     BASELINE_FILE.save(learned.baseline, out)
     console.skipped(learned.rejections)
-    streams = count(len(learned.baseline.starts), "stream")
+    streams = count(int(learned.baseline.baseline.streams[-1]) + 1, "stream")
     console.result(f"Saved {out}, from {streams}: a {watch.describe()}.")

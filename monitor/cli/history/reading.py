@@ -3,7 +3,6 @@
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +12,7 @@ from monitor.batch import Batch
 from monitor.cli.history.console import Console
 from monitor.config.scoring import ScoringConfig
 from monitor.engine.learning import DEFAULT_ROWS, LEAST_ROWS
-from monitor.formats.files import read_file
+from monitor.formats import read_file
 
 LOOK_AHEAD_BYTES = 256 << 20
 
@@ -22,8 +21,8 @@ Items = Iterator[Batch | None]
 
 
 def recordings(files: Sequence[str], config: ScoringConfig, console: Console) -> Iterator[Iterator[Batch]]:
-    for place, name in enumerate(files):
-        batches = read_file(name, config.format, config.fields, partial(console.advance, place))
+    for name in files:
+        batches = read_file(name, config.format, config.fields, console.advance)
         # A thread that waits on a pipe could not be stopped after an error.
         yield _decoded_ahead(batches) if Path(name).is_file() else batches
 

@@ -73,9 +73,9 @@ def test_standard_input_gives_what_the_file_gives(bsimon, tmp_path):
 
 
 def test_a_key_is_never_a_formula(bsimon, tmp_path):
-    write_table(tmp_path / "fleet.csv", VALUES[:200], pump=["=1+1", "@x", "-7", "plain"] * 50)
+    write_table(tmp_path / "fleet.csv", VALUES[:200], pump=["=1+1", "+x", "-7", "plain"] * 50)
     table = scores(bsimon, "fleet.csv", "--key", "pump", "--baseline", "healthy.csv", *SPANS)
-    assert [row["stream"] for row in table] == ["'=1+1", "'@x", "-7", "plain"]
+    assert [row["stream"] for row in table] == ["'=1+1", "'+x", "-7", "plain"]
 
 
 def test_files_continue_one_another_even_if_their_times_overlap(bsimon):

@@ -1,0 +1,40 @@
+"""Reading a table of healthy rows with the settings that were meant for the input."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from monitor.batch import Batch
+from monitor.config.input import NO_COLUMN, FieldsConfig, FormatConfig
+from monitor.formats import read_file
+from monitor.formats.names import find_all
+from monitor.formats.opening import file_tables
+from monitor.formats.report import Report
+from monitor.formats.roles import text_rule
+from monitor.formats.text import TextReader
+
+
+def read_healthy(path: Path, format: FormatConfig, fields: FieldsConfig) -> Iterator[Batch]:
+    """As `read_file`, but the table may lack the key, the time and any ignored column."""
+    if path.is_file() and (fields.key or fields.time or fields.ignore):  # A pipe cannot be read twice.
+        fields = _narrowed(path, format, fields)
+    return read_file(path, format, fields)
+
+
+def _narrowed(path: Path, format: FormatConfig, fields: FieldsConfig) -> FieldsConfig:
+    report = Report()
+    reader = TextReader(format, fields, text_rule(fields), report)
+    table = next(filter(len, file_tables(path, format, reader, report)), None)
+    if table is None:
+        return fields
+
+    def lacking(*names: str) -> list[str]:
+        return find_all(names, table.columns, table.complete)[1]
+
+    changes: dict[str, object] = {}
+    if fields.key and lacking(fields.key):
+        changes["key"] = None
+    if fields.time and fields.time != NO_COLUMN and lacking(*fields.time.split(",")):
+        changes["time"] = None
+    if table.complete:
+        changes["ignore"] = tuple(find_all(fields.ignore, table.columns, by_position=True)[0])
+    return fields.model_copy(update=changes)
