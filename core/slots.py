@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from core.arrays import Arrays
+from core.arrays import Arrays, Ints
+from core.jit import kernel
 
 
 class SlotArrays:
@@ -41,3 +42,20 @@ class SlotArrays:
             if state[name].shape != array.shape[1:]:
                 raise ValueError(f"stored {name} has shape {state[name].shape}, not {array.shape[1:]}")
             array[slot] = state[name]
+
+
+def group_by_slot(slots: Ints, count: int) -> Ints:
+    """The order that brings each slot's rows together, and keeps them in sequence. Slots are below `count`."""
+    if count == 1:
+        return np.arange(len(slots))
+    order = np.empty(len(slots), np.int64)
+    sizes = np.bincount(slots)
+    _place(np.ascontiguousarray(slots), np.cumsum(sizes) - sizes, order)
+    return order
+
+
+@kernel
+def _place(slots: Ints, next_place: Ints, order: Ints) -> None:
+    for row, slot in enumerate(slots):
+        order[next_place[slot]] = row
+        next_place[slot] += 1

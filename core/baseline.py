@@ -1,0 +1,118 @@
+"""Learns what is frozen from healthy rows: their scale and their regimes."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from core.arrays import Flags, Floats, Ints
+from core.regimes.learn import given_regimes, learn_regimes
+from core.regimes.model import Regimes
+from core.results import Finding
+from core.rows import Rows
+from core.scaler import Scaler, fit_scaler
+from core.screening import find_fault, find_outliers, find_wanderers, without_means
+from core.settings import Settings
+
+FEWEST_ROWS = 10
+_AMPLE_ROWS = 200
+_AMPLE_ROWS_PER_FEATURE = 10
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """n rows of d features, and what was learned from them."""
+
+    rows: Rows
+    streams: Ints
+    """(n,) which machine each row came from, counted from 0."""
+    kept: Flags
+    """(n,) false for a row that was set aside as unhealthy."""
+    scaler: Scaler
+    regimes: Regimes
+    wanders: Flags
+    """(d,) true for a sensor with no fixed level."""
+    findings: tuple[Finding, ...]
+
+    def healthy(self) -> Rows:
+        """The rows that were kept, with a break wherever they do not follow on."""
+        return _select(self.rows, self.streams, self.kept)
+
+
+def label(regimes: Regimes, points: Floats, states: Ints | None) -> Ints:
+    """Each row's regime: the given one, or else the learned one."""
+    return regimes.assign(points) if states is None else states
+
+
+def learn_baseline(rows: Rows, settings: Settings, states: int = 0, starts: Ints | None = None) -> Baseline:
+    """`states` is how many state codes there are, and `starts` the first row of each machine."""
+    count, features = rows.values.shape
+    if count < FEWEST_ROWS:
+        raise ValueError(f"a baseline needs at least {FEWEST_ROWS} rows, and this one has {count}")
+    if not features and rows.states is None:
+        raise ValueError("the baseline has no numeric column and no state column")
+    if rows.states is not None and not states:
+        raise ValueError("the state column is empty throughout the baseline")
+    streams = np.searchsorted([0] if starts is None else starts, np.arange(count), side="right") - 1
+
+    findings = []
+    kept = ~find_outliers(rows.values, rows.states)
+    if kept.sum() < count / 2:  # What half of the rows do is no outlier.
+        kept[:] = True
+    if not kept.all():
+        findings.append(Finding("outliers", rows=int(np.sum(~kept))))
+    baseline, residuals = _learn(rows, streams, kept, settings, states)
+
+    faulty, feature = find_fault(residuals)
+    if feature is not None:
+        aside = np.flatnonzero(kept)[faulty]
+        findings.append(Finding("fault", feature, len(aside), int(aside[0])))
+        kept[aside] = False
+        baseline, residuals = _learn(rows, streams, kept, settings, states)
+
+    wanders = find_wanderers(residuals) & baseline.scaler.varies
+    if wanders.any() and not baseline.regimes.separated and (baseline.scaler.varies & ~wanders).any():
+        # Cells cut along a wandering sensor would be left behind by it.
+        baseline, _ = _learn(rows, streams, kept, settings, states, usable=~wanders)
+    baseline = replace(baseline, wanders=wanders)
+    return replace(baseline, findings=(*findings, *_describe(baseline)))
+
+
+def _select(rows: Rows, streams: Ints, kept: Flags) -> Rows:
+    breaks = np.diff(streams, prepend=-1) != 0
+    breaks[1:] |= ~kept[:-1]
+    return replace(rows, breaks=breaks if rows.breaks is None else breaks | rows.breaks)[kept]
+
+
+def _learn(
+    rows: Rows, streams: Ints, kept: Flags, settings: Settings, states: int, usable: Flags | None = None
+) -> tuple[Baseline, Floats]:
+    """The baseline of the rows that are kept, and those rows less the means of their regime and machine."""
+    healthy = _select(rows, streams, kept)
+    features = rows.values.shape[1]
+    scaler = fit_scaler(healthy.values, settings.standardise)
+    points = scaler.standardise(healthy.values)
+    if healthy.states is None:
+        regimes = learn_regimes(
+            points, scaler, healthy.breaks, count=settings.regimes, method=settings.method, usable=usable
+        )
+    else:
+        regimes = given_regimes(points, scaler, healthy.states, states)
+
+    residuals = points[:, :features]
+    if regimes.separated:
+        residuals = without_means(residuals, label(regimes, points, healthy.states))
+    baseline = Baseline(rows, streams, kept, scaler, regimes, np.zeros(features, bool), ())
+    return baseline, without_means(residuals, streams[kept])
+
+
+def _describe(baseline: Baseline) -> list[Finding]:
+    values, rows = baseline.rows.values, int(baseline.kept.sum())
+    empty = np.isnan(values).all(axis=0)
+    findings = [Finding("empty", int(feature)) for feature in np.flatnonzero(empty)]
+    findings += [Finding("flat", int(feature)) for feature in np.flatnonzero(~baseline.scaler.varies & ~empty)]
+    findings += [Finding("wanders", int(feature)) for feature in np.flatnonzero(baseline.wanders)]
+    if not baseline.regimes.separated:
+        findings.append(Finding("cells"))
+    if rows < max(_AMPLE_ROWS, _AMPLE_ROWS_PER_FEATURE * values.shape[1]):
+        findings.append(Finding("short", rows=rows))
+    return findings

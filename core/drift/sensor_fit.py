@@ -1,0 +1,119 @@
+"""Learns the sensor model from a baseline."""
+
+from statistics import NormalDist
+
+import numpy as np
+
+from core.arrays import Flags, Floats, Ints
+from core.drift import sensors
+from core.drift.predictor import FOLDS, fit_predictors, folds_of
+from core.drift.sensors import CHANGE, DEVIATION, GAIN, KNEE, RESIDUAL, SensorModel, Trace, trace
+from core.scaler import Scaler
+from core.simd import pad
+
+FEW_ROWS = 30
+"""A mode with fewer rows than this borrows its spread from the whole baseline."""
+_TAIL_SHARE = 0.002
+_HEAVY = 1.3
+_FINEST = 1e-3
+_CHANNEL_OF_SIGNAL = [DEVIATION, DEVIATION, CHANGE, RESIDUAL, RESIDUAL]
+
+
+def members_of(modes: Ints, count: int) -> list[Ints]:
+    """The rows of each mode, in order."""
+    order = np.argsort(modes, kind="stable")
+    return np.split(order, np.searchsorted(modes[order], np.arange(count + 1)))[1:-1]
+
+
+def mean_of_present(values: Floats) -> Floats:
+    """The mean along the first axis, without NaN; 0 where nothing is left."""
+    present = values == values
+    return np.asarray(np.where(present, values, 0).sum(axis=0) / np.maximum(present.sum(axis=0), 1))
+
+
+def fit_sensors(
+    points: Floats, modes: Ints, count: int, breaks: Flags, scaler: Scaler, wanders: Flags
+) -> tuple[SensorModel, Trace]:
+    """The model, and the signals that it gives for the baseline, each row predicted without its own fold.
+
+    Each channel is computed from the one before, so the rows are traced again after each is fitted.
+    """
+    width = points.shape[1]
+    members = members_of(modes, count)
+    resolution = pad(scaler.resolution, 1.0)
+    unchanged = np.array([1.0, 0.0, 1.0, 1.0])[:, None]
+    model = SensorModel(
+        centre=np.stack([mean_of_present(points[rows]) for rows in members]),
+        compression=np.tile(unchanged, (count, 3, 1, width)),
+        predictors=np.zeros((count, 2 * width, width)),
+        typical=np.zeros((count, sensors.MODE_SIGNALS, width)),
+        wanders=pad(wanders * 1.0),
+        inputs=pad(scaler.varies * 1.0) * (np.isnan(points).mean(axis=0) < 0.2),
+        horizon=float(len(points) * wanders.any()),
+        carries=bool(np.mean(modes[1:] != modes[:-1]) > 0.25),
+    )
+
+    def compress(channel: int, raw: Floats, floors: Floats) -> None:
+        overall = _fit_compression(raw, floors.max(axis=0))
+        for mode, rows in enumerate(members):
+            model.compression[mode, channel] = _fit_compression(raw[rows], floors[mode], overall)
+
+    deviations = trace(model, points, modes, breaks, modes).channels[:, DEVIATION]
+    compress(DEVIATION, deviations, np.tile(resolution * np.where(pad(scaler.varies * 1.0), 0.5, 1), (count, 1)))
+    floors = np.maximum(resolution * model.compression[:, DEVIATION, GAIN] / 4, _FINEST)
+
+    channels = trace(model, points, modes, breaks, modes).channels
+    compress(CHANGE, channels[:, CHANGE], floors)
+    weights, predictor = _fit_all_predictors(channels, members, model.inputs)
+    held_out = model._replace(predictors=weights.reshape(-1, 2 * width, width))
+    compress(RESIDUAL, trace(held_out, points, modes, breaks, predictor).channels[:, RESIDUAL], floors)
+
+    uncentred = trace(held_out, points, modes, breaks, predictor)
+    signals = np.where(np.isnan(uncentred.channels[:, _CHANNEL_OF_SIGNAL]), np.nan, uncentred.by_mode)
+    model.typical[:] = [mean_of_present(signals[rows]) for rows in members]
+    model.predictors[:] = weights[:, FOLDS]
+    return model, trace(held_out, points, modes, breaks, predictor)
+
+
+def _fit_all_predictors(channels: Floats, members: list[Ints], inputs: Floats) -> tuple[Floats, Ints]:
+    """Weights, (modes, FOLDS + 1, 2 D, D), and for each row the index of those that have not seen it."""
+    count, _, width = channels.shape
+    pairs = np.hstack([channels[:, 3], np.roll(channels[:, 3], 1, axis=0)])
+    complete = ~np.isnan(channels[:, RESIDUAL]).any(axis=1)
+    weights = np.zeros((len(members), FOLDS + 1, 2 * width, width))
+    predictor = np.zeros(count, np.int64)
+    for mode, rows in enumerate(members):
+        folds, usable = folds_of(len(rows)), complete[rows]
+        predictor[rows] = mode * (FOLDS + 1) + folds
+        if usable.sum() >= FEW_ROWS:
+            weights[mode] = fit_predictors(pairs[rows[usable]], folds[usable]) * inputs
+    return weights, predictor
+
+
+def _fit_compression(raw: Floats, floor: Floats, overall: Floats | None = None) -> Floats:
+    """Gain, offset and tail slopes, (4, D), for the columns of `raw`. The spread is at least `floor`."""
+    if overall is not None and len(raw) < FEW_ROWS:
+        return overall
+    ordered = np.sort(raw, axis=0)
+    present = (ordered == ordered).sum(axis=0)
+
+    def quantile(share: float) -> Floats:
+        rank = np.rint(share * np.maximum(present - 1, 0)).astype(int)
+        return np.nan_to_num(np.take_along_axis(ordered, rank[None], axis=0)[0])
+
+    body = np.clip(ordered, quantile(0.02), quantile(0.98))
+    sparse = (quantile(0.25) == quantile(0.5)) | (quantile(0.5) == quantile(0.75))
+    # A sensor that mostly rests at one value has its whole spread in its tails.
+    body = np.where(sparse, ordered, body)
+    middle = mean_of_present(body)
+    spread = np.maximum(np.sqrt(mean_of_present((body - middle) ** 2)), floor)
+
+    share = max(_TAIL_SHARE, min(1.5 / len(raw), 0.01))
+    gaussian = -NormalDist().inv_cdf(share)
+    tails = np.array([middle - quantile(share), quantile(1 - share) - middle]) / spread
+    slopes = np.where(tails > _HEAVY * gaussian, (_HEAVY * gaussian - KNEE) / np.maximum(tails - KNEE, 1e-9), 1)
+    fitted = np.vstack([1 / spread, -middle / spread, slopes])
+    if overall is None:
+        return fitted
+    # Such a sensor may not have shown its bursts in this mode yet.
+    return np.where((sparse & (fitted[GAIN] > overall[GAIN])) | (present < FEW_ROWS), overall, fitted)

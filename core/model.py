@@ -1,0 +1,100 @@
+"""Everything that scoring needs from a baseline and the settings."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from core.arrays import Floats, Ints
+from core.baseline import Baseline, label
+from core.drift.bands import INDICES, fit_bands
+from core.drift.detector import Detector, History, fit_detector
+from core.drift.watch import Policy
+from core.geometry import Geometry, fit_geometry
+from core.panes import Panes
+from core.regimes.model import Regimes
+from core.scaler import Scaler
+from core.settings import Settings
+from core.span import Span
+from core.window import Windows
+
+_WINDOWS_IN_BASELINE = 4
+_FEWEST_WINDOWS = 3
+_LONGEST_WINDOW = 5000
+_STEPS_IN_WINDOW = 20
+
+
+@dataclass(frozen=True)
+class Model:
+    window: Span
+    step: Span
+    scaler: Scaler
+    regimes: Regimes
+    geometry: Geometry
+    detector: Detector
+    policy: Policy
+    normal: Floats
+    """(3, 3): low, middle and high of `bsi`, `bsi_radius` and `dbi` in a healthy window; NaN if unknown."""
+
+    @property
+    def bands(self) -> dict[str, tuple[float, float]]:
+        return {name: (low, high) for name, (low, _, high) in zip(INDICES, self.normal.tolist(), strict=True)}
+
+
+def modes_of(regimes: Regimes, labels: Ints) -> Ints:
+    """The labels as the detector takes them: cells of one cloud are one mode."""
+    return labels if regimes.separated else np.zeros_like(labels)
+
+
+def fit_model(baseline: Baseline, settings: Settings) -> Model:
+    rows, scaler, regimes = baseline.healthy(), baseline.scaler, baseline.regimes
+    streams = baseline.streams[baseline.kept]
+    points = scaler.standardise(rows.values)
+    labels = label(regimes, points, rows.states)
+    filled = regimes.fill(points, labels)
+    geometry = fit_geometry(filled, labels, regimes.count, scaler, settings.components, settings.volumes, points)
+
+    window = settings.window or Span(_round_down(min(max(len(rows) // _WINDOWS_IN_BASELINE, 20), _LONGEST_WINDOW)))
+    step = settings.step or Span(max(window.length // _STEPS_IN_WINDOW, 1), window.timed)
+    window_rows = _in_rows(window, rows.times, streams)
+    breaks = np.zeros(len(rows), bool) if rows.breaks is None else rows.breaks
+    mode_count = regimes.count if regimes.separated else 1
+    history = History(points, modes_of(regimes, labels), mode_count, breaks, streams, baseline.wanders)
+    detector = fit_detector(history, scaler, settings.lag, settings.false_alarm_rate, window_rows)
+
+    # A window too long for the baseline gets the band of a shorter one, which is wider.
+    trial = max(min(window_rows, len(rows) // _FEWEST_WINDOWS), 1)
+    indices = _score_baseline(geometry, trial, points, filled, labels)
+    normal = fit_bands(indices, len(rows) / trial, settings.false_alarm_rate)
+    # Windows strung together from several machines, or of cells that wander away, say nothing of one's own.
+    representative = len(rows) / (streams[-1] + 1) >= window_rows and not (baseline.wanders.any() and mode_count > 1)
+    representative &= bool((scaler.varies & ~baseline.wanders).any() or not baseline.wanders.any())
+    sustain = settings.sustain or Span(0)
+    policy = Policy(normal if representative else normal * np.nan, window_rows, sustain.length, sustain.timed)
+    return Model(window, step, scaler, regimes, geometry, detector, policy, normal)
+
+
+def _round_down(count: int) -> int:
+    """To one significant digit."""
+    unit: int = 10 ** (len(str(count)) - 1)
+    return count // unit * unit
+
+
+def _in_rows(span: Span, times: Ints | None, streams: Ints) -> int:
+    if not span.timed:
+        return span.length
+    if times is None:
+        raise ValueError("a window that is a duration needs a time column, also in the baseline")
+    gaps = np.diff(times)[np.diff(streams) == 0]
+    # Not the median gap, which is 0 where rows share stamps; nor the mean, which one outage stretches.
+    usual = gaps[gaps < span.length]
+    return max(round(span.length / usual.mean()), 1) if usual.any() else max(len(usual), 1)
+
+
+def _score_baseline(geometry: Geometry, window: int, points: Floats, filled: Floats, labels: Ints) -> Floats:
+    """The three indices, (3, m), of the baseline's full windows."""
+    panes = Panes(Span(window), Span(max(window // 8, len(points) // 2000, 1)))
+    windows = Windows(geometry, panes)
+    panes.reserve(1)
+    windows.reserve(1)
+    pieces = panes.cut(np.zeros(len(points), np.int64), None)
+    return np.array(windows.push(pieces, points, filled, labels))[:, pieces.row[pieces.closes] >= window]

@@ -1,0 +1,103 @@
+"""Finds what in a baseline is not steady, healthy behaviour: outliers, a fault, sensors that wander."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from core.arrays import Flags, Floats, Ints
+
+_GAP = 10.0
+_ABSURD_GAP = 1e4
+_MOST_OUTLIERS = 0.1
+_FEW_READINGS = 20
+
+_WANDER_BLOCKS = 16
+_SMOOTH = 1.0
+"""Von Neumann's ratio is 2 for independent blocks, and near 0.4 for a random walk's."""
+
+_FAULT_BLOCKS = 40
+_FAULT_DISTANCE = 8.0
+_MOST_FAULTY = 0.3
+
+
+def find_outliers(values: Floats, states: Ints | None) -> Flags:
+    """Rows with a reading that a wide, empty gap parts from the rest of its column."""
+    outliers = np.zeros(len(values), bool)
+    for column in values.T:
+        rows = np.flatnonzero(~np.isnan(column))
+        if len(rows) < _FEW_READINGS:
+            continue
+        readings = column[rows]
+        middle = _medians(readings, None if states is None else states[rows])
+        distance = np.abs(readings - middle)
+        ordered = np.sort(distance[distance > 0])
+        most = min(int(_MOST_OUTLIERS * len(rows)), len(ordered))
+        if len(ordered) - most < _FEW_READINGS:
+            # A sensor that mostly rests has too few moves to judge the others by: only absurd ones go.
+            outliers[rows] |= distance > _ABSURD_GAP**2 * max(float(np.abs(middle).max()), 1.0)
+            most = len(ordered) // _FEW_READINGS
+        top = ordered[len(ordered) - most - 1 :]
+        for gap in np.flatnonzero(top[1:] / _GAP > top[:-1]):
+            far = distance > top[gap]
+            # Far rows that stay a while are a regime or a fault.
+            if top[gap + 1] / _ABSURD_GAP > top[gap] or np.sum(far[1:] & far[:-1]) <= far.sum() / 2:
+                outliers[rows] |= far
+                break
+    return outliers
+
+
+def _medians(readings: Floats, states: Ints | None) -> Floats:
+    """For each reading, the middle one of its state."""
+    if states is None:
+        return np.full(len(readings), np.partition(readings, len(readings) // 2)[len(readings) // 2])
+    sizes = np.bincount(states + 1)
+    return np.asarray(readings[np.lexsort((readings, states))][(np.cumsum(sizes) - (sizes + 1) // 2)[states + 1]])
+
+
+def without_means(points: Floats, groups: Ints) -> Floats:
+    """`points`, (n, d), less the mean of each row's group. A missing reading becomes 0."""
+    present, result = points == points, np.zeros_like(points)
+    for feature, column in enumerate(np.where(present, points, 0).T):
+        means = np.bincount(groups + 1, column) / np.maximum(np.bincount(groups + 1, present[:, feature]), 1)
+        result[:, feature] = (column - means[groups + 1]) * present[:, feature]
+    return result
+
+
+def _block_means(series: Floats, blocks: int) -> tuple[Floats, Ints]:
+    edges = np.linspace(0, len(series), min(blocks, len(series)) + 1).astype(np.int64)
+    return np.add.reduceat(series, edges[:-1]) / np.diff(edges)[:, None], edges
+
+
+def find_wanderers(residuals: Floats) -> Flags:
+    """Sensors whose level, in `residuals` of shape (n, d), moves smoothly through the whole baseline."""
+    means, _ = _block_means(residuals, _WANDER_BLOCKS)
+    return np.asarray((np.diff(means, axis=0) ** 2).mean(axis=0) < _SMOOTH * means.var(axis=0))
+
+
+def find_fault(residuals: Floats) -> tuple[Flags, int | None]:
+    """The rows of stretches in which a sensor, once only, is far from its ways; and the worst such sensor."""
+    faulty, worst, strongest = np.zeros(len(residuals), bool), None, 0.0
+    if len(residuals) < 5 * _FAULT_BLOCKS:
+        return faulty, None
+    levels, edges = _block_means(residuals, _FAULT_BLOCKS)
+    steps, _ = _block_means(np.abs(np.diff(residuals, axis=0, prepend=residuals[:1])), _FAULT_BLOCKS)
+    usual_step = np.median(steps, axis=0)
+    moves = usual_step > 0
+    noisiness = np.log(np.maximum(steps, 1e-3 * usual_step + 1e-300))
+    for statistic, least in ((levels, usual_step), (noisiness, np.log(2))):
+        distance = np.abs(statistic - np.median(statistic, axis=0))
+        scatter = 1.48 * np.median(distance, axis=0)
+        strength = distance / np.maximum(np.maximum(_FAULT_DISTANCE * scatter, least), 1e-300)
+        for feature in np.flatnonzero(moves & (strength.max(axis=0) > 1)):
+            odd = np.flatnonzero(strength[:, feature] > 0.5)
+            first, last = max(odd[0] - 1, 0), min(odd[-1] + 2, len(levels))
+            # Something that comes back is the machine's habit. A smooth bend at either end is a wander.
+            once = all(later - earlier <= 2 for earlier, later in pairwise(odd))
+            abrupt = np.abs(np.diff(strength[first:last, feature])).max() > strength[:, feature].max() / 3
+            stretch = faulty.copy()
+            stretch[edges[first] : edges[last]] = True
+            if once and abrupt and stretch.mean() <= _MOST_FAULTY + 3 / _FAULT_BLOCKS:
+                faulty = stretch
+                if strength[:, feature].max() > strongest:
+                    worst, strongest = int(feature), strength[:, feature].max()
+    return faulty, worst
