@@ -10,7 +10,7 @@ from monitor.batch import Rejection
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
 
-class _OneLine(logging.Formatter):
+class OneLineFormatter(logging.Formatter):
     """Names come from the data, so they must not be able to forge a line or steer a terminal."""
 
     converter = staticmethod(time.gmtime)
@@ -21,7 +21,7 @@ class _OneLine(logging.Formatter):
 
 def start_logging(level: str) -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(_OneLine("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%SZ"))
+    handler.setFormatter(OneLineFormatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%SZ"))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("monitor").setLevel(level.upper())
 

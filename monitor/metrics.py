@@ -18,7 +18,7 @@ from prometheus_client import Metric, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.exposition import choose_encoder
 
-from monitor.daemon.runner import Status
+from monitor.daemon.status import Status
 from monitor.engine.output import INDICES, Snapshot
 
 MOST_SHARES = 100_000

@@ -22,20 +22,21 @@ _NULL = "tag:yaml.org,2002:null"
 
 
 class Document:
-    """A parsed file. A key with no value is left out, so that it takes its default."""
+    """A parsed file. One of `known_keys` that has no value is left out, so that it takes its default."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, known_keys: set[str]) -> None:
         self.path = path
+        self._known_keys = known_keys
         self.lines: dict[Location, int] = {}
-        self._variables: dict[Location, dict[str, str]] = {}
+        self._variables: list[tuple[Location, str, str]] = []
         self._values_read = 0
         root = self._compose()
         self.content = {} if root is None else self._convert(root, ())
 
     def error(self, location: Location, message: str) -> UserError:
         """An error that points at `location`, and shows nothing that came from the environment."""
-        for name, value in self._variables.get(location, {}).items():
-            if value.strip():
+        for place, name, value in self._variables:
+            if place[: len(location)] == location and value.strip():
                 message = message.replace(repr(value.strip()[:60]), f"${{{name}}}")
                 message = re.sub(rf"(?<!\w){re.escape(value)}(?!\w)", f"${{{name}}}", message)
         while location and location not in self.lines:
@@ -87,7 +88,7 @@ class Document:
         mapping = {}
         for name, (key, value) in self._entries(node, len(location)).items():
             self.lines[(*location, name)] = key.start_mark.line + 1
-            if value.tag != _NULL:
+            if value.tag != _NULL or name not in self._known_keys:
                 mapping[name] = self._convert(value, (*location, name))
         return mapping
 
@@ -128,5 +129,5 @@ class Document:
             raise self.error(location, "write a variable as ${NAME}, or $${ for a literal ${")
         if name not in os.environ:
             raise self.error(location, f"the environment variable {name} is not set")
-        self._variables.setdefault(location, {})[name] = os.environ[name]
+        self._variables.append((location, name, os.environ[name]))
         return os.environ[name]

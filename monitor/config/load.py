@@ -28,7 +28,7 @@ _WORDING = {
 
 def load_config(path: Path | str) -> Config:
     """Raises UserError, whose message holds no secret."""
-    document = Document(Path(path))
+    document = Document(Path(path), {key.rpartition(".")[2] for key in every_key(Config)})
     try:
         config = Config.model_validate(document.content, context={"folder": document.path.absolute().parent})
     except ValidationError as failure:
@@ -53,6 +53,10 @@ def _explain(error: ErrorDetails, document: Document) -> UserError:
     location, owner, inner = _follow(error["loc"])
     if error["type"] == "extra_forbidden":
         return document.error(location, _unknown_key(location, owner))
+    if error["type"] == "union_tag_not_found":
+        for key in error["input"]:
+            if not any(key in keys_of(section) for section in inner):
+                return document.error((*location, key), _unknown_key((*location, key), inner[0]))
     message = f"{_dotted(location) or 'the config'}: {describe_error(error)}"
     if error["type"] in ("model_type", "model_attributes_type") and inner:
         keys = ["type"] if len(inner) > 1 else keys_of(inner[0])

@@ -28,7 +28,7 @@ def _secret(value: object, info: ValidationInfo) -> object:
             raise ValueError("must be text, or {file: PATH}")
         path = _existing(_beside_config(Path(str(value["file"])), info))
         value = path.read_text(encoding="utf-8-sig", errors="replace").strip()
-    if value == "":
+    if not str(value).strip():
         raise ValueError("is empty")
     return value
 

@@ -4,8 +4,9 @@ import asyncio
 import logging
 
 from monitor.config.service import Config
-from monitor.daemon.runner import AlertListener, Runner, Status
+from monitor.daemon.runner import AlertListener, Runner
 from monitor.daemon.scoring_thread import ScoringThread
+from monitor.daemon.status import Status
 from monitor.engine.output import Alert
 
 log = logging.getLogger(__name__)

@@ -4,12 +4,12 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 from monitor.config.service import MonitorConfig
 from monitor.daemon.inbox import Inbox
 from monitor.daemon.pipeline import TICK_SECONDS, Pipeline, Round
 from monitor.daemon.scoring_thread import ScoringThread
+from monitor.daemon.status import Status
 from monitor.engine.output import Alert, Snapshot
 from monitor.errors import UserError
 from monitor.sources.base import Delivery, Position, Receipt
@@ -21,18 +21,6 @@ AlertListener = Callable[[str, Alert], None]
 
 FIRST_RETRY_SECONDS = 0.25
 LONGEST_RETRY_SECONDS = 10.0
-
-
-@dataclass(frozen=True)
-class Status:
-    """A monitor at one moment. Any thread may read it."""
-
-    name: str
-    source: str
-    source_up: bool
-    queued_bytes: int
-    failures: int
-    snapshot: Snapshot
 
 
 class Runner:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from aiohttp import web
 
-from monitor.daemon.runner import Status
+from monitor.daemon.status import Status
 from monitor.engine.output import Alert
 from monitor.web.common import DAEMON, answer, refuse
 

@@ -17,11 +17,11 @@ _READING = ("GET", "HEAD")
 
 @web.middleware
 async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
-    refusal = _refusal(request, request.app[DAEMON].config)
+    refusal = refusal_of(request, request.app[DAEMON].config)
     return await handler(request) if refusal is None else refusal
 
 
-def _refusal(request: web.Request, config: Config) -> web.Response | None:
+def refusal_of(request: web.Request, config: Config) -> web.Response | None:
     on_loopback = is_loopback(config.listen.host)
     has_token = _has_token(request, config)
     if on_loopback and not has_token and not _names_this_machine(request.headers.get("Host", ""), config):

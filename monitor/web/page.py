@@ -7,7 +7,7 @@ from typing import Any
 
 from aiohttp import web
 
-from monitor.daemon.runner import Status
+from monitor.daemon.status import Status
 from monitor.web.api import list_alerts, list_streams
 from monitor.web.common import DAEMON
 
@@ -30,11 +30,11 @@ th, td { text-align: left; padding: .3rem .6rem; border-bottom: 1px solid #8884;
 
 
 async def page(request: web.Request) -> web.Response:
-    text = await asyncio.to_thread(_render, request.app[DAEMON].statuses())
+    text = await asyncio.to_thread(render_page, request.app[DAEMON].statuses())
     return web.Response(text=text, content_type="text/html", headers={"Content-Security-Policy": _POLICY})
 
 
-def _render(statuses: Sequence[Status]) -> str:
+def render_page(statuses: Sequence[Status]) -> str:
     if not statuses:
         return _HEAD + "<p>Starting.</p>"
     listing = list_streams(statuses, limit=SHOWN)

@@ -1,0 +1,66 @@
+import subprocess
+
+import numpy as np
+import pytest
+from prometheus_client.openmetrics.parser import text_string_to_metric_families as parse_openmetrics
+
+from monitor import metrics
+from monitor.engine.output import SCORES
+from monitor.metrics import DAEMON_FAMILIES, STREAM_FAMILIES, render
+from tests.support.daemon import Scrape
+from tests.support.programs import require
+from tests.support.snapshots import HOSTILE_NAMES, status_of
+
+
+def scrape(*statuses):
+    return Scrape(render(statuses)[0].decode())
+
+
+def test_scores_are_exported_to_the_last_digit():
+    values = np.array([1 / 3, 1e-300, 1e21, 0.0])
+    scraped = scrape(status_of("abcd", scores=dict.fromkeys(SCORES, values)))
+    assert [scraped.value("bsimon_dbi", monitor="pumps", stream=key) for key in "abcd"] == values.tolist()
+    assert scraped.value("bsimon_bsi_normal_lower", stream="a") == 0.25
+    assert scraped.value("bsimon_bsi_normal_upper", stream="a") == 0.75
+    assert scraped.value("bsimon_rows_rejected_total", monitor="pumps", reason="late") == 2
+
+
+def test_an_unknown_score_is_absent():
+    unknown = dict.fromkeys(SCORES, np.array([np.nan, 0.5]))
+    scraped = scrape(status_of("ab", scored=np.array([False, True]), scores=unknown))
+    for name in (*SCORES, "alerting"):
+        assert [sample.labels["stream"] for sample in scraped.select(f"bsimon_{name}")] == ["b"]
+    assert scraped.value("bsimon_last_row_timestamp_seconds", stream="a") == 1_700_000_000.25
+
+
+@pytest.mark.parametrize("statuses", [[], [status_of([])], [status_of("a"), status_of("a", name="fans")]])
+def test_every_metric_has_its_help_and_type_once(statuses):
+    text = render(statuses)[0].decode()
+    for family in (*STREAM_FAMILIES, *DAEMON_FAMILIES):
+        assert text.count(f"# HELP {family.name} ") == text.count(f"# TYPE {family.name} ") == 1
+
+
+def test_hostile_names_stay_label_values_in_both_formats():
+    status = status_of(HOSTILE_NAMES, regimes=HOSTILE_NAMES)
+    body, content_type = render([status], "application/openmetrics-text; version=1.0.0")
+    assert content_type.startswith("application/openmetrics-text")
+    strict = [sample for family in parse_openmetrics(body.decode()) for sample in family.samples]
+    for samples in (strict, scrape(status).samples):
+        shares = [sample for sample in samples if sample.name == "bsimon_regime_geometry_ratio"]
+        pairs = [(sample.labels["stream"], sample.labels["regime"]) for sample in shares]
+        assert pairs == [(stream, regime) for stream in HOSTILE_NAMES for regime in HOSTILE_NAMES]
+        assert [sample.value for sample in shares] == status.snapshot.shares.q.tolist()
+
+
+@pytest.mark.parametrize("statuses", [[], [status_of(HOSTILE_NAMES, regimes=HOSTILE_NAMES)]])
+def test_promtool_finds_nothing_wrong(statuses):
+    command = [require("promtool"), "check", "metrics"]
+    checked = subprocess.run(command, input=render(statuses)[0], capture_output=True)
+    assert (checked.returncode, checked.stderr) == (0, b"")
+
+
+def test_the_series_of_regimes_are_bounded(monkeypatch):
+    monkeypatch.setattr(metrics, "MOST_SHARES", 4)
+    scraped = scrape(status_of("abc"))
+    assert len(scraped.select("bsimon_regime_frequency_ratio")) == 4
+    assert len(scraped.select("bsimon_bsi")) == 3

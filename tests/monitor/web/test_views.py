@@ -1,0 +1,37 @@
+import numpy as np
+
+from monitor.engine.output import SCORES, Alert
+from monitor.web.api import list_alerts, list_streams
+from monitor.web.page import render_page
+from tests.support.snapshots import HOSTILE_NAMES, status_of
+
+
+def test_streams_are_listed_worst_first_across_monitors():
+    pumps = status_of("ab", scores=dict.fromkeys(SCORES, np.array([0.1, 0.7])))
+    fans = status_of(
+        "cde",
+        name="fans",
+        scores=dict.fromkeys(SCORES, np.array([0.4, np.nan, 0.6])),
+        stale=np.array([False, True, False]),
+        alerting=np.array([False, False, True]),
+    )
+
+    def keys(**selection):
+        return "".join(stream["stream"] for stream in list_streams([pumps, fans], **selection)["streams"])
+
+    assert (keys(), keys(limit=3), keys(key="c"), keys(key="z")) == ("edbca", "edb", "c", "")
+
+
+def test_alerts_are_listed_newest_first():
+    fired = Alert("a", 5, None, "firing", "a drifts", raised_at=1.0)
+    resolved = Alert("a", 9, None, "resolved", "a is normal", raised_at=1.0)
+    listing = list_alerts([status_of("a", recent=(fired, resolved))])
+    assert listing["alerts"] == []
+    assert [alert["status"] for alert in listing["recent"]] == ["resolved", "firing"]
+
+
+def test_names_stay_text_on_the_page():
+    alerts = tuple(Alert(name, 5, None, "firing", name) for name in HOSTILE_NAMES)
+    page = render_page([status_of(HOSTILE_NAMES, recent=alerts)])
+    assert "<script" not in page
+    assert page.count("&lt;script&gt;a()&lt;/script&gt;") == 2

@@ -1,0 +1,49 @@
+"""Made-up states of a monitor, for testing what presents them."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from monitor.daemon.status import Status
+from monitor.engine.output import INDICES, SCORES, Shares, Snapshot
+
+HOSTILE_NAMES = (
+    'say "hi"',
+    "back\\slash\\n",
+    "two\nlines\r",
+    "} 1\nforged 2",
+    "<script>a()</script>",
+    "泵 7",
+    "",
+)
+
+
+def status_of(keys, regimes=("0", "1"), name="pumps", **changes):
+    """Every stream is scored and normal, unless `changes` to the snapshot say otherwise."""
+    count, random = len(keys), np.random.default_rng(3)
+    pairs = count * len(regimes)
+    snapshot = Snapshot(
+        keys=tuple(keys),
+        rows=np.full(count, 700),
+        time=np.full(count, 1_700_000_000 * 10**9),
+        last_seen=np.full(count, 1_700_000_000.25),
+        progress=np.ones(count),
+        learning=np.zeros(count, bool),
+        waiting=np.full(count, "", object),
+        stale=np.zeros(count, bool),
+        scored=np.ones(count, bool),
+        scores={score: random.random(count) for score in SCORES},
+        alerting=np.zeros(count, bool),
+        bands={index: np.tile([0.25, 0.75], (count, 1)) for index in INDICES},
+        shares=Shares(
+            np.arange(count).repeat(len(regimes)),
+            np.tile(np.array(regimes, object), count),
+            random.random(pairs),
+            random.random(pairs),
+        ),
+        firing=(),
+        recent=(),
+        accepted=700 * count,
+        rejected={"late": 2},
+    )
+    return Status(name, "http", True, 0, 0, replace(snapshot, **changes))
