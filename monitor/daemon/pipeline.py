@@ -7,9 +7,7 @@ from dataclasses import astuple, dataclass, replace
 from functools import partial
 from itertools import groupby
 
-import numpy as np
-
-from monitor.batch import Batch, Rejection
+from monitor.batch import NO_ROWS, Batch, Rejection
 from monitor.config.service import MonitorConfig
 from monitor.engine.engine import Engine
 from monitor.engine.output import Alert, Output, Snapshot
@@ -53,10 +51,12 @@ class Pipeline:
             if kind == "chunk":
                 chunks = [delivery.data for delivery in run]
                 receipts += [self._score(partial(self._decoder.feed, b"".join(chunks)), now)] * len(chunks)
-            elif kind == "end":
-                receipts += [self._score(self._end_stream, now) for _ in run]
-            else:
+            elif kind == "document":
                 receipts += [self._score_document(delivery, now) for delivery in run]
+            else:
+                receipts += [self._score(self._end_stream, now) for _ in run]
+            if kind == "end":
+                self._take(self._engine.end_recording(now), now)
         if not deliveries or abs(now - self._ticked_at) >= TICK_SECONDS:
             self._ticked_at = now
             self._take(self._engine.tick(now), now)
@@ -77,7 +77,7 @@ class Pipeline:
             self._decoder.restart()
 
     def _score_document(self, delivery: Delivery, now: float) -> Receipt:
-        if delivery.identity in self._receipts:
+        if delivery.identity is not None and delivery.identity in self._receipts:
             return replace(self._receipts[delivery.identity], repeated=True)
         receipt = self._score(partial(self._decoder.document, delivery.data), now)
         if delivery.identity is not None and receipt.outcome == "scored":
@@ -105,7 +105,7 @@ class Pipeline:
 
     def _reject(self, reason: str, example: str, now: float) -> None:
         """Count a whole delivery as one record, since there is no telling how many it held."""
-        nothing = Batch((), np.empty((0, 0)), rejections=(Rejection(reason, 1, example),))
+        nothing = replace(NO_ROWS, rejections=(Rejection(reason, 1, example),))
         self._take(self._engine.ingest(nothing, now), now)
 
     def _take(self, output: Output, now: float) -> None:

@@ -14,9 +14,9 @@ Position = dict[str, Any]
 
 @dataclass(frozen=True)
 class Delivery:
-    kind: Literal["chunk", "end", "document"]
-    """chunk: the next bytes of a stream, cut anywhere. end: that stream is over, and later chunks start
-    another. document: whole records that stand alone, such as the body of a request."""
+    kind: Literal["chunk", "restart", "end", "document"]
+    """chunk: the next bytes of a stream, cut anywhere. restart: the rows go on in a new stream of bytes.
+    end: no more will come. document: whole records that stand alone, such as the body of a request."""
     data: bytes = b""
     position: Position | None = None
     """Where reading goes on after this."""

@@ -126,7 +126,7 @@ class Follower:
 
     def _start_over(self) -> Delivery:
         self._offset = self._mark = 0
-        return Delivery("end", position=self._position())
+        return Delivery("restart", position=self._position())
 
     def _position(self) -> Position:
         return {"offset": self._offset, "mark": self._mark}

@@ -23,7 +23,7 @@ def drain(follower):
     """All that can be read now. Reopening takes a poll of its own, so one empty poll is not the last."""
     text = b""
     while delivery := follower.poll() or follower.poll():
-        text += END if delivery.kind == "end" else delivery.data
+        text += END if delivery.kind == "restart" else delivery.data
     return text
 
 
