@@ -97,7 +97,7 @@ class Timeline:
     def place(self, slots: Ints, stamps: Ints, final: bool = False) -> Placed:
         """Place a block of rows (n,), in order of arrival. If `final`, no more will come, so none is held."""
         count = len(slots)
-        order, number, clock, before, links = (np.empty(count, np.int64) for _ in range(5))
+        order, number, clock, before, links = np.empty((5, count), np.int64)
         placed = Placed(order, number, clock, before, np.empty(count, np.bool_), np.zeros(count, np.int8))
         state = self._state
         kept = _place(
@@ -159,7 +159,8 @@ def _emit(row: int, stamp: int, how: int, marks: Ints, usual: float, rules: Any,
         elif jump > 0:
             advance = stamp - marks[_LATEST]
             marks[_GAPS] = min(marks[_GAPS] + 1, _MEMORY)
-            usual += ((GAP * usual if far else jump) - usual) / marks[_GAPS]
+            if jump != usual:  # Most streams are regular, and are spared the division.
+                usual += ((GAP * usual if far else jump) - usual) / marks[_GAPS]
             broken |= far
         if advance:
             marks[_CLOCK] = min(marks[_CLOCK], _LAST_CLOCK - advance) + advance

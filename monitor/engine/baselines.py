@@ -17,7 +17,7 @@ from monitor.engine.intake import Intake
 from monitor.engine.journal import Journal
 from monitor.engine.learning import DEFAULT_ROWS, KEYED_BUDGET, SOLE_BUDGET, Learner, learn
 from monitor.engine.sentences import about, listing
-from monitor.engine.volumes import read_volumes
+from monitor.engine.volumes import VOLUMES_NEED_STATES, read_volumes
 from monitor.engine.watch import Scored, Watch
 
 
@@ -38,9 +38,9 @@ class Baselines(ABC):
     def watches(self, streams: Ints) -> Iterator[tuple[Watch, Ints, Ints]]:
         """For streams that are not learning, in order: each watch, its streams and their slots."""
 
+    @abstractmethod
     def misfit(self, batch: Batch) -> str | None:
         """Why no row of this batch can be scored, if none can."""
-        return None
 
 
 class SharedBaseline(Baselines):
@@ -130,6 +130,9 @@ class OwnBaselines(Baselines):
         for stream, alone in zip(streams.tolist(), streams[:, None], strict=True):
             own = self._watched[stream]
             yield own.watch, alone, np.array([own.slot])
+
+    def misfit(self, batch: Batch) -> str | None:
+        return VOLUMES_NEED_STATES if self._volumes and batch.states is None else None
 
     def _graduate(self, stream: int, learner: Learner) -> None:
         key = self._streams.key(stream)

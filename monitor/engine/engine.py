@@ -92,7 +92,7 @@ class Engine:
         return take_snapshot(self._intake, self._baselines, self._staleness, self._journal, fresh, now)
 
     def misfit(self, batch: Batch) -> str | None:
-        """Why the shared baseline can score no row of this batch, if it cannot."""
+        """Why no row of this batch can be scored under these settings, if none can."""
         return self._baselines.misfit(batch)
 
     def _admit(self, admission: Admission, now: float) -> None:

@@ -48,7 +48,9 @@ class Intake:
         self.timeline.reserve(len(self.streams))
         self._forget(list(taken.admission.evicted))
 
-        stamps = np.full(len(batch), NO_TIME) if batch.times is None else np.ascontiguousarray(batch.times)
+        stamps = (
+            np.full(len(batch), NO_TIME) if batch.times is None else np.require(batch.times, None, ["C", "W"])
+        )
         states = np.full(len(batch), NO_STATE) if batch.states is None else self.labels.number(batch.states)
         routed = Routed(batch.features, batch.values, taken.admission.streams[codes], stamps, states)
         if len(batch) and (routed.streams.min() < 0 or states.min() == PAST_LIMIT):

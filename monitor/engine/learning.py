@@ -19,7 +19,7 @@ from monitor.state.baseline_file import NamedBaseline
 DEFAULT_ROWS = 2_000
 LEAST_ROWS = 20
 """A baseline that is a span of time goes on until it has this many rows."""
-SOLE_BUDGET = 64 << 20
+SOLE_BUDGET = 32 << 20
 """Bytes of rows kept for a monitor's only baseline."""
 KEYED_BUDGET = 8 << 20
 """The same for each of many."""
@@ -114,4 +114,4 @@ class Learner:
             text = f"has {duration(elapsed / 1e9)} of the {describe_span(self._size)} that its baseline needs"
         else:
             text = f"has only {count(seen, 'row')} in {duration(elapsed / 1e9)}, and needs over {LEAST_ROWS}"
-        return f"no baseline could be learned, as {self.failure}; it now {text}" if self.failure else text
+        return f"could not learn a baseline ({self.failure}), and now {text}" if self.failure else text

@@ -103,8 +103,9 @@ class WindowScores:
     @staticmethod
     def join(parts: "list[WindowScores]") -> "WindowScores":
         """The parts end to end, without their keys."""
-        tables = [part.columns().values() for part in (WindowScores.empty(), *parts)]
-        return WindowScores(*(np.concatenate(column) for column in zip(*tables, strict=True)))
+        tables = [part.columns() for part in (WindowScores.empty(), *parts)]
+        joined: dict[str, Any] = {name: np.concatenate([t[name] for t in tables]) for name in tables[0]}
+        return WindowScores(**joined)
 
     @staticmethod
     def empty() -> "WindowScores":

@@ -124,13 +124,18 @@ _SENTENCES: dict[Kind, Callable[[_Parts], str]] = {
 }
 
 
+def _spoken(feature: str) -> str:
+    """Without a header, columns have numbers for names, which would read as figures."""
+    return f"column {feature}" if feature.isdigit() else feature
+
+
 def name_cause(cause: Cause, regime_name: Callable[[int], str], features: tuple[str, ...]) -> NamedCause:
     regime = None if cause.regime is None else regime_name(cause.regime)
     feature = None if cause.feature is None else features[cause.feature]
     other = None
     if cause.other is not None:
-        other = regime_name(cause.other) if cause.kind == "transitions" else features[cause.other]
-    parts = _Parts(regime, feature, other, float(cause.value), float(cause.expected))
+        other = regime_name(cause.other) if cause.kind == "transitions" else _spoken(features[cause.other])
+    parts = _Parts(regime, feature and _spoken(feature), other, float(cause.value), float(cause.expected))
     return NamedCause(cause.kind, regime, feature, parts.value, parts.expected, _SENTENCES[cause.kind](parts))
 
 

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from monitor.errors import UserError
 
+VOLUMES_NEED_STATES = "volumes are for given states; name their column with --state (fields.state)"
+
 
 def read_volumes(path: Path | None) -> dict[str, float] | None:
     """The columns named `state` and `volume`, or else the first two, below any headings."""

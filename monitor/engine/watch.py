@@ -18,6 +18,7 @@ from monitor.engine.output import INDICES, Alert, Texts, WindowScores
 from monitor.engine.sentences import about, count, listing, name_cause
 from monitor.engine.settings import needs_times
 from monitor.engine.streams import Streams
+from monitor.engine.volumes import VOLUMES_NEED_STATES
 from monitor.state.baseline_file import NamedBaseline
 
 
@@ -36,9 +37,7 @@ class Watch:
         settings, states, volumes = named.settings, named.states, named.volumes
         if volumes is not None:
             if not states:
-                raise ValueError(
-                    "volumes are for given states; name their column with --state (fields.state)"
-                )
+                raise ValueError(VOLUMES_NEED_STATES)
             if lacking := [state for state in states if state not in volumes]:
                 raise ValueError(f"the table of volumes lacks state {listing(lacking)}")
             states = tuple(dict.fromkeys((*states, *volumes)))

@@ -7,7 +7,7 @@ import numpy as np
 from monitor.batch import Rejection
 from monitor.cli.history.console import Console
 from monitor.engine.output import SCORES, Alert, Output, Snapshot, iso_time
-from monitor.engine.sentences import about, count, listing
+from monitor.engine.sentences import count, listing
 from monitor.engine.shared import merge_rejections
 
 _MOST_ALERTS = 500
@@ -95,9 +95,8 @@ def _normal(end: Snapshot, name: str) -> str:
 def _why_unscored(end: Snapshot) -> str:
     """The story of the unscored stream that came closest."""
     stream = int(np.argmax(np.where(end.scored, -1, end.rows)))
-    key, rows = end.keys[stream], count(int(end.rows[stream]), "row")
+    name = f"Stream {end.keys[stream]}" if end.keys[stream] else "The stream"
     if end.learning[stream]:
-        return about(key or "The stream", f"{end.waiting[stream]} (--baseline sets that)")
-    return about(
-        key or "The stream", f"its {rows} end before the first step does; try a shorter --step or --baseline"
-    )
+        return f"{name} {end.waiting[stream]} (see --baseline)"
+    rows = count(int(end.rows[stream]), "row")
+    return f"{name} has {rows}, which end before its first step does; try a shorter --step or --baseline"

@@ -130,7 +130,7 @@ def test_flags_override_a_config(bsimon, tmp_path):
         ("replay plant.csv --false-alarm-rate 2", "--false-alarm-rate"),
         ("replay plant.csv --baseline 5000", "has 3,000 of the 5,000 rows"),
         ("replay plant.csv --baseline 2990 --window 200 --step 50", "shorter --step"),
-        ("replay plant.csv --baseline 100 --regimes 500", "no baseline could be learned"),
+        ("replay plant.csv --baseline 100 --regimes 500", "could not learn a baseline"),
         ("replay healthy.csv --window 10m", "needs a time column"),
         ("learn healthy.csv --baseline 1h --out b", "needs a time column"),
     ],

@@ -122,7 +122,7 @@ def test_a_stream_without_a_baseline_is_reported_and_stops_no_other():
     outputs = feed(target, values, keys=["dead", "live"] * 800)
     assert set(windows(outputs)["stream"]) == {"live"}
     assert "dead: no baseline can be learned" in notes(outputs)
-    assert "no baseline could be learned" in target.snapshot(0.0).stream(0)["waiting"]
+    assert "could not learn a baseline" in target.snapshot(0.0).stream(0)["waiting"]
 
 
 def test_learning_is_tried_again_with_later_rows():
