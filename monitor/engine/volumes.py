@@ -2,6 +2,7 @@
 
 import csv
 import math
+import re
 from pathlib import Path
 
 from monitor.errors import UserError
@@ -37,6 +38,7 @@ def read_volumes(path: Path | None) -> dict[str, float] | None:
                 volume_column = names.index("volume")
                 label_column = names.index("state") if "state" in names else int(volume_column == 0)
             continue
+        label = re.sub(r"^(-?[0-9]+)[.,]0*$", r"\1", label)  # As in the input, 1.0 is state 1.
         if not math.isfinite(volume) or volume < 0:
             raise UserError(f"{path}: the volume of state {label} must be a number that is not negative")
         if volumes.setdefault(label, volume) != volume:

@@ -9,7 +9,7 @@ from monitor.errors import UserError
     [
         "state,volume\n0,1.5\nb,2\n",
         "\ufeffVolumes\r\n\r\nState;Volume\r\n0;1,5\r\nb;2\r\n;\r\n",
-        "0   1.5\nb 2\n",
+        "0.0   1.5\nb 2\n",
         'volume\tstate\n1.5\t"0"\n2\tb\n',
     ],
 )
