@@ -55,6 +55,7 @@ def windows(outputs):
     """The columns of all windows, with keys in place of stream numbers."""
     columns = WindowScores.join([output.windows for output in outputs]).columns()
     keys = [output.windows.keys[stream] for output in outputs for stream in output.windows.stream]
+    assert keys, f"no window closed: {notes(outputs)}"
     return columns | {"stream": np.array(keys)}
 
 
