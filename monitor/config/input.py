@@ -66,7 +66,7 @@ class FormatConfig(Section):
     )
     decimal: Literal["auto", ".", ","] = Field("auto", description="The decimal mark.")
     encoding: Annotated[str, AfterValidator(_encoding)] | None = Field(
-        None, description="The text encoding, if it is not UTF-8 and no byte order mark tells."
+        None, description="The text encoding, such as cp1252. Default: UTF-8, or UTF-16 if so marked."
     )
 
     @model_validator(mode="before")

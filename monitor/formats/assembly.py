@@ -93,4 +93,4 @@ def is_newest_first(readings: Readings) -> bool:
     series = series_of(readings)[0][:50_000]
     order = np.argsort(series, kind="stable")
     steps = np.diff(readings.batch.times[order])[np.diff(series[order]) == 0]
-    return bool(np.count_nonzero(steps < 0) > max(1, 3 * np.count_nonzero(steps > 0)))
+    return bool(np.count_nonzero(steps < 0) > max(1, 3 * int(np.count_nonzero(steps > 0))))

@@ -18,7 +18,7 @@ _CELLS = 1 << 20
 
 def parquet_tables(file: IO[bytes]) -> Iterator[Table]:
     try:
-        frame = pl.scan_parquet(file)
+        frame = pl.scan_parquet(file.read())  # Its index is at its end, and a pipe cannot go back.
         while nested := [name for name, dtype in frame.collect_schema().items() if dtype == pl.Struct]:
             frame = frame.unnest(nested, separator=".")
         schema = frame.collect_schema()

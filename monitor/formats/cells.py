@@ -20,10 +20,12 @@ SWITCHES = {"true": 1.0, "false": 0.0, "on": 1.0, "off": 0.0, "yes": 1.0, "no": 
 # A number as people write it: with groups of thousands, either decimal mark, and junk or a remark after it.
 # Units are not passed over, since tools that print them also scale them: 900 W, then 1.2 kW.
 _GAP = "['\u2019 \u00a0\u202f]"
+_GROUPS = (
+    r"(?:,[0-9]{3}){1,3}(?:\.[0-9]*)?|(?:\.[0-9]{3}){1,3}(?:,[0-9]*)?|"
+    f"(?:{_GAP}[0-9]{{3}})+(?:[.,][0-9]*)?"
+)
 _WRITTEN = (
-    "^'?([-+\u2212]?"
-    rf"(?:[0-9]{{1,3}}(?:(?:,[0-9]{{3}})+(?:\.[0-9]*)?|(?:\.[0-9]{{3}})+(?:,[0-9]*)?|(?:{_GAP}[0-9]{{3}})+(?:[.,][0-9]*)?)"
-    r"|[0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)(?:[ed][-+]?[0-9]+)?)"
+    f"^'?([-+\u2212]?(?:[0-9]{{1,3}}(?:{_GROUPS})|[0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)(?:[ed][-+]?[0-9]+)?)"
     r"(?:\s*(?:%|°[cf]?))?[\s\x00-\x1f;,|*\\]*(?:(?:#|//).*)?$"
 )
 WRITTEN_NUMBER = re.compile(_WRITTEN, re.IGNORECASE)
@@ -42,8 +44,16 @@ def to_numbers(column: pl.Series, decimal: Decimal) -> tuple[Floats, str | None]
             return column.cast(pl.Float64).to_numpy(), None
         column = column.cast(pl.String)
     plain = column.cast(pl.Float64, strict=False)
-    if decimal != "," and plain.null_count() == column.null_count():
+    if decimal == "," or plain.null_count() == len(plain):
+        return _read_distinct(column, decimal)
+    if plain.null_count() == column.null_count():
         return plain.to_numpy(), None
+    numbers, rest = plain.to_numpy(writable=True), plain.is_null()
+    numbers[rest.to_numpy()], strange = _read_distinct(column.filter(rest), decimal)
+    return numbers, strange
+
+
+def _read_distinct(column: pl.Series, decimal: Decimal) -> tuple[Floats, str | None]:
     codes, cells = factorise(column)
     # A column of words repeats the same few from batch to batch.
     few = len(cells) <= _FEW and sum(map(len, texts := tuple(cells.to_list()))) < 2000

@@ -5,9 +5,11 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
+import msgspec
 import numpy as np
 import polars as pl
 
+from core.arrays import Ints
 from monitor.batch import NO_ROWS, Batch, Labels
 from monitor.config.input import FieldsConfig, FormatConfig
 from monitor.errors import UserError
@@ -16,8 +18,10 @@ from monitor.formats.cells import to_keys
 from monitor.formats.readings import Envelope, Interpreter
 from monitor.formats.report import Report
 from monitor.formats.roles import text_rule
-from monitor.formats.table import NO_TABLE, Table
+from monitor.formats.table import Table
 from monitor.formats.text import TextReader
+
+_UNQUOTABLE = bytes(range(32)) + b'"\\'
 
 
 class Decoder:
@@ -69,8 +73,10 @@ class Decoder:
             return NO_ROWS
         self._report.unit = "message"
         with self._on_trial():
-            bare = features is not None and not any(payload.lstrip().startswith(b"{") for payload in payloads)
-            table = _bare_values(payloads) if bare else self._reader.read_messages(list(payloads))
+            if features is not None:
+                roles = self._interpreter.roles
+                payloads = _as_objects(payloads, roles.value if roles and roles.value else "value")
+            table = self._reader.read_messages(list(payloads))
             own = table.numbers - 1
             envelope = Envelope(
                 _labels(keys, own),
@@ -124,10 +130,14 @@ class Decoder:
         return replace(batch, rejections=rejections, notes=notes) if rejections or notes else batch
 
 
-def _bare_values(payloads: Sequence[bytes]) -> Table:
-    cells = [payload[:100].decode(errors="replace").strip('"') for payload in payloads]
-    return replace(NO_TABLE, columns={"value": pl.Series(cells)}, numbers=np.arange(1, len(cells) + 1))
+def _as_objects(payloads: Sequence[bytes], name: str) -> list[bytes]:
+    """Bare values in the form of the other messages. As strings, since ON and 1,5 are not JSON."""
+    template = b'{%b:"%%b"}' % msgspec.json.encode(name).replace(b"%", b"%%")
+    return [
+        payload if payload.lstrip().startswith(b"{") else template % payload.translate(None, _UNQUOTABLE)
+        for payload in payloads
+    ]
 
 
-def _labels(cells: Sequence[str] | None, rows: Any) -> Labels | None:
+def _labels(cells: Sequence[str] | None, rows: Ints) -> Labels | None:
     return None if cells is None else to_keys(pl.Series(cells, dtype=pl.String).gather(rows))

@@ -13,18 +13,20 @@ from core.arrays import Flags
 from monitor.config.input import FieldsConfig, FormatConfig
 from monitor.errors import UserError
 from monitor.formats import limits
-from monitor.formats.layout import COMMENT_MARKS, Kind, Layout, infer_layout, kind_of, split_cells
+from monitor.formats.layout import COMMENT_MARKS, Layout, infer_layout
 from monitor.formats.lines import NEWLINE, NO_LINES, QUOTE, RETURN, Lines, positions
 from monitor.formats.report import Report, quote, setting
 from monitor.formats.splitting import LineSplitter, join_quoted, without_undecodable
 from monitor.formats.table import NO_TABLE, Table
 
-_SPACE, _TAB = b" \t"
+_SPACE = ord(" ")
 _LITERAL_QUOTE = "\x1e"
 """Stands in for a quote that encloses no cell, as in `5" pipe`, while Polars reads."""
+_HEAD_BYTES = 1 << 18
+_NAMES = re.compile(r"[^,;\t|{<]*(?:[,;\t|][^,;\t|]*)+")
 _PATIENCE = 40
 """Lines to wait for while the layout is uncertain."""
-_JUNK = re.compile(r"[\W_]*|\W*(?:#|//).*")
+_JUNK = r"^(?:[\W_]*|\W*(?:#|//).*)$"
 
 
 class DelimitedReader:
@@ -35,6 +37,7 @@ class DelimitedReader:
         self._layout: Layout | None = None
         self._schema: dict[str, pl.DataType] = {}
         self._rows = 0
+        self._lone_header = ""
         self.restart()
 
     def restart(self) -> None:
@@ -62,34 +65,45 @@ class DelimitedReader:
     def _past_head(self, lines: Lines, final: bool) -> Lines:
         """Settle the layout, and return the lines from the first row on; none while it is unsettled."""
         self._head = NO_LINES
-        if not len(lines):
-            return lines
         known = self._layout
-        if known and _continues(known, lines[0].decode(errors="replace")):
-            self._at_head = False
+        if not len(lines) or (known and known.continues_with(lines[0].decode(errors="replace"))):
+            self._at_head = not len(lines)
             return lines
-        count = min(len(lines), limits.HEAD_LINES, max(3, int(np.searchsorted(lines.ends, 1 << 18))))
+        count = min(len(lines), limits.HEAD_LINES, max(3, int(np.searchsorted(lines.ends, _HEAD_BYTES))))
         head = [lines[index].decode(errors="replace") for index in range(count)]
-        layout = infer_layout(head, self._format, self._fields)
-        if known and not (layout and layout.header and set(layout.names) & set(known.names)):
+        layout = self._infer(head)
+        enough = final or count < len(lines)
+        if known and not (layout and layout.head and set(layout.names) & set(known.names)):
             # Not another header, so a bad row; or a title, with the header still to come.
-            if not (layout or final) and len(lines) < _PATIENCE:
-                self._head = lines
-                return NO_LINES
-            self._at_head = False
-            return lines
-        if layout and (
-            layout.certain or final or count < len(lines) or len(lines) - layout.skip >= _PATIENCE
-        ):
+            if layout or enough or count >= _PATIENCE:
+                self._at_head = False
+                return lines
+        elif layout and (layout.certain or enough or count - layout.skip >= _PATIENCE):
             self._adopt(layout)
             return lines.split(layout.skip)[1]
-        if count < len(lines):
-            raise UserError(
-                f"found no table in the first {count} lines, which begin {quote(lines[0])}; "
-                f"{setting('format.type')} and {setting('format.separator')} say what the input is"
-            )
+        elif enough:
+            self._take_as_header([line for line in head if line.strip() and not line.startswith("#")])
+            return NO_LINES
         self._head = lines
         return NO_LINES
+
+    def _infer(self, head: list[str]) -> Layout | None:
+        layout = infer_layout(head, self._format, self._fields)
+        if self._lone_header and layout and not layout.head:
+            headed = infer_layout([self._lone_header, *head], self._format, self._fields)
+            if headed and headed.head:
+                return replace(headed, skip=max(headed.skip - 1, 0))
+        return layout
+
+    def _take_as_header(self, rowless: list[str]) -> None:
+        """A body may bring the header alone, for those that follow."""
+        if len(rowless) == 1 and _NAMES.fullmatch(rowless[0][:10_000]):
+            self._lone_header = rowless[0]
+        elif rowless:
+            raise UserError(
+                f"found no table in text that begins {quote(rowless[0])}; "
+                f"{setting('format.type')} and {setting('format.separator')} say what the input is"
+            )
 
     def _adopt(self, layout: Layout) -> None:
         self._layout, self._at_head = layout, False
@@ -97,8 +111,8 @@ class DelimitedReader:
             name: pl.String() if text or self._as_text(name) or self._as_text(str(position)) else pl.Float64()
             for position, (name, text) in enumerate(zip(layout.names, layout.text, strict=True), 1)
         }
-        if layout.header is None:
-            self._report.note(f"There is no header: columns are called 1 to {len(layout.names)}.")
+        if not layout.head:
+            self._report.note("There is no header: columns are called 1, 2, 3 and so on.")
 
     def _parse(self, lines: Lines, layout: Layout) -> Table:
         lines = without_undecodable(lines.select(~_passed_over(lines, layout)), self._report)
@@ -130,7 +144,7 @@ class DelimitedReader:
                 text = lines.select(~good & ~blank & (counts > width)).text()
                 mark = rf"\x{ord(layout.separator):02x}"
                 cell = rf'(?:"[^"]*"|[^"{mark}])*{mark}'
-                junk = text.str.replace(f"^(?:{cell}){{{width}}}", "").str.contains(f"^(?:{_JUNK.pattern})$")
+                junk = text.str.replace(f"^(?:{cell}){{{width}}}", "").str.contains(_JUNK)
                 good[surplus] = junk.to_numpy()
             for index in np.flatnonzero(~good & ~blank).tolist():
                 line = lines[index].strip(b" \t\0\x1a").decode()
@@ -141,12 +155,13 @@ class DelimitedReader:
                 lines.numbers,
                 lambda i: f"expected {width} cells but found {counts[i]} in {quote(lines[i])}",
             )
-        return good & ~blank
+        rows: Flags = good & ~blank
+        return rows
 
     def _columns(self, lines: Lines, layout: Layout) -> dict[str, pl.Series]:
         columns = _read_csv(lines, layout, self._schema)
         gappy = [name for name, column in columns.items() if column.has_nulls() and column.dtype != pl.String]
-        if layout.decimal == "," and b"." in lines.data:  # Polars would take 1.234 for a fraction.
+        if layout.decimal == "," and _has_thousands(lines):  # Polars would take 1.234 for a fraction.
             gappy = [name for name, dtype in self._schema.items() if dtype != pl.String]
         if gappy:
             # Polars makes a null of what it cannot read. Such columns are read as text, now and from now on.
@@ -158,6 +173,7 @@ class DelimitedReader:
         return {
             "layout": msgspec.to_builtins(self._layout),
             "rows": self._rows,
+            "lone_header": self._lone_header,
             "splitter": self._splitter.state(),
             "open_cell": self._open_cell.state(),
             "head": self._head.state(),
@@ -167,7 +183,7 @@ class DelimitedReader:
     def restore(self, state: dict[str, Any]) -> None:
         if state["layout"]:
             self._adopt(msgspec.convert(state["layout"], Layout))
-        self._rows, self._at_head = state["rows"], state["at_head"]
+        self._rows, self._at_head, self._lone_header = state["rows"], state["at_head"], state["lone_header"]
         self._splitter.restore(state["splitter"])
         self._open_cell, self._head = Lines.restored(state["open_cell"]), Lines.restored(state["head"])
 
@@ -187,14 +203,9 @@ def _read_csv(lines: Lines, layout: Layout, schema: dict[str, pl.DataType]) -> d
     return dict(zip(schema, frame.get_columns(), strict=True))
 
 
-def _continues(layout: Layout, line: str) -> bool:
-    """Whether input that begins with this line has the layout of what came before."""
-    if line == layout.header or layout.header is None:
-        return True
-    cells = split_cells(line, layout.separator)
-    kinds = [kind_of(cell) for cell in cells]
-    fits = all(text or kind != Kind.TEXT for text, kind in zip(layout.text, kinds, strict=False))
-    return fits and len(cells) >= layout.fewest and set(layout.names).isdisjoint(cells)
+def _has_thousands(lines: Lines) -> bool:
+    pattern = r"(?:^|[^0-9.:])[1-9][0-9]{0,2}\.[0-9]{3}[^0-9]"
+    return b"." in lines.data and pl.Series([lines.data.decode()]).str.contains(pattern).any()
 
 
 def _passed_over(lines: Lines, layout: Layout) -> Flags:

@@ -40,13 +40,24 @@ def choose_features(
                 "" if fields.features is not None else _bookkeeping(name, column[present], streams[present])
             )
         (left_out.setdefault(reason, []) if reason else kept).append(name)
-    notes = [f"Left out {naming.listed(own)}: {reason}." for reason, own in left_out.items()]
-    if _COUNTER in left_out or _CLOCK in left_out:
-        notes[-1] += f" Name the readings with {setting('fields.features')} to choose otherwise."
+    advice = f"; {setting('fields.features')} can ask for it"
+    notes = [
+        f"Left out {naming.listed(own)}: {reason}{'' if reason == _NO_NUMBERS else advice}."
+        for reason, own in left_out.items()
+    ]
+    if fields.state is None and fields.features is None and len(kept):
+        notes += _hints_at_states(kept, values[:_MOST_ROWS, list(names).index(kept[-1])])
     if fields.features is not None:
         wanted = naming.find_all(fields.features, kept, by_position=False)[0]
         kept = list(dict.fromkeys([*wanted, *kept]))
     return tuple(kept), tuple(notes)
+
+
+def _hints_at_states(kept: list[str], last: Floats) -> list[str]:
+    if (kept == ["1"] or naming.fold(kept[-1]) == "state") and (last == np.floor(last)).all():
+        flag = setting("fields.state", kept[-1])
+        return [f"Column {kept[-1]!r} is taken as a reading; if it holds state labels, say {flag}."]
+    return []
 
 
 def _bookkeeping(name: str, column: Floats, streams: Ints) -> str:
@@ -66,6 +77,6 @@ def _bookkeeping(name: str, column: Floats, streams: Ints) -> str:
         if rising and naming.names_counter(name):
             return _COUNTER
         steady = usual > 0 and np.mean(np.abs(steps - usual) <= 0.1 * usual) >= 0.8
-        if rising and (naming.hints_at_time(name) and name != "T" or (steady and is_epoch(float(column[0])))):
+        if rising and (naming.hints_at_time(name) or (steady and is_epoch(float(column[0])))):
             return _CLOCK
     return ""

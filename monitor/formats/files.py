@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +15,7 @@ from monitor.config.input import FieldsConfig, FormatConfig
 from monitor.errors import UserError
 from monitor.formats import names
 from monitor.formats.assembly import Assembler, is_newest_first
+from monitor.formats.cells import to_numbers
 from monitor.formats.opening import file_tables
 from monitor.formats.readings import Interpreter, Readings
 from monitor.formats.report import Report, setting
@@ -43,7 +44,8 @@ def read_file(
     reader = TextReader(format, fields, text_rule(fields), report)
     any_rows = False
     with _naming(path):
-        parts = _readings(file_tables(path, format, reader, report, progress), fields, interpreter)
+        tables = _upright(file_tables(path, format, reader, report, progress), format, report)
+        parts = _readings(tables, fields, interpreter)
         for batch in _in_order(parts, interpreter, assembler, report):
             if len(batch):
                 any_rows = True
@@ -63,13 +65,13 @@ def read_frame(
 ) -> tuple[pl.DataFrame, Batch, Ints]:
     """A whole table, in the order of the file, for those who need more columns than a batch has.
 
-    Returns every record's cells as they were written, the good records as a batch, and their rows in the frame.
+    Returns every record's cells as written, the good records as a batch, and their rows in the frame.
     A long table is not joined.
     """
     report = Report()
     reader = TextReader(format, fields, lambda _: True, report)
     with _naming(path):
-        tables = [table for table in file_tables(path, format, reader, report) if len(table)]
+        tables = list(_upright(file_tables(path, format, reader, report), format, report))
         if not tables:
             raise UserError("there are no rows")
         frame = pl.concat(
@@ -100,11 +102,32 @@ def _naming(path: Path | str) -> Iterator[None]:
         raise UserError(f"{'standard input' if str(path) == '-' else path}: {error}") from None
 
 
+def _upright(tables: Iterator[Table], format: FormatConfig, report: Report) -> Iterator[Table]:
+    """The tables that have rows; turned, if each line of a small file is all the readings of one sensor."""
+    tables = filter(len, tables)
+    first = next(tables, None)
+    if first is None:
+        return
+    wide = len(first.columns) > max(64, 2 * len(first)) and len(first) > 1
+    if wide and format.header is None and next(iter(first.columns)) == "1":
+        rest = list(islice(tables, 1))
+        values = np.column_stack([to_numbers(column, first.decimal)[0] for column in first.columns.values()])
+        if not rest and 10 * np.median(values.std(axis=1)) < np.median(values.std(axis=0)):
+            report.note(
+                f"Each of the {len(first)} lines is read as one sensor, its values running in time; "
+                f"{setting('format.header', 'no')} reads lines as rows."
+            )
+            first = Table.of(pl.DataFrame({str(place): row for place, row in enumerate(values, 1)}))
+        tables = chain(rest, tables)
+    yield first
+    yield from tables
+
+
 def _readings(tables: Iterable[Table], fields: FieldsConfig, interpreter: Interpreter) -> Iterator[Readings]:
     """Tables wait until some date has shown whether the day or the month comes first."""
     waiting: list[Table] = []
     doubt = None
-    for table in filter(len, tables):
+    for table in tables:
         try:
             readings = interpreter.read(table)
         except AmbiguousDatesError as error:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from core.arrays import Flags, Floats, Ints
+from core.arrays import Floats, Ints
 from core.jit import inline, kernel
 from monitor.batch import Batch, Labels
 from monitor.config.input import FieldsConfig
@@ -20,7 +20,7 @@ from monitor.formats.stamps import HOUR, NO_TIME, SECOND
 
 _GAPS_HELD = 10
 _STEADY_AFTER = 5
-"""Regular reports that show a sensor to be polled. One that reports only changes is held for an hour at least."""
+"""Regular reports that show a sensor to be polled. Others may report only changes: they stand for an hour."""
 _SENSOR = np.dtype(
     [
         ("time", "i8"),
@@ -99,7 +99,8 @@ class Joiner:
         self._sensors, self._streams = sensors, streams
 
     def _run(self, streams: Ints, tags: Ints, times: Ints, values: Floats, states: Ints) -> Batch:
-        parts, done = [], 0
+        parts: list[tuple[Floats, Ints]] = []
+        done = 0
         while done < len(streams) or not parts:
             room = min(len(streams) - done, 1 + (1 << 20) // max(len(self._tags), 1))
             rows, marks = np.empty((room, len(self._tags))), np.empty((room, 3), np.int64)
@@ -121,7 +122,7 @@ class Joiner:
         rows, marks = (np.concatenate(own) for own in zip(*parts, strict=True))
         keys = None if "" in self._keys else Labels(marks[:, 1], tuple(self._keys))
         labels = Labels(marks[:, 2], tuple(self._labels)) if self._fields.state else None
-        filled: Flags = ~np.isnan(rows).all(axis=1)
+        filled = np.flatnonzero(~np.isnan(rows).all(axis=1))
         return Batch(tuple(self._tags), rows, marks[:, 0], keys, labels)[filled]
 
     def state(self) -> dict[str, Any]:

@@ -17,12 +17,12 @@ from monitor.config.input import FieldsConfig, FormatConfig
 from monitor.formats import limits
 from monitor.formats.json_schema import JsonSchema, TooManyColumnsError
 from monitor.formats.json_spread import ObjectSplitter, without_escapes
-from monitor.formats.lines import NO_LINES, Lines, pack, positions
+from monitor.formats.lines import NO_LINES, Lines, positions
 from monitor.formats.report import Report, quote
 from monitor.formats.splitting import LineSplitter, without_long, without_undecodable
 from monitor.formats.table import NO_TABLE, Table
 
-_COMMA, _OPEN, _CLOSE, _LETTER_N = b",{}n"
+_COMMA, _OPEN, _CLOSE, _OPEN_ARRAY, _CLOSE_ARRAY, _LETTER_N = b",{}[]n"
 # Not JSON, or too large for a float, but what many encoders write for a missing reading.
 _NOT_FINITE = (
     r'("\s*:\s*|[,\[]\s*)[-+]?(?:NaN|nan|Infinity|[Ii]nf|[0-9.]+[eE]\+?(?:309|3[1-9][0-9]|[4-9][0-9]{2}))\b'
@@ -74,7 +74,7 @@ class JsonReader:
     def _parse(self, lines: Lines) -> Table:
         if not len(lines):
             return NO_TABLE
-        lines = self._balanced(without_undecodable(lines, self._report))
+        lines = self._plausible(without_undecodable(lines, self._report))
         if not self._schema.leaves:
             lines = self._first_keys(lines)
         if not len(lines):
@@ -83,6 +83,8 @@ class JsonReader:
         # A few records usually teach all that the others have to tell.
         seen = 0
         for most in (16, 256, len(lines)):
+            if not len(lines):
+                return NO_TABLE
             unknown = seen + np.flatnonzero(_holds_more(lines, columns)[seen:])[:most]
             if not len(unknown):
                 break
@@ -120,29 +122,21 @@ class JsonReader:
                 self._report.reject("size", int(lines.numbers[index]), cause)
         return learned, good
 
-    def _balanced(self, lines: Lines) -> Lines:
-        """Without blank lines, and those whose quotes and brackets already show them to be bad."""
-        plain = without_escapes(lines)
-        folded = plain.array | 0x20  # Square brackets become braces.
-        opening, closing = pack(folded == _OPEN) & plain.unquoted, pack(folded == _CLOSE) & plain.unquoted
-        opened = plain.count(opening)
-        bad = plain.unclosed | (opened != plain.count(closing)) | (opened == 0)
-        deep = np.zeros(len(lines), np.bool_)
-        if len(lines) and opened.max() > limits.NESTING:
-            brackets = positions(opening | closing)
-            owner = np.searchsorted(lines.ends, brackets)
-            depth = np.where(folded[brackets] == _OPEN, 1, -1).cumsum()
-            depth -= np.append(0, (opened - plain.count(closing)).cumsum())[owner]
-            deep[owner[depth > limits.NESTING]] = True
-            cause = f"the record is nested deeper than the limit of {limits.NESTING}"
-            self._report.reject_all("size", deep, lines.numbers, lambda _: cause)
-        if not bad.any() and not deep.any():
+    def _plausible(self, lines: Lines) -> Lines:
+        """Without blank lines, comments, records that were cut short, and those nested too deeply."""
+        if not len(lines):
             return lines
-        told = bad & ~deep & (lines.lengths > 0)
-        for index in np.flatnonzero(told).tolist():
-            told[index] = not re.match(rb"\s*(?:$|#|//)", lines[index])
-        self._report.reject_all("syntax", told, lines.numbers, lambda i: _broken(lines[i]))
-        return lines.select(~bad & ~deep)
+        odd = (lines.array[lines.starts] != _OPEN) | (lines.array[lines.starts + lines.lengths - 1] != _CLOSE)
+        if odd.any():
+            text = lines.select(odd).text()
+            bad = odd.copy()
+            odd[odd] = ~text.str.contains(r"^[ \t]*\{.*\}[ \t\r]*$").to_numpy()
+            bad[bad] = ~text.str.contains(r"^\s*(?:$|#|//)").to_numpy()
+            self._report.reject_all("syntax", odd & bad, lines.numbers, lambda i: _broken(lines[i]))
+        deep = _too_deep(lines) & ~odd
+        cause = f"the record is nested deeper than the limit of {limits.NESTING}"
+        self._report.reject_all("size", deep, lines.numbers, lambda _: cause)
+        return lines.select(~odd & ~deep)
 
     def _columns(self, lines: Lines) -> tuple[Lines, dict[str, pl.Series]]:
         """The lines that are valid JSON, and their known keys."""
@@ -200,18 +194,36 @@ def _is_spread(start: bytes) -> bool:
     return line.startswith(b"{") and b"[" not in line and re.search(rb'\},? *\{"', line) is not None
 
 
+def _too_deep(lines: Lines) -> Flags:
+    deep = np.zeros(len(lines), np.bool_)
+    opening = lines.find(_OPEN) | lines.find(_OPEN_ARRAY)
+    if lines.count(opening).max() > limits.NESTING:
+        unquoted = without_escapes(lines).unquoted
+        opening, closing = opening & unquoted, (lines.find(_CLOSE) | lines.find(_CLOSE_ARRAY)) & unquoted
+        brackets = positions(opening | closing)
+        owner = np.searchsorted(lines.ends, brackets)
+        depth = np.where(np.isin(lines.array[brackets], (_OPEN, _OPEN_ARRAY)), 1, -1).cumsum()
+        depth -= np.append(0, (lines.count(opening) - lines.count(closing)).cumsum())[owner]
+        deep[owner[depth > limits.NESTING]] = True
+    return deep
+
+
 def _holds_more(lines: Lines, columns: dict[str, pl.Series]) -> Flags:
     """Which records have values that were not read. Any JSON text has one leaf more than it has commas."""
-    plain = without_escapes(lines)
-    unread = plain.count(plain.find(_COMMA) & plain.unquoted) + 1 - len(columns)
-    if gappy := [column for column in columns.values() if column.has_nulls()]:
-        unread += len(gappy) if len(lines) == 1 else sum(column.is_null().to_numpy() for column in gappy)
-    if (unread > 0).any():
-        # Leaves with nothing in them: null, the only word with an n, and [] and {}.
-        unread -= plain.count(plain.find(_LETTER_N) & plain.unquoted)
-        folded = plain.array | 0x20
-        unread -= plain.count(pack((folded == _OPEN) & np.roll(folded == _CLOSE, -1)) & plain.unquoted)
-    return unread > 0
+    read = len(columns) - sum(
+        column.is_null().to_numpy() for column in columns.values() if column.has_nulls()
+    )
+    commas = lines.find(_COMMA)
+    leaves = lines.count(commas) + 1
+    if (leaves > read).any():
+        # Take off commas within strings, and empty leaves: [], {} and null, the only word with an n.
+        empty = (lines.find(_OPEN) & lines.find(_CLOSE) >> 1) | (
+            lines.find(_OPEN_ARRAY) & lines.find(_CLOSE_ARRAY) >> 1
+        )
+        unquoted = without_escapes(lines).unquoted
+        leaves = lines.count(commas & unquoted) + 1 - lines.count((empty | lines.find(_LETTER_N)) & unquoted)
+    more: Flags = leaves > read
+    return more
 
 
 def _with_nulls(lines: Lines) -> Lines:

@@ -1,6 +1,7 @@
 """The keys that JSON records have shown so far, and their flat names: `motor.phases.0`."""
 
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from typing import Any
 
 import polars as pl
@@ -34,13 +35,13 @@ class JsonSchema:
         news = {path: text for path, text in found.items() if self.leaves.get(path, -1) < text}
         if len(self.leaves) + sum(path not in self.leaves for path in news) > limits.COLUMNS:
             raise TooManyColumnsError
-        return any([self.add(path, text) for path, text in news.items()])  # noqa: C419
+        return sum(self.add(path, text) for path, text in news.items()) > 0
 
     def add(self, path: Path, text: bool) -> bool:
         """Add a leaf, unless its place is known as another kind of thing: the first kind stands."""
         steps = [step if isinstance(step, str) else _ANY_INDEX for step in path]
         node = self._tree
-        for step, following in zip(steps, steps[1:], strict=False):
+        for step, following in pairwise(steps):
             node = node.setdefault(step, {})
             if not isinstance(node, dict) or (node and (_ANY_INDEX in node) != (following == _ANY_INDEX)):
                 return False

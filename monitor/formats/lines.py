@@ -15,13 +15,8 @@ from core.arrays import Flags, Ints
 
 Bits = NDArray[np.uint64]
 NEWLINE, RETURN, QUOTE = b'\n\r"'
-
-
-def pack(mask: Flags) -> Bits:
-    packed = np.packbits(mask, bitorder="little")
-    words = np.zeros(len(packed) // 8 + 1, np.uint64)
-    words.view(np.uint8)[: len(packed)] = packed
-    return words
+_CACHED = 1 << 18
+"""Bytes compared at a time, so that the mask stays in the processor's cache."""
 
 
 def positions(bits: Bits) -> Ints:
@@ -39,7 +34,9 @@ class Lines:
     @staticmethod
     def of(data: bytes, first: int = 1) -> "Lines":
         """`data` is empty or ends in a newline."""
-        ends = np.flatnonzero(np.frombuffer(data, np.uint8) == NEWLINE)
+        array = np.frombuffer(data, np.uint8)
+        starts = range(0, len(data) or 1, _CACHED)
+        ends = np.concatenate([(array[at : at + _CACHED] == NEWLINE).nonzero()[0] + at for at in starts])
         return Lines(data, ends, np.arange(first, first + len(ends)))
 
     @staticmethod
@@ -98,7 +95,11 @@ class Lines:
         return self.ends >> 6, (self.ends & 63).view(np.uint64)
 
     def find(self, byte: int) -> Bits:
-        return pack(self.array == byte)
+        words = np.zeros(len(self.data) // 64 + 1, np.uint64)
+        for at in range(0, len(self.data) if byte in self.data else 0, _CACHED):
+            packed = np.packbits(self.array[at : at + _CACHED] == byte, bitorder="little")
+            words.view(np.uint8)[at // 8 : at // 8 + len(packed)] = packed
+        return words
 
     def count(self, bits: Bits) -> Ints:
         """How many of the bits each line has."""
@@ -123,7 +124,9 @@ class Lines:
     def select(self, keep: Flags) -> "Lines":
         if keep.all():
             return self
-        edges = np.flatnonzero(np.diff(keep, prepend=False, append=False))
+        if not keep.any():
+            return NO_LINES
+        edges = (np.append(keep, False) != np.append(False, keep)).nonzero()[0]
         runs = zip(self.starts[edges[::2]].tolist(), self.ends[edges[1::2] - 1].tolist(), strict=True)
         view = memoryview(self.data)
         data = b"".join([view[start : end + 1] for start, end in runs])
@@ -137,10 +140,10 @@ class Lines:
         """Which lines begin with `prefix`."""
         matches = np.flatnonzero(self.array[self.starts] == prefix[0])
         matches = matches[self.lengths[matches] >= len(prefix)]
-        for offset, byte in enumerate(prefix[:256]):
-            if not len(matches):
-                break
-            matches = matches[self.array[self.starts[matches] + offset] == byte]
+        for offset in range(0, len(prefix), 64):
+            part = np.frombuffer(prefix[offset : offset + 64], np.uint8)
+            places = self.starts[matches, None] + np.arange(offset, offset + len(part))
+            matches = matches[(self.array[places] == part).all(axis=1)]
         found = np.zeros(len(self), np.bool_)
         found[matches] = True
         return found

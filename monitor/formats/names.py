@@ -10,17 +10,16 @@ from monitor.formats.report import quote
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+|#")
 _ASIDE = re.compile(r"\(.*?\)|\[.*?\]|(?:GMT|UTC) ?[-+][\d:]+")
-_TIME = frozenset(
-    "time timestamp datetime date ts stamp epoch tstamp unixtime zeit zeitstempel datum uhrzeit "
-    "fecha hora heure horodatage tiempo tijd".split()
-)
-_QUALIFIERS = frozenset(
-    "utc gmt local unix iso event sample source device server record log measurement of and elapsed "
-    "relative s sec secs second seconds ms millis milliseconds us micros ns nanos ps min minutes h hours".split()
-)
-_TIME_HINTS = _TIME | {"t", "at", "created", "updated", "changed", "received", "uptime", "elapsed", "millis"}
+_TIME = {"time", "timestamp", "datetime", "date", "ts", "stamp", "epoch", "tstamp", "unixtime"}
+_TIME |= {"zeit", "zeitstempel", "datum", "uhrzeit", "fecha", "hora", "tiempo", "heure", "horodatage", "tijd"}
+_QUALIFIERS = {"utc", "gmt", "local", "unix", "iso", "elapsed", "relative", "of", "and", "day"}
+_QUALIFIERS |= {"event", "sample", "source", "device", "server", "record", "log", "measurement"}
+_QUALIFIERS |= {"s", "sec", "secs", "second", "seconds", "min", "minutes", "h", "hours"}
+_QUALIFIERS |= {"ms", "millis", "milliseconds", "us", "micros", "ns", "nanos", "ps"}
+_TIME_HINTS = _TIME | {"created", "updated", "changed", "received", "uptime", "elapsed", "millis"}
+_ABSCISSA = re.compile(r"t([ _]?[(\[]?[mun]?s[)\]]?)?|X_Value")
 _COUNTER = re.compile(r"#|unnamed \d+|(row|record|entry|seq|sequence)( (no|nr|num|number))?|recno|idx|index")
-_COUNTS = frozenset("step frame cycle sample count counter iteration n no nr tick".split())
+_COUNTS = {"step", "frame", "cycle", "sample", "counter", "iteration", "tick"}
 _TAG = re.compile(
     r"(tag|node|entity|sensor|metric|field|topic|channel|variable|signal|parameter|point|item)"
     r"( ?(name|id|path))?|name|measurement"
@@ -42,7 +41,12 @@ def names_time(name: str) -> bool:
 
 
 def hints_at_time(name: str) -> bool:
-    return not _TIME_HINTS.isdisjoint(words(name)) or words(name) == ("x", "value")
+    return not _TIME_HINTS.isdisjoint(words(name)) or name.endswith(("_at", "At")) or names_abscissa(name)
+
+
+def names_abscissa(name: str) -> bool:
+    """`t` is time in a laboratory, but `T` is a temperature."""
+    return bool(_ABSCISSA.fullmatch(name))
 
 
 def names_counter(name: str) -> bool:

@@ -42,15 +42,12 @@ def file_tables(
         with ExitStack() as stack:
             stored: Any = sys.stdin.buffer if str(path) == "-" else stack.enter_context(Path(path).open("rb"))
             file = stack.enter_context(io.BufferedReader(_Counted(stored, progress)))
-            file = _unpacked(file, stack)
+            file = _unpacked(file, stack, report)
             start = file.peek(512)[:512]
             for name, (magic, tables) in _BINARY.items():
                 if format.type == name or (format.type == "auto" and start.startswith(magic)):
                     report.unit = "row"
-                    direct = name == "parquet" and stored.seekable() and isinstance(file, io.BufferedReader)
-                    yield from tables(
-                        stored if direct else io.BytesIO(file.read()) if name == "parquet" else file
-                    )
+                    yield from tables(file)
                     return
             _check_is_text(start, format)
             while block := file.read(BLOCK_BYTES):
@@ -58,7 +55,7 @@ def file_tables(
                 if len(block) < BLOCK_BYTES:
                     return
             yield reader.read(b"", final=True)
-    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError) as error:
         raise UserError(f"cannot be read: {getattr(error, 'strerror', None) or error}") from None
 
 
@@ -76,22 +73,24 @@ class _Counted(io.RawIOBase):
         return count
 
 
-def _unpacked(file: Any, stack: ExitStack) -> Any:
+def _unpacked(file: Any, stack: ExitStack, report: Report) -> Any:
     start = file.peek(8)
     if start.startswith(b"PK\x03\x04"):
-        return stack.enter_context(
-            _only_member(stack.enter_context(zipfile.ZipFile(io.BytesIO(file.read()))))
-        )
+        archive = stack.enter_context(zipfile.ZipFile(io.BytesIO(file.read())))
+        return stack.enter_context(_only_member(archive, report))
     opener = next((opener for magic, opener in _COMPRESSED.items() if start.startswith(magic)), None)
     return stack.enter_context(opener(file)) if opener else file
 
 
-def _only_member(archive: zipfile.ZipFile) -> IO[bytes]:
+def _only_member(archive: zipfile.ZipFile, report: Report) -> IO[bytes]:
     members = [
         name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__MACOSX")
     ]
     if "[Content_Types].xml" in members or "mimetype" in members:
         raise UserError("this is a workbook; save it as CSV")
+    if len(members) > 1 and all(name.endswith(".npy") for name in members):
+        members = [max(members, key=lambda name: archive.getinfo(name).file_size)]
+        report.note(f"Of the arrays in the archive the largest is read, {listed(members)}.")
     if len(members) != 1:
         raise UserError(f"the archive must hold one file, but holds {listed(members)}")
     try:

@@ -1,7 +1,7 @@
 """A table's columns as readings, times, keys and states."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
@@ -15,7 +15,7 @@ from monitor.errors import UserError
 from monitor.formats import limits, names
 from monitor.formats.cells import to_keys, to_numbers, to_states
 from monitor.formats.report import Report, quote, setting
-from monitor.formats.roles import Roles, assign_roles, first_cell
+from monitor.formats.roles import Roles, assign_roles, first_cells
 from monitor.formats.stamps import NO_TIME, StampReader, Stamps
 from monitor.formats.table import Table
 
@@ -90,11 +90,11 @@ class Interpreter:
         tags = to_keys(self._column(table, roles.tag)) if roles.tag else envelope.tags
         states = to_states(self._column(table, roles.state)) if roles.state else None
         readings = Readings(
-            Batch(self._features, values, stamps and stamps.times, keys, states),
+            Batch(self._features, values, stamps.times if stamps else None, keys, states),
             table.numbers,
             np.arange(len(table)),
             stamps.zoneless if stamps else np.zeros(len(table), np.bool_),
-            bool(stamps and stamps.dateless),
+            stamps is not None and stamps.dateless,
             tags,
         )
         if tags and len(self.tags) < limits.COLUMNS:
@@ -160,7 +160,10 @@ class Interpreter:
         if roles.time:
             column = table.columns.get(roles.time[0]) if len(roles.time) == 1 else None
             stamps = self._stamp_text(table, roles) if column is None else column
-            return self.stamps.read(stamps, ",".join(roles.time), roles.time_unit)
+            read = self.stamps.read(stamps, ",".join(roles.time), roles.time_unit)
+            if envelope.tags and envelope.times is not None:  # A bare number has no stamp of its own.
+                return replace(read, times=np.where(stamps.is_null().to_numpy(), envelope.times, read.times))
+            return read
         if table.elapsed is not None and self._fields.time is None:
             start = self.stamps.read(pl.Series([table.start or "0"]), "the head", None)
             first = 0 if start.times[0] == NO_TIME else start.times[0]
@@ -202,10 +205,8 @@ class Interpreter:
 
     def _reading_fault(self, table: Table) -> str:
         if self._fields.features and not self._features:
-            return f"{setting('fields.features')}: {names.no_such_column(self._fields.features[0], table.columns)}"
-        return "the record has no reading" + (
-            "" if self.settled else f": no number in {names.listed(table.columns)}"
-        )
+            return self._lack(table, "features", self._fields.features[0])
+        return "the record has no reading"
 
     def _lack(self, table: Table, role: str, name: str | None) -> str:
         if name and names.find(name, table.columns) is None:
@@ -237,4 +238,5 @@ def _numbers_rows(table: Table, name: str) -> bool:
     """Whether both the name and the first value are those of a row number or an id."""
     if not names.names_counter(name) or (name.startswith("unnamed_") and name != "unnamed_1"):
         return False
-    return bool(re.fullmatch(r"[0-9]+(\.0)?", first_cell(table, name)))
+    cells = first_cells(table, name)
+    return bool(cells) and all(re.fullmatch(r"[0-9]+(\.0)?", cell) for cell in cells)

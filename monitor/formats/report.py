@@ -1,7 +1,6 @@
 """What a decoder has to say besides its rows."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -19,13 +18,18 @@ class Report:
     def __init__(self) -> None:
         self.unit = "line"
         """What the numbers of records count."""
-        self._rejections: dict[str, Rejection] = {}
+        self._rejections: dict[str, tuple[int, int, str]] = {}
+        """For each reason: how many, the number of the first, and its cause."""
         self._notes: list[str] = []
         self._topics: set[str] = set()
 
     def reject(self, reason: Reason, number: int, cause: str, count: int = 1) -> None:
-        first = self._rejections.get(reason) or Rejection(reason, 0, f"{self.unit} {number}: {cause}")
-        self._rejections[reason] = replace(first, count=first.count + count)
+        earlier, first, its_cause = self._rejections.get(reason, (0, number, cause))
+        self._rejections[reason] = (
+            earlier + count,
+            min(first, number),
+            cause if number < first else its_cause,
+        )
 
     def reject_all(self, reason: Reason, bad: Flags, numbers: Ints, cause: Callable[[int], str]) -> None:
         """Count the flagged records; `cause` describes the one at an index."""
@@ -40,7 +44,11 @@ class Report:
             self._notes.append(text)
 
     def take(self) -> tuple[tuple[Rejection, ...], tuple[str, ...]]:
-        taken = tuple(self._rejections.values()), tuple(self._notes)
+        rejections = tuple(
+            Rejection(reason, count, f"{self.unit} {number}: {cause}")
+            for reason, (count, number, cause) in self._rejections.items()
+        )
+        taken = rejections, tuple(self._notes)
         self._rejections, self._notes = {}, []
         return taken
 

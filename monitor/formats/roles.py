@@ -10,7 +10,7 @@ import polars as pl
 from monitor.config.input import NO_COLUMN, FieldsConfig
 from monitor.errors import UserError
 from monitor.formats import names
-from monitor.formats.layout import Kind, kind_of
+from monitor.formats.kinds import Kind, kind_of
 from monitor.formats.report import Report, quote, setting
 from monitor.formats.spellings import Spelling, spelling_of
 from monitor.formats.table import Table
@@ -79,10 +79,14 @@ def assign_roles(table: Table, fields: FieldsConfig, report: Report, tagged: boo
     return Roles(time, _time_unit(table, time, fields), key, state, tag, value)
 
 
+def first_cells(table: Table, name: str) -> list[str]:
+    """Those of a column's leading cells that are not empty."""
+    cells = map(str.strip, table.columns[name].head(_SAMPLE).cast(pl.String).drop_nulls())
+    return [cell for cell in cells if kind_of(cell) != Kind.EMPTY]
+
+
 def first_cell(table: Table, name: str) -> str:
-    """The first of a column's leading cells that is not empty."""
-    cells = table.columns[name].head(_SAMPLE).cast(pl.String).to_list()
-    return next((cell.strip() for cell in cells if cell and kind_of(cell.strip()) != Kind.EMPTY), "")
+    return next(iter(first_cells(table, name)), "")
 
 
 def _given(table: Table, role: str, given: str | None) -> str | None:
@@ -107,7 +111,7 @@ def _time(table: Table, fields: FieldsConfig, free: list[str]) -> tuple[str, ...
     def merit(name: str) -> int:
         named, hinted = names.names_time(name), names.hints_at_time(name)
         if name in stamps:
-            return (7 if stamps[name].dated else 2) + 2 * named + hinted
+            return 7 + 2 * named + hinted if stamps[name].dated else 2 * (hinted or name == free[0])
         if not hinted:
             return 0
         cell = first_cell(table, name)
@@ -115,8 +119,8 @@ def _time(table: Table, fields: FieldsConfig, free: list[str]) -> tuple[str, ...
             # Its first cells may be bad ones; a column that stays empty is no time.
             return int(named and (bool(cell) or len(table) < _SAMPLE))
         if is_epoch(_number(cell)):
-            return 9 if named else 4 if "T" not in name.split() else 0
-        leading = name in list(table.columns)[:2] and name in ("t", "t_s", "t (s)", "t [s]", "X_Value")
+            return 8 + named
+        leading = name in free[:2] and names.names_abscissa(name)
         return 3 if named or (leading and _number(cell) <= 1) else 0
 
     merits = {name: merit(name) for name in free}
@@ -127,8 +131,7 @@ def _time(table: Table, fields: FieldsConfig, free: list[str]) -> tuple[str, ...
 def _spelling(table: Table, name: str) -> Spelling | None:
     if table.columns[name].dtype.is_numeric():
         return None
-    cells = table.columns[name].head(_SAMPLE).cast(pl.String).drop_nulls().to_list()
-    spelled = [spelling_of(cell) for cell in cells if kind_of(cell.strip()) in (Kind.STAMP, Kind.TEXT)]
+    spelled = [spelling_of(cell) for cell in first_cells(table, name)]
     found = list(filter(None, spelled))
     # A version such as 1.2.10 is written like a date.
     versions = {"version", "firmware", "fw", "ver", "release"}.intersection(names.words(name))

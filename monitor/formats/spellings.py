@@ -11,7 +11,7 @@ from functools import lru_cache
 ZEROED = bytes.maketrans(b"123456789", b"000000000")
 Place = tuple[int, int]
 
-_MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _NAME = rf"(?P<name>{'|'.join(_MONTHS)})[a-z]{{0,6}}\.?"
 _DATES = (
     r"(?P<year>0000)(?P<mark>[-/._])(?P<month>00?)(?P=mark)(?P<day>00?)",
@@ -37,7 +37,6 @@ _PATTERNS = [
 # Only those that mean one offset the world over, or nearly: CST and IST are left to the timezone setting.
 _OFFSETS = {"utc": 0, "gmt": 0, "wet": 0, "west": 1, "bst": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3}
 _OFFSETS |= {"est": -5, "edt": -4, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7, "jst": 9}
-_NUMBERS = "year month day first second third hour minute seconds fraction zone_hour zone_minute".split()
 
 
 @dataclass(frozen=True)
@@ -81,7 +80,7 @@ def spelling(shape: bytes) -> Spelling | None:
             parts = {name: part for name, part in match.groupdict().items() if part}
             offset = 0 if "utc" in parts or "sign" in parts else _OFFSETS.get(parts.get("abbreviation", ""))
             return Spelling(
-                {name: match.span(name) for name in _NUMBERS if name in parts},
+                {name: match.span(name) for name, part in parts.items() if part.isdigit()},
                 _MONTHS.index(parts["name"]) + 1 if "name" in parts else 0,
                 parts.get("half", ""),
                 -1 if parts.get("sign") == "-" else 1,

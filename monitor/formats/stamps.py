@@ -109,7 +109,7 @@ def _by_shape(text: pl.Series) -> Iterator[tuple[bytes, slice | Ints, Digits]]:
     """Each shape, the rows that have it, and their bytes as (width, rows)."""
     if text.has_nulls():
         text = text.fill_null("")
-    data = text.str.join("\n").item().encode() + b"\n"
+    data = text.str.join("\n")[0].encode() + b"\n"
     array = np.frombuffer(data, np.uint8)
     width = data.index(b"\n")
     if len(data) == len(text) * (width + 1) and width < 64:
@@ -161,7 +161,7 @@ def _assemble(spelled: Spelling, parts: dict[str, Any], order: DateOrder) -> Int
     if "zone_hour" in parts:
         valid &= parts["zone_hour"] < 24
         minute = minute - spelled.sign * (parts["zone_hour"] * 60 + parts.get("zone_minute", 0))
-    total = np.int64((hour - (spelled.offset or 0)) * 3600 + minute * 60 + seconds)
+    total = np.asarray((hour - (spelled.offset or 0)) * 3600 + minute * 60 + seconds, np.int64)
     if spelled.dated:
         days, exists = _days(spelled, parts, order)
         total, valid = total + days * 86400, valid & exists

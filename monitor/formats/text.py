@@ -39,6 +39,8 @@ READERS: dict[str, Callable[[FormatConfig, FieldsConfig, Callable[[str], bool], 
 }
 _FIRST_RECORD = re.compile(rb"(?:\s*+(?:#|//)[^\r\n]*+)*+\s*+([^\r\n]*+)([\r\n]?)")
 _JSON = re.compile(rb'\{\s*(?:["}]|$)|\[\s*(?:[{\]]|$)')
+_OBJECT = re.compile(rb'\s*\{\s*".*\}\s*')
+_OBJECT_END = re.compile(rb'[^"]"\s*:.*\}$')
 _ARRAYS = re.compile(rb"\[\s*(?:\[|[-0-9.]+\s*[,\]])")
 
 
@@ -56,6 +58,7 @@ class TextReader:
 
     def restart(self) -> None:
         self._current: str | None = None
+        self._sure = False
         self._head = b""
         self._use_encoding(None)
 
@@ -69,16 +72,22 @@ class TextReader:
             marked = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
             self._use_encoding(self._format.encoding or ("utf-16" if marked else "utf-8"))
         if self._transcoder:
-            data = self._transcoder.decode(data, final).encode(errors="replace")
-        if self._current is None:
+            data = self._transcoded(self._transcoder, data, final)
+        if not self._sure:
+            # Anything may be delimited text, so that verdict holds only once it has brought a row.
             self._head += data
-            data = self._head.removeprefix(codecs.BOM_UTF8)
-            self._current = self._format_of(data, final or len(data) > limits.RECORD_BYTES)
-            if self._current is None:
+            start = self._head.removeprefix(codecs.BOM_UTF8)
+            self._sure = len(start) > limits.RECORD_BYTES
+            found = self._format_of(start, final or self._sure)
+            if found is None:
                 return NO_TABLE
-            self._head = b""
-            self._readers[self._current].restart()
+            if found != self._current:
+                self._current, data = found, start
+                self._readers[found].restart()
+        assert self._current
         table = self._readers[self._current].read(data, final)
+        if len(table) or self._sure or self._current != "csv":
+            self._sure, self._head = True, b""
         self.has_read |= len(table) > 0
         return table
 
@@ -92,6 +101,12 @@ class TextReader:
             self._current = next(name for name in ("json", "influx", "csv") if name in found)
         return self._readers[self._current].read_messages(payloads)
 
+    def _transcoded(self, transcoder: codecs.IncrementalDecoder, data: bytes, final: bool) -> bytes:
+        try:
+            return transcoder.decode(data, final).encode(errors="replace")
+        except UnicodeError as error:
+            raise UserError(f"the input is not {self._encoding}: {error}") from None
+
     def _use_encoding(self, encoding: str | None) -> None:
         self._encoding = encoding
         foreign = encoding and codecs.lookup(encoding).name != "utf-8"
@@ -101,32 +116,28 @@ class TextReader:
         """None if it is too early to tell."""
         if self._format.type not in (*READERS, "auto"):
             raise UserError(f"{self._format.type} can only be read from a file")
-        match = _FIRST_RECORD.match(data)
-        assert match
-        line, whole = match[1], bool(match[2]) or final
-        if not whole and not re.match(rb"\[\s*\{", line):
+        first = _FIRST_RECORD.match(data)
+        assert first
+        if not (first[2] or final or re.match(rb"\[\s*\{", first[1])):
             return None
         if self._format.type != "auto":
             return self._format.type
-        if _JSON.match(line):
+        if _JSON.match(first[1]):
             return "json"
-        if _ARRAYS.match(line):
+        if _ARRAYS.match(first[1]):
             raise UserError('JSON records must be objects that name their readings, such as {"flow": 1.5}')
-        if b"=" in line and is_influx(line):
-            return "influx"
-        # A followed file may be entered in the middle of a record.
-        return (
-            "json"
-            if re.match(rb'\s*\{\s*"', data[match.end() : match.end() + 20])
-            or re.search(rb'"\s*:.*\}$', line[-200:])
-            else "csv"
-        )
+        # A program may greet before its first record, and a followed file may be entered within one.
+        lines = data[first.start(1) : first.start(1) + 65536].splitlines()[:20]
+        if any(map(_OBJECT.fullmatch, lines[-2:])) or _OBJECT_END.search(first[1][-200:]):
+            return "json"
+        return "influx" if any(b"=" in line and is_influx(line) for line in lines[:3]) else "csv"
 
     def state(self) -> dict[str, Any]:
         pending, flags = self._transcoder.getstate() if self._transcoder else (b"", 0)
         return {
             "readers": {name: reader.state() for name, reader in self._readers.items()},
             "current": self._current,
+            "sure": self._sure,
             "head": self._head.decode("latin-1"),
             "encoding": [self._encoding, pending.hex(), flags],
         }
@@ -134,7 +145,11 @@ class TextReader:
     def restore(self, state: dict[str, Any]) -> None:
         for name, own in state["readers"].items():
             self._readers[name].restore(own)
-        self._current, self._head = state["current"], state["head"].encode("latin-1")
+        self._current, self._sure, self._head = (
+            state["current"],
+            state["sure"],
+            state["head"].encode("latin-1"),
+        )
         encoding, pending, flags = state["encoding"]
         self._use_encoding(encoding)
         if self._transcoder:
