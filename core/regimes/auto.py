@@ -8,7 +8,7 @@ from core.regimes.search import Groups
 
 
 def learn(sample: Sample, groups: Groups, count: int | None) -> Partition:
-    """Groups that were seldom visited may be stages of a slow wander, and need the user's `count` to agree."""
+    """Seldom visited groups may be stages of a slow wander: they stand only if `count` agrees."""
     if groups.count > 1 and (groups.count == count or (count is None and groups.recur)):
         return partition_from_labels(sample, groups.labels)
     return cut_cells(sample, count or cell_count(sample))

@@ -82,7 +82,9 @@ def _fit_complete(points: Floats, members: list[Ints], floor: Floats) -> Gaussia
     stack = np.array(covariances)
     diagonal = np.arange(features)
     stack[:, diagonal, diagonal] += np.maximum(floor, LEAST_VARIANCE)
-    return Gaussians(pad(means), shape_of, pad(np.linalg.inv(stack)), np.linalg.slogdet(stack)[1] / 2)
+    return Gaussians(
+        pad(means), shape_of, pad(np.asarray(np.linalg.inv(stack), float)), np.linalg.slogdet(stack)[1] / 2
+    )
 
 
 def _covariance(residuals: Floats) -> Floats:
@@ -90,7 +92,7 @@ def _covariance(residuals: Floats) -> Floats:
     rows, features = residuals.shape
     scatter = residuals.T @ residuals / max(rows, 1)
     doubt = (features / (rows + features + 1)) ** 2
-    return (1 - doubt) * scatter + doubt * np.diag(np.diag(scatter))
+    return np.asarray((1 - doubt) * scatter + doubt * np.diag(np.diag(scatter)))
 
 
 # The last rows of the (D + WORK_ROWS, D) array that `marginalise` works in. The rows before hold its factor.

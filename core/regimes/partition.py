@@ -93,7 +93,8 @@ def likeliest_partition(
     _choose_nearest(points, prototypes, guessed, leads)
     settled = np.full(len(points), _UNSURE)
     partition._settle(points, settled)
-    misleading = np.full(count, _MOST_COST)  # One sensor alone never settles a row.
+    # One sensor alone never settles a row where others could outvote it.
+    misleading = np.full(count, _MOST_COST if used > 2 else _MOST_COST / 4)
     np.maximum.at(misleading, guessed[guessed != settled], leads[guessed != settled])
     return replace(partition, prototypes=prototypes._replace(margins=1.25 * misleading))
 
@@ -143,7 +144,7 @@ def _choose_likeliest(
     absent: Ints,
     work: Floats,
 ) -> None:
-    """Settle the rows that are `_UNSURE`. Each prototype may put its worst reading down to a failed sensor."""
+    """Settle the rows that are `_UNSURE`. Each prototype may blame one reading on a failed sensor."""
     used, width = len(prototypes.features), work.shape[1]
     for row in range(len(points)):
         if chosen[row] != _UNSURE:

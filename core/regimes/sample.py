@@ -74,7 +74,7 @@ def draw_sample(points: Floats, scaler: Scaler, breaks: Flags | None, usable: Fl
         features=features,
         values=values,
         steps=steps,
-        stretch=np.cumsum(breaks)[rows],
+        stretch=np.cumsum(breaks, dtype=np.int64)[rows],
         wild=wild,
         metric=scaler.metric[features],
         floor=scaler.resolution[features] ** 2 / 12,

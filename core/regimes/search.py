@@ -9,13 +9,14 @@ from core.regimes.lloyd import cluster
 from core.regimes.sample import Sample, seeded
 from core.regimes.separation import join_overlapping, join_undivided
 from core.regimes.views import views
+from core.regimes.visits import count_visits
 
 _MOST_PIECES = 32
 _ROWS_PER_PIECE = 8
 _LEAST_ROWS = 10
 _LEAST_SHARE = 0.012
-_LEAST_RETURNS = 4
-_LARGE_SHARE = 0.1
+_LEAST_RETURNS = 1.75
+_BRIEF_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -53,22 +54,11 @@ def _judge_visits(labels: Ints, stretch: Ints) -> Groups:
     count = int(labels.max()) + 1
     if count < 2:
         return Groups(1, labels, recur=False)
-    visits = _count_visits(labels[labels >= 0], stretch[labels >= 0], count)
+    visits = count_visits(labels, stretch, count)
     # A brief excursion that happened once is more likely a fault in the baseline than a regime.
-    kept = (visits > 1) | (np.bincount(labels[labels >= 0]) >= _LARGE_SHARE * len(labels))
-    if not kept.all() and kept.any():
+    kept = visits.entries > 1
+    if 0 < np.bincount(labels[labels >= 0])[~kept].sum() < _BRIEF_SHARE * (labels >= 0).sum():
         return _judge_visits(np.r_[np.where(kept, np.cumsum(kept) - 1, -1), -1][labels], stretch)
-    return Groups(count, labels, recur=bool(np.maximum(visits - 1, 0).sum() >= _LEAST_RETURNS))
-
-
-def _count_visits(labels: Ints, stretch: Ints, count: int) -> Ints:
-    """How often each group was entered. A change across a break was not seen, and does not count."""
-    starts = np.flatnonzero(np.r_[True, labels[1:] != labels[:-1]])
-    lengths = np.diff(np.r_[starts, len(labels)])
-    # In a group whose visits last, a row or two on their own are noise.
-    longest = np.zeros(count, np.int64)
-    np.maximum.at(longest, labels[starts], lengths)
-    real = np.repeat((lengths > 2) | (longest[labels[starts]] < 50), lengths)
-    labels, stretch = labels[real], stretch[real]
-    entered = np.r_[True, (labels[1:] != labels[:-1]) & (stretch[1:] == stretch[:-1])]
-    return np.bincount(labels[entered], minlength=count)
+    # The returns to a home group follow from those to the others.
+    returns = np.sort(visits.effective - 1)[:-1].sum()
+    return Groups(count, labels, recur=bool(returns >= _LEAST_RETURNS))

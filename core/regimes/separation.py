@@ -5,6 +5,7 @@ from itertools import combinations
 import numpy as np
 
 from core.arrays import Flags, Floats, Ints
+from core.regimes.visits import count_visits
 from core.regimes.wander import Track, same_regime
 
 _OVERLAPPING = 1.9
@@ -29,7 +30,8 @@ def join_overlapping(view: Floats, labels: Ints) -> Ints:
         gap = means[a] - means[b]
         direction = np.linalg.solve(first + second, gap[:, :, None])
         spreads = [np.sqrt(direction.mT @ covariance @ direction).ravel() for covariance in (first, second)]
-        return np.asarray((direction[:, :, 0] * gap).sum(axis=1) / (spreads[0] + spreads[1] + 1e-300))
+        luck = np.sqrt(1 + view.shape[1] * (1 / sizes[a] + 1 / sizes[b]))
+        return np.asarray((direction[:, :, 0] * gap).sum(axis=1) / (luck * sum(spreads) + 1e-300))
 
     table, group = np.full((count, count), np.inf), np.arange(count)
     pairs = np.triu_indices(count, 1)
@@ -63,7 +65,11 @@ def join_undivided(view: Floats, labels: Ints, stretch: Ints, least: int) -> Int
             continue
         core = weights > _CORE_WEIGHT
         same = same_regime(Track(view[core], labels[core], stretch[core]), means, covariances)
-        group = _connected(same) if same.any() else _pair_undivided(view, labels, means, covariances)
+        group = (
+            _connected(same)
+            if same.any()
+            else _pair_undivided(Track(view, labels, stretch), means, covariances)
+        )
         if np.array_equal(group, np.arange(len(means))):
             return np.where(weights > _OUTLIER_WEIGHT, labels, -1)
         labels = group[labels]
@@ -77,11 +83,17 @@ def _connected(linked: Flags) -> Ints:
     return group
 
 
-def _pair_undivided(view: Floats, labels: Ints, means: Floats, covariances: Floats) -> Ints:
+def _pair_undivided(track: Track, means: Floats, covariances: Floats) -> Ints:
     """The group (K,) that each joins. None takes two at once, lest a stray one bridge two regimes."""
-    members = [view[labels == k] for k in range(len(means))]
+    members = [track.view[track.labels == k] for k in range(len(means))]
+    visits = count_visits(track.labels, track.stretch, len(means)).effective
     flaws = {
-        (a, b): _flaw(members[a], members[b], means[b] - means[a], covariances[a] + covariances[b])
+        (a, b): _flaw(
+            members[a],
+            members[b],
+            np.linalg.solve(covariances[a] + covariances[b], means[b] - means[a]),
+            min(visits[a], visits[b]),
+        )
         for a, b in combinations(range(len(means)), 2)
     }
     group, joined = np.arange(len(means)), set[int]()
@@ -92,17 +104,21 @@ def _pair_undivided(view: Floats, labels: Ints, means: Floats, covariances: Floa
     return group
 
 
-def _flaw(first: Floats, second: Floats, gap: Floats, covariance: Floats) -> float:
+def _flaw(first: Floats, second: Floats, direction: Floats, visits: float) -> float:
     """Above 1, two groups of rows (n, r) are too close, or too many rows lie between them."""
-    direction = np.linalg.solve(covariance, gap)
-    low, high = np.sort(first @ direction), np.sort(second @ direction)
+    low, high = first @ direction, second @ direction
+    restless = sum(np.diff(side) @ np.diff(side) for side in (low, high)) / 2
+    scatter = sum(side @ side - side.sum() ** 2 / len(side) for side in (low, high))
+    memory = max(1 - restless / scatter, 0.0) if scatter > 0 else 0.0
+    low.sort()
+    high.sort()
     (low_start, start, low_stop), (high_start, stop, high_stop) = (
         side[[len(side) * 16 // 100, len(side) // 2, len(side) * 84 // 100]] for side in (low, high)
     )
     if stop <= start:
         return np.inf
-    # With few rows for its dimensions, a direction can be found that parts any two groups.
-    luck = 1 + 2 * len(gap) / (len(low) + len(high))
+    # Few rows can be parted in some direction by luck, and so can a few visits under slow noise.
+    luck = 1 + 2 * len(direction) / (len(low) + len(high)) + 3 * memory / max(visits, 3)
     closeness = _APART * luck * (low_stop - low_start + high_stop - high_start) / 2 / (stop - start)
 
     places, half_width = start + (stop - start) * np.arange(21) / 20, (stop - start) / 10

@@ -71,7 +71,7 @@ def _leading_axes(covariance: Floats, count: int) -> Floats:
 
 
 def _levels(values: Floats) -> tuple[Floats, Flags]:
-    """Each column's least step (u,), and the readings (m, u) on a spike: a level far commoner than the next."""
+    """Each column's least step (u,), and which readings (m, u) are on a level far commoner than the next."""
     steps, spikes = np.zeros(values.shape[1]), np.zeros(values.shape, bool)
     for j, column in enumerate(values.T):
         levels, counts = np.unique(column[~np.isnan(column)], return_counts=True)
@@ -93,7 +93,7 @@ def _telling_features(values: Floats, spikes: Flags) -> Flags:
     One sensor at zero between bursts is no regime, but several that rest together are a machine at rest.
     """
     present = ~np.isnan(values)
-    spiky = spikes.any(axis=0)
+    spiky = spikes.sum(axis=0) > 0
     centred = np.where(present, values - np.nansum(values, axis=0) / np.maximum(present.sum(axis=0), 1), 0.0)
     keep = (present.mean(axis=0) > 0.5) & (np.fmax.reduce(values) > np.fmin.reduce(values))
     if not (spiky & keep).any():

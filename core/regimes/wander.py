@@ -1,6 +1,6 @@
 """Tells regimes from the clumps that slow noise leaves.
 
-A regime that is seen now and then, while its sensors wander, leaves several clumps with clear gaps between them.
+A regime that is seen now and then, while its sensors wander, leaves clumps with clear gaps between them.
 """
 
 from typing import NamedTuple
@@ -13,7 +13,6 @@ _CHANCE = 30.0
 """Times the squared distance between two means of one population. Clumps were picked for lying apart."""
 _STEP_NOISE = 3.0
 _LEAST_JUMPED = 0.5
-_MANY_CROSSINGS = 6
 _MANY_VISITS = 30
 _TIE = 1e-6
 
@@ -70,9 +69,9 @@ def _never_jumped(motion: _Motion, gaps: Floats, covariances: Floats) -> Flags:
     directions = np.linalg.solve(covariances[:, None] + covariances, gaps[..., None])[..., 0]
     wandered = (directions * jumped).sum(axis=2) < _LEAST_JUMPED * (directions * gaps).sum(axis=2)
 
-    # A gap that stays empty though often crossed, or over many visits, is real even if it is crossed slowly.
+    # A gap that stays empty over many visits, is real even if it is crossed slowly.
     visits = np.diag(motion.laplacian) / 2
-    proven = (-motion.laplacian >= _MANY_CROSSINGS) | (np.minimum.outer(visits, visits) >= _MANY_VISITS)
+    proven = np.minimum.outer(visits, visits) >= _MANY_VISITS
     return np.asarray(coincide & wandered & ~proven)
 
 
