@@ -16,7 +16,7 @@ MARK = "<!-- The rest of this page is written by docs/generate.py. -->\n"
 
 def configuration(section: type[BaseModel] = Config, title: str = "Top level") -> Iterator[str]:
     yield f"\n### {title}\n\n{section.__doc__}\n\n| Key | Default | Meaning |\n|---|---|---|\n"
-    for key, field in keys_of(section).items():
+    for key, field in sorted(keys_of(section).items(), key=lambda entry: not entry[1].is_required()):
         yield f"| `{key}` | {default_of(key, field)} | {meaning_of(field)} |\n"
     for key, field in keys_of(section).items():
         choices = sections_in(field.annotation)

@@ -9,7 +9,7 @@ import platform
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import polars as pl
@@ -18,11 +18,15 @@ from prometheus_client import Metric, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.exposition import choose_encoder
 
+from core.arrays import Floats
 from monitor.daemon.status import Status
 from monitor.engine.output import INDICES, Snapshot
+from monitor.formats.report import Reason
 
 MOST_SHARES = 100_000
 """For each monitor, how many pairs of stream and regime have their p and q exported."""
+_USUAL_REASONS = (*get_args(Reason), "unreadable", "late", "future", "stream_limit")
+"""These start at zero, since `increase()` misses the first step of a counter that was absent."""
 _END = b"# EOF\n"
 _PROCESS = ProcessCollector(registry=None)
 _BUILD = (version("bsimon"), platform.python_version())
@@ -77,6 +81,12 @@ def _band_edge(index: str, side: int) -> StreamFamily:
     return _for_stream(f"bsimon_{index}_normal_{edge}", help, lambda now: now.bands[index][:, side])
 
 
+def _rejected(statuses: Sequence[Status]) -> Iterator[tuple[Sequence[str], float]]:
+    for status in statuses:
+        for reason, count in {**dict.fromkeys(_USUAL_REASONS, 0), **status.snapshot.rejected}.items():
+            yield [status.name, reason], count
+
+
 STREAM_FAMILIES = (
     _score("bsi", "Boltzmann-Shannon index of the last window, from 0 to 1."),
     _score("bsi_radius", "Boltzmann-Shannon index with each regime's typical radius as its geometry."),
@@ -113,9 +123,9 @@ DAEMON_FAMILIES = (
     _for_monitor("bsimon_rows_total", "Rows accepted.", lambda status: status.snapshot.accepted),
     DaemonFamily(
         "bsimon_rows_rejected_total",
-        "Records that were skipped. A body or chunk that cannot be read at all counts as one.",
+        "Records that were skipped. Input that cannot be read at all is counted by its lines.",
         ("monitor", "reason"),
-        lambda all: [([each.name, why], n) for each in all for why, n in each.snapshot.rejected.items()],
+        _rejected,
     ),
     _for_monitor(
         "bsimon_streams", "Streams that the monitor holds.", lambda status: len(status.snapshot.keys)
@@ -148,12 +158,12 @@ class _Collected:
 def render(statuses: Sequence[Status], accept: str = "") -> tuple[bytes, str]:
     """The body and content type of a scrape, given its `Accept` header."""
     encode, content_type = choose_encoder(accept)
-    label_sets = [_label_sets(status) for status in statuses]
+    label_sets = _label_sets(statuses)
     parts = []
     for family in STREAM_FAMILIES:
         parts.append(encode(_Collected([family.empty()])).removesuffix(_END))
-        for status, labels in zip(statuses, label_sets, strict=True):
-            parts.append(_lines(family.name, labels[family.labels[-1]], family.values(status.snapshot)))
+        values = np.concatenate([np.zeros(0), *(family.values(status.snapshot) for status in statuses)])
+        parts.append(_lines(family.name, label_sets[family.labels[-1]], values))
     few = [_collect(family, statuses) for family in DAEMON_FAMILIES]
     parts.append(encode(_Collected([*few, *_PROCESS.collect()])))
     return b"".join(parts), content_type
@@ -166,12 +176,23 @@ def _collect(family: DaemonFamily, statuses: Sequence[Status]) -> Metric:
     return metric
 
 
-def _label_sets(status: Status) -> dict[str, pl.Series]:
-    """The text between the braces, for each stream and for each of its regimes."""
-    shares = status.snapshot.shares
-    streams = _label("monitor", [status.name])[0] + "," + _label("stream", status.snapshot.keys)
-    regimes = _label("regime", shares.regime[:MOST_SHARES].tolist())
-    return {"stream": streams, "regime": streams.gather(shares.stream[:MOST_SHARES]) + "," + regimes}
+def _label_sets(statuses: Sequence[Status]) -> dict[str, pl.Series]:
+    """The text between the braces, for each stream and for each of its regimes, of all monitors in turn."""
+    monitors: list[str] = []
+    keys: list[str] = []
+    regimes: list[str] = []
+    owners = [np.zeros(0, np.int64)]
+    for status in statuses:
+        shares = status.snapshot.shares
+        owners.append(len(keys) + shares.stream[:MOST_SHARES])
+        regimes += shares.regime[:MOST_SHARES].tolist()
+        monitors += [status.name] * len(status.snapshot.keys)
+        keys += status.snapshot.keys
+    streams = _label("monitor", monitors) + "," + _label("stream", keys)
+    return {
+        "stream": streams,
+        "regime": streams.gather(np.concatenate(owners)) + "," + _label("regime", regimes),
+    }
 
 
 def _label(name: str, values: Sequence[str]) -> pl.Series:
@@ -179,8 +200,8 @@ def _label(name: str, values: Sequence[str]) -> pl.Series:
     return f'{name}="' + escaped + '"'
 
 
-def _lines(name: str, labels: pl.Series, values: NDArray[Any]) -> bytes:
-    samples = pl.DataFrame({"labels": labels, "value": values.astype(np.float64)})
-    known = samples.filter(pl.col("value").is_finite())
-    lines = known.select(pl.concat_str(pl.lit(name + "{"), "labels", pl.lit("} "), "value"))
-    return lines.write_csv(include_header=False, quote_style="never").encode()
+def _lines(name: str, labels: pl.Series, values: Floats) -> bytes:
+    known = pl.LazyFrame({"labels": labels, "value": values}).filter(pl.col("value").is_finite())
+    line = pl.concat_str(pl.lit(name + "{"), "labels", pl.lit("} "), "value", pl.lit("\n"))
+    text: str = known.select(line.str.join()).collect(engine="in-memory").item()
+    return text.encode()

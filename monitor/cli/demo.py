@@ -32,6 +32,7 @@ def _announce(url: str) -> None:
     click.echo(f"Open {url}")
     click.echo(
         f"{simulated.AILING_PUMP} starts to vibrate after about {simulated.FAULT_AFTER_SECONDS} s, "
-        f"and recovers {simulated.FAULT_LASTS_SECONDS} s later. Ctrl-C stops.",
+        f"and recovers {simulated.FAULT_LASTS_SECONDS} s later.\n"
+        "The very first start takes longer, because it compiles. Ctrl-C stops.",
         err=True,
     )

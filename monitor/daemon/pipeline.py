@@ -50,7 +50,7 @@ class Pipeline:
         for kind, run in groupby(deliveries, lambda delivery: delivery.kind):
             if kind == "chunk":
                 chunks = [delivery.data for delivery in run]
-                receipts += [self._score(partial(self._decoder.feed, b"".join(chunks)), now)] * len(chunks)
+                receipts += [self._score_chunk(b"".join(chunks), now)] * len(chunks)
             elif kind == "document":
                 receipts += [self._score_document(delivery, now) for delivery in run]
             else:
@@ -76,26 +76,29 @@ class Pipeline:
         finally:
             self._decoder.restart()
 
+    def _score_chunk(self, data: bytes, now: float) -> Receipt:
+        return self._score(partial(self._decoder.feed, data), now, data)
+
     def _score_document(self, delivery: Delivery, now: float) -> Receipt:
         if delivery.identity is not None and delivery.identity in self._receipts:
             return replace(self._receipts[delivery.identity], repeated=True)
-        receipt = self._score(partial(self._decoder.document, delivery.data), now)
+        receipt = self._score(partial(self._decoder.document, delivery.data), now, delivery.data)
         if delivery.identity is not None and receipt.outcome == "scored":
             self._receipts[delivery.identity] = receipt
             if len(self._receipts) > REMEMBERED_IDENTITIES:
                 self._receipts.popitem(last=False)
         return receipt
 
-    def _score(self, decode: Callable[[], Batch], now: float) -> Receipt:
+    def _score(self, decode: Callable[[], Batch], now: float, data: bytes = b"") -> Receipt:
         try:
             batch = decode()
             output = self._engine.ingest(batch, now)
         except UserError as error:
-            self._reject("unreadable", str(error), now)
+            self._reject("unreadable", str(error), data, now)
             return Receipt("unreadable", error=str(error))
         except Exception:
             log.exception("%s: scoring failed; this is a fault in bsimon", self._name)
-            self._reject("internal_error", "see the traceback in the log", now)
+            self._reject("internal_error", "see the traceback in the log", data, now)
             return Receipt("failed", error="scoring failed; see the daemon's log")
         self._take(output, now)
         rejections = tuple(astuple(rejection) for rejection in output.rejections)
@@ -103,9 +106,10 @@ class Pipeline:
             return Receipt("unreadable", 0, rejections, f"no record was read: {batch.rejections[0].example}")
         return Receipt("scored", output.accepted, rejections)
 
-    def _reject(self, reason: str, example: str, now: float) -> None:
-        """Count a whole delivery as one record, since there is no telling how many it held."""
-        nothing = replace(NO_ROWS, rejections=(Rejection(reason, 1, example),))
+    def _reject(self, reason: str, example: str, data: bytes, now: float) -> None:
+        """Input that gave no records at all is counted by its lines."""
+        lines = max(1, data.count(b"\n"))
+        nothing = replace(NO_ROWS, rejections=(Rejection(reason, lines, example),))
         self._take(self._engine.ingest(nothing, now), now)
 
     def _take(self, output: Output, now: float) -> None:

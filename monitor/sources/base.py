@@ -55,4 +55,7 @@ class Source(Section):
 
     @abstractmethod
     async def read(self, inlet: Inlet) -> None:
-        """Deliver until cancelled, or until there is no more. If this raises, it is called again."""
+        """Deliver until cancelled, or until there is no more.
+
+        If this raises, it is called again. The error is logged, so it must hold no secret.
+        """

@@ -4,18 +4,54 @@ import asyncio
 import hashlib
 from contextlib import AsyncExitStack
 
-from aiohttp import web
+from aiohttp import StreamReader, web
 
 from monitor.sources.base import Delivery, Receipt
 from monitor.sources.http import HttpSource
 from monitor.web.common import DAEMON, answer, refuse
 
-LARGE_BODIES = web.AppKey("large_bodies", asyncio.Semaphore)
-"""Bounds memory: past `SMALL_BYTES`, a request waits for its turn before more of it is read."""
 LARGE_AT_ONCE = 4
 SMALL_BYTES = 1 << 20
 SILENCE_SECONDS = 30.0
 _STATUS = {"scored": 200, "unreadable": 400, "failed": 500}
+
+
+class Stopping(Exception):
+    """The daemon stops before a body has come in whole."""
+
+
+class Uploads:
+    """The bodies that are coming in. Past `SMALL_BYTES`, one waits for its turn, which bounds memory."""
+
+    def __init__(self) -> None:
+        self._turns = asyncio.Semaphore(LARGE_AT_ONCE)
+        self._open: set[StreamReader] = set()
+
+    async def read(self, request: web.Request, limit: int, held: AsyncExitStack) -> bytes | None:
+        """The decompressed body, or None as soon as it is over the limit. Its turn ends with `held`."""
+        if (request.content_length or 0) > limit:
+            return None
+        self._open.add(request.content)
+        held.callback(self._open.discard, request.content)
+        parts: list[bytes] = []
+        size = 0
+        while part := await asyncio.wait_for(request.content.readany(), SILENCE_SECONDS):
+            if size + len(part) > limit:
+                return None
+            if size <= SMALL_BYTES < size + len(part):
+                await held.enter_async_context(self._turns)
+            parts.append(part)
+            size += len(part)
+        return b"".join(parts)
+
+    async def abandon(self, _: web.Application) -> None:
+        """A stopping server reads no more, so these would only hold it up."""
+        for body in self._open:
+            if not body.is_eof():
+                body.set_exception(Stopping())
+
+
+UPLOADS = web.AppKey("uploads", Uploads)
 
 
 async def ingest(request: web.Request) -> web.Response:
@@ -30,9 +66,11 @@ async def ingest(request: web.Request) -> web.Response:
     if request.content_type.startswith("multipart/"):
         return refuse(415, "send the rows as the body, not as a form: curl --data-binary @FILE")
 
-    async with AsyncExitStack() as turn:
+    async with AsyncExitStack() as held:
         try:
-            body = await _read_body(request, source.max_body, turn)
+            body = await request.app[UPLOADS].read(request, source.max_body, held)
+        except Stopping:
+            return refuse(503, "the daemon is stopping; nothing was taken")
         except TimeoutError:
             return refuse(408, f"the body stopped coming for {SILENCE_SECONDS:.0f} s; nothing was taken")
         except (web.RequestPayloadError, ConnectionError):
@@ -43,25 +81,6 @@ async def ingest(request: web.Request) -> web.Response:
             )
         receipt = await runner.deliver(Delivery("document", body, identity=_identity(request)))
     return _report(await receipt)
-
-
-async def _read_body(request: web.Request, limit: int, turn: AsyncExitStack) -> bytes | None:
-    """The decompressed body, or None as soon as it is known to be over the limit."""
-    if (request.content_length or 0) > limit:
-        return None
-    parts: list[bytes] = []
-    size = 0
-    while True:
-        async with asyncio.timeout(SILENCE_SECONDS):
-            part = await request.content.readany()
-        if not part:
-            return b"".join(parts)
-        if size + len(part) > limit:
-            return None
-        if size <= SMALL_BYTES < size + len(part):
-            await turn.enter_async_context(request.app[LARGE_BODIES])
-        parts.append(part)
-        size += len(part)
 
 
 def _identity(request: web.Request) -> str | None:

@@ -59,7 +59,8 @@ class Server:
     def __init__(self, daemon: Daemon) -> None:
         app = web.Application(middlewares=[guard])
         app[DAEMON] = daemon
-        app[ingest.LARGE_BODIES] = asyncio.Semaphore(ingest.LARGE_AT_ONCE)
+        app[ingest.UPLOADS] = uploads = ingest.Uploads()
+        app.on_shutdown.append(uploads.abandon)
         app.add_routes(ROUTES)
         log.addFilter(_is_our_fault)
         self._config = daemon.config
@@ -89,6 +90,5 @@ class Server:
 
 def _is_our_fault(record: logging.LogRecord) -> bool:
     """A malformed request gets its 400. aiohttp would also log a traceback that may quote a token."""
-    return not (
-        record.exc_info and isinstance(record.exc_info[1], HttpProcessingError | web.RequestPayloadError)
-    )
+    theirs = (HttpProcessingError, web.RequestPayloadError, ingest.Stopping)
+    return not (record.exc_info and isinstance(record.exc_info[1], theirs))

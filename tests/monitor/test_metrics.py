@@ -23,6 +23,14 @@ def test_scores_are_exported_to_the_last_digit():
     assert scraped.value("bsimon_bsi_normal_lower", stream="a") == 0.25
     assert scraped.value("bsimon_bsi_normal_upper", stream="a") == 0.75
     assert scraped.value("bsimon_rows_rejected_total", monitor="pumps", reason="late") == 2
+    assert scraped.value("bsimon_rows_rejected_total", monitor="pumps", reason="syntax") == 0
+
+
+def test_each_monitor_keeps_its_own_streams_and_regimes():
+    fans = status_of("bc", regimes=("low", "mid", "high"), name="fans")
+    scraped = scrape(status_of("ab"), fans)
+    share = scraped.value("bsimon_regime_frequency_ratio", monitor="fans", stream="c", regime="mid")
+    assert share == fans.snapshot.shares.p[4]
 
 
 def test_an_unknown_score_is_absent():

@@ -109,6 +109,13 @@ def test_a_file_that_comes_late_and_is_rotated_gives_the_scores_of_replay(start_
     assert "unreadable: the source failed" in daemon.log
 
 
+def test_input_that_does_not_fit_the_config_is_counted_and_explained(start_daemon, tmp_path):
+    TABLE.rename({"pump": "pumps"}).write_csv(tmp_path / "rows.csv")
+    daemon = start_daemon("monitors:\n" + monitor_yaml("{type: file, path: rows.csv}"))
+    daemon.wait_for_metric("bsimon_rows_rejected_total", 1 + len(TABLE), reason="unreadable")
+    assert "there is no column 'pump'" in daemon.log
+
+
 def test_a_silent_stream_alerts_and_its_scores_leave(start_daemon):
     daemon = start_daemon(HTTP + "    alerts: {stale_after: 200ms}")
     daemon.post("/ingest/pumps", readings(700).write_csv())
@@ -119,11 +126,15 @@ def test_a_silent_stream_alerts_and_its_scores_leave(start_daemon):
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT], ids=lambda number: number.name)
-def test_a_signal_stops_it_cleanly_while_its_sources_wait(start_daemon, number):
+def test_a_signal_stops_it_cleanly_while_sources_and_an_upload_wait(start_daemon, number):
     config = HTTP + monitor_yaml("{type: stdin}", "piped") + monitor_yaml("{type: file, path: a}", "followed")
     daemon = start_daemon(config, stdin=subprocess.PIPE)
-    with socket.create_connection(("127.0.0.1", daemon.port)):
+    with socket.create_connection(("127.0.0.1", daemon.port)) as client:
+        client.sendall(b"POST /ingest/pumps HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99\r\n\r\nts,")
+        assert daemon.scrape().value("bsimon_rows_total", monitor="pumps") == 0
         assert daemon.stop(number) == 0
+        assert client.recv(12) == b"HTTP/1.1 503"
+    assert "Traceback" not in daemon.log
     assert daemon.log.endswith("stopped\n")
 
 
