@@ -22,7 +22,7 @@ _FLAGS: dict[str, tuple[type[Section], str, str]] = {
     "--ignore": (FieldsConfig, "ignore", "A,B"),
     "--timezone": (FieldsConfig, "timezone", "ZONE"),
     "--date-order": (FieldsConfig, "date_order", "dmy|mdy|ymd"),
-    "--time-unit": (FieldsConfig, "time_unit", "s|ms|us|ns"),
+    "--time-unit": (FieldsConfig, "time_unit", "UNIT"),
     "--tag": (FieldsConfig, "tag", "COL"),
     "--value": (FieldsConfig, "value", "COL"),
     "--grid": (FieldsConfig, "grid", "SECONDS"),

@@ -9,7 +9,7 @@ from monitor.config.base import Section
 
 FormatName = Literal["auto", "csv", "json", "influx", "parquet", "npy"]
 DateOrder = Literal["auto", "dmy", "mdy", "ymd"]
-TimeUnit = Literal["auto", "s", "ms", "us", "ns"]
+TimeUnit = Literal["auto", "s", "ms", "us", "ns", "min", "h", "d"]
 NO_COLUMN = "none"
 """Given for `time` or `tag`: do not look for such a column."""
 
@@ -89,7 +89,9 @@ class FieldsConfig(Section):
         None, description="The zone of stamps that name none, such as Europe/Berlin. Default: UTC."
     )
     date_order: DateOrder = Field("auto", description="The order of day, month and year in dates.")
-    time_unit: TimeUnit = Field("auto", description="The unit of times that are plain numbers.")
+    time_unit: TimeUnit = Field(
+        "auto", description="The unit of numeric times: ns, us, ms, s, min, h, or d for a spreadsheet's days."
+    )
     tag: Column | None = Field(
         None, description="With one reading a record, the column that names the sensor; `none` if not so."
     )

@@ -69,6 +69,7 @@ class DelimitedReader:
         if not len(lines) or (known and known.continues_with(lines[0].decode(errors="replace"))):
             self._at_head = not len(lines)
             return lines
+        lines = _with_short_preface(lines)
         count = min(len(lines), limits.HEAD_LINES, max(3, int(np.searchsorted(lines.ends, _HEAD_BYTES))))
         head = [lines[index].decode(errors="replace") for index in range(count)]
         layout = self._infer(head)
@@ -82,7 +83,9 @@ class DelimitedReader:
             self._adopt(layout)
             return lines.split(layout.skip)[1]
         elif enough:
-            self._take_as_header([line for line in head if line.strip() and not line.startswith("#")])
+            self._take_as_header(
+                [line for line in head if line.strip() and line[0] != "#"], count == len(lines)
+            )
             return NO_LINES
         self._head = lines
         return NO_LINES
@@ -95,13 +98,13 @@ class DelimitedReader:
                 return replace(headed, skip=max(headed.skip - 1, 0))
         return layout
 
-    def _take_as_header(self, rowless: list[str]) -> None:
+    def _take_as_header(self, rowless: list[str], whole: bool) -> None:
         """A body may bring the header alone, for those that follow."""
-        if len(rowless) == 1 and _NAMES.fullmatch(rowless[0][:10_000]):
+        if whole and len(rowless) == 1 and _NAMES.fullmatch(rowless[0][:10_000]):
             self._lone_header = rowless[0]
-        elif rowless:
+        elif rowless or not whole:
             raise UserError(
-                f"found no table in text that begins {quote(rowless[0])}; "
+                f"found no table in text that begins {quote(rowless[0] if rowless else '')}; "
                 f"{setting('format.type')} and {setting('format.separator')} say what the input is"
             )
 
@@ -153,7 +156,7 @@ class DelimitedReader:
                 "columns",
                 ~good & ~blank,
                 lines.numbers,
-                lambda i: f"expected {width} cells but found {counts[i]} in {quote(lines[i])}",
+                lambda i: f"expected {width} cells but found {counts[i]} in {quote(_as_written(lines[i]))}",
             )
         rows: Flags = good & ~blank
         return rows
@@ -201,6 +204,23 @@ def _read_csv(lines: Lines, layout: Layout, schema: dict[str, pl.DataType]) -> d
         missing_columns="insert",
     )
     return dict(zip(schema, frame.get_columns(), strict=True))
+
+
+def _with_short_preface(lines: Lines) -> Lines:
+    """Of many comments before the table, only the first and the last can hold its header."""
+    kept = limits.HEAD_LINES // 4
+    if len(lines) <= 2 * kept:
+        return lines
+    idle = lines.lengths == 0
+    for mark in (b"#", b"%", b"@"):  # Followed by anything but a space, it may begin a key.
+        idle |= lines.starting(mark + b" ") | (lines.starting(mark) & (lines.lengths == 1))
+    preface = len(lines) if idle.all() else int(idle.argmin())
+    place = np.arange(len(lines))
+    return lines.select((place < kept) | (place >= preface - kept))
+
+
+def _as_written(line: bytes) -> bytes:
+    return line.replace(_LITERAL_QUOTE.encode(), b'"')
 
 
 def _has_thousands(lines: Lines) -> bool:

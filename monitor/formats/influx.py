@@ -15,8 +15,8 @@ from monitor.formats.report import Report, quote
 from monitor.formats.splitting import LineSplitter, without_long, without_undecodable
 from monitor.formats.table import NO_TABLE, Table
 
-_NAME = r"(?:[^ ,=\\]|\\.)+"
-_VALUE = r'(?:"(?:[^"\\]|\\.)*"|[^ ,"=]+)'
+_NAME = r'(?:[^\s,="\\]|\\.)+'
+_VALUE = r'(?:"(?:[^"\\]|\\.)*"|[^\s,"=\\]+)'
 _PAIR = f"{_NAME}={_VALUE}"
 _LINE = rf"^\s*({_NAME})((?:,{_NAME}={_NAME})*) ({_PAIR}(?:,{_PAIR})*)(?: +(-?[0-9]+))?\s*$"
 _KEY, _TIME = "series", "time"

@@ -19,7 +19,7 @@ from monitor.formats.json_schema import JsonSchema, TooManyColumnsError
 from monitor.formats.json_spread import ObjectSplitter, without_escapes
 from monitor.formats.lines import NO_LINES, Lines, positions
 from monitor.formats.report import Report, quote
-from monitor.formats.splitting import LineSplitter, without_long, without_undecodable
+from monitor.formats.splitting import LineSplitter, Splitter, without_long, without_undecodable
 from monitor.formats.table import NO_TABLE, Table
 
 _COMMA, _OPEN, _CLOSE, _OPEN_ARRAY, _CLOSE_ARRAY, _LETTER_N = b",{}[]n"
@@ -30,6 +30,7 @@ _NOT_FINITE = (
 _OBJECTS = msgspec.json.Decoder(list[msgspec.Raw])
 _RECORD = msgspec.json.Decoder(dict[str, Any])
 _GROUP = 64
+_PREFACE = re.compile(rb"(?:\s*+(?:#|//|```)[^\n]*+\n)*+\s*+")
 
 
 class JsonReader:
@@ -42,13 +43,13 @@ class JsonReader:
         self.restart()
 
     def restart(self) -> None:
-        self._splitter: LineSplitter | ObjectSplitter | None = None
+        self._splitter: Splitter | None = None
         self._head = b""
 
     def read(self, data: bytes, final: bool) -> Table:
         if self._splitter is None:
             data = self._head = self._head + data
-            start = data[:65536].lstrip()
+            start = _PREFACE.sub(b"", data[:65536], count=1)
             if not (final or b"\n" in start or start.startswith(b"[") or len(data) > 65536):
                 return NO_TABLE
             self._splitter = (ObjectSplitter if _is_spread(start) else LineSplitter)(self._report)
@@ -67,9 +68,7 @@ class JsonReader:
         payload = payload.strip()
         if not _is_spread(payload[:65536]):
             return payload + b"\n"
-        splitter = ObjectSplitter(self._report)
-        splitter.restore(["", number, False])
-        return splitter.split(payload, final=True).data
+        return ObjectSplitter(self._report, number).split(payload, final=True).data
 
     def _parse(self, lines: Lines) -> Table:
         if not len(lines):
@@ -131,7 +130,7 @@ class JsonReader:
             text = lines.select(odd).text()
             bad = odd.copy()
             odd[odd] = ~text.str.contains(r"^[ \t]*\{.*\}[ \t\r]*$").to_numpy()
-            bad[bad] = ~text.str.contains(r"^\s*(?:$|#|//)").to_numpy()
+            bad[bad] = ~text.str.contains(r"^\s*(?:$|#|//|```)").to_numpy()
             self._report.reject_all("syntax", odd & bad, lines.numbers, lambda i: _broken(lines[i]))
         deep = _too_deep(lines) & ~odd
         cause = f"the record is nested deeper than the limit of {limits.NESTING}"
@@ -217,11 +216,11 @@ def _holds_more(lines: Lines, columns: dict[str, pl.Series]) -> Flags:
     leaves = lines.count(commas) + 1
     if (leaves > read).any():
         # Take off commas within strings, and empty leaves: [], {} and null, the only word with an n.
-        empty = (lines.find(_OPEN) & lines.find(_CLOSE) >> 1) | (
-            lines.find(_OPEN_ARRAY) & lines.find(_CLOSE_ARRAY) >> 1
-        )
+        empty = lines.find(_LETTER_N)
+        for opening, closing in (b"{}", b"[]"):
+            empty |= lines.find(opening) & (lines.find(closing) >> np.uint64(1))
         unquoted = without_escapes(lines).unquoted
-        leaves = lines.count(commas & unquoted) + 1 - lines.count((empty | lines.find(_LETTER_N)) & unquoted)
+        leaves = lines.count(commas & unquoted) + 1 - lines.count(empty & unquoted)
     more: Flags = leaves > read
     return more
 

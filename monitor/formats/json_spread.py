@@ -1,14 +1,13 @@
 """JSON objects that do not come one to a line: the elements of an array, or indented ones."""
 
 import re
-from typing import Any
 
 import numpy as np
 
 from monitor.formats import limits
 from monitor.formats.lines import NEWLINE, NO_LINES, Lines, positions
-from monitor.formats.report import Report, quote
-from monitor.formats.splitting import TOO_LONG, without_long
+from monitor.formats.report import quote
+from monitor.formats.splitting import TOO_LONG, Splitter, without_long
 
 _OPEN, _CLOSE = b"{}"
 _BETWEEN = np.zeros(256, np.bool_)
@@ -23,14 +22,8 @@ def without_escapes(lines: Lines) -> Lines:
     return Lines(lines.data.replace(b"\\\\", b"__").replace(b'\\"', b"__"), lines.ends, lines.numbers)
 
 
-class ObjectSplitter:
-    """Rewrites the outermost objects of a stream as lines, and keeps the half object at its end."""
-
-    def __init__(self, report: Report) -> None:
-        self._report = report
-        self._half = bytearray()
-        self._number = 1
-        self._skipping = False
+class ObjectSplitter(Splitter):
+    """Rewrites the outermost objects of a stream as lines."""
 
     def split(self, data: bytes, final: bool) -> Lines:
         if self._skipping:
@@ -72,10 +65,3 @@ class ObjectSplitter:
         flat = np.frombuffer(lines.data.replace(b"\n", b" ").replace(b"\r", b" "), np.uint8)[: stops[-1]]
         ends = (stops - starts).cumsum()
         return Lines(np.insert(flat[inside], ends, NEWLINE).tobytes(), ends + np.arange(len(ends)), numbers)
-
-    def state(self) -> list[Any]:
-        return [self._half.decode("latin-1"), self._number, self._skipping]
-
-    def restore(self, state: list[Any]) -> None:
-        half, self._number, self._skipping = state
-        self._half = bytearray(half, "latin-1")

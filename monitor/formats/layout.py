@@ -14,7 +14,7 @@ from monitor.formats.spellings import spelling_of
 from monitor.formats.survey import FEW_ROWS, NO_SEPARATOR, Line, Survey, lined_up, survey, survey_words
 from monitor.formats.table import Decimal
 
-COMMENT_MARKS = ("#", "%", "//", "!", "@", "*", "--", "&", ";", "$", "~", ">", "' ")
+COMMENT_MARKS = ("#", "%", "//", "!", "@", "*", "--", "&", "```", ";", "$", "~", ">", "' ")
 _SEPARATORS = ("\t", ";", "|", ",")
 """In order of preference: a comma is the likeliest to stand inside cells."""
 _INTERVAL = re.compile(
@@ -120,10 +120,10 @@ def _is_certain(lines: list[str], found: Survey, wanted: frozenset[str]) -> bool
     numeric = first.kinds[0] != Kind.TEXT and first.readable > 0
     if header is None:
         titled = any(line.strip() and not line.startswith(found.comments) for line in lines[: first.index])
-        may_be_header = len(found.rows) == 1 and [cell for cell in first.cells if cell][:2] == ["0", "1"]
-        return numeric and not titled and not may_be_header
+        # A first line alone may be cut short, or a header of numbers.
+        return numeric and not titled and len(found.rows) > 1
     opens = (header.index, first.index) == (0, 1) and len(set(header.cells)) > 2
-    return numeric or opens or any(names.fold(cell) in wanted for cell in header.cells)
+    return numeric or opens or not wanted.isdisjoint(map(names.fold, header.cells))
 
 
 def _decimal(found: Survey) -> Decimal:

@@ -76,7 +76,15 @@ def assign_roles(table: Table, fields: FieldsConfig, report: Report, tagged: boo
         )
     if table.state and not fields.state:
         report.note("The only column is taken as state labels.")
-    return Roles(time, _time_unit(table, time, fields), key, state, tag, value)
+    unit = _time_unit(table, time, fields)
+    if len(time) == 1 and time[0] in table.columns and fields.time_unit == "auto":
+        number = _number(first_cell(table, time[0]))
+        if number < 1e9:
+            report.note(
+                f"Times in {quote(time[0])} are read in the unit {unit or 's'}; "
+                f"{setting('fields.time_unit')} changes that."
+            )
+    return Roles(time, unit, key, state, tag, value)
 
 
 def first_cells(table: Table, name: str) -> list[str]:
@@ -155,10 +163,17 @@ def _time_unit(table: Table, time: tuple[str, ...], fields: FieldsConfig) -> str
     number, own = _number(first_cell(table, time[0])), names.words(re.sub(r"[()\[\]]", " ", time[0]))
     if is_epoch(number):
         return None
-    # A spreadsheet's day number, or a date without marks.
-    if {"date", "datetime"} & set(own) and (25569 < number < 73000 or 19700101 <= number < 21000101):
+    unit = next((_UNIT_WORDS[word] for word in own if word in _UNIT_WORDS), None)
+    dated = not {"date", "datetime"}.isdisjoint(own)
+    # A spreadsheet counts days, and needs many decimals for the time; 20240131 is a date without its marks.
+    fine = own[-1:] != ("s",) and any(
+        re.search(r"[.,][0-9]{7}", cell) for cell in first_cells(table, time[0])
+    )
+    if not unit and (
+        (36526 <= number < 54789 and (dated or fine)) or (dated and 19700101 <= number < 21000101)
+    ):
         return "d"
-    return next((_UNIT_WORDS[word] for word in own if word in _UNIT_WORDS), None)
+    return unit
 
 
 def _long_columns(table: Table, free: list[str]) -> tuple[str | None, str | None]:

@@ -1,6 +1,7 @@
 """Cuts a stream of bytes into whole lines."""
 
 import re
+from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
@@ -17,15 +18,28 @@ _OPENS_CELL = re.compile(rb'(?:^|[,;\t|])"(?:[^"]|"")*+$')
 _CLOSES_CELL = re.compile(rb'(?:[^"]|"")*+"(?:[,;\t|]|$)')
 
 
-class LineSplitter:
-    """Keeps the half line at the end of each piece for the next."""
+class Splitter(ABC):
+    """Cuts a stream into records, and keeps the half record at the end of each piece for the next."""
 
-    def __init__(self, report: Report) -> None:
+    def __init__(self, report: Report, number: int = 1) -> None:
         self._report = report
         self._half = bytearray()
-        self._number = 1
+        self._number = number
         self._skipping = False
+        """Whether the rest of an over-long record is still to come."""
 
+    @abstractmethod
+    def split(self, data: bytes, final: bool) -> Lines: ...
+
+    def state(self) -> list[Any]:
+        return [self._half.decode("latin-1"), self._number, self._skipping]
+
+    def restore(self, state: list[Any]) -> None:
+        half, self._number, self._skipping = state
+        self._half = bytearray(half, "latin-1")
+
+
+class LineSplitter(Splitter):
     def split(self, data: bytes, final: bool) -> Lines:
         if self._skipping:
             _, newline, data = data.partition(b"\n")
@@ -55,13 +69,6 @@ class LineSplitter:
                 lines = Lines.of(_LONE_RETURN.sub(b"\n", data).replace(b"\r", b""), self._number)
         self._number += len(lines)
         return without_long(lines, self._report)
-
-    def state(self) -> list[Any]:
-        return [self._half.decode("latin-1"), self._number, self._skipping]
-
-    def restore(self, state: list[Any]) -> None:
-        half, self._number, self._skipping = state
-        self._half = bytearray(half, "latin-1")
 
 
 def without_long(lines: Lines, report: Report) -> Lines:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from monitor.errors import UserError
 from monitor.formats import limits, names
+from monitor.formats.cells import SWITCHES
 from monitor.formats.kinds import Kind, kind_of
 
 NO_SEPARATOR = "\x1f"
@@ -46,6 +47,18 @@ class Line:
     def readable(self) -> int:
         return self.kinds.count(Kind.NUMBER) + self.kinds.count(Kind.STAMP)
 
+    @property
+    def figures(self) -> int:
+        """Readable cells that could not be names, as `No` and `on` could."""
+        return self.readable - sum(cell.lower() in SWITCHES for cell in self.cells)
+
+    @property
+    def is_names(self) -> bool:
+        return self.kinds.count(Kind.TEXT) > 1 and not self.figures
+
+    def mentions(self, wanted: frozenset[str]) -> bool:
+        return any(names.fold(cell) in wanted or names.names_time(cell) for cell in self.cells)
+
 
 @dataclass(frozen=True)
 class Survey:
@@ -72,7 +85,7 @@ def survey(
         for index, line in enumerate(lines)
         if line.strip() and not line.lstrip().startswith(marks)
     ]
-    rows = _rows(split)
+    rows = _rows([line for line in split if line.figures or not line.readable or not line.mentions(wanted)])
     if not rows or (len(rows[0].cells) == 1 and separator != NO_SEPARATOR):
         return None
     header = None
@@ -134,7 +147,9 @@ def lined_up(header: Line, row: Line) -> list[str] | None:
 
 def _rows(split: list[Line]) -> list[Line]:
     """The lines that are like most of the last ones: as wide, and with no text where those have none."""
-    last = [line for line in split if line.readable][-20:]
+    names_at = max((i for i, line in enumerate(split[:-2]) if line.is_names), default=0)
+    last = [line for line in split[names_at:] if line.readable][-20:]
+    last = last if len(last) > 1 else [line for line in split if line.readable][-20:]
     if not last:
         return []
     width = Counter(len(line.cells) for line in reversed(last)).most_common(1)[0][0]
@@ -154,23 +169,30 @@ def _rows(split: list[Line]) -> list[Line]:
 def _best_header(above: list[Line], row: Line, wanted: frozenset[str]) -> Line | None:
     def may_be(line: Line) -> bool:
         named = Kind.TEXT in line.kinds and Kind.STAMP not in line.kinds
-        return named and line.kinds[0] != Kind.NUMBER and lined_up(line, row) is not None
+        numbered = line.kinds[0] == Kind.NUMBER and line.cells[0].lower() not in SWITCHES
+        return named and not numbered and lined_up(line, row) is not None
 
     def merit(line: Line) -> tuple[int, ...]:
         cells = [cell for cell in line.cells if cell]
         units = sum(bool(_UNIT.fullmatch(cell)) for cell in cells)
-        known = any(names.fold(cell) in wanted or names.names_time(cell) for cell in cells)
         varied = 2 * len(set(cells)) > len(row.cells)
         # A title is seldom as wide as a wide table; between two wide lines, the lower one gives units.
         place = -line.index if len(cells) > 3 else line.index
-        return varied, not line.readable, known, 2 * units <= len(cells), len(set(cells)), place
+        return (
+            varied,
+            not line.figures,
+            line.mentions(wanted),
+            2 * units <= len(cells),
+            len(set(cells)),
+            place,
+        )
 
     return max(filter(may_be, above), key=merit, default=None)
 
 
 def _unequal_header(above: list[Line], rows: list[Line], separator: str) -> Line | None:
     """Names above rows that leave off their empty ends, or that are bad."""
-    if not above or separator == " " or above[-1].kinds.count(Kind.TEXT) < 2 or above[-1].readable:
+    if not above or separator == " " or not above[-1].is_names:
         return None
     return above[-1] if len(rows) < FEW_ROWS or len(above[-1].cells) > len(rows[0].cells) else None
 
@@ -193,6 +215,6 @@ def _commented_header(
             for option in [bare] if separator == " " else [bare, line]:
                 own = Line.of(option, separator, index)
                 prose = separator == NO_SEPARATOR and " " in option.strip()
-                if len(own.cells) == len(row.cells) and not own.readable and not prose:
+                if len(own.cells) == len(row.cells) and not own.figures and not prose:
                     found.append(own)
     return _best_header(found, row, wanted)

@@ -37,7 +37,7 @@ READERS: dict[str, Callable[[FormatConfig, FieldsConfig, Callable[[str], bool], 
     "json": JsonReader,
     "influx": InfluxReader,
 }
-_FIRST_RECORD = re.compile(rb"(?:\s*+(?:#|//)[^\r\n]*+)*+\s*+([^\r\n]*+)([\r\n]?)")
+_FIRST_RECORD = re.compile(rb"(?:\s*+(?:#|//|```)[^\r\n]*+)*+\s*+([^\r\n]*+)([\r\n]?)")
 _JSON = re.compile(rb'\{\s*(?:["}]|$)|\[\s*(?:[{\]]|$)')
 _OBJECT = re.compile(rb'\s*\{\s*".*\}\s*')
 _OBJECT_END = re.compile(rb'[^"]"\s*:.*\}$')
