@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from core.arrays import Floats, Ints
+from core.arrays import Flags, Floats, Ints
 from core.regimes.lloyd import cluster
 from core.regimes.sample import Sample, seeded
 from core.regimes.separation import join_overlapping, join_undivided
@@ -14,8 +14,8 @@ from core.regimes.visits import count_visits
 _MOST_PIECES = 32
 _ROWS_PER_PIECE = 8
 _LEAST_ROWS = 10
-_LEAST_SHARE = 0.012
-_LEAST_RETURNS = 1.75
+_LEAST_SHARE = 0.006
+_LEAST_RETURNS = 5
 _BRIEF_SHARE = 0.1
 
 
@@ -38,7 +38,7 @@ def find_groups(sample: Sample) -> Groups:
     for view in views(sample):
         labels = np.full(len(sample.wild), -1)
         labels[~sample.wild] = _group(view, sample.stretch[~sample.wild])
-        found = _judge_visits(labels, sample.stretch)
+        found = _judge_visits(_without_artefacts(labels, sample.values), sample.stretch)
         if (found.recur, found.count) > (best.recur, best.count):
             best = found
     return best
@@ -50,6 +50,19 @@ def _group(view: Floats, stretch: Ints) -> Ints:
     return join_undivided(view, join_overlapping(view, pieces), stretch, least)
 
 
+def _without_artefacts(labels: Ints, values: Floats) -> Ints:
+    """A small group whose rows mostly lack the same reading was made by filling that reading in."""
+    members, missing = labels == np.arange(labels.max() + 1)[:, None], np.isnan(values)
+    small = members.mean(axis=1) < _BRIEF_SHARE
+    lacking = np.array([missing[rows].mean(axis=0) for rows in members]) - missing.mean(axis=0)
+    return _keep(labels, ~(small & (lacking.max(axis=1) > 0.5)))
+
+
+def _keep(labels: Ints, kept: Flags) -> Ints:
+    """Renumber the groups that are `kept` (K,), and make outliers of the rest."""
+    return np.asarray(np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1)[labels])
+
+
 def _judge_visits(labels: Ints, stretch: Ints) -> Groups:
     count = int(labels.max()) + 1
     if count < 2:
@@ -58,7 +71,8 @@ def _judge_visits(labels: Ints, stretch: Ints) -> Groups:
     # A brief excursion that happened once is more likely a fault in the baseline than a regime.
     kept = visits.entries > 1
     if 0 < np.bincount(labels[labels >= 0])[~kept].sum() < _BRIEF_SHARE * (labels >= 0).sum():
-        return _judge_visits(np.r_[np.where(kept, np.cumsum(kept) - 1, -1), -1][labels], stretch)
-    # The returns to a home group follow from those to the others.
-    returns = np.sort(visits.effective - 1)[:-1].sum()
-    return Groups(count, labels, recur=bool(returns >= _LEAST_RETURNS))
+        return _judge_visits(_keep(labels, kept), stretch)
+    often = np.maximum(visits.entries - 1, 0).sum() >= _LEAST_RETURNS
+    # Blips do not make a long stay recur. The returns to the home group follow from those to the others.
+    in_earnest = np.sort(visits.effective - 1)[:-1].sum() >= 1
+    return Groups(count, labels, recur=bool(often and in_earnest))

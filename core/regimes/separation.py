@@ -5,7 +5,7 @@ from itertools import combinations
 import numpy as np
 
 from core.arrays import Flags, Floats, Ints
-from core.regimes.visits import count_visits
+from core.regimes.visits import count_visits, without_blips
 from core.regimes.wander import Track, same_regime
 
 _OVERLAPPING = 1.9
@@ -63,7 +63,7 @@ def join_undivided(view: Floats, labels: Ints, stretch: Ints, least: int) -> Int
             labels, weights, means, covariances = _refit(view, labels, weights)
         if np.bincount(labels, minlength=len(means)).min() < least:
             continue
-        core = weights > _CORE_WEIGHT
+        core = (weights > _CORE_WEIGHT) & without_blips(labels, len(means))
         same = same_regime(Track(view[core], labels[core], stretch[core]), means, covariances)
         group = (
             _connected(same)
@@ -118,7 +118,7 @@ def _flaw(first: Floats, second: Floats, direction: Floats, visits: float) -> fl
     if stop <= start:
         return np.inf
     # Few rows can be parted in some direction by luck, and so can a few visits under slow noise.
-    luck = 1 + 2 * len(direction) / (len(low) + len(high)) + 3 * memory / max(visits, 3)
+    luck = 1 + 2 * len(direction) / (len(low) + len(high)) + 2 * memory / max(visits, 4)
     closeness = _APART * luck * (low_stop - low_start + high_stop - high_start) / 2 / (stop - start)
 
     places, half_width = start + (stop - start) * np.arange(21) / 20, (stop - start) / 10

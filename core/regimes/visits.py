@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from core.arrays import Floats, Ints
+from core.arrays import Flags, Floats, Ints
 
 _BLIP = 2
 _LASTING = 50
@@ -20,11 +20,7 @@ class Visits(NamedTuple):
 def count_visits(labels: Ints, stretch: Ints, count: int) -> Visits:
     """The visits in `labels` (m,), which are in time order within each `stretch` (m,). -1 is passed over."""
     labels, stretch = labels[labels >= 0], stretch[labels >= 0]
-    starts, lengths = _runs(labels)
-    # In a group whose visits last, a row or two on their own are noise.
-    longest = np.zeros(count, np.int64)
-    np.maximum.at(longest, labels[starts], lengths)
-    real = np.repeat((lengths > _BLIP) | (longest[labels[starts]] < _LASTING), lengths)
+    real = without_blips(labels, count)
     labels, stretch = labels[real], stretch[real]
 
     starts, lengths = _runs(labels)
@@ -32,6 +28,14 @@ def count_visits(labels: Ints, stretch: Ints, count: int) -> Visits:
     entries = np.bincount(labels[starts[seen]], minlength=count)
     rows, squares = (np.bincount(labels[starts], lengths**power, count) for power in (1, 2))
     return Visits(entries, np.maximum(np.minimum(rows**2 / np.maximum(squares, 1), entries), 1.0))
+
+
+def without_blips(labels: Ints, count: int) -> Flags:
+    """Which of `labels` (m,) to believe: where visits last, a row or two on their own are noise."""
+    starts, lengths = _runs(labels)
+    longest = np.zeros(count, np.int64)
+    np.maximum.at(longest, labels[starts], lengths)
+    return np.repeat((lengths > _BLIP) | (longest[labels[starts]] < _LASTING), lengths)
 
 
 def _runs(labels: Ints) -> tuple[Ints, Ints]:
