@@ -1,24 +1,39 @@
 """Making and feeding an engine as `bsimon replay` does, without files to decode."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from core.arrays import Floats
+import numpy as np
+
+from core.arrays import Flags, Floats, Ints
+from core.model import fit_model
 from monitor.batch import Batch, Labels
 from monitor.config.scoring import ScoringConfig
 from monitor.engine.engine import Engine
+from monitor.engine.output import Alert, WindowScores
 from monitor.engine.shared import learn_shared
 from monitor.state.baseline_file import BASELINE_FILE, NamedBaseline
 
 
-def batch(values: Floats, keys: Labels | None = None) -> Batch:
-    return Batch(tuple(f"sensor_{column}" for column in range(values.shape[1])), values, keys=keys)
+def batch(values: Floats, keys: Labels | None = None, times: Ints | None = None) -> Batch:
+    return Batch(tuple(f"sensor_{column}" for column in range(values.shape[1])), values, times, keys)
+
+
+def fleet(recordings: Sequence[Floats]) -> Batch:
+    """The recordings end to end, each keyed by its number."""
+    codes = np.repeat(np.arange(len(recordings)), [len(recording) for recording in recordings])
+    return batch(np.concatenate(recordings), Labels(codes, tuple(map(str, range(len(recordings))))))
 
 
 def learn(healthy: Batch) -> NamedBaseline:
     """What `bsimon learn` stores, with default settings."""
     return learn_shared([[healthy]], ScoringConfig()).baseline
+
+
+def default_window(baseline: NamedBaseline) -> int:
+    return fit_model(baseline.baseline, baseline.settings).window.length
 
 
 def engine_on(baseline: NamedBaseline, **sections: Any) -> Engine:
@@ -27,3 +42,18 @@ def engine_on(baseline: NamedBaseline, **sections: Any) -> Engine:
         path = Path(folder, "baseline")
         BASELINE_FILE.save(baseline, path)
         return Engine(ScoringConfig.model_validate({"baseline": {"file": str(path)}, **sections}))
+
+
+def replay(engine: Engine, rows: Batch) -> tuple[WindowScores, tuple[Alert, ...]]:
+    first, last = engine.ingest(rows, 0.0), engine.end_recording(0.0)
+    assert first.accepted + last.accepted == len(rows), (*first.rejections, *last.rejections)
+    windows = WindowScores.join([first.windows, last.windows])
+    assert len(windows), (*first.notes, *last.notes)
+    return windows, (*first.alerts, *last.alerts)
+
+
+def standing(windows: WindowScores, stream: int, rows: int) -> Flags:
+    """For each of a stream's rows, whether an alert stood when it had come in."""
+    own = windows.stream == stream
+    closed = np.searchsorted(windows.row[own], np.arange(1, rows + 1), side="right")
+    return np.append(False, windows.alerting[own])[closed]

@@ -1,14 +1,19 @@
-"""What every benchmark prints."""
+"""What a benchmark is asked for, and what it prints."""
 
 import math
 import os
 import platform
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
 _LIBRARIES = ("bsimon", "numpy", "numba", "scipy", "scikit-learn", "river")
+
+
+def chosen(names: Collection[str], only: Collection[str]) -> list[str]:
+    """The names that `--only` picks, or all if it picks none of them."""
+    return [name for name in names if name in only] or list(names)
 
 
 def print_table(header: Sequence[str], lines: Iterable[Sequence[object]]) -> None:
