@@ -178,14 +178,9 @@ def _best_header(above: list[Line], row: Line, wanted: frozenset[str]) -> Line |
         varied = 2 * len(set(cells)) > len(row.cells)
         # A title is seldom as wide as a wide table; between two wide lines, the lower one gives units.
         place = -line.index if len(cells) > 3 else line.index
-        return (
-            varied,
-            not line.figures,
-            line.mentions(wanted),
-            2 * units <= len(cells),
-            len(set(cells)),
-            place,
-        )
+        adjoins = not any(other.figures for other in above if other.index > line.index)
+        named = line.mentions(wanted)
+        return varied, not line.figures, adjoins, named, 2 * units <= len(cells), len(set(cells)), place
 
     return max(filter(may_be, above), key=merit, default=None)
 
