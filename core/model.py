@@ -7,7 +7,8 @@ import numpy as np
 from core.arrays import Floats, Ints
 from core.baseline import Baseline, label
 from core.drift.bands import INDICES, fit_bands
-from core.drift.detector import Detector, History, fit_detector
+from core.drift.calibration import History
+from core.drift.detector import Detector, fit_detector
 from core.drift.watch import Policy
 from core.geometry import Geometry, fit_geometry
 from core.panes import Panes
@@ -21,6 +22,10 @@ _WINDOWS_IN_BASELINE = 4
 _FEWEST_WINDOWS = 3
 _LONGEST_WINDOW = 5000
 _STEPS_IN_WINDOW = 20
+_LEAST_PATIENCE = 8
+_STRETCHES = 6
+_RESAMPLED_WINDOWS = 60
+_RESAMPLED_CELLS = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -68,8 +73,11 @@ def fit_model(baseline: Baseline, settings: Settings) -> Model:
     # Windows strung together from several machines, or of cells that wander away, say nothing of one's own.
     representative = len(rows) / (streams[-1] + 1) >= window_rows and not (baseline.wanders.any() and mode_count > 1)
     representative &= bool((scaler.varies & ~baseline.wanders).any() or not baseline.wanders.any())
+    # A fault may show in one regime only, so calm must last for about a round of them.
+    cycle = mode_count * len(rows) // (1 + np.count_nonzero(np.diff(history.labels))) if mode_count > 1 else 0
+    patience = int(max(min(cycle // 2, window_rows // 8), _LEAST_PATIENCE))
     sustain = settings.sustain or Span(0)
-    policy = Policy(normal if representative else normal * np.nan, window_rows, sustain.length, sustain.timed)
+    policy = Policy(normal if representative else normal * np.nan, window_rows, patience, sustain.length, sustain.timed)
     return Model(window, step, scaler, regimes, geometry, detector, policy, normal)
 
 
@@ -91,10 +99,23 @@ def _in_rows(span: Span, times: Ints | None, streams: Ints) -> int:
 
 
 def _score_baseline(geometry: Geometry, window: int, points: Floats, filled: Floats, labels: Ints) -> Floats:
-    """The three indices, (3, m), of the baseline's full windows."""
-    panes = Panes(Span(window), Span(max(window // 8, len(points) // 2000, 1)))
+    """The three indices, (3, m), of the baseline's windows and of others pieced together from its stretches.
+
+    A baseline has few windows, and they may all lack, say, the absence of a regime that chance will bring.
+    """
+    stretch = max(window // _STRETCHES, 1)
+    panes = Panes(Span(window), Span(stretch))
     windows = Windows(geometry, panes)
     panes.reserve(1)
     windows.reserve(1)
-    pieces = panes.cut(np.zeros(len(points), np.int64), None)
-    return np.array(windows.push(pieces, points, filled, labels))[:, pieces.row[pieces.closes] >= window]
+
+    def score(rows: Ints | slice) -> Floats:
+        block = points[rows]
+        pieces = panes.cut(np.zeros(len(block), np.int64), None)
+        indices = windows.push(pieces, block, block if filled is points else filled[rows], labels[rows])
+        return np.array(indices)[:, pieces.row[pieces.closes] >= window]
+
+    random = np.random.default_rng(0)
+    rounds = min(_RESAMPLED_WINDOWS, _RESAMPLED_CELLS // (window * max(points.shape[1], 1)))
+    starts = random.integers(len(points) - stretch + 1, size=(rounds, _STRETCHES, 1))
+    return np.hstack([score(slice(None)), *(score((start + np.arange(stretch)).ravel()) for start in starts)])

@@ -12,6 +12,7 @@ _MOST_OUTLIERS = 0.1
 _FEW_READINGS = 20
 
 _WANDER_BLOCKS = 16
+_SLOW_SHARE = 0.3
 _SMOOTH = 1.0
 """Von Neumann's ratio is 2 for independent blocks, and near 0.4 for a random walk's."""
 
@@ -71,7 +72,9 @@ def _block_means(series: Floats, blocks: int) -> tuple[Floats, Ints]:
 def find_wanderers(residuals: Floats) -> Flags:
     """Sensors whose level, in `residuals` of shape (n, d), moves smoothly through the whole baseline."""
     means, _ = _block_means(residuals, _WANDER_BLOCKS)
-    return np.asarray((np.diff(means, axis=0) ** 2).mean(axis=0) < _SMOOTH * means.var(axis=0))
+    slow = means.var(axis=0)
+    smooth = (np.diff(means, axis=0) ** 2).mean(axis=0) < _SMOOTH * slow
+    return np.asarray(smooth & (slow > _SLOW_SHARE * residuals.var(axis=0)))
 
 
 def find_fault(residuals: Floats) -> tuple[Flags, int | None]:
@@ -79,12 +82,13 @@ def find_fault(residuals: Floats) -> tuple[Flags, int | None]:
     faulty, worst, strongest = np.zeros(len(residuals), bool), None, 0.0
     if len(residuals) < 5 * _FAULT_BLOCKS:
         return faulty, None
-    levels, edges = _block_means(residuals, _FAULT_BLOCKS)
-    steps, _ = _block_means(np.abs(np.diff(residuals, axis=0, prepend=residuals[:1])), _FAULT_BLOCKS)
+    blocks = min(_FAULT_BLOCKS, len(residuals) // _FEW_READINGS)
+    levels, edges = _block_means(residuals, blocks)
+    steps, _ = _block_means(np.abs(np.diff(residuals, axis=0, prepend=residuals[:1])), blocks)
     usual_step = np.median(steps, axis=0)
-    moves = usual_step > 0
+    moves = (np.diff(residuals, axis=0) != 0).mean(axis=0) > 0.5  # Others come in bursts by nature.
     noisiness = np.log(np.maximum(steps, 1e-3 * usual_step + 1e-300))
-    for statistic, least in ((levels, usual_step), (noisiness, np.log(2))):
+    for statistic, least in ((levels, 1.5 * usual_step), (noisiness, np.log(2))):
         distance = np.abs(statistic - np.median(statistic, axis=0))
         scatter = 1.48 * np.median(distance, axis=0)
         strength = distance / np.maximum(np.maximum(_FAULT_DISTANCE * scatter, least), 1e-300)
@@ -96,7 +100,7 @@ def find_fault(residuals: Floats) -> tuple[Flags, int | None]:
             abrupt = np.abs(np.diff(strength[first:last, feature])).max() > strength[:, feature].max() / 3
             stretch = faulty.copy()
             stretch[edges[first] : edges[last]] = True
-            if once and abrupt and stretch.mean() <= _MOST_FAULTY + 3 / _FAULT_BLOCKS:
+            if once and abrupt and stretch.mean() <= _MOST_FAULTY + 3 / blocks:
                 faulty = stretch
                 if strength[:, feature].max() > strongest:
                     worst, strongest = int(feature), strength[:, feature].max()

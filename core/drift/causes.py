@@ -118,7 +118,7 @@ class _Inquiry:
         features = np.arange(len(self.scaler.centre))
         reach = np.array([self._signal(layout.overall, sensors.REACH * layout.width + j)[0] for j in features])
         worst = np.maximum(strength.max(axis=(0, 1))[features], reach)
-        broad = max(self._signal(layout.overall, layout.whole + s)[0] for s in (sensors.ALL_SPREAD, sensors.ALL_MISFIT))
+        broad = self._signal(layout.overall, layout.whole + sensors.ALL_MISFIT)[0]
         least = min(_SUSPECT, worst.max()) if broad >= 1 else _SUSPECT
         found = [self._judge(int(feature), float(reach[feature])) for feature in np.flatnonzero(worst >= least)]
         far, value, usual = self._signal(layout.overall, layout.whole + sensors.FAR)

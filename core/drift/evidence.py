@@ -14,9 +14,12 @@ from core.drift.limits import LENGTHS
 from core.jit import inline, kernel
 from core.simd import WIDTH, fma, largest, load, maximum, splat, store
 
-HOLD = 0.6
+HOLD = 0.7
 """The share of its limit that a latched signal must keep."""
-_RECOVERY = 0.2
+_ROOT = 0.7
+_RECEDING_ROWS = 48
+_RECOVERY = 8.0
+"""The log odds by which recent rows must favour health."""
 
 # What is kept for each group.
 COUNT, PEAK, LATCHED, LAST_SEEN = range(4)
@@ -32,10 +35,18 @@ class Gauges(NamedTuple):
     """(N,) the group that gathers this one with its like, or -1."""
     expiry: Floats
     """(N,) rows of absence after which a group's evidence is dropped."""
+    by_row: Flags
+    """(N,) whether the group's short scales are recent rows, unlike those of routes or dwell times."""
     centre: Floats
     """(M,) each signal's mean in the baseline."""
     gain: Floats
     """(2, len(LENGTHS), M): the reciprocals of the limits below and above; 0 where there is none."""
+    noise: Floats
+    """(M,) the variance that each healthy row adds to a long sum."""
+    floor: Floats
+    """(M,) how far a signal can fall, if it is never negative."""
+    is_size: Flags
+    """(M,) as in `Nature`."""
     scales: Floats
     """(S,) in rows, shortest first."""
 
@@ -51,8 +62,10 @@ class Evidence(NamedTuple):
     """(S, M)."""
     weights: Floats
     """(N, S, 2): the sum of the rows' weights, and of their squares."""
-    latched: Flags
-    """(M,)."""
+    latches: Floats
+    """(M,) 0 for a signal that is not latched; else 1 plus the best odds so far that it has recovered."""
+    receding: Ints
+    """(1,) the row until which the end of the strongest evidence counts as recent."""
 
 
 @inline
@@ -64,11 +77,6 @@ def _place(weights: Floats, group: int, scale: int) -> tuple[int, float]:
         root /= 2
         node += 1
     return node, min(max(root - 1, 0.0), 1.0)
-
-
-@inline
-def _gain(gauges: Gauges, side: int, node: int, part: float, signal: int) -> float:
-    return float(gauges.gain[side, node, signal] * (1 - part) + gauges.gain[side, node + 1, signal] * part)
 
 
 @kernel
@@ -89,7 +97,7 @@ def rate(gauges: Gauges, evidence: Evidence, group: int, ratios: Floats) -> floa
 
 @inline
 def _absorb(gauges: Gauges, evidence: Evidence, group: int) -> None:
-    """Move a group's new sums into its averages and into its pool."""
+    """Centre a group's new sums, and add them to its averages and to its pool."""
     sums, weights, means = evidence.sums, evidence.weights, evidence.means
     count, pool = evidence.groups[group, COUNT], gauges.pool[group]
     begin, end = gauges.begin[group], gauges.begin[group + 1]
@@ -112,83 +120,88 @@ def _absorb(gauges: Gauges, evidence: Evidence, group: int) -> None:
         new = 1 / (kept + count)
         for lane in range(begin, end, WIDTH):
             store(means, (scale, lane), fma(load(means, (scale, lane)), kept * new, load(sums, lane) * new))
-    for lane in range(begin, end, WIDTH):
-        store(sums, lane, splat(0.0))
-    evidence.groups[group, COUNT] = 0
 
 
 @inline
-def _has_recovered(gauges: Gauges, evidence: Evidence, group: int, signal: int, ratios: Floats) -> bool:
-    """Whether recent rows are far likelier healthy than shifted as much as a longer average says."""
-    shift = 0.0
-    for scale in range(len(gauges.scales) - 1, -1, -1):
-        mean = evidence.means[scale, signal]
-        if shift:
-            node, part = _place(evidence.weights, group, scale)
-            gain = _gain(gauges, int(shift > 0), node, part, signal)
-            if (shift / 2 - mean) * shift * gain * gain > _RECOVERY and ratios[scale, signal] < HOLD:
-                return True
-        if ratios[scale, signal] >= HOLD and abs(mean) > abs(shift):
-            shift = mean
-    return shift == 0
+def _odds_of_health(gauges: Gauges, signal: int, shift: float, total: float, count: float) -> float:
+    """How much likelier, in nats, `count` rows whose centred sum is `total` are healthy than shifted."""
+    noise, mean = gauges.noise[signal], gauges.floor[signal]
+    if np.isinf(mean):
+        return float((count * shift / 2 - total) * shift / noise)
+    ratio, seen = max(1 + shift / mean, 0.05), count + total / mean
+    if gauges.is_size[signal]:  # Its variance goes with the square of its mean, and a count's with its mean.
+        return float((count * np.log(ratio) - seen * (1 - 1 / ratio)) * mean * mean / noise)
+    return float((count * (ratio - 1) - seen * np.log(ratio)) * mean * mean / noise)
 
 
 @kernel
-def wipe(gauges: Gauges, evidence: Evidence, group: int) -> None:
-    for signal in range(gauges.begin[group], gauges.begin[group + 1]):
-        evidence.latched[signal] = False
+def wipe(gauges: Gauges, evidence: Evidence, first: int, stop: int) -> None:
+    """Drop the evidence of a range of groups."""
+    for signal in range(gauges.begin[first], gauges.begin[stop]):
+        evidence.latches[signal] = 0.0
         for scale in range(len(gauges.scales)):
             evidence.means[scale, signal] = 0.0
-    evidence.groups[group, PEAK] = evidence.groups[group, LATCHED] = 0.0
+    for group in range(first, stop):
+        evidence.groups[group, PEAK] = evidence.groups[group, LATCHED] = 0.0
 
 
 @kernel
-def _latch(gauges: Gauges, evidence: Evidence, group: int, row: int, ratios: Floats) -> float:
-    """Latch and release a group's signals, and return its largest ratio after that."""
-    begin, latched, peak = gauges.begin[group], evidence.latched, 0.0
-    evidence.groups[group, LATCHED] = 0
-    for signal in range(begin, gauges.begin[group + 1]):
-        ratio = 0.0
-        for scale in range(len(gauges.scales)):
-            ratio = max(ratio, ratios[scale, signal])
-        if (ratio >= 1 or latched[signal]) and _has_recovered(gauges, evidence, group, signal, ratios):
-            for scale in range(len(gauges.scales)):
-                evidence.means[scale, signal] = 0.0
-            if latched[signal]:
-                _release_absent(gauges, evidence, group, signal - begin, row)
-            latched[signal], ratio = False, 0.0
-        latched[signal] |= ratio >= 1
-        evidence.groups[group, LATCHED] += latched[signal]
-        peak = max(peak, ratio)
-    return peak
+def _latch(gauges: Gauges, evidence: Evidence, group: int, ratios: Floats) -> tuple[float, float]:
+    """Latch and release a group's signals.
 
-
-@inline
-def _release_absent(gauges: Gauges, evidence: Evidence, group: int, offset: int, row: int) -> None:
-    """A fault that has ended in one regime is taken to have ended in those not seen since."""
-    for other in range(len(gauges.pool)):
-        alike = other != group and gauges.pool[other] == gauges.pool[group] >= 0
-        if alike and evidence.groups[other, LAST_SEEN] < row and evidence.latched[gauges.begin[other] + offset]:
-            wipe(gauges, evidence, other)
+    Returns the largest ratio of a signal that has just recovered, and the largest at the short scales.
+    """
+    latches, state = evidence.latches, evidence.groups[group]
+    state[LATCHED] = state[PEAK] = recovered = fresh = 0.0
+    for signal in range(gauges.begin[group], gauges.begin[group + 1]):
+        best = 0
+        for scale in range(1, len(gauges.scales)):
+            best = scale if ratios[scale, signal] > ratios[best, signal] else best
+        ratio = ratios[best, signal]
+        if latches[signal]:
+            odds = _odds_of_health(gauges, signal, evidence.means[best, signal], evidence.sums[signal], state[COUNT])
+            latches[signal] = max(latches[signal] + odds, 1.0) if ratio >= HOLD else 0.0
+            if latches[signal] > 1 + _RECOVERY:
+                for scale in range(len(gauges.scales)):
+                    evidence.means[scale, signal] = 0.0
+                latches[signal], recovered = 0.0, max(recovered, ratio)
+                continue
+        elif ratio >= 1:
+            latches[signal] = 1.0
+        state[LATCHED] += latches[signal] > 0
+        state[PEAK] = max(state[PEAK], ratio)
+        fresh = max(fresh, ratios[0, signal], ratios[1, signal])
+    return recovered, fresh
 
 
 @kernel
 def weigh(gauges: Gauges, evidence: Evidence, row: int, ratios: Floats) -> tuple[float, bool]:
     """Take in the rows since the last call. Return the largest ratio, and whether any signal is latched."""
-    groups = evidence.groups
+    groups, recovered, fresh = evidence.groups, 0.0, 0.0
     for group in range(len(groups)):
         if groups[group, COUNT]:
             _absorb(gauges, evidence, group)
-            groups[group, LAST_SEEN] = row
-            peak = rate(gauges, evidence, group, ratios)
-            if peak >= 1 or groups[group, LATCHED]:
-                peak = _latch(gauges, evidence, group, row, ratios)
-            groups[group, PEAK] = peak
+            groups[group, PEAK] = rate(gauges, evidence, group, ratios)
+            if groups[group, PEAK] >= 1 or groups[group, LATCHED]:
+                own_recovered, own_fresh = _latch(gauges, evidence, group, ratios)
+                recovered, fresh = max(recovered, own_recovered), max(fresh, own_fresh * gauges.by_row[group])
+            for lane in range(gauges.begin[group], gauges.begin[group + 1], WIDTH):
+                store(evidence.sums, lane, splat(0.0))
+            groups[group, COUNT], groups[group, LAST_SEEN] = 0, row
         elif groups[group, LATCHED] and row - groups[group, LAST_SEEN] > gauges.expiry[group]:
-            wipe(gauges, evidence, group)
+            wipe(gauges, evidence, group, group + 1)
 
     drift, latched = 0.0, False
     for group in range(len(groups)):
         drift = max(drift, groups[group, PEAK])
         latched |= groups[group, LATCHED] > 0
+
+    # Faint echoes, and regimes that are not being visited, would need long to show their own recovery.
+    # When the strongest evidence has ended and nothing recent takes its place, they have ended with it.
+    if recovered > _ROOT * drift:
+        evidence.receding[0] = row + _RECEDING_ROWS
+    if latched and row <= evidence.receding[0] and fresh < 1:
+        wipe(gauges, evidence, 0, len(groups))
+        evidence.receding[0] = 0
+        return 0.0, False
     return drift, latched

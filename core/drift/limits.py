@@ -1,36 +1,94 @@
 """How far a signal's mean may stray, for each length of averaging, before it is evidence of drift.
 
 A limit is the widest of what theory allows (given the signal's autocorrelation, its skew and the error of
-the baseline itself), what the baseline's own stretches did, and what is too small to matter.
+the baseline itself), what the baseline's own stretches did, what a lone shock can do, and what is too small
+to matter.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from core.arrays import Floats
+from core.arrays import Flags, Floats
 from core.jit import kernel
 from core.simd import WIDTH, fma, load, maximum, minimum, store
 
 LENGTHS = 4.0 ** np.arange(8)
 """The lengths of averaging, in rows, for which limits are tabled."""
 
+_LENGTHS = LENGTHS[:, None]
 _GAUSSIAN_THIRD_MOMENT = 0.8
-_FEWEST_STRETCHES = 8
+_FEWEST_STRETCHES = 6
 _FEWEST_DEGREES = 4.0
+_CHANCE_GROWTH = 1.3
 _MARGIN = 1.3
+_LARGEST_UNSEEN = 4.0
 
 
 @dataclass(frozen=True)
 class Nature:
-    """What is known of m signals beforehand. Each array has shape (m,)."""
+    """What is known of m signals beforehand. Each is a number, or an array of shape (m,)."""
 
     jolt: Floats
-    """The most that one row can add. The baseline may not have shown it."""
-    jolts: Floats
-    """How many such rows together are still not drift."""
-    allowance: Floats
+    """The most that one row can add; 0 for a signal that is not watched."""
+    jolts: Floats | float
+    """How many such rows together are still one shock, and not drift."""
+    allowance: Floats | float = 0.0
     """A lasting shift up to this size is not drift."""
+    floor: Floats | float = np.inf
+    """How far below its mean a signal can go, if it is never negative."""
+    is_size: Flags | bool = False
+    """Whether the signal is a size, whose scatter is in proportion to its mean."""
+
+
+@dataclass(frozen=True)
+class Scatter:
+    """How m signals scattered in n rows of a baseline."""
+
+    rows: int
+    variance: Floats
+    """(m,) of one row."""
+    memory: Floats
+    """(len(LENGTHS) + 1, m): how many rows count as one in a mean of each length, and of all n."""
+    measured: int
+    """How many of LENGTHS the rows are enough for. The rest is extrapolated."""
+    tails: Floats
+    """(2, m): the third moment below and above the mean, over the variance."""
+    extremes: Floats
+    """(2, len(LENGTHS), m): the furthest that each average went, below and above."""
+    between: Floats | float = 0.0
+    """The variance between machines, which no averaging removes."""
+    misfit: Floats | float = 0.0
+    """(len(LENGTHS), m): the variance that a model's own error may add to each average."""
+
+    @property
+    def noise(self) -> Floats:
+        """(len(LENGTHS), m): the variance of an average of each length."""
+        return np.asarray(self.variance * np.minimum(self.memory[:-1] / _LENGTHS, 1))
+
+
+def measure_scatter(series: Floats, jolt: Floats) -> Scatter:
+    """`series` is centred, (n, m), with m padded. It is credited with one jolt that it may not have shown."""
+    count = len(series)
+    measured = max(int(np.sum(LENGTHS * _FEWEST_STRETCHES <= count)), 2)
+    lengths = _LENGTHS[:measured]
+    statistics = np.zeros((measured, 6, series.shape[1]))
+    _smooth(series, 2 / (LENGTHS[:measured] + 1), statistics)
+    lowest, highest, squares, cubes_below, cubes_above = statistics.transpose(1, 0, 2)[1:]
+
+    unseen = np.minimum(jolt, _LARGEST_UNSEEN) + 1e-9
+    # Averaging starts from zero, and deviations are from the baseline's own mean. Both hide some variance.
+    long_run = squares * lengths / np.maximum(count - 1.25 * lengths, count / 2) + unseen**2 / count
+    memory = np.maximum.accumulate(long_run, axis=0) / long_run[0]
+    # Where averaging has not yet paid off in full, it is not trusted to do so at greater lengths.
+    growth = np.log(np.clip(memory[-1] / memory[-2] / _CHANCE_GROWTH, 1, 4)) / np.log(4)
+    further = np.minimum(np.append(LENGTHS[measured:], count), count)[:, None] / lengths[-1]
+    memory = np.vstack([memory, memory[-1] * np.maximum(further, 1) ** growth])
+
+    tails = np.array([unseen**3 - cubes_below[0], unseen**3 + cubes_above[0]]) / count / long_run[0]
+    extremes = np.zeros((2, len(LENGTHS), series.shape[1]))
+    extremes[:, :measured] = -lowest, highest
+    return Scatter(count, long_run[0], memory, measured, tails, extremes)
 
 
 def student_quantile(z: float, degrees: Floats) -> Floats:
@@ -39,42 +97,28 @@ def student_quantile(z: float, degrees: Floats) -> Floats:
     return np.asarray(np.sqrt(degrees * np.expm1(z * z * (degrees - 1.5) / (degrees - 1) ** 2)))
 
 
-def fit_limits(series: Floats, nature: Nature, z: float, between: Floats | float = 0.0) -> Floats:
-    """Limits below and above zero, (2, len(LENGTHS), m), for the centred `series`, (n, m), m padded.
-
-    `z` is the Gaussian quantile of one test's share of the budget. `between` is the variance between
-    machines, which no averaging removes.
-    """
-    count = len(series)
-    lengths = LENGTHS[:, None]
-    measured = max(int(np.sum(LENGTHS * _FEWEST_STRETCHES <= count)), 2)
-    statistics = np.zeros((measured, 6, series.shape[1]))
-    _smooth(series, 2 / (LENGTHS[:measured] + 1), statistics)
-    lowest, highest, squares, cubes_below, cubes_above = statistics.transpose(1, 0, 2)[1:]
-
-    # Averaging starts from zero, and deviations are from the baseline's own mean. Both hide some variance.
-    variance = squares / np.maximum(count - 1.25 * lengths[:measured], count / 2)
-    variance += (nature.jolt**2 / count + 1e-18) / lengths[:measured]
-    long_run = np.maximum.accumulate(variance * lengths[:measured], axis=0)
-    growth = np.clip(long_run[-1] / long_run[-2], 1, 4)
-    long_run = np.vstack([long_run, np.tile(long_run[-1] * np.sqrt(growth), (len(LENGTHS) - measured, 1))])
-    smoothed = np.minimum(long_run / lengths, variance[0])
-    memory = long_run[-1] / variance[0]
-
+def fit_limits(scatter: Scatter, nature: Nature, z: float) -> Floats:
+    """Limits below and above the mean, (2, len(LENGTHS), m). `z` is one test's share of the budget."""
+    noise, memory = scatter.noise, scatter.memory[scatter.measured - 1]
+    share = noise / scatter.variance
     # Past twice the signal's memory, the variance is as well known as it is at that length.
-    degrees = 2 * count / np.minimum(long_run[-1] / smoothed, 3 * memory)
-    spread = np.sqrt(np.maximum(smoothed, between) + long_run[-1] / count)
-    gaussian = student_quantile(z, degrees) * spread
+    quantile = student_quantile(z, 2 * scatter.rows * np.maximum(share, 1 / 3 / memory) / memory)
+    error = scatter.variance * scatter.memory[-1] / scatter.rows
+    gaussian = quantile * np.sqrt(np.maximum(noise, scatter.between) + error + scatter.misfit)
 
-    tails = np.array([-cubes_below[0], cubes_above[0]]) / count / variance[0]
-    skew = np.maximum(tails - _GAUSSIAN_THIRD_MOMENT * np.sqrt(variance[0]), tails - tails[::-1])
-    share = np.minimum(4 / 3 * smoothed / variance[0], 1)
-    theory = np.maximum(gaussian + z * z / 6 * skew[:, None] * share, 0.7 * gaussian)
+    tails = scatter.tails
+    skew = np.maximum(tails - _GAUSSIAN_THIRD_MOMENT * np.sqrt(scatter.variance), tails - tails[::-1])
+    below, above = gaussian + z * z / 6 * np.maximum(skew, 0)[:, None] * np.minimum(4 / 3 * share, 1)
+    # A mean that cannot be negative nears zero as a count does: its 2/3 power is about Gaussian.
+    floor = np.minimum(nature.floor + np.sqrt(error), 1e6)
+    fall = floor * (1 - np.abs(1 - gaussian / floor / 1.5) ** 1.5)
+    below = np.where(np.isinf(nature.floor), below, np.where(gaussian < 1.5 * floor, fall, np.inf))
+    # If the baseline underrates a size, it underrates its scatter as well.
+    above = above / np.maximum(1 - nature.is_size * z * np.sqrt(error) / floor, 1e-3)
 
-    seen = np.zeros_like(theory)
-    seen[:, :measured] = _MARGIN * np.array([-lowest, highest])
-    jolted = nature.jolt * (1 - ((lengths - 1) / (lengths + 1)) ** nature.jolts)
-    return np.asarray(np.maximum(np.maximum(theory, seen), np.maximum(jolted, nature.allowance)))
+    shock = nature.jolt * (1 - ((_LENGTHS - 1) / (_LENGTHS + 1)) ** nature.jolts) + 2 * np.sqrt(noise)
+    theory = np.maximum([below, above], [np.where(np.isfinite(nature.floor), 0, shock), shock])
+    return np.asarray(np.maximum(np.maximum(theory, _MARGIN * scatter.extremes), nature.allowance))
 
 
 @kernel
@@ -84,12 +128,12 @@ def _smooth(series: Floats, rates: Floats, statistics: Floats) -> None:
         for lane in range(0, series.shape[1], WIDTH):
             value = load(series, (row, lane))
             for scale in range(len(rates)):
-                mean = load(statistics, (scale, 0, lane))
-                mean = fma(value - mean, rates[scale], mean)
+                sums = statistics[scale]
+                mean = fma(value - load(sums, (0, lane)), rates[scale], load(sums, (0, lane)))
                 square = mean * mean
-                store(statistics, (scale, 0, lane), mean)
-                store(statistics, (scale, 1, lane), minimum(mean, load(statistics, (scale, 1, lane))))
-                store(statistics, (scale, 2, lane), maximum(mean, load(statistics, (scale, 2, lane))))
-                store(statistics, (scale, 3, lane), square + load(statistics, (scale, 3, lane)))
-                store(statistics, (scale, 4, lane), fma(square, minimum(mean, 0), load(statistics, (scale, 4, lane))))
-                store(statistics, (scale, 5, lane), fma(square, maximum(mean, 0), load(statistics, (scale, 5, lane))))
+                store(sums, (0, lane), mean)
+                store(sums, (1, lane), minimum(mean, load(sums, (1, lane))))
+                store(sums, (2, lane), maximum(mean, load(sums, (2, lane))))
+                store(sums, (3, lane), square + load(sums, (3, lane)))
+                store(sums, (4, lane), fma(square, minimum(mean, 0), load(sums, (4, lane))))
+                store(sums, (5, lane), fma(square, maximum(mean, 0), load(sums, (5, lane))))

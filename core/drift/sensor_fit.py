@@ -7,7 +7,7 @@ import numpy as np
 from core.arrays import Flags, Floats, Ints
 from core.drift import sensors
 from core.drift.predictor import FOLDS, fit_predictors, folds_of
-from core.drift.sensors import CHANGE, DEVIATION, GAIN, KNEE, RESIDUAL, SensorModel, Trace, trace
+from core.drift.sensors import CHANGE, DEVIATION, GAIN, KNEE, OFFSET, RESIDUAL, SensorModel, Trace, trace
 from core.scaler import Scaler
 from core.simd import pad
 
@@ -15,6 +15,7 @@ FEW_ROWS = 30
 """A mode with fewer rows than this borrows its spread from the whole baseline."""
 _TAIL_SHARE = 0.002
 _HEAVY = 1.3
+_SHOCK_KURTOSIS = 4.0
 _FINEST = 1e-3
 _CHANNEL_OF_SIGNAL = [DEVIATION, DEVIATION, CHANGE, RESIDUAL, RESIDUAL]
 
@@ -47,6 +48,7 @@ def fit_sensors(
         compression=np.tile(unchanged, (count, 3, 1, width)),
         predictors=np.zeros((count, 2 * width, width)),
         typical=np.zeros((count, sensors.MODE_SIGNALS, width)),
+        cap=np.full(width, sensors.LEVEL_CAP),
         wanders=pad(wanders * 1.0),
         inputs=pad(scaler.varies * 1.0) * (np.isnan(points).mean(axis=0) < 0.2),
         horizon=float(len(points) * wanders.any()),
@@ -57,15 +59,21 @@ def fit_sensors(
         overall = _fit_compression(raw, floors.max(axis=0))
         for mode, rows in enumerate(members):
             model.compression[mode, channel] = _fit_compression(raw[rows], floors[mode], overall)
+        # Tails are rare, so all modes together judge them better than one alone.
+        fitted = model.compression[:, channel]
+        slopes = _fit_compression((raw * fitted[modes, GAIN] + fitted[modes, OFFSET])[modes >= 0], np.ones(width))
+        fitted[:, OFFSET + 1 :] = np.minimum(fitted[:, OFFSET + 1 :], slopes[OFFSET + 1 :])
 
     deviations = trace(model, points, modes, breaks, modes).channels[:, DEVIATION]
     compress(DEVIATION, deviations, np.tile(resolution * np.where(pad(scaler.varies * 1.0), 0.5, 1), (count, 1)))
     floors = np.maximum(resolution * model.compression[:, DEVIATION, GAIN] / 4, _FINEST)
 
+    changes = trace(model, points, modes, breaks, modes).channels[:, CHANGE]
+    model.cap[_is_given_to_shocks(changes, floors.max(axis=0))] = sensors.CAP
     channels = trace(model, points, modes, breaks, modes).channels
     compress(CHANGE, channels[:, CHANGE], floors)
     weights, predictor = _fit_all_predictors(channels, members, model.inputs)
-    held_out = model._replace(predictors=weights.reshape(-1, 2 * width, width))
+    held_out = model._replace(predictors=np.concatenate(weights))
     compress(RESIDUAL, trace(held_out, points, modes, breaks, predictor).channels[:, RESIDUAL], floors)
 
     uncentred = trace(held_out, points, modes, breaks, predictor)
@@ -73,6 +81,13 @@ def fit_sensors(
     model.typical[:] = [mean_of_present(signals[rows]) for rows in members]
     model.predictors[:] = weights[:, FOLDS]
     return model, trace(held_out, points, modes, breaks, predictor)
+
+
+def _is_given_to_shocks(changes: Floats, floor: Floats) -> Flags:
+    """Whether a sensor's changes, (n, D), have a kurtosis well above the Gaussian's 3."""
+    squares = changes**2
+    variance = np.maximum(mean_of_present(squares), (4 * floor) ** 2)
+    return np.asarray(mean_of_present(squares**2) > _SHOCK_KURTOSIS * variance**2)
 
 
 def _fit_all_predictors(channels: Floats, members: list[Ints], inputs: Floats) -> tuple[Floats, Ints]:

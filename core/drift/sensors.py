@@ -20,7 +20,7 @@ MODE_SIGNALS = 5
 MISSING, STUCK, REACH = range(3)
 FEATURE_SIGNALS = 3
 # Signals for the row as a whole.
-FAR, ALL_SPREAD, ALL_MISFIT, NEW_STATE = range(4)
+FAR, ALL_MISFIT, NEW_STATE = range(3)
 
 # Channels are compressed, each by a gain, an offset and the slopes of its two tails.
 DEVIATION, CHANGE, RESIDUAL = range(3)
@@ -28,6 +28,7 @@ GAIN, OFFSET, LOW_SLOPE, HIGH_SLOPE = range(4)
 KNEE = 2.0
 LEVEL_CAP = 10.0
 CAP = 5.0
+REACH_CAP = 40.0
 FAR_OUT = 4.0
 
 # What is remembered of the last row.
@@ -48,6 +49,8 @@ class SensorModel(NamedTuple):
     """(G, 2 D, D): from this row's inputs and the last row's to each feature's prediction error."""
     typical: Floats
     """(G, MODE_SIGNALS, D): each signal's mean."""
+    cap: Floats
+    """(D,) the bound on the level: tighter for a sensor that is given to shocks."""
     wanders: Floats
     """(D,) 1 for a sensor with no fixed level. It is judged against its own recent track."""
     inputs: Floats
@@ -59,8 +62,8 @@ class SensorModel(NamedTuple):
 
 
 @inline
-def _clip(value: Lanes, cap: float) -> Lanes:
-    return minimum(cap, maximum(-cap, value))  # In this order, NaN stays.
+def _clip(value: Lanes, cap: Lanes) -> Lanes:
+    return minimum(cap, maximum(0.0 - cap, value))  # In this order, NaN stays.
 
 
 @inline
@@ -119,7 +122,7 @@ def watch_mode(
     """
     width = points.shape[1]
     compression, typical = model.compression, model.typical
-    spread, misfit, far = splat(0.0), splat(0.0), splat(0.0)
+    misfit, far = splat(0.0), splat(0.0)
     for lane in range(0, width, WIDTH):
         point, centre = load(points, (row, lane)), load(model.centre, (mode, lane))
         wanders = load(model.wanders, lane)
@@ -127,18 +130,17 @@ def watch_mode(
         track = load(memory, (TRACK, lane))
         track = where(equal(track, track), track, offset)
         deviation = offset - where(wanders, track, 0.0)
-        level = _clip(_compress(compression, mode, DEVIATION, lane, deviation), LEVEL_CAP)
+        level = _clip(_compress(compression, mode, DEVIATION, lane, deviation), load(model.cap, lane))
         if model.horizon:
             _follow(model, mode, lane, offset, load(memory, (READING, lane)) - centre, level, track, memory)
-            _add(sums, overall_at + REACH * width + lane, _clip(offset * wanders * leeway, 4 * LEVEL_CAP))
+            _add(sums, overall_at + REACH * width + lane, _clip(offset * wanders * leeway, REACH_CAP))
 
         change = level - load(memory, (LAST_LEVEL, lane))
         step = minimum(CAP, absolute(_compress(compression, mode, CHANGE, lane, change)))
-        size = minimum(LEVEL_CAP, absolute(level))
+        size = absolute(level)
         _add(sums, mode_at + LEVEL * width + lane, level - load(typical, (mode, LEVEL, lane)))
         _add(sums, mode_at + STEP * width + lane, step - load(typical, (mode, STEP, lane)))
-        excess = _add(sums, mode_at + SPREAD * width + lane, size - load(typical, (mode, SPREAD, lane)))
-        spread = fma(excess, load(model.inputs, lane) * (1.0 - wanders), spread)
+        _add(sums, mode_at + SPREAD * width + lane, size - load(typical, (mode, SPREAD, lane)))
         far += less(FAR_OUT, size)
         store(memory, (LAST_LEVEL, lane), level)
         store(channels, (DEVIATION, lane), deviation)
@@ -165,7 +167,6 @@ def watch_mode(
     whole = overall_at + FEATURE_SIGNALS * width
     far_sensors = total(far)
     sums[whole + FAR] += far_sensors >= 2
-    sums[whole + ALL_SPREAD] += total(spread)
     sums[whole + ALL_MISFIT] += total(misfit)
     return bool(far_sensors > 0)
 

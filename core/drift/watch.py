@@ -27,6 +27,8 @@ class Policy(NamedTuple):
     """(3, 3), from `fit_bands`; NaN for an index that is no evidence."""
     window: int
     """In rows."""
+    patience: int
+    """How many calm rows end an alert."""
     sustain: int
     sustain_is_timed: bool
 
@@ -38,7 +40,8 @@ class _Streams(NamedTuple):
     groups: Floats
     means: Floats
     weights: Floats
-    latched: Flags
+    latches: Floats
+    receding: Ints
     memory: Floats
     history: Ints
     progress: Ints
@@ -66,7 +69,8 @@ class Watch:
             groups=((groups, GROUP_FIELDS), np.float64),
             means=((scales, signals), np.float64),
             weights=((groups, scales, 2), np.float64),
-            latched=((signals,), np.bool_),
+            latches=((signals,), np.float64),
+            receding=((1,), np.int64),
             memory=((MEMORY, width), np.float64),
             history=((detector.chain.lag + 1,), np.int64),
             progress=((5,), np.int64),
@@ -150,7 +154,7 @@ def _advance(
     for piece in range(first, len(pieces.slot)):
         slot = pieces.slot[piece]
         sums, groups, memory = streams.sums[slot], streams.groups[slot], streams.memory[slot]
-        evidence = Evidence(sums, groups, streams.means[slot], streams.weights[slot], streams.latched[slot])
+        evidence = Evidence(sums, groups, streams.means[slot], streams.weights[slot], streams.latches[slot], streams.receding[slot])
         history, progress, alarm = streams.history[slot], streams.progress[slot], streams.alarm[slot]
 
         watched, last_mode = progress[_WATCHED], progress[_LAST_MODE]
@@ -187,12 +191,11 @@ def _advance(
         drift[window] = max(strength, out)
         now = pieces.time[piece] if policy.sustain_is_timed else row
         bad = latched or progress[_OUT_OF_BAND] > 0
-        changed = decide(alarm, drift[window], bad, row, now, policy.sustain, policy.window)
+        changed = decide(alarm, drift[window], bad, row, now, policy.sustain, policy.patience, policy.window)
         alerting[window] = alarm[FIRING] > 0
         window += 1
         if changed:
             if not alarm[FIRING]:
-                for group in range(len(groups)):  # What is left is the incident's, and must not start another.
-                    wipe(gauges, evidence, group)
+                wipe(gauges, evidence, 0, len(groups))  # What is left of the incident must not start another.
             return piece + 1, window, True
     return len(pieces.slot), window, False

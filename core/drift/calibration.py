@@ -1,0 +1,70 @@
+"""Fills in the gauges of a group of signals from their values in the baseline."""
+
+from dataclasses import dataclass, replace
+from statistics import NormalDist
+
+import numpy as np
+
+from core.arrays import Flags, Floats, Ints
+from core.drift.evidence import Gauges
+from core.drift.layout import Layout
+from core.drift.limits import Nature, Scatter, fit_limits, measure_scatter
+
+_LINGER = 3
+"""An alert outlasts the moments at which a signal is past its limit by about this factor."""
+
+
+@dataclass(frozen=True)
+class History:
+    """A baseline of n rows, as calibration takes it."""
+
+    points: Floats
+    labels: Ints
+    """(n,) each row's regime, or 0 for all where regimes are mere cells; -1 for none."""
+    regimes: int
+    breaks: Flags
+    streams: Ints
+    """(n,) which machine each row came from."""
+    wanders: Flags
+
+
+@dataclass(frozen=True)
+class Calibration:
+    history: History
+    layout: Layout
+    gauges: Gauges
+    false_alarm_rate: float
+
+    def quantile(self, share: float, signals: int) -> float:
+        """The Gaussian quantile for each test, if this many `signals` have this `share` of the budget."""
+        tests = 2 * max(signals, 1) * len(self.gauges.scales) * _LINGER
+        return -NormalDist().inv_cdf(share * self.false_alarm_rate / tests)
+
+    def measure(self, series: Floats, rows: Ints, jolt: Floats) -> tuple[Floats, Scatter]:
+        """The mean and the scatter of signals whose values at `rows` of the baseline are `series`."""
+        centre = series.mean(axis=0)
+        centred = np.ascontiguousarray(series - centre)
+        between = _between_streams(centred, self.history.streams[rows])
+        return centre, replace(measure_scatter(centred, jolt), between=between)
+
+    def set(self, group: int, centre: Floats, scatter: Scatter, nature: Nature, z: float, offset: int = 0) -> Floats:
+        """Write the gauges of a group's signals from `offset` on. Returns their gains, for adjusting."""
+        gauges, begin = self.gauges, self.gauges.begin[group] + offset
+        signals = slice(begin, begin + len(centre))
+        gauges.centre[signals] = centre
+        gauges.gain[:, :, signals] = (nature.jolt > 0) / fit_limits(scatter, nature, z)
+        gauges.noise[signals] = scatter.variance * scatter.memory[scatter.measured - 1]
+        gauges.is_size[signals] = nature.is_size
+        gauges.floor[signals] = nature.floor + nature.jolt / scatter.rows + 1e-12
+        return gauges.gain[:, :, signals]
+
+
+def _between_streams(centred: Floats, streams: Ints) -> Floats | float:
+    """The variance of the machines' own means, less what chance within each would give."""
+    starts = np.flatnonzero(np.diff(streams, prepend=-1))
+    if len(starts) < 2:
+        return 0.0
+    sizes = np.diff(starts, append=len(streams))[:, None]
+    sums = np.add.reduceat(centred, starts)
+    excess = (sums**2 / sizes).sum(axis=0) / (len(starts) - 1) - centred.var(axis=0)
+    return np.asarray(np.maximum(excess, 0) / sizes.mean())
