@@ -139,14 +139,14 @@ class OwnBaselines(Baselines):
         try:
             baseline, notes = learn(learner.sample, self._labels, self._config.fields, self._settings)
             watch = Watch(replace(baseline, volumes=self._volumes), self._labels)
+            slot = watch.scorer.open()
+            watch.prime(slot, learner.sample.rows())
         except ValueError as error:
             if not learner.failure:
                 text = f"no baseline can be learned from the first rows, so later ones will be tried: {error}"
                 self._journal.note(about(key, text), "failed baselines")
             learner.fail(str(error))
             return
-        slot = watch.scorer.open()
-        watch.prime(slot, learner.sample.rows())
         self._watched[stream] = _Watched(watch, slot)
         del self.learners[stream]
         self._journal.notes([about(key, note) for note in (watch.describe(), *notes)], "baselines")

@@ -7,6 +7,7 @@ from typing import Literal
 
 import numpy as np
 
+from core.arrays import Ints
 from core.slots import SlotArrays
 from core.span import Span
 from core.timeline import NO_TIME
@@ -122,11 +123,23 @@ class Engine:
             order = np.argsort(np.concatenate([part.closed_by for part in parts]), kind="stable")
             windows = WindowScores.join([part.windows for part in parts])[order]
         self._state["fresh"][windows.stream] = True
+        refusals = [part.refusal for part in parts if part.refusal]
+        if refusals:
+            self._journal.reject(refusals)
+            self._withdraw_stopped(np.unique(taken.block.streams))
         for _, alert in sorted((entry for part in parts for entry in part.alerts), key=itemgetter(0)):
             # Its stream must stay, for the alert to be resolved.
             self._streams.establish(alert.stream)
             self._journal.alert(alert)
-        return self._journal.flush(replace(windows, keys=self._streams.keys), len(taken.block))
+        accepted = len(taken.block) - sum(refusal.count for refusal in refusals)
+        return self._journal.flush(replace(windows, keys=self._streams.keys), accepted)
+
+    def _withdraw_stopped(self, streams: Ints) -> None:
+        """Scores that can no longer change are unknown."""
+        watched = streams[~np.isin(streams, list(self._baselines.learners))]
+        for watch, own, _ in self._baselines.watches(watched):
+            if watch.failure:
+                self._state["fresh"][own] = False
 
     def _stale_alert(self, stream: int, status: Literal["firing", "resolved"], text: str, now: float) -> None:
         key, timeline, alone = self._streams.key(stream), self._intake.timeline, np.array([stream])

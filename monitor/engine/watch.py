@@ -7,10 +7,11 @@ import numpy as np
 
 from core.arrays import Ints
 from core.model import fit_model
-from core.results import Transition
+from core.results import Scores, Transition
 from core.rows import Rows
 from core.scorer import Latest, Scorer
 from core.timeline import NO_TIME
+from monitor.batch import Rejection
 from monitor.config.spans import describe_span
 from monitor.engine.block import Block
 from monitor.engine.labels import StateCodes, StateLabels
@@ -21,6 +22,8 @@ from monitor.engine.streams import Streams
 from monitor.engine.volumes import VOLUMES_NEED_STATES
 from monitor.state.baseline_file import NamedBaseline
 
+SCORING_STOPPED = "scoring_stopped"
+
 
 @dataclass(frozen=True)
 class Scored:
@@ -29,6 +32,8 @@ class Scored:
     """For each window, the place in the block of the row that closed it."""
     alerts: list[tuple[int, Alert]]
     """Each with that place too."""
+    refusal: Rejection | None = None
+    """Set if the rows could not be scored."""
 
 
 class Watch:
@@ -51,6 +56,8 @@ class Watch:
         self._accounted_for = set(named.features)
         self._baseline_rows = len(named.baseline.rows)
         self._latest: tuple[bytes, Latest] | None = None
+        self.failure = ""
+        """Why the scorer gave up. It stopped within a block, so it is fed no further."""
 
     def describe(self) -> str:
         regimes, features = self.model.regimes, self.features
@@ -70,7 +77,16 @@ class Watch:
         self.scorer.prime(slot, self._rows(tail), int(tail.number[-1]) + 1)
 
     def score(self, slots: Ints, block: Block, streams: Streams, now: float) -> Scored:
-        scores = self.scorer.push(slots, self._rows(block))
+        if not self.failure:
+            rows = self._rows(block)
+            try:
+                return self._named(self.scorer.push(slots, rows), block, streams, now)
+            except (ValueError, MemoryError) as error:
+                self.failure = f"scoring has stopped: {str(error) or 'there is no memory left'}"
+        refusal = Rejection(SCORING_STOPPED, len(block), self.failure)
+        return Scored(WindowScores.empty(), np.zeros(0, np.int64), [], refusal)
+
+    def _named(self, scores: Scores, block: Block, streams: Streams, now: float) -> Scored:
         at = scores.closed_by
         # A window of time is closed by the first row that is not in it.
         times = block.before[at] if self.model.step.timed else block.stamps[at]

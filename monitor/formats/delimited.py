@@ -13,7 +13,7 @@ from core.arrays import Flags
 from monitor.config.input import FieldsConfig, FormatConfig
 from monitor.errors import UserError
 from monitor.formats import limits
-from monitor.formats.layout import COMMENT_MARKS, Layout, infer_layout
+from monitor.formats.layout import COMMENT_MARKS, PATIENCE, Layout, infer_layout
 from monitor.formats.lines import NEWLINE, NO_LINES, QUOTE, RETURN, Lines, positions
 from monitor.formats.report import Report, quote, setting
 from monitor.formats.splitting import LineSplitter, join_quoted, without_undecodable
@@ -24,8 +24,7 @@ _LITERAL_QUOTE = "\x1e"
 """Stands in for a quote that encloses no cell, as in `5" pipe`, while Polars reads."""
 _HEAD_BYTES = 1 << 18
 _NAMES = re.compile(r"[^,;\t|{<]*(?:[,;\t|][^,;\t|]*)+")
-_PATIENCE = 40
-"""Lines to wait for while the layout is uncertain."""
+_SHEET_ERRORS = (b"#N/A", b"#DIV/0!", b"#VALUE!", b"#NUM!", b"#REF!", b"#NAME?", b"#NULL!")
 _JUNK = r"^(?:[\W_]*|\W*(?:#|//).*)$"
 
 
@@ -76,10 +75,10 @@ class DelimitedReader:
         enough = final or count < len(lines)
         if known and not (layout and layout.head and set(layout.names) & set(known.names)):
             # Not another header, so a bad row; or a title, with the header still to come.
-            if layout or enough or count >= _PATIENCE:
+            if layout or enough or count >= PATIENCE:
                 self._at_head = False
                 return lines
-        elif layout and (layout.certain or enough or count - layout.skip >= _PATIENCE):
+        elif layout and (layout.certain or enough or count - layout.skip >= PATIENCE):
             self._adopt(layout)
             return lines.split(layout.skip)[1]
         elif enough:
@@ -236,9 +235,10 @@ def _passed_over(lines: Lines, layout: Layout) -> Flags:
         if initials[ord(mark[0])]:
             skip |= lines.starting(mark.encode())
             if mark == "#":
-                skip &= ~lines.starting(b"#N/A")
-            elif mark == "--":
-                skip &= ~lines.starting(b"--" + layout.separator.encode())
+                for error in _SHEET_ERRORS:
+                    skip &= ~lines.starting(error)
+            elif mark in ("--", "*") and (mark, layout.separator) != ("*", " "):  # A missing reading.
+                skip &= ~lines.starting((mark + layout.separator).encode())
     for line in layout.head:
         for text in (line.encode(), ("\ufeff" + line).encode()):
             if initials[text[0]]:

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from monitor.config.input import FieldsConfig, FormatConfig
+from core.arrays import Ints
+from monitor.config.input import NO_COLUMN, FieldsConfig, FormatConfig
 from monitor.formats import limits
 from monitor.formats.cells import factorise
-from monitor.formats.lines import Lines
+from monitor.formats.lines import NO_LINES, Lines
 from monitor.formats.report import Report, quote
 from monitor.formats.splitting import LineSplitter, without_long, without_undecodable
 from monitor.formats.table import NO_TABLE, Table
@@ -20,6 +21,7 @@ _VALUE = r'(?:"(?:[^"\\]|\\.)*"|[^\s,"=\\]+)'
 _PAIR = f"{_NAME}={_VALUE}"
 _LINE = rf"^\s*({_NAME})((?:,{_NAME}={_NAME})*) ({_PAIR}(?:,{_PAIR})*)(?: +(-?[0-9]+))?\s*$"
 _KEY, _TIME = "series", "time"
+_PATIENCE = 200
 
 
 def is_influx(line: bytes) -> bool:
@@ -27,20 +29,33 @@ def is_influx(line: bytes) -> bool:
 
 
 class InfluxReader:
-    """The values of the tags, in the order of their names, make the key; so may any one tag."""
+    """The values of the tags, in the order of their names, make the key; so may any one tag.
+
+    Where one key has several measurements, each field becomes a single reading, to be joined by its time.
+    """
 
     def __init__(
         self, format: FormatConfig, fields: FieldsConfig, as_text: Callable[[str], bool], report: Report
     ) -> None:
         self._report = report
         self._names: dict[str, None] = {}
+        self._joined: bool | None = False if fields.state or fields.tag == NO_COLUMN else None
+        """None until the first lines have told."""
         self.restart()
 
     def restart(self) -> None:
         self._splitter = LineSplitter(self._report)
+        self._head = NO_LINES
 
     def read(self, data: bytes, final: bool) -> Table:
-        return self._parse(self._splitter.split(data, final))
+        lines, self._head = Lines.join([self._head, self._splitter.split(data, final)]), NO_LINES
+        if self._joined is None and not final and len(lines) < _PATIENCE:
+            # Once a series has come again, all the measurements have had their turn.
+            series = [lines[index].partition(b" ")[0] for index in range(len(lines))]
+            if len(set(series)) == len(series):
+                self._head = lines
+                return NO_TABLE
+        return self._parse(lines)
 
     def read_messages(self, payloads: list[bytes]) -> Table:
         numbers = np.repeat(
@@ -71,24 +86,32 @@ class InfluxReader:
             ",".join(own[name] for name in sorted(own)) or head
             for own, head in zip(tags, series, strict=True)
         ]
-        columns = {_KEY: pl.Series(keys).gather(codes)} | self._fields(fields, int(lines.numbers[0]))
+        measurements = [_unescaped(re.split(r"(?<!\\),", head)[0]) for head in series]
+        if self._joined is None:
+            several = len(set(zip(keys, measurements, strict=True))) > len(set(keys))
+            self._joined = several and not times.has_nulls()
+        numbers = lines.numbers[good]
+        if self._joined:
+            rows, escaped, values = _pairs(fields)
+            codes, times, numbers = codes[rows], times.gather(rows), numbers[rows]
+            sensors = (
+                pl.Series(measurements).gather(codes) + "." + escaped.str.replace_all(r"\\([ ,\\])", "$1")
+            )
+            readings = {"sensor": sensors.str.replace_all("\n", "="), "value": values}
+        else:
+            readings = self._fields(fields, int(lines.numbers[0]))
+        columns = {_KEY: pl.Series(keys).gather(codes)} | readings
         for name in list(dict.fromkeys(name for own in tags for name in own))[: limits.COLUMNS]:
             columns.setdefault(
                 name, pl.Series([own.get(name) for own in tags], dtype=pl.String).gather(codes)
             )
         if times.null_count() < len(times):
             columns[_TIME] = times
-        labels = frozenset(name for own in tags for name in own).difference(self._names)
-        return Table(columns, lines.numbers[good], complete=False, decimal=".", key=_KEY, labels=labels)
+        labels = frozenset(name for own in tags for name in own).difference(readings)
+        return Table(columns, numbers, complete=False, decimal=".", key=_KEY, labels=labels)
 
     def _fields(self, fields: pl.Series, line: int) -> dict[str, pl.Series]:
-        pairs = fields.str.extract_all(_PAIR)
-        rows = np.repeat(np.arange(len(fields)), pairs.list.len().to_numpy())
-        flat = pairs.explode().str.replace_all(r"\=", "\n", literal=True)
-        escaped, values = flat.str.splitn("=", 2).struct.unnest().get_columns()
-        suffixed = values.str.ends_with("i") | values.str.ends_with("u")
-        values = values.str.head(-1).zip_with(suffixed, values).str.strip_chars('"')
-        values = values.replace({"t": "true", "T": "true", "f": "false", "F": "false"})
+        rows, escaped, values = _pairs(fields)
         codes, spelled = factorise(escaped)
         names = [_unescaped(name.replace("\n", "=")) for name in spelled]
         self._names |= dict.fromkeys(
@@ -107,11 +130,28 @@ class InfluxReader:
         return columns
 
     def state(self) -> dict[str, Any]:
-        return {"names": list(self._names), "splitter": self._splitter.state()}
+        return {
+            "names": list(self._names),
+            "joined": self._joined,
+            "head": self._head.state(),
+            "splitter": self._splitter.state(),
+        }
 
     def restore(self, state: dict[str, Any]) -> None:
         self._names = dict.fromkeys(state["names"])
+        self._joined, self._head = state["joined"], Lines.restored(state["head"])
         self._splitter.restore(state["splitter"])
+
+
+def _pairs(fields: pl.Series) -> tuple[Ints, pl.Series, pl.Series]:
+    """Each field's line, its name (still escaped, with a newline for `=`) and its value."""
+    pairs = fields.str.extract_all(_PAIR)
+    rows = np.repeat(np.arange(len(fields)), pairs.list.len().to_numpy())
+    flat = pairs.explode().str.replace_all(r"\=", "\n", literal=True)
+    escaped, values = flat.str.splitn("=", 2).struct.unnest().get_columns()
+    suffixed = values.str.ends_with("i") | values.str.ends_with("u")
+    values = values.str.head(-1).zip_with(suffixed, values).str.strip_chars('"')
+    return rows, escaped, values.replace({"t": "true", "T": "true", "f": "false", "F": "false"})
 
 
 def _tags(head: str) -> dict[str, str]:

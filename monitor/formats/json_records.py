@@ -14,7 +14,8 @@ import polars as pl
 
 from core.arrays import Flags, Ints
 from monitor.config.input import FieldsConfig, FormatConfig
-from monitor.formats import limits
+from monitor.formats import limits, names
+from monitor.formats.json_envelope import opens_envelope, unwrapped
 from monitor.formats.json_schema import JsonSchema, TooManyColumnsError
 from monitor.formats.json_spread import ObjectSplitter, without_escapes
 from monitor.formats.lines import NO_LINES, Lines, positions
@@ -40,6 +41,8 @@ class JsonReader:
         self._schema = JsonSchema(as_text)
         self._decimal = "." if format.decimal == "auto" else format.decimal
         self._report = report
+        self._labels = names.label_columns(fields)
+        self._enveloped = False
         self.restart()
 
     def restart(self) -> None:
@@ -52,7 +55,8 @@ class JsonReader:
             start = _PREFACE.sub(b"", data[:65536], count=1)
             if not (final or b"\n" in start or start.startswith(b"[") or len(data) > 65536):
                 return NO_TABLE
-            self._splitter = (ObjectSplitter if _is_spread(start) else LineSplitter)(self._report)
+            spread = _is_spread(start) or (len(data) > 65536 and b"\n" not in start and opens_envelope(start))
+            self._splitter = (ObjectSplitter if spread else LineSplitter)(self._report)
             self._head = b""
         return self._parse(self._splitter.split(data, final))
 
@@ -73,6 +77,11 @@ class JsonReader:
     def _parse(self, lines: Lines) -> Table:
         if not len(lines):
             return NO_TABLE
+        if self._enveloped or opens_envelope(lines.data):
+            self._enveloped = True
+            lines = without_long(
+                unwrapped(_with_nulls(without_undecodable(lines, self._report)), self._labels), self._report
+            )
         lines = self._plausible(without_undecodable(lines, self._report))
         if not self._schema.leaves:
             lines = self._first_keys(lines)
@@ -172,6 +181,7 @@ class JsonReader:
         return {
             "leaves": [[list(path), text] for path, text in self._schema.leaves.items()],
             "head": self._head.decode("latin-1"),
+            "enveloped": self._enveloped,
             "spread": isinstance(self._splitter, ObjectSplitter),
             "splitter": self._splitter and self._splitter.state(),
         }
@@ -179,7 +189,7 @@ class JsonReader:
     def restore(self, state: dict[str, Any]) -> None:
         for path, text in state["leaves"]:
             self._schema.add(tuple(path), text)
-        self._head = state["head"].encode("latin-1")
+        self._head, self._enveloped = state["head"].encode("latin-1"), state["enveloped"]
         if state["splitter"]:
             self._splitter = (ObjectSplitter if state["spread"] else LineSplitter)(self._report)
             self._splitter.restore(state["splitter"])

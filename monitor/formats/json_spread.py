@@ -5,6 +5,7 @@ import re
 import numpy as np
 
 from monitor.formats import limits
+from monitor.formats.json_envelope import opens_envelope
 from monitor.formats.lines import NEWLINE, NO_LINES, Lines, positions
 from monitor.formats.report import quote
 from monitor.formats.splitting import TOO_LONG, Splitter, without_long
@@ -31,6 +32,10 @@ class ObjectSplitter(Splitter):
             self._skipping = start is None
             data = data[start.end() :] if start else b""
         self._half += data
+        # A long envelope is a whole file, and to seek its end in each piece would take quadratic time.
+        long = limits.RECORD_BYTES < len(self._half) <= limits.ENVELOPE_BYTES and opens_envelope(self._half)
+        if long and not final and not data.endswith((b"]}\n", b"\n}\n")):
+            return NO_LINES
         objects = self._objects() if final or _CLOSE in data else NO_LINES
         if len(self._half) > limits.RECORD_BYTES:
             self._report.reject("size", self._number, TOO_LONG)
@@ -38,7 +43,7 @@ class ObjectSplitter(Splitter):
             self._skipping = True
         elif final and (rest := bytes(self._half).strip(b"[], \t\r\n")):
             self._report.reject("syntax", self._number, f"{quote(rest)} is not a whole JSON object")
-        return without_long(objects, self._report)
+        return objects if long else without_long(objects, self._report)
 
     def _objects(self) -> Lines:
         lines = Lines.of(bytes(self._half) + b"\n", self._number)

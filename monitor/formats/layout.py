@@ -11,12 +11,24 @@ from monitor.formats.cells import GROUPED_BY_COMMA, GROUPED_BY_POINT
 from monitor.formats.kinds import Kind
 from monitor.formats.report import setting
 from monitor.formats.spellings import spelling_of
-from monitor.formats.survey import FEW_ROWS, NO_SEPARATOR, Line, Survey, lined_up, survey, survey_words
+from monitor.formats.survey import (
+    FEW_ROWS,
+    LABEL_HEADERS,
+    NO_SEPARATOR,
+    Line,
+    Survey,
+    lined_up,
+    survey,
+    survey_words,
+)
 from monitor.formats.table import Decimal
 
 COMMENT_MARKS = ("#", "%", "//", "!", "@", "*", "--", "&", "```", ";", "$", "~", ">", "' ")
 _SEPARATORS = ("\t", ";", "|", ",")
 """In order of preference: a comma is the likeliest to stand inside cells."""
+PATIENCE = 40
+"""Lines to wait for while the layout is uncertain."""
+_CODE = re.compile(r"-1|[0-9]{1,3}")
 _INTERVAL = re.compile(
     r"\W*(?:delta[ _]?[xt]|dt|sampl(?:e|ing)[ _](?:interval|period))[\s,;:=]+"
     r"([0-9]{1,6}(?:[.,][0-9]+)?(?:e-[0-9])?)(?:[\s;][\s,;0-9.e-]*)?",
@@ -64,16 +76,18 @@ def infer_layout(lines: list[str], format: FormatConfig, fields: FieldsConfig) -
     for marks in (COMMENT_MARKS, ()):  # Keys may begin with what is otherwise the mark of a comment.
         surveys = (survey(lines, separator, marks, format.header, wanted) for separator in separators)
         if best := max(filter(None, surveys), key=lambda own: own.merit, default=None):
-            return _layout(lines, best, format, wanted)
+            return _layout(lines, best, format, fields, wanted)
     separator = format.separator or next(iter(present), NO_SEPARATOR)
     words = survey_words(lines, separator, COMMENT_MARKS, format.header, wanted)
     # Unless states were asked for, words are labels only if they repeat.
     if words and (fields.state or 2 * len({tuple(row.cells) for row in words.rows}) <= len(words.rows)):
-        return _layout(lines, words, format, wanted)
+        return _layout(lines, words, format, fields, wanted)
     return None
 
 
-def _layout(lines: list[str], found: Survey, format: FormatConfig, wanted: frozenset[str]) -> Layout:
+def _layout(
+    lines: list[str], found: Survey, format: FormatConfig, fields: FieldsConfig, wanted: frozenset[str]
+) -> Layout:
     header, rows = found.header, found.rows
     usual = Counter(len(row.cells) for row in rows).most_common(1)[0][0]
     cells = _column_names(found, usual)
@@ -83,26 +97,55 @@ def _layout(lines: list[str], found: Survey, format: FormatConfig, wanted: froze
     above = lines[: found.skip]
     matches = filter(None, (_INTERVAL.fullmatch(line[:500]) for line in above))
     interval = next((float(match[1].replace(",", ".")) for match in matches), None)
-    # Where rows begin with words, #7 may be a key; a comment then needs a space after its mark.
-    spaced = rows[0].kinds[0] == Kind.TEXT
+    # Where rows begin with a label, #7 may be one; a comment then needs a space after its mark.
+    labelled = {names.fold(name) for name in (fields.key, fields.state) if name}
+    spaced = rows[0].kinds[0] == Kind.TEXT or (
+        len(cells) > 1 and bool(labelled & {"1", names.fold(cells[0])})
+    )
+    comments = tuple(mark.rstrip() + " " if spaced else mark for mark in found.comments)
+    whole = (
+        len(cells) == 1
+        and fields.features is None
+        and all(_CODE.fullmatch(row.cells[0]) for row in rows[:PATIENCE])
+    )
     return Layout(
         separator=found.separator,
         names=names.distinct(cells),
         head=tuple(line for line in above[header.index :][:5] if line.strip()) if header else (),
-        skip=found.skip,
+        skip=_first_row(lines, found, comments) if spaced and not header else found.skip,
         text=tuple(
             any({Kind.TEXT, Kind.STAMP} & set(row.kinds[i : i + 1]) for row in rows)
             for i in range(len(cells))
         ),
         fewest=min(usual, len(cells) - remarks),
         usual=usual,
-        comments=tuple(mark.rstrip() + " " if spaced else mark for mark in found.comments),
+        comments=comments,
         decimal=format.decimal if format.decimal != "auto" else _decimal(found),
-        labels_only=len(cells) == 1 and not any(row.readable for row in rows),
+        labels_only=(len(cells) == 1 and not any(row.readable for row in rows))
+        or (whole and _are_states(found)),
         interval=interval or None,
         start=_start(above, found.separator) if interval else None,
-        certain=format.header is False or _is_certain(lines, found, wanted),
+        certain=(format.header is False or _is_certain(lines, found, wanted))
+        and not (whole and not header and not fields.state),
     )
+
+
+def _first_row(lines: list[str], found: Survey, comments: tuple[str, ...]) -> int:
+    """Takes in the rows above the first, which were passed over for a label that begins like a comment."""
+    first = found.skip
+    while first and not lines[first - 1].startswith(comments):
+        if Line.of(lines[first - 1], found.separator).kinds[1:] != (found.rows[0].kinds[1:] or None):
+            break
+        first -= 1
+    return first
+
+
+def _are_states(found: Survey) -> bool:
+    """Whether a lone column of whole numbers holds labels: so named, or few and counted from 0 or 1."""
+    if found.header:
+        return names.fold(found.header.cells[0]) in LABEL_HEADERS
+    codes = [int(row.cells[0]) for row in found.rows[:PATIENCE]]
+    return len(codes) >= PATIENCE // 2 >= len(set(codes)) and (min(codes) <= 1 or max(codes) < 10)
 
 
 def _column_names(found: Survey, usual: int) -> list[str]:

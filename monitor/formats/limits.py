@@ -10,3 +10,5 @@ CELL_LINES = 20
 """Over how many lines a quoted cell may run."""
 HELD_READINGS = 2_000_000
 """Streams times tags, for which a long table's last values are kept."""
+ENVELOPE_BYTES = 1 << 27
+"""A JSON object that wraps all the records of a file."""

@@ -75,7 +75,10 @@ def assign_roles(table: Table, fields: FieldsConfig, report: Report, tagged: boo
             f"machines instead, give it as {setting('fields.key')}."
         )
     if table.state and not fields.state:
-        report.note("The only column is taken as state labels.")
+        report.note(
+            f"The only column is taken as state labels; "
+            f"{setting('fields.features', table.state)} reads numbers as readings."
+        )
     unit = _time_unit(table, time, fields)
     if len(time) == 1 and time[0] in table.columns and fields.time_unit == "auto":
         number = _number(first_cell(table, time[0]))

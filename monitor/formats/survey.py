@@ -21,7 +21,7 @@ _UNIT = re.compile(
     r"|[kmµ]?(?:v|a|w|wh|pa|hz|g|m|s|n|bar)|rpm|psi|ppm|nm|sec|units?|-",
     re.IGNORECASE,
 )
-_LABEL_HEADERS = ("state", "states", "label", "labels", "regime", "cluster", "mode", "dtraj")
+LABEL_HEADERS = ("state", "states", "label", "labels", "regime", "cluster", "mode", "dtraj")
 
 
 @dataclass(frozen=True)
@@ -126,7 +126,7 @@ def survey_words(
         if line.strip() and not line.startswith(marks)
     ]
     if rows and has_header is None:
-        has_header = any(names.fold(cell) in (*wanted, *_LABEL_HEADERS) for cell in rows[0].cells)
+        has_header = any(names.fold(cell) in (*wanted, *LABEL_HEADERS) for cell in rows[0].cells)
     header = rows.pop(0) if rows and has_header else None
     return Survey(separator, marks, header, rows, rows[0].index) if rows else None
 

@@ -16,6 +16,7 @@ from monitor.engine.engine import Engine
 from monitor.engine.learning import DEFAULT_ROWS
 from monitor.engine.sentences import count
 from monitor.engine.shared import NO_TIMES
+from monitor.engine.watch import SCORING_STOPPED
 from monitor.errors import UserError
 
 _NOW = 0.0
@@ -51,6 +52,9 @@ def replay(
                 table.write(output.windows)
             if alert_file:
                 write_alerts(alert_file, output.alerts)
+            for rejection in output.rejections:
+                if rejection.reason == SCORING_STOPPED:
+                    raise UserError(rejection.example)
 
         end = engine.snapshot(_NOW)
         if not summary.windows:
