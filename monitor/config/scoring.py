@@ -9,6 +9,9 @@ from monitor.config.input import FieldsConfig, FormatConfig
 from monitor.config.spans import DurationOrAuto, SpanOrAuto, SpanOrZero, describe_span
 from monitor.config.values import ExistingFile, OrAuto
 
+FEWEST_BASELINE_ROWS = 10
+"""What `core.baseline` insists on; to import that would make `check` slow."""
+
 
 class WindowConfig(Section):
     """The stretch of each stream that is scored."""
@@ -39,6 +42,8 @@ class BaselineConfig(Section):
     def _one_origin(self) -> Self:
         if self.size and self.file:
             raise ValueError("give either size or file, not both")
+        if self.size and not self.size.timed and self.size.length < FEWEST_BASELINE_ROWS:
+            raise ValueError(f"a baseline needs at least {FEWEST_BASELINE_ROWS} rows")
         return self
 
 

@@ -16,6 +16,7 @@ from monitor.engine.sentences import count, describe_findings, duration, listing
 from monitor.formats.features import choose_features
 from monitor.state.baseline_file import NamedBaseline
 
+RETRYING = ", and now "
 DEFAULT_ROWS = 2_000
 LEAST_ROWS = 20
 """A baseline that is a span of time goes on until it has this many rows."""
@@ -114,4 +115,4 @@ class Learner:
             text = f"has {duration(elapsed / 1e9)} of the {describe_span(self._size)} that its baseline needs"
         else:
             text = f"has only {count(seen, 'row')} in {duration(elapsed / 1e9)}, and needs over {LEAST_ROWS}"
-        return f"could not learn a baseline ({self.failure}), and now {text}" if self.failure else text
+        return f"could not learn a baseline ({self.failure}){RETRYING}{text}" if self.failure else text

@@ -89,14 +89,14 @@ def _novelty(c: _Parts) -> str:
 
 
 def _transitions(c: _Parts) -> str:
+    if c.other is not None and c.other == c.regime:
+        return f"visits to {c.named_regime} last {c.amounts(' rows')}"
     if c.other is None:
         return f"rare routes out of {c.named_regime} take {c.shares('exits')}"
     return f"the route from {c.named_regime} to regime {c.other} takes {c.shares('exits')}"
 
 
 def _dynamics(c: _Parts) -> str:
-    if c.feature is None:
-        return f"visits to {c.named_regime} last {c.amounts(' rows')}"
     return f"{c.place}{c.feature} moves {c.pick('faster', 'slower')} than normal: {c.amounts(' a row')}"
 
 
@@ -117,9 +117,9 @@ _SENTENCES: dict[Kind, Callable[[_Parts], str]] = {
     "transitions": _transitions,
     "dynamics": _dynamics,
     "correlation": _correlation,
-    "stuck": lambda c: f"{c.subject} is stuck: it has had one value for {count(round(c.value), 'row')}",
-    "missing": lambda c: f"{c.subject} has no reading in {_percent(c.value)} of rows",
-    "trend": lambda c: f"{c.subject} is trending {c.pick('up', 'down')}: {c.amounts(' a row')}",
+    "stuck": lambda c: f"{c.place}{c.subject} is stuck: it repeats its reading in {c.shares('rows')}",
+    "missing": lambda c: f"{c.place}{c.subject} has no reading in {_percent(c.value)} of rows",
+    "trend": lambda c: f"{c.place}{c.subject} is trending {c.pick('up', 'down')}: {c.amounts(' a row')}",
     "balance": lambda c: f"the balance of time and spread among the regimes has shifted: BSI {c.amounts()}",
 }
 

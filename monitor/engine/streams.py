@@ -66,7 +66,10 @@ class Streams:
         self._state["rows"][streams[known]] += rows[known]
         admission = Admission(streams, [], {})
         waiting = []
-        for place in np.flatnonzero(~known & (rows > 0)).tolist():
+        new = np.flatnonzero(~known & (rows > 0))
+        if len(new) > self.limit - len(self):  # The last places go to the busiest keys.
+            new = new[np.argsort(-rows[new], kind="stable")]
+        for place in new.tolist():
             key = keys[place]
             if len(key) > LONGEST_KEY:
                 streams[place] = TOO_LONG

@@ -197,7 +197,7 @@ class JsonReader:
 
 def _is_spread(start: bytes) -> bool:
     """Whether input that begins so is an array, or has objects that share lines or run over several."""
-    line = start.partition(b"\n")[0].rstrip()
+    line = start.partition(b"\n")[0].partition(b"\r")[0].rstrip()
     if line.startswith(b"[") or line.endswith((b"{", b"[", b"},")):
         return True
     return line.startswith(b"{") and b"[" not in line and re.search(rb'\},? *\{"', line) is not None

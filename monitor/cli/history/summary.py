@@ -6,6 +6,7 @@ import numpy as np
 
 from monitor.batch import Rejection
 from monitor.cli.history.console import Console
+from monitor.engine.learning import RETRYING
 from monitor.engine.output import SCORES, Alert, Output, Snapshot, iso_time
 from monitor.engine.sentences import count, listing
 from monitor.engine.shared import merge_rejections
@@ -97,6 +98,8 @@ def _why_unscored(end: Snapshot) -> str:
     stream = int(np.argmax(np.where(end.scored, -1, end.rows)))
     name = f"Stream {end.keys[stream]}" if end.keys[stream] else "The stream"
     if end.learning[stream]:
-        return f"{name} {end.waiting[stream]} (see --baseline)"
+        # That later rows would be tried is of no use once the input has ended.
+        failure, retrying, _ = end.waiting[stream].rpartition(RETRYING)
+        return f"{name} {failure}" if retrying else f"{name} {end.waiting[stream]} (see --baseline)"
     rows = count(int(end.rows[stream]), "row")
     return f"{name} has {rows}, which end before its first step does; try a shorter --step or --baseline"

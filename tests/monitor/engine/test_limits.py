@@ -66,3 +66,10 @@ def test_a_long_baseline_keeps_even_stretches_and_its_tail_whatever_the_batching
     assert len(kept) * 64 <= (1 << 20) + 3000 * 64
     assert np.array_equal(kept.number[-3000:], np.arange(497_000, 500_000))
     assert set(np.diff(kept.number[kept.breaks][:-1])) == {32 * STRETCH}
+
+
+def test_keys_that_come_once_do_not_keep_out_a_machine_in_the_same_batch():
+    keys = [f"stray {number}" for number in range(30)] + ["pump"] * 700
+    output = engine(limits={"streams": 20}).ingest(batch(readings(730), keys=keys), 0.0)
+    assert [output.windows.keys[stream] for stream in output.windows.stream] == ["pump", "pump"]
+    assert [(rejection.reason, rejection.count) for rejection in output.rejections] == [("stream_limit", 11)]

@@ -12,7 +12,7 @@ RECORDS = [{"time": 1_700_000_000 + row, "flow": row / 2} for row in range(3)]
 def test_records_in_an_envelope_are_rows(indent):
     text = json.dumps({"count": 3, "data": RECORDS, "next": None}, indent=indent) + "\n"
     plain = content(read(json.dumps(RECORDS)))
-    assert content(read(text)) == plain
+    assert content(read(text)) == content(read(text.replace("\n", "\r"))) == plain
     assert content(feed(text, through_state=True)) == plain
     assert content(decoder().document(text.encode())) == plain
 
