@@ -109,7 +109,9 @@ def _describe(baseline: Baseline) -> list[Finding]:
     values, rows = baseline.rows.values, int(baseline.kept.sum())
     empty = np.isnan(values).all(axis=0)
     findings = [Finding("empty", int(feature)) for feature in np.flatnonzero(empty)]
-    findings += [Finding("flat", int(feature)) for feature in np.flatnonzero(~baseline.scaler.varies & ~empty)]
+    findings += [
+        Finding("flat", int(feature)) for feature in np.flatnonzero(~baseline.scaler.varies & ~empty)
+    ]
     findings += [Finding("wanders", int(feature)) for feature in np.flatnonzero(baseline.wanders)]
     if not baseline.regimes.separated:
         findings.append(Finding("cells"))

@@ -7,8 +7,8 @@ import numpy as np
 from core.arrays import Floats, Ints
 from core.baseline import Baseline, label
 from core.drift.bands import INDICES, fit_bands
-from core.drift.calibration import History
 from core.drift.detector import Detector, fit_detector
+from core.drift.history import History
 from core.drift.watch import Policy
 from core.geometry import Geometry, fit_geometry
 from core.panes import Panes
@@ -56,9 +56,13 @@ def fit_model(baseline: Baseline, settings: Settings) -> Model:
     points = scaler.standardise(rows.values)
     labels = label(regimes, points, rows.states)
     filled = regimes.fill(points, labels)
-    geometry = fit_geometry(filled, labels, regimes.count, scaler, settings.components, settings.volumes, points)
+    geometry = fit_geometry(
+        filled, labels, regimes.count, scaler, settings.components, settings.volumes, points
+    )
 
-    window = settings.window or Span(_round_down(min(max(len(rows) // _WINDOWS_IN_BASELINE, 20), _LONGEST_WINDOW)))
+    window = settings.window or Span(
+        _round_down(min(max(len(rows) // _WINDOWS_IN_BASELINE, 20), _LONGEST_WINDOW))
+    )
     step = settings.step or Span(max(window.length // _STEPS_IN_WINDOW, 1), window.timed)
     window_rows = _in_rows(window, rows.times, streams)
     breaks = np.zeros(len(rows), bool) if rows.breaks is None else rows.breaks
@@ -71,13 +75,17 @@ def fit_model(baseline: Baseline, settings: Settings) -> Model:
     indices = _score_baseline(geometry, trial, points, filled, labels)
     normal = fit_bands(indices, len(rows) / trial, settings.false_alarm_rate)
     # Windows strung together from several machines, or of cells that wander away, say nothing of one's own.
-    representative = len(rows) / (streams[-1] + 1) >= window_rows and not (baseline.wanders.any() and mode_count > 1)
+    representative = len(rows) / (streams[-1] + 1) >= window_rows and not (
+        baseline.wanders.any() and mode_count > 1
+    )
     representative &= bool((scaler.varies & ~baseline.wanders).any() or not baseline.wanders.any())
     # A fault may show in one regime only, so calm must last for about a round of them.
-    cycle = mode_count * len(rows) // (1 + np.count_nonzero(np.diff(history.labels))) if mode_count > 1 else 0
+    cycle = mode_count * history.dwell if mode_count > 1 else 0
     patience = int(max(min(cycle // 2, window_rows // 8), _LEAST_PATIENCE))
     sustain = settings.sustain or Span(0)
-    policy = Policy(normal if representative else normal * np.nan, window_rows, patience, sustain.length, sustain.timed)
+    policy = Policy(
+        normal if representative else normal * np.nan, window_rows, patience, sustain.length, sustain.timed
+    )
     return Model(window, step, scaler, regimes, geometry, detector, policy, normal)
 
 

@@ -35,9 +35,9 @@ class Cause:
     occupancy: the regime's share of rows. volume: the feature's standard deviation. position: its mean.
     separation: the DBI. balance: the BSI. novelty: the share of rows that fit no regime, where `regime` is a
     new state's code, if any. transitions: the share of exits from `regime` that go to `other`, or, without
-    `other`, the share that take a rare route. dynamics: the feature's mean change between rows, or, without a
-    feature, the regime's mean dwell in rows. correlation: the feature's mean distance from what the other
-    features predict, of which `other` weighs most. stuck: how many rows in a row have had one value.
+    `other`, the share that take a rare route; where `other` is the regime itself, its mean dwell in rows.
+    dynamics: the feature's mean change between rows. correlation: its mean distance from what the other
+    features predict, of which `other` weighs most. stuck: the share of rows that repeat the last reading.
     missing: the share of rows without a reading. trend: the feature's change per row.
     """
     other: int | None = None

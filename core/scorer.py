@@ -109,7 +109,9 @@ class Scorer:
     def latest(self, slots: Ints) -> Latest:
         row, time, alerting = self._latest["counts"][slots].T
         bsi, bsi_radius, dbi, drift = self._latest["scores"][slots].T
-        return Latest(row > 0, row, time, bsi, bsi_radius, dbi, drift, alerting > 0, *self._windows.shares(slots))
+        return Latest(
+            row > 0, row, time, bsi, bsi_radius, dbi, drift, alerting > 0, *self._windows.shares(slots)
+        )
 
     def _slide(self, slots: Ints, rows: Rows, order: Ints) -> tuple[Pieces, Floats, Ints, Floats]:
         """Move the windows over `rows[order]`: their pieces, points and labels, and the indices."""
@@ -117,7 +119,12 @@ class Scorer:
         pieces = self._panes.cut(slots[order], None if rows.times is None else rows.times[order])
         points = self.model.scaler.standardise(rows.values, order)
         labels = label(regimes, points, None if rows.states is None else rows.states[order])
-        return pieces, points, labels, np.array(self._windows.push(pieces, points, regimes.fill(points, labels), labels))
+        return (
+            pieces,
+            points,
+            labels,
+            np.array(self._windows.push(pieces, points, regimes.fill(points, labels), labels)),
+        )
 
     def _push_block(
         self, slots: Ints, rows: Rows, order: Ints, changes: dict[int, tuple[Cause, ...]], done: int
@@ -128,7 +135,9 @@ class Scorer:
 
         def on_change(slot: int, window: int, firing: bool) -> None:
             scene = self._watch.scene(slot, indices[:, window])
-            changes[done + window] = explain(model.detector, model.scaler, model.normal, scene) if firing else ()
+            changes[done + window] = (
+                explain(model.detector, model.scaler, model.normal, scene) if firing else ()
+            )
 
         breaks = np.zeros(len(order), bool) if rows.breaks is None else rows.breaks[order]
         block = Block(points, modes_of(model.regimes, labels), breaks)
@@ -140,5 +149,8 @@ class Scorer:
     def _remember(self, columns: Arrays) -> None:
         slots = columns["slot"]
         last = np.flatnonzero(slots != np.append(slots[1:], -1))
-        for name, kept in (("counts", ("row", "time", "alerting")), ("scores", ("bsi", "bsi_radius", "dbi", "drift"))):
+        for name, kept in (
+            ("counts", ("row", "time", "alerting")),
+            ("scores", ("bsi", "bsi_radius", "dbi", "drift")),
+        ):
             self._latest[name][slots[last]] = np.array([columns[column][last] for column in kept]).T

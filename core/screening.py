@@ -52,7 +52,9 @@ def _medians(readings: Floats, states: Ints | None) -> Floats:
     if states is None:
         return np.full(len(readings), np.partition(readings, len(readings) // 2)[len(readings) // 2])
     sizes = np.bincount(states + 1)
-    return np.asarray(readings[np.lexsort((readings, states))][(np.cumsum(sizes) - (sizes + 1) // 2)[states + 1]])
+    return np.asarray(
+        readings[np.lexsort((readings, states))][(np.cumsum(sizes) - (sizes + 1) // 2)[states + 1]]
+    )
 
 
 def without_means(points: Floats, groups: Ints) -> Floats:
@@ -84,11 +86,12 @@ def find_fault(residuals: Floats) -> tuple[Flags, int | None]:
         return faulty, None
     blocks = min(_FAULT_BLOCKS, len(residuals) // _FEW_READINGS)
     levels, edges = _block_means(residuals, blocks)
-    steps, _ = _block_means(np.abs(np.diff(residuals, axis=0, prepend=residuals[:1])), blocks)
+    changes = np.abs(np.diff(residuals, axis=0, prepend=residuals[:1]))
+    steps, _ = _block_means(changes, blocks)
     usual_step = np.median(steps, axis=0)
-    moves = (np.diff(residuals, axis=0) != 0).mean(axis=0) > 0.5  # Others come in bursts by nature.
+    moves = np.median(changes, axis=0) > usual_step / 2  # Others come in bursts by nature.
     noisiness = np.log(np.maximum(steps, 1e-3 * usual_step + 1e-300))
-    for statistic, least in ((levels, 1.5 * usual_step), (noisiness, np.log(2))):
+    for statistic, least in ((levels, 2.5 * usual_step), (noisiness, np.log(2))):
         distance = np.abs(statistic - np.median(statistic, axis=0))
         scatter = 1.48 * np.median(distance, axis=0)
         strength = distance / np.maximum(np.maximum(_FAULT_DISTANCE * scatter, least), 1e-300)

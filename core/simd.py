@@ -14,6 +14,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
+from numpy.typing import ArrayLike
 
 from core.arrays import Floats
 
@@ -30,8 +31,9 @@ def padded(count: int) -> int:
     return -(-count // WIDTH) * WIDTH
 
 
-def pad(array: Floats, fill: float = 0.0) -> Floats:
+def pad(array: ArrayLike, fill: float = 0.0) -> Floats:
     """A C-contiguous copy of `array`, its last axis padded with `fill`."""
+    array = np.asarray(array)
     result = np.full((*array.shape[:-1], padded(array.shape[-1])), fill)
     result[..., : array.shape[-1]] = array
     return result

@@ -45,7 +45,7 @@ class SlotArrays:
 
 
 def group_by_slot(slots: Ints, count: int) -> Ints:
-    """The order that brings each slot's rows together, and keeps them in sequence. Slots are below `count`."""
+    """The order that brings each slot's rows together, still in sequence. Slots are below `count`."""
     if count == 1:
         return np.arange(len(slots))
     order = np.empty(len(slots), np.int64)

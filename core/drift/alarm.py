@@ -7,12 +7,14 @@ from core.jit import inline
 FIRING, PENDING, ONSET, LAST_BAD, PATIENCE, RESOLVED_AT = range(6)
 ALARM_FIELDS = 6
 
+_RELAPSE = 6
+
 
 @inline
-def decide(alarm: Ints, drift: float, latched: bool, row: int, now: int, sustain: int, patience: int, window: int) -> bool:
+def decide(alarm: Ints, drift: float, latched: bool, row: int, now: int, sustain: int, patience: int) -> bool:
     """Update `alarm` for a window that has closed, and say whether it fired or resolved.
 
-    It resolves after a stretch of calm. An alert that comes back within a window was one incident, so the
+    It resolves after a stretch of calm. An alert that comes back soon was one incident, so the
     next stretch must outlast the lull that misled it.
     """
     if latched:
@@ -22,8 +24,10 @@ def decide(alarm: Ints, drift: float, latched: bool, row: int, now: int, sustain
             return False
         if not alarm[PENDING]:
             alarm[PENDING], alarm[ONSET] = 1, now
-            relapse = alarm[RESOLVED_AT] > 0 and row - alarm[RESOLVED_AT] <= window
-            alarm[PATIENCE] = min(2 * max(lull, alarm[PATIENCE]), window) if relapse else patience
+            relapse = alarm[RESOLVED_AT] > 0 and row - alarm[RESOLVED_AT] <= _RELAPSE * patience
+            alarm[PATIENCE] = (
+                min(2 * max(lull, alarm[PATIENCE]), _RELAPSE * patience) if relapse else patience
+            )
         if drift >= 1 and now - alarm[ONSET] >= sustain:
             alarm[FIRING] = 1
             return True

@@ -29,7 +29,9 @@ def fit_bands(indices: Floats, windows: float, false_alarm_rate: float) -> Float
         if len(even) < max(len(values) / 2, 2):
             continue
         middle = even.mean()
-        widths = np.maximum(reach * even.std(), _MARGIN * np.array([middle - even.min(), even.max() - middle]))
+        widths = np.maximum(
+            reach * even.std(), _MARGIN * np.array([middle - even.min(), even.max() - middle])
+        )
         edges = middle + np.array([-1, 0, 1]) * np.maximum(widths, 0.01)[[0, 0, 1]]
         band[:] = np.exp(np.minimum(edges, 700)) if name == "dbi" else 1 - np.clip(edges, -1, 0) ** 2
     return bands

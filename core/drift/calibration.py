@@ -5,27 +5,14 @@ from statistics import NormalDist
 
 import numpy as np
 
-from core.arrays import Flags, Floats, Ints
+from core.arrays import Floats, Ints
 from core.drift.evidence import Gauges
+from core.drift.history import History
 from core.drift.layout import Layout
 from core.drift.limits import Nature, Scatter, fit_limits, measure_scatter
 
-_LINGER = 3
+_LINGER = 2
 """An alert outlasts the moments at which a signal is past its limit by about this factor."""
-
-
-@dataclass(frozen=True)
-class History:
-    """A baseline of n rows, as calibration takes it."""
-
-    points: Floats
-    labels: Ints
-    """(n,) each row's regime, or 0 for all where regimes are mere cells; -1 for none."""
-    regimes: int
-    breaks: Flags
-    streams: Ints
-    """(n,) which machine each row came from."""
-    wanders: Flags
 
 
 @dataclass(frozen=True)
@@ -47,13 +34,15 @@ class Calibration:
         between = _between_streams(centred, self.history.streams[rows])
         return centre, replace(measure_scatter(centred, jolt), between=between)
 
-    def set(self, group: int, centre: Floats, scatter: Scatter, nature: Nature, z: float, offset: int = 0) -> Floats:
+    def set(
+        self, group: int, centre: Floats, scatter: Scatter, nature: Nature, z: float, offset: int = 0
+    ) -> Floats:
         """Write the gauges of a group's signals from `offset` on. Returns their gains, for adjusting."""
         gauges, begin = self.gauges, self.gauges.begin[group] + offset
         signals = slice(begin, begin + len(centre))
         gauges.centre[signals] = centre
         gauges.gain[:, :, signals] = (nature.jolt > 0) / fit_limits(scatter, nature, z)
-        gauges.noise[signals] = scatter.variance * scatter.memory[scatter.measured - 1]
+        gauges.noise[:, signals] = scatter.variance * scatter.memory[:-1]
         gauges.is_size[signals] = nature.is_size
         gauges.floor[signals] = nature.floor + nature.jolt / scatter.rows + 1e-12
         return gauges.gain[:, :, signals]

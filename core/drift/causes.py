@@ -1,164 +1,97 @@
 """Names what changed, root first.
 
-The signal that passes its limit first is often an echo: a sensor that shifts also spreads about its old
-centre, and upsets the prediction of every sensor that it is correlated with. So each suspect sensor is
-judged by all of its signals together, and kinds of cause are ranked by which can produce which.
+The signal that passes its limit first is often an echo: a sensor that sticks upsets every prediction, and
+rows that fit no regime upset the regimes' shares. So causes are ranked by which can produce which.
 """
-
-from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
-from core.arrays import Floats, Ints
+from core.arrays import Floats
 from core.drift import chain, sensors
 from core.drift.detector import Detector
-from core.drift.evidence import Evidence, rate
-from core.drift.sensors import ERROR, LEVEL, MISFIT, SPREAD, STEP
+from core.drift.inquiry import Inquiry, Rank, Scene, Suspect
+from core.drift.sensor_causes import suspect_sensors
 from core.results import Cause, Kind
 from core.scaler import Scaler
 
 MOST_CAUSES = 8
-_SUSPECT = 0.7
-"""Once something has fired, a signal this near its limit is taken seriously."""
-_MEAN_SIZE = np.sqrt(2 / np.pi)
-
-# A cause of one rank can produce those of the ranks after it.
-_BROKEN, _NOVEL, _SENSOR, _RELATION, _ORDER, _INDEX, _HINT = range(7)
-
-
-class Scene(NamedTuple):
-    """A stream at the moment when its alert fires."""
-
-    evidence: Evidence
-    reading: Floats
-    """(D,) its last point."""
-    new_state: int
-    """The last code that the baseline lacked."""
-    indices: Floats
-    """(3,) of the window."""
-
-
-class _Suspect(NamedTuple):
-    rank: int
-    strength: float
-    cause: Cause
+_HINT = 0.8
+"""Once something has fired, a signal this near its limit is worth a mention."""
+_SHARE_HAS_MOVED = 0.5
 
 
 def explain(detector: Detector, scaler: Scaler, normal: Floats, scene: Scene) -> tuple[Cause, ...]:
     """The causes, strongest first. `normal` holds the bands of the indices."""
-    ratios = np.zeros_like(scene.evidence.means)
-    for group in np.flatnonzero(scene.evidence.weights[:, 0, 0]):
-        rate(detector.gauges, scene.evidence, group, ratios)
-    inquiry = _Inquiry(detector, scaler, scene, ratios)
-    suspects = [*inquiry.broken(), *inquiry.sensors(), *inquiry.order(), *_out_of_band(normal, scene.indices)]
-    suspects.sort(key=lambda suspect: (suspect.rank, -suspect.strength))
-    return tuple(suspect.cause for suspect in suspects[:MOST_CAUSES])
+    inquiry = Inquiry(detector, scaler, scene)
+    parts = [*_suspect_new_state(inquiry), *suspect_sensors(inquiry), *_suspect_order(inquiry)]
+    parts.sort(key=lambda part: (part.strength < 1, part.rank if part.strength >= 1 else 0, -part.weight))
+    indices = _out_of_band(normal, scene.indices)
+    # An index follows the part that moved it, even one that would not have fired alone.
+    least = min(_HINT, max([part.strength for part in parts], default=0)) if not indices else _HINT / 2
+    fired = any(part.strength >= 1 for part in parts)
+    causes = [part.cause for part in parts if part.strength >= (_HINT if fired else least)]
+    return (*causes[: MOST_CAUSES - len(indices)], *indices)
 
 
-def _out_of_band(normal: Floats, indices: Floats) -> list[_Suspect]:
-    found: dict[Kind, _Suspect] = {}
+def _out_of_band(normal: Floats, indices: Floats) -> list[Cause]:
+    found: dict[Kind, Cause] = {}
     kinds: tuple[Kind, ...] = ("balance", "balance", "separation")
     for kind, (low, middle, high), value in zip(kinds, normal.tolist(), indices.tolist(), strict=True):
-        if value < low or value > high:
-            found.setdefault(kind, _Suspect(_INDEX, 1.0, Cause(kind, None, None, value, middle)))
+        if np.isfinite(value) and (value <= low > 0 or value >= high != 1):
+            found.setdefault(kind, Cause(kind, None, None, value, middle))
     return list(found.values())
 
 
-@dataclass(frozen=True)
-class _Inquiry:
-    detector: Detector
-    scaler: Scaler
-    scene: Scene
-    ratios: Floats
+def _suspect_new_state(inquiry: Inquiry) -> list[Suspect]:
+    new = inquiry.signal(inquiry.layout.overall, sensors.NEW_STATE)
+    cause = Cause("novelty", inquiry.scene.new_state, None, new.value, new.usual)
+    return [Suspect(Rank.BROKEN, new.strength, new.strength, cause)] if new.strength else []
 
-    @cached_property
-    def strength(self) -> Floats:
-        return np.asarray(self.ratios.max(axis=0))
 
-    def _signal(self, group: int, offset: int) -> tuple[float, float, float]:
-        """A signal's strength, its recent mean and its mean in the baseline."""
-        signal = self.detector.gauges.begin[group] + offset
-        usual = float(self.detector.gauges.centre[signal])
-        shift = float(self.scene.evidence.means[self.ratios[:, signal].argmax(), signal])
-        return float(self.strength[signal]), usual + shift, usual
+def _suspect_order(inquiry: Inquiry) -> list[Suspect]:
+    """What the regimes' shares, dwell times and routes say. Of the last two, the worst regime speaks."""
+    layout = inquiry.layout
+    if not layout.states:
+        return []
+    begin, strength = inquiry.detector.gauges.begin, inquiry.strength
+    moves = [suspect for suspect in (_suspect_dwell(inquiry), _suspect_route(inquiry)) if suspect.strength]
+    loudest = max([move.strength for move in moves], default=0)
 
-    def _by_mode(self, array: Floats) -> Floats:
-        """The modes' and their pool's part of `array`, (..., M), as (..., modes + 1, MODE_SIGNALS, D)."""
-        layout = self.detector.layout
-        part = array[..., : self.detector.gauges.begin[layout.overall]]
-        return part.reshape(*array.shape[:-1], layout.modes + 1, sensors.MODE_SIGNALS, layout.width)
+    shares = strength[begin[layout.overall] + layout.occupancy :][: layout.states]
+    found: list[Suspect] = []
+    for state in np.argsort(-shares, kind="stable")[:MOST_CAUSES].tolist():
+        share = inquiry.signal(layout.overall, layout.occupancy + state)
+        # Shares change through dwell times or routes, which show it sooner. The share is still the news.
+        moved = share.strength >= _SHARE_HAS_MOVED and not found
+        # What one regime gains the others lose, so of two near equals the gain comes first.
+        weight = share.strength * (1.25 if share.value > share.usual else 1)
+        cause = Cause("occupancy", state, None, share.value, share.usual)
+        found.append(Suspect(Rank.SHARES, max(share.strength, loudest * moved), weight, cause))
+    return found + moves
 
-    def broken(self) -> list[_Suspect]:
-        layout, found = self.detector.layout, []
-        means, scales = self.scene.evidence.means, self.detector.gauges.scales
-        kinds: dict[int, Kind] = {sensors.MISSING: "missing", sensors.STUCK: "stuck"}
-        for signal, kind in kinds.items():
-            for feature in range(len(self.scaler.centre)):
-                offset = signal * layout.width + feature
-                strength, value, usual = self._signal(layout.overall, offset)
-                newest = usual + means[0, self.detector.gauges.begin[layout.overall] + offset]
-                # A sensor that has just died upsets other signals before its own is past the limit.
-                sudden = (1 - newest) < (1 - usual) * 0.5 and usual < 0.3
-                if strength >= 1 or sudden:
-                    value = min(max(value, newest), 1.0)
-                    found.append(_Suspect(_BROKEN, strength, Cause(kind, None, feature, value, usual)))
-        strength, value, usual = self._signal(layout.overall, layout.whole + sensors.NEW_STATE)
-        if strength >= _SUSPECT:
-            found.append(_Suspect(_BROKEN, strength, Cause("novelty", self.scene.new_state, None, value, usual)))
-        del scales
-        return found
 
-    def sensors(self) -> list[_Suspect]:
-        layout = self.detector.layout
-        if not layout.width:
-            return []
-        strength = self._by_mode(self.strength)
-        features = np.arange(len(self.scaler.centre))
-        reach = np.array([self._signal(layout.overall, sensors.REACH * layout.width + j)[0] for j in features])
-        worst = np.maximum(strength.max(axis=(0, 1))[features], reach)
-        broad = self._signal(layout.overall, layout.whole + sensors.ALL_MISFIT)[0]
-        least = min(_SUSPECT, worst.max()) if broad >= 1 else _SUSPECT
-        found = [self._judge(int(feature), float(reach[feature])) for feature in np.flatnonzero(worst >= least)]
-        far, value, usual = self._signal(layout.overall, layout.whole + sensors.FAR)
-        if far >= _SUSPECT:
-            found.append(_Suspect(_NOVEL, far, Cause("novelty", None, None, value, usual)))
-        return found
+def _worst_state(inquiry: Inquiry, first: int) -> tuple[int, float]:
+    """Among the groups from `first`, the regime that is furthest out, and the strength with their pool's."""
+    begin, states = inquiry.detector.gauges.begin, inquiry.layout.states
+    strength = inquiry.strength[begin[first] : begin[first + states + 1]].reshape(states + 1, -1).max(axis=1)
+    return int(strength[:-1].argmax()), float(strength.max())
 
-    def _judge(self, feature: int, reach: float) -> _Suspect:
-        layout, model = self.detector.layout, self.detector.sensors
-        ratios = self._by_mode(self.ratios)[..., feature]
-        scale, group, _ = np.unravel_index(ratios.argmax(), ratios.shape)
-        by_mode = ratios[:, :-1].max(axis=(0, 2))
-        mode = int(by_mode.argmax())
-        alone = layout.modes > 1 and np.sum(by_mode >= _SUSPECT) == 1
-        regime = mode if alone else None
-        strength = ratios[:, group].max(axis=0)
-        shift = self._by_mode(self.scene.evidence.means)[scale, group, :, feature]
-        typical = model.typical[mode, :, feature]
-        growth = np.maximum(shift + typical, 1e-3) / np.maximum(typical, 1e-3)
-        unit = self.scaler.spread[feature] / model.compression[mode, sensors.DEVIATION, sensors.GAIN, feature]
-        centre = self.scaler.centre[feature] + self.scaler.spread[feature] * model.centre[mode, feature]
-        marginal = max(strength[LEVEL], strength[SPREAD], strength[STEP], reach)
-        rank = _SENSOR if marginal >= _SUSPECT else _RELATION
-        best = float(max(strength.max(), reach))
 
-        def suspect(kind: Kind, value: float, expected: float, other: int | None = None) -> _Suspect:
-            return _Suspect(rank, best, Cause(kind, regime, feature, float(value), float(expected), other))
+def _suspect_dwell(inquiry: Inquiry) -> Suspect:
+    state, strength = _worst_state(inquiry, inquiry.layout.dwells)
+    leaves = inquiry.signal(inquiry.layout.dwells + state, chain.LEAVES)
+    value, usual = (inquiry.detector.chain.lag / max(rate, 0.5 / leaves.rows) for rate in leaves[1:3])
+    return Suspect(Rank.ORDER, strength, strength, Cause("transitions", state, None, value, usual, state))
 
-        if max(strength[LEVEL], strength[ERROR], reach) >= best:
-            return suspect("position", centre + unit * shift[LEVEL], centre)
-        if strength[MISFIT] >= best and marginal < _SUSPECT:
-            return suspect("correlation", unit * growth[MISFIT], unit)
-        if abs(np.log(growth[STEP])) > 2 * abs(np.log(growth[SPREAD])):
-            return suspect("dynamics", unit * growth[STEP], unit)
-        return suspect("volume", unit * growth[SPREAD], unit)
 
-    def order(self) -> list[_Suspect]:
-        layout, found = self.detector.layout, []
-        for state in range(layout.states):
-            strength, value, usual = self._signal(layout.overall, layout.occupancy + state)
-            if strength >= _SUSPECT:
-                found.append(_Suspect(_ORDER, strength, Cause("occupancy", state, None, value, usual)))
-        return found
+def _suspect_route(inquiry: Inquiry) -> Suspect:
+    state, strength = _worst_state(inquiry, inquiry.layout.routes)
+    group, usual = inquiry.layout.routes + state, inquiry.detector.chain.usual[state]
+    routes = {int(to): inquiry.signal(group, chain.USUAL + n) for n, to in enumerate(usual) if to >= 0}
+    to, route = max(
+        [*routes.items(), (None, inquiry.signal(group, chain.RARE))],
+        key=lambda item: abs(item[1].value - item[1].usual),
+    )
+    return Suspect(
+        Rank.ORDER, strength, strength, Cause("transitions", state, None, route.value, route.usual, to)
+    )

@@ -22,7 +22,7 @@ def calibrate_chain(calibration: Calibration, trace: ChainTrace) -> None:
     layout, exits = calibration.layout, trace.leaves
     _calibrate_occupancy(calibration)
     alone = pad(np.ones(1))
-    leaves = pad(exits[:, None] * 1.0)
+    leaves = pad(exits[:, None])
     _calibrate_family(calibration, layout.dwells, leaves, trace.rows, trace.sources, alone, alone, FEW_ROWS)
     each = np.r_[chain.SURPRISE_CAP, np.ones(WIDTH - 1)]
     pooled = each * (np.arange(WIDTH) < chain.USUAL)
@@ -67,7 +67,7 @@ def _calibrate_family(
     if len(series) < fewest:
         return
     states, gauges = calibration.layout.states, calibration.gauges
-    z = calibration.quantile(_BUDGET_SHARE, (states + 1) * min(np.count_nonzero(each), states))
+    z = calibration.quantile(_BUDGET_SHARE, (states + 1) * min(int(np.count_nonzero(each)), states))
     usual = series.mean(axis=0)
     centres = gauges.centre[gauges.begin[first] : gauges.begin[first + states]].reshape(states, WIDTH)
     for state, members in enumerate(members_of(sources, states)):

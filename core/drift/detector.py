@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from core.drift.calibration import Calibration, History
+from core.drift.calibration import Calibration
 from core.drift.chain import ChainModel, fit_chain
 from core.drift.chain_limits import calibrate_chain
 from core.drift.evidence import Gauges
+from core.drift.history import History
 from core.drift.layout import Layout, lay_out
 from core.drift.limits import LENGTHS
 from core.drift.sensor_fit import fit_sensors
@@ -24,7 +25,9 @@ class Detector:
     gauges: Gauges
 
 
-def fit_detector(history: History, scaler: Scaler, lag: int, false_alarm_rate: float, window: int) -> Detector:
+def fit_detector(
+    history: History, scaler: Scaler, lag: int, false_alarm_rate: float, window: int
+) -> Detector:
     """`window` is in rows."""
     count, width = history.points.shape
     modes, states = history.regimes if width else 1, history.regimes if history.regimes > 1 else 0
@@ -37,16 +40,15 @@ def fit_detector(history: History, scaler: Scaler, lag: int, false_alarm_rate: f
         by_row=np.arange(len(pool)) <= layout.overall,
         centre=np.zeros(signals),
         gain=np.zeros((2, len(LENGTHS), signals)),
-        noise=np.ones(signals),
+        noise=np.ones((len(LENGTHS), signals)),
         is_size=np.zeros(signals, bool),
         floor=np.full(signals, np.inf),
         # No one row is evidence, and no average longer than half the baseline can be checked against it.
-        scales=LENGTHS[1 : max(np.sum(count / 2 >= LENGTHS), 3)],
+        scales=LENGTHS[1 : max(np.sum(count >= LENGTHS), 3)],
     )
     calibration = Calibration(history, layout, gauges, false_alarm_rate)
 
-    row_modes = history.labels if width else np.zeros_like(history.labels)
-    sensor_model, trace = fit_sensors(history.points, row_modes, modes, history.breaks, scaler, history.wanders)
+    sensor_model, trace = fit_sensors(history, modes, scaler, window)
     calibrate_sensors(calibration, sensor_model, trace, scaler)
     chain_model, chain_trace = fit_chain(history.labels, history.breaks, states, lag)
     if states:

@@ -8,6 +8,7 @@ inside, or until recent rows show that it has recovered.
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from core.arrays import Flags, Floats, Ints
 from core.drift.limits import LENGTHS
@@ -16,6 +17,8 @@ from core.simd import WIDTH, fma, largest, load, maximum, splat, store
 
 HOLD = 0.7
 """The share of its limit that a latched signal must keep."""
+_PLAIN = 1.3
+_FALLEN = 0.45
 _ROOT = 0.7
 _RECEDING_ROWS = 48
 _RECOVERY = 8.0
@@ -42,7 +45,7 @@ class Gauges(NamedTuple):
     gain: Floats
     """(2, len(LENGTHS), M): the reciprocals of the limits below and above; 0 where there is none."""
     noise: Floats
-    """(M,) the variance that each healthy row adds to a long sum."""
+    """(len(LENGTHS), M): the variance that each healthy row adds to a sum of each length."""
     floor: Floats
     """(M,) how far a signal can fall, if it is never negative."""
     is_size: Flags
@@ -64,6 +67,8 @@ class Evidence(NamedTuple):
     """(N, S, 2): the sum of the rows' weights, and of their squares."""
     latches: Floats
     """(M,) 0 for a signal that is not latched; else 1 plus the best odds so far that it has recovered."""
+    plain: NDArray[np.int8]
+    """(M,) 1 plus the shortest scale at which a latched signal has been far past its limit, or 0."""
     receding: Ints
     """(1,) the row until which the end of the strongest evidence counts as recent."""
 
@@ -123,9 +128,11 @@ def _absorb(gauges: Gauges, evidence: Evidence, group: int) -> None:
 
 
 @inline
-def _odds_of_health(gauges: Gauges, signal: int, shift: float, total: float, count: float) -> float:
+def _odds_of_health(
+    gauges: Gauges, signal: int, scale: int, shift: float, total: float, count: float
+) -> float:
     """How much likelier, in nats, `count` rows whose centred sum is `total` are healthy than shifted."""
-    noise, mean = gauges.noise[signal], gauges.floor[signal]
+    noise, mean = gauges.noise[scale + 1, signal], gauges.floor[signal]
     if np.isinf(mean):
         return float((count * shift / 2 - total) * shift / noise)
     ratio, seen = max(1 + shift / mean, 0.05), count + total / mean
@@ -159,15 +166,22 @@ def _latch(gauges: Gauges, evidence: Evidence, group: int, ratios: Floats) -> tu
             best = scale if ratios[scale, signal] > ratios[best, signal] else best
         ratio = ratios[best, signal]
         if latches[signal]:
-            odds = _odds_of_health(gauges, signal, evidence.means[best, signal], evidence.sums[signal], state[COUNT])
+            odds = _odds_of_health(
+                gauges, signal, best, evidence.means[best, signal], evidence.sums[signal], state[COUNT]
+            )
             latches[signal] = max(latches[signal] + odds, 1.0) if ratio >= HOLD else 0.0
-            if latches[signal] > 1 + _RECOVERY:
+            # On a signal with a long memory the odds mount slowly, even when it has plainly fallen back.
+            plain = evidence.plain[signal]
+            if latches[signal] > 1 + _RECOVERY or (plain and ratios[plain - 1, signal] < _FALLEN):
                 for scale in range(len(gauges.scales)):
                     evidence.means[scale, signal] = 0.0
                 latches[signal], recovered = 0.0, max(recovered, ratio)
                 continue
         elif ratio >= 1:
-            latches[signal] = 1.0
+            latches[signal], evidence.plain[signal] = 1.0, 0
+        for scale in range(evidence.plain[signal] or len(gauges.scales), 0, -1):
+            if ratios[scale - 1, signal] >= _PLAIN:
+                evidence.plain[signal] = scale
         state[LATCHED] += latches[signal] > 0
         state[PEAK] = max(state[PEAK], ratio)
         fresh = max(fresh, ratios[0, signal], ratios[1, signal])

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from core.arrays import Ints
-from core.drift.sensors import FEATURE_SIGNALS, MODE_SIGNALS
+from core.drift.sensors import MODE_SIGNALS, REACH
 from core.simd import WIDTH, padded
 
 
@@ -23,15 +23,13 @@ class Layout(NamedTuple):
     overall: int
     dwells: int
     routes: int
-    whole: int
-    """Where the signals of the row as a whole begin, within the overall group."""
     occupancy: int
+    """Where the regimes' shares begin, within the overall group."""
 
 
 def lay_out(width: int, modes: int, states: int) -> tuple[Layout, Ints, Ints]:
     """The layout, where each group begins, and the group that pools each."""
-    whole = FEATURE_SIGNALS * width
-    layout = Layout(width, modes, states, modes + 1, modes + 2, modes + states + 3, whole, whole + WIDTH)
+    layout = Layout(width, modes, states, modes + 1, modes + 2, modes + states + 3, REACH + width)
     widths = [MODE_SIGNALS * width] * (modes + 1) + [layout.occupancy + padded(states)]
     widths += [WIDTH] * (2 * states + 2)
     pool = np.full(len(widths), -1)

@@ -13,7 +13,7 @@ from core.arrays import Flags, Floats
 from core.jit import kernel
 from core.simd import WIDTH, fma, load, maximum, minimum, store
 
-LENGTHS = 4.0 ** np.arange(8)
+LENGTHS = np.array([4.0**power for power in range(8)])
 """The lengths of averaging, in rows, for which limits are tabled."""
 
 _LENGTHS = LENGTHS[:, None]
@@ -70,7 +70,7 @@ class Scatter:
 def measure_scatter(series: Floats, jolt: Floats) -> Scatter:
     """`series` is centred, (n, m), with m padded. It is credited with one jolt that it may not have shown."""
     count = len(series)
-    measured = max(int(np.sum(LENGTHS * _FEWEST_STRETCHES <= count)), 2)
+    measured = max(int(np.sum(count >= LENGTHS * _FEWEST_STRETCHES)), 2)
     lengths = _LENGTHS[:measured]
     statistics = np.zeros((measured, 6, series.shape[1]))
     _smooth(series, 2 / (LENGTHS[:measured] + 1), statistics)

@@ -6,6 +6,7 @@ import numpy as np
 
 from core.arrays import Flags, Floats, Ints
 from core.drift import sensors
+from core.drift.history import History
 from core.drift.predictor import FOLDS, fit_predictors, folds_of
 from core.drift.sensors import CHANGE, DEVIATION, GAIN, KNEE, OFFSET, RESIDUAL, SensorModel, Trace, trace
 from core.scaler import Scaler
@@ -16,6 +17,7 @@ FEW_ROWS = 30
 _TAIL_SHARE = 0.002
 _HEAVY = 1.3
 _SHOCK_KURTOSIS = 4.0
+_FLEET = 8
 _FINEST = 1e-3
 _CHANNEL_OF_SIGNAL = [DEVIATION, DEVIATION, CHANGE, RESIDUAL, RESIDUAL]
 
@@ -32,14 +34,13 @@ def mean_of_present(values: Floats) -> Floats:
     return np.asarray(np.where(present, values, 0).sum(axis=0) / np.maximum(present.sum(axis=0), 1))
 
 
-def fit_sensors(
-    points: Floats, modes: Ints, count: int, breaks: Flags, scaler: Scaler, wanders: Flags
-) -> tuple[SensorModel, Trace]:
+def fit_sensors(history: History, count: int, scaler: Scaler, window: int) -> tuple[SensorModel, Trace]:
     """The model, and the signals that it gives for the baseline, each row predicted without its own fold.
 
     Each channel is computed from the one before, so the rows are traced again after each is fitted.
     """
-    width = points.shape[1]
+    points, wanders, machines = history.points, history.wanders, history.streams[-1] + 1
+    width, modes = points.shape[1], history.modes
     members = members_of(modes, count)
     resolution = pad(scaler.resolution, 1.0)
     unchanged = np.array([1.0, 0.0, 1.0, 1.0])[:, None]
@@ -49,9 +50,10 @@ def fit_sensors(
         predictors=np.zeros((count, 2 * width, width)),
         typical=np.zeros((count, sensors.MODE_SIGNALS, width)),
         cap=np.full(width, sensors.LEVEL_CAP),
-        wanders=pad(wanders * 1.0),
-        inputs=pad(scaler.varies * 1.0) * (np.isnan(points).mean(axis=0) < 0.2),
+        wanders=pad(wanders),
+        inputs=pad(scaler.varies) * (np.isnan(points).mean(axis=0) < 0.2),
         horizon=float(len(points) * wanders.any()),
+        settling=int(min(len(points) // machines // 2, window)) if machines >= _FLEET else 0,
         carries=bool(np.mean(modes[1:] != modes[:-1]) > 0.25),
     )
 
@@ -61,26 +63,36 @@ def fit_sensors(
             model.compression[mode, channel] = _fit_compression(raw[rows], floors[mode], overall)
         # Tails are rare, so all modes together judge them better than one alone.
         fitted = model.compression[:, channel]
-        slopes = _fit_compression((raw * fitted[modes, GAIN] + fitted[modes, OFFSET])[modes >= 0], np.ones(width))
+        slopes = _fit_compression(
+            (raw * fitted[modes, GAIN] + fitted[modes, OFFSET])[modes >= 0], np.ones(width)
+        )
         fitted[:, OFFSET + 1 :] = np.minimum(fitted[:, OFFSET + 1 :], slopes[OFFSET + 1 :])
 
-    deviations = trace(model, points, modes, breaks, modes).channels[:, DEVIATION]
-    compress(DEVIATION, deviations, np.tile(resolution * np.where(pad(scaler.varies * 1.0), 0.5, 1), (count, 1)))
+    traced = trace(model, history, modes)
+    channels = traced.channels
+    compress(
+        DEVIATION,
+        channels[:, DEVIATION],
+        np.tile(resolution * np.where(pad(scaler.varies), 0.5, 1), (count, 1)),
+    )
     floors = np.maximum(resolution * model.compression[:, DEVIATION, GAIN] / 4, _FINEST)
 
-    changes = trace(model, points, modes, breaks, modes).channels[:, CHANGE]
-    model.cap[_is_given_to_shocks(changes, floors.max(axis=0))] = sensors.CAP
-    channels = trace(model, points, modes, breaks, modes).channels
+    trace(model, history, modes, traced)
+    model.cap[_is_given_to_shocks(channels[:, CHANGE], floors.max(axis=0))] = sensors.CAP
+    trace(model, history, modes, traced)
     compress(CHANGE, channels[:, CHANGE], floors)
-    weights, predictor = _fit_all_predictors(channels, members, model.inputs)
+    weights, predictor = _fit_all_predictors(traced, members, model.inputs)
     held_out = model._replace(predictors=np.concatenate(weights))
-    compress(RESIDUAL, trace(held_out, points, modes, breaks, predictor).channels[:, RESIDUAL], floors)
+    trace(held_out, history, predictor, traced)
+    compress(RESIDUAL, channels[:, RESIDUAL], floors)
 
-    uncentred = trace(held_out, points, modes, breaks, predictor)
-    signals = np.where(np.isnan(uncentred.channels[:, _CHANNEL_OF_SIGNAL]), np.nan, uncentred.by_mode)
-    model.typical[:] = [mean_of_present(signals[rows]) for rows in members]
+    trace(held_out, history, predictor, traced)
+    for typical, rows in zip(model.typical, members, strict=True):
+        given = np.full_like(typical, len(rows))
+        given[: sensors.MISSING] -= np.isnan(channels[rows]).sum(axis=0)[_CHANNEL_OF_SIGNAL]
+        typical[:] = traced.by_mode[rows].sum(axis=0) / np.maximum(given, 1)
     model.predictors[:] = weights[:, FOLDS]
-    return model, trace(held_out, points, modes, breaks, predictor)
+    return model, trace(held_out, history, predictor, traced)
 
 
 def _is_given_to_shocks(changes: Floats, floor: Floats) -> Flags:
@@ -90,11 +102,11 @@ def _is_given_to_shocks(changes: Floats, floor: Floats) -> Flags:
     return np.asarray(mean_of_present(squares**2) > _SHOCK_KURTOSIS * variance**2)
 
 
-def _fit_all_predictors(channels: Floats, members: list[Ints], inputs: Floats) -> tuple[Floats, Ints]:
+def _fit_all_predictors(traced: Trace, members: list[Ints], inputs: Floats) -> tuple[Floats, Ints]:
     """Weights, (modes, FOLDS + 1, 2 D, D), and for each row the index of those that have not seen it."""
-    count, _, width = channels.shape
-    pairs = np.hstack([channels[:, 3], np.roll(channels[:, 3], 1, axis=0)])
-    complete = ~np.isnan(channels[:, RESIDUAL]).any(axis=1)
+    count, width = traced.inputs.shape
+    pairs = np.hstack([traced.inputs, np.roll(traced.inputs, 1, axis=0)])
+    complete = np.isnan(traced.channels[:, RESIDUAL]).sum(axis=1) == 0
     weights = np.zeros((len(members), FOLDS + 1, 2 * width, width))
     predictor = np.zeros(count, np.int64)
     for mode, rows in enumerate(members):
@@ -114,7 +126,7 @@ def _fit_compression(raw: Floats, floor: Floats, overall: Floats | None = None) 
 
     def quantile(share: float) -> Floats:
         rank = np.rint(share * np.maximum(present - 1, 0)).astype(int)
-        return np.nan_to_num(np.take_along_axis(ordered, rank[None], axis=0)[0])
+        return np.nan_to_num(np.take_along_axis(ordered, rank[None], axis=0).ravel())
 
     body = np.clip(ordered, quantile(0.02), quantile(0.98))
     sparse = (quantile(0.25) == quantile(0.5)) | (quantile(0.5) == quantile(0.75))
@@ -126,7 +138,9 @@ def _fit_compression(raw: Floats, floor: Floats, overall: Floats | None = None) 
     share = max(_TAIL_SHARE, min(1.5 / len(raw), 0.01))
     gaussian = -NormalDist().inv_cdf(share)
     tails = np.array([middle - quantile(share), quantile(1 - share) - middle]) / spread
-    slopes = np.where(tails > _HEAVY * gaussian, (_HEAVY * gaussian - KNEE) / np.maximum(tails - KNEE, 1e-9), 1)
+    slopes = np.where(
+        tails > _HEAVY * gaussian, (_HEAVY * gaussian - KNEE) / np.maximum(tails - KNEE, 1e-9), 1
+    )
     fitted = np.vstack([1 / spread, -middle / spread, slopes])
     if overall is None:
         return fitted

@@ -1,6 +1,7 @@
 """Calibrates the signals of the sensors."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -9,126 +10,205 @@ from core.drift import sensors
 from core.drift.calibration import Calibration
 from core.drift.limits import LENGTHS, Nature, Scatter
 from core.drift.sensor_fit import FEW_ROWS, members_of
-from core.drift.sensors import CAP, ERROR, LEVEL, MISFIT, MODE_SIGNALS, SPREAD, STEP, SensorModel, Trace
+from core.drift.sensors import (
+    CAP,
+    ERROR,
+    LEVEL,
+    MISFIT,
+    MISSING,
+    MODE_SIGNALS,
+    SPREAD,
+    STEP,
+    STUCK,
+    SensorModel,
+    Trace,
+)
 from core.scaler import Scaler
 from core.simd import WIDTH, pad
 
-BUDGET_SHARE = 0.5
+_BUDGET_SHARE = 0.5
 
-# Real sensors always creep a little, and a short or unsettled baseline has not shown by how much.
+# Real sensors always creep a little. These are in standard deviations, and the last in shares of rows.
 _LEVEL_ALLOWANCE = 0.5
 _SIZE_ALLOWANCE = 0.15
-_SETTLED_ROWS = 2000
-_UNSETTLED = 1.0
+_SHARE_ALLOWANCE = 0.15
+_SETTLED_SAMPLES = 300
+"""With fewer independent samples than this, a baseline has not shown how far a level creeps."""
+_SETTLED_ROWS = 1000
+_STEADY_MEMORY = 1.5
+_MOST_SLACK = 4.0
+
 _WANDER_MARGIN = 2.0
 _REACH_MARGIN = 1.5
-_SHOCK = 0.5
 _PREDICTOR_ERROR = 4.0
-
-_IS_SIZE = np.isin(np.arange(MODE_SIGNALS), [SPREAD, STEP, MISFIT])[:, None]
+_DROPOUT_ROWS = 6
+_SIZES = [SPREAD, STEP, MISFIT]
+_SHARES = [MISSING, STUCK]
 
 
 def calibrate_sensors(calibration: Calibration, model: SensorModel, trace: Trace, scaler: Scaler) -> None:
-    layout, features = calibration.layout, len(scaler.centre)
-    # A mode's signals stand for all modes', as only one of them gets each row. Their pool counts again.
-    z = calibration.quantile(BUDGET_SHARE, features * (MODE_SIGNALS * min(layout.modes, 2) + 1))
-    slack = max(np.sqrt(_SETTLED_ROWS / len(trace.overall)), 1) * (_UNSETTLED if model.wanders.any() else 1)
-    level_memory = _calibrate_modes(calibration, model, trace, scaler, z, slack) if features else np.zeros(0)
-    _calibrate_overall(calibration, model, trace, scaler, z, slack, level_memory)
+    limits = _SensorLimits(calibration, model, trace, scaler)
+    if len(scaler.centre):
+        limits.calibrate_modes()
+        limits.calibrate_reach()
+    limits.calibrate_whole_rows()
 
 
-def _calibrate_modes(
-    calibration: Calibration, model: SensorModel, trace: Trace, scaler: Scaler, z: float, slack: float
-) -> Floats:
-    """Returns how many rows of each sensor's level count as one."""
-    history, modes, width = calibration.history, calibration.layout.modes, calibration.layout.width
-    present = pad(np.isfinite(history.points[:, : len(scaler.centre)]).any(axis=0))
-    steady = 1 - model.wanders
-    jolt = np.zeros((MODE_SIGNALS, width))
-    jolt[LEVEL], jolt[SPREAD], jolt[STEP] = model.cap * present, model.cap * present * steady, CAP * present
-    jolt[ERROR], jolt[MISFIT] = CAP * model.inputs * steady, CAP * model.inputs
+@dataclass(frozen=True)
+class _SensorLimits:
+    calibration: Calibration
+    model: SensorModel
+    trace: Trace
+    scaler: Scaler
 
-    series, labelled = trace.by_mode.reshape(len(history.labels), -1), np.flatnonzero(history.labels >= 0)
-    centre, pooled = calibration.measure(series[labelled], labelled, jolt.ravel())
-    # A mode's few rows can hide a memory that all rows together show; a spread's is at most its level's.
-    memory = pooled.memory.reshape(-1, MODE_SIGNALS, width).copy()
-    memory[:, SPREAD] = np.maximum(memory[:, SPREAD], memory[:, LEVEL])
-    # A spike is one row of level and two of change and of error. A heavy shock takes a while to fade.
-    shock_rows = _SHOCK * (memory[pooled.measured - 1, LEVEL] - 1) * (model.cap < sensors.LEVEL_CAP)
-    jolts = np.array([1 + shock_rows, 1 + shock_rows, *np.full((3, width), 2.0)])
-    margin = np.tile(np.where(model.wanders, _WANDER_MARGIN, 1), MODE_SIGNALS)
+    @cached_property
+    def z(self) -> float:
+        # One mode's signals stand for all modes', as only one gets each row. Their pool counts again.
+        groups = min(self.calibration.layout.modes, 2)
+        return self.calibration.quantile(_BUDGET_SHARE, len(self.scaler.centre) * 5 * groups)
 
-    # A predictor's own error adds about (weights / rows) of variance, which is as slow as its inputs are.
-    slowness = np.minimum(memory[:-1, LEVEL] / LENGTHS[:, None], 1) @ model.inputs
-    misfit = _PREDICTOR_ERROR * np.outer(slowness, np.repeat(np.arange(MODE_SIGNALS) == ERROR, width))
+    @cached_property
+    def jolt(self) -> Floats:
+        """(MODE_SIGNALS, D)."""
+        model, features = self.model, len(self.scaler.centre)
+        present = pad(np.isfinite(self.calibration.history.points[:, :features]).any(axis=0))
+        steady = 1 - model.wanders
+        jolt = np.zeros(model.typical.shape[1:])
+        jolt[LEVEL], jolt[SPREAD], jolt[STEP] = (
+            model.cap * present,
+            model.cap * present * steady,
+            CAP * present,
+        )
+        jolt[ERROR], jolt[MISFIT] = CAP * model.inputs * steady, CAP * model.inputs
+        jolt[MISSING], jolt[STUCK] = present, pad(self.scaler.varies)
+        return jolt
 
-    def widened(scatter: Scatter, rows: float) -> Scatter:
-        floor = memory.reshape(scatter.memory.shape)
-        return replace(scatter, memory=np.maximum(scatter.memory, floor), misfit=misfit / rows)
+    @cached_property
+    def series(self) -> Floats:
+        return self.trace.by_mode.reshape(len(self.trace.overall), self.jolt.size)
 
-    def nature(allowance: Floats, typical: Floats) -> Nature:
-        floor = np.where(_IS_SIZE, typical, np.inf).ravel()
-        return Nature(jolt.ravel(), jolts.ravel(), allowance.ravel(), floor, np.isfinite(floor) & (floor > 0.3))
+    @cached_property
+    def pooled(self) -> tuple[Floats, Scatter]:
+        rows = np.flatnonzero(self.calibration.history.modes >= 0)
+        series = self.series if len(rows) == len(self.series) else self.series[rows]
+        return self.calibration.measure(series, rows, self.jolt.ravel())
 
-    allowances = []
-    for mode, rows in enumerate(members_of(history.labels, modes)):
-        allowances.append(_allowances(model, mode, history.points[rows], scaler, slack))
-        if len(rows) >= FEW_ROWS:
-            own, scatter = calibration.measure(series[rows], rows, jolt.ravel()) if modes > 1 else (centre, pooled)
-            scatter = widened(scatter, len(rows))
-            calibration.set(mode, own, scatter, nature(allowances[-1], model.typical[mode]), z)[:] /= margin
-    if modes > 1:
-        scatter = widened(pooled, len(labelled) / modes)
-        typical = model.typical[history.labels[labelled]].mean(axis=0)
-        gain = calibration.set(modes, centre, scatter, nature(np.max(allowances, axis=0), typical), z)
-        # Within one visit, the pool would only repeat that mode's own test, on limits that fit it less.
-        dwell = len(labelled) / (1 + np.count_nonzero(np.diff(history.labels)))
-        gain *= (LENGTHS >= 2 * dwell)[:, None] / margin
-    return np.asarray(memory[pooled.measured - 1, LEVEL])
+    @cached_property
+    def memory(self) -> Floats:
+        """(len(LENGTHS) + 1, MODE_SIGNALS, D) over all modes: one mode's few rows can hide it."""
+        memory = self.pooled[1].memory.reshape(len(LENGTHS) + 1, *self.jolt.shape).copy()
+        memory[:, SPREAD] = np.maximum(memory[:, SPREAD], memory[:, LEVEL])
+        return memory
 
+    @cached_property
+    def known_memory(self) -> Floats:
+        return np.asarray(self.memory[self.pooled[1].measured - 1])
 
-def _allowances(model: SensorModel, mode: int, points: Floats, scaler: Scaler, slack: float) -> Floats:
-    """The least lasting shift that counts, for each of a mode's signals: (MODE_SIGNALS, D)."""
-    allowance = slack * np.where(_IS_SIZE, _SIZE_ALLOWANCE, _LEVEL_ALLOWANCE) * np.ones_like(model.wanders)
-    if not len(points):
+    @cached_property
+    def slack(self) -> float:
+        """By how much to widen allowances on a machine that is not steady.
+
+        However slow a steady process is, the size of its prediction errors has no memory.
+        """
+        memory = self.known_memory[MISFIT, self.model.inputs > 0]
+        return (
+            float(np.clip(np.sqrt(np.quantile(memory, 0.75) / _STEADY_MEMORY), 1, _MOST_SLACK))
+            if len(memory)
+            else 1
+        )
+
+    def calibrate_modes(self) -> None:
+        history, modes = self.calibration.history, self.calibration.layout.modes
+        members = members_of(history.modes, modes)
+        allowances = [self._allowance(mode, history.points[rows]) for mode, rows in enumerate(members)]
+        for mode, rows in enumerate(members):
+            if len(rows) >= FEW_ROWS or modes == 1:
+                own = (
+                    self.calibration.measure(self.series[rows], rows, self.jolt.ravel())
+                    if modes > 1
+                    else self.pooled
+                )
+                self._set(mode, *own, len(rows), allowances[mode], self.model.typical[mode])
+        if modes > 1:
+            sizes = np.array([len(rows) for rows in members])
+            typical = np.average(self.model.typical, axis=0, weights=sizes)
+            gain = self._set(modes, *self.pooled, sizes.mean(), np.max(allowances, axis=0), typical)
+            # Within one visit, the pool would only repeat that mode's own test, on limits that fit it less.
+            gain[:, 2 * history.dwell > LENGTHS] = 0
+
+    def _set(
+        self, group: int, centre: Floats, scatter: Scatter, rows: float, allowance: Floats, typical: Floats
+    ) -> Floats:
+        """`rows` is how many a predictor was fitted on. Returns the gains."""
+        model = self.model
+        # A predictor's own error adds about (weights / rows) of variance, which is as slow as its inputs.
+        slowness = np.minimum(self.memory[:-1, LEVEL] / LENGTHS[:, None], 1) @ model.inputs
+        touched, jolts, floor = np.zeros((3, *self.jolt.shape))
+        touched[ERROR], touched[MISFIT] = 1, 0.25
+        misfit = np.outer(slowness, touched) * _PREDICTOR_ERROR / rows
+        memory = np.maximum(scatter.memory, self.memory.reshape(scatter.memory.shape))
+
+        # A spike is one row of level, and two of change and of error. A heavy shock takes a while to fade.
+        jolts[:], jolts[_SHARES] = 2, _DROPOUT_ROWS
+        jolts[[LEVEL, SPREAD]] = np.where(
+            model.cap < sensors.LEVEL_CAP, (1 + self.known_memory[LEVEL]) / 2, 1
+        )
+        floor[:], floor[_SIZES + _SHARES] = np.inf, typical[_SIZES + _SHARES]
+        is_size = np.isin(np.arange(MODE_SIGNALS), _SIZES)[:, None] & (typical > 0.3)
+        nature = Nature(self.jolt.ravel(), jolts.ravel(), allowance.ravel(), floor.ravel(), is_size.ravel())
+
+        gain = self.calibration.set(
+            group, centre, replace(scatter, memory=memory, misfit=misfit), nature, self.z
+        )
+        shares = MISSING * len(model.cap)
+        gain[..., :shares] /= np.resize(np.where(model.wanders, _WANDER_MARGIN, 1), shares)
+        gain[0, :, shares:] = 0  # Fewer gaps or repeats than before are no fault.
+        return gain
+
+    def _allowance(self, mode: int, points: Floats) -> Floats:
+        """The least lasting shift that counts, for each of a mode's signals: (MODE_SIGNALS, D)."""
+        rows = self.pooled[1].rows
+        creep = np.clip(_SETTLED_SAMPLES * self.memory[-1, LEVEL] / rows, self.slack, 1.5 * _MOST_SLACK)
+        level, slack = _LEVEL_ALLOWANCE * creep, max(self.slack, min(_SETTLED_ROWS / rows, _MOST_SLACK))
+        allowance = np.zeros_like(self.jolt)
+        allowance[[LEVEL, ERROR]], allowance[_SIZES] = level, _SIZE_ALLOWANCE * slack
+        allowance[MISSING], allowance[STUCK] = _SHARE_ALLOWANCE, _SHARE_ALLOWANCE * slack
+        # A level that may creep takes the spread about its old centre along.
+        allowance[[SPREAD, MISFIT]] = np.maximum(allowance[SPREAD], np.outer([1, 0.5], level - 0.6))
+        if not len(points):
+            return allowance
+
+        gain, offset = self.model.compression[mode, sensors.DEVIATION, :2]
+        # A sensor that was warming up may level off, and then its climb in the baseline is gone.
+        allowance[LEVEL] += 2 * np.abs(offset) * self.model.wanders
+        # One that all but never moved may have been sitting just short of its next step.
+        resting = (points == np.sort(points, axis=0)[len(points) // 2]).mean(axis=0) >= 0.99
+        step = resting * gain * pad(self.scaler.resolution * np.where(self.scaler.varies, 1.5, 2.5))
+        allowance[:MISSING] = np.maximum(allowance[:MISSING], np.outer([1, 1, 2, 2, 2], step))
         return allowance
-    gain, offset = model.compression[mode, sensors.DEVIATION, :2]
-    # A sensor that was warming up may level off, and then its climb in the baseline is no longer there.
-    allowance[LEVEL] += 2 * np.abs(offset) * model.wanders
-    # A sensor that all but never moved may have been sitting just short of its next step.
-    resting = (points == np.sort(points, axis=0)[len(points) // 2]).mean(axis=0) >= 0.99
-    steps = pad(scaler.resolution * np.where(scaler.varies, 1.5, 2.5))
-    return np.asarray(np.maximum(allowance, resting * steps * gain * np.array([[1], [1], [2], [2], [2]])))
 
+    def calibrate_reach(self) -> None:
+        calibration, model = self.calibration, self.model
+        jolt = np.where(model.wanders, sensors.REACH_CAP, model.cap * model.inputs * bool(model.settling))
+        if jolt.any():
+            rows = np.flatnonzero(calibration.history.ages >= model.settling)
+            centre, scatter = calibration.measure(self.trace.overall[rows, sensors.REACH :], rows, jolt)
+            nature = Nature(jolt, 1, self.slack * _LEVEL_ALLOWANCE)
+            # It is 0 until a machine has settled, so 0 must be normal.
+            gain = calibration.set(
+                calibration.layout.overall, 0 * centre, scatter, nature, self.z, sensors.REACH
+            )
+            gain /= np.where(model.wanders, _REACH_MARGIN, 1)
 
-def _calibrate_overall(
-    calibration: Calibration,
-    model: SensorModel,
-    trace: Trace,
-    scaler: Scaler,
-    z: float,
-    slack: float,
-    level_memory: Floats,
-) -> None:
-    layout, inputs = calibration.layout, model.inputs.sum()
-    together = inputs * (inputs > 1)
-    by_feature = np.zeros((3, sensors.FEATURE_SIGNALS, layout.width))
-    whole = np.zeros((3, WIDTH))
-    for target, jolt_jolts_allowance in (
-        (by_feature[:, sensors.MISSING], (pad(np.ones(len(scaler.centre))), 8, 0.1)),
-        (by_feature[:, sensors.STUCK], (pad(scaler.varies * 1.0), 8, 0.2 * slack)),
-        (by_feature[:, sensors.REACH], (sensors.REACH_CAP * model.wanders, 1, 0)),
-        (whole[:, sensors.FAR], (1, 2 + level_memory.max(initial=0), 0.02)),
-        (whole[:, sensors.ALL_MISFIT], (CAP * together, 2, slack * _SIZE_ALLOWANCE * inputs)),
-        (whole[:, sensors.NEW_STATE], (1, 1, 0)),
-    ):
-        target[0], target[1], target[2] = jolt_jolts_allowance
-    jolt, jolts, allowance = np.hstack([by_feature.reshape(3, -1), whole])
-
-    centre, scatter = calibration.measure(trace.overall, np.arange(len(trace.overall)), jolt)
-    reach = slice(sensors.REACH * layout.width, layout.whole)
-    floor = np.where(jolt == 1, centre, np.inf)
-    gain = calibration.set(layout.overall, centre, scatter, Nature(jolt, jolts, allowance, floor), z)
-    gain[..., reach] /= _REACH_MARGIN
-    # Fewer gaps, repeats or far rows than before are no fault.
-    gain[0, :, : reach.start] = gain[0, :, reach.stop :] = 0
+    def calibrate_whole_rows(self) -> None:
+        calibration, inputs = self.calibration, self.model.inputs.sum()
+        traits = np.zeros((WIDTH, 3))
+        traits[sensors.NEW_STATE] = 1, 1, 0
+        if inputs > 1:
+            traits[sensors.FAR] = 1, 2 + self.known_memory[LEVEL].max(), 0.02 * self.slack
+            traits[sensors.ALL_MISFIT] = CAP * inputs, 2, self.slack * _SIZE_ALLOWANCE * inputs
+        jolt, jolts, allowance = traits.T
+        rows = np.arange(len(self.trace.overall))
+        centre, scatter = calibration.measure(self.trace.overall[:, :WIDTH], rows, jolt)
+        nature = Nature(jolt, jolts, allowance, np.where(jolt == 1, centre, np.inf))
+        calibration.set(calibration.layout.overall, centre, scatter, nature, self.z)[0] = 0

@@ -9,21 +9,37 @@ from typing import NamedTuple
 import numpy as np
 
 from core.arrays import Flags, Floats, Ints
+from core.drift.history import History
 from core.jit import inline, kernel
-from core.simd import WIDTH, Lanes, absolute, equal, fma, less, load, maximum, minimum, splat, store, total, where
+from core.simd import (
+    WIDTH,
+    Lanes,
+    absolute,
+    equal,
+    fma,
+    less,
+    load,
+    maximum,
+    minimum,
+    splat,
+    store,
+    total,
+    where,
+)
 
-# Signals for each feature in each mode: the deviation from the mode's centre and its size, the size of the
-# change since the last row, and the error of predicting the reading from the others and the last row.
-LEVEL, SPREAD, STEP, ERROR, MISFIT = range(5)
-MODE_SIGNALS = 5
-# Signals for each feature, whatever the mode. REACH is how far a wandering sensor has gone.
-MISSING, STUCK, REACH = range(3)
-FEATURE_SIGNALS = 3
-# Signals for the row as a whole.
+# A mode's signals, for each feature: the deviation from the mode's centre and its size; the size of the
+# change since the last row; the error of predicting the reading from the others and the last row, and its
+# size; whether the reading is missing, and whether it repeats the last one.
+LEVEL, SPREAD, STEP, ERROR, MISFIT, MISSING, STUCK = range(7)
+MODE_SIGNALS = 7
+# The overall signals begin with these. Then comes each feature's reach: how far it has gone from the
+# baseline if it wanders, and in a fleet from where this machine began.
 FAR, ALL_MISFIT, NEW_STATE = range(3)
+REACH = WIDTH
 
 # Channels are compressed, each by a gain, an offset and the slopes of its two tails.
-DEVIATION, CHANGE, RESIDUAL = range(3)
+DEVIATION, CHANGE, RESIDUAL, _INPUT = range(4)
+CHANNELS = 4
 GAIN, OFFSET, LOW_SLOPE, HIGH_SLOPE = range(4)
 KNEE = 2.0
 LEVEL_CAP = 10.0
@@ -31,9 +47,9 @@ CAP = 5.0
 REACH_CAP = 40.0
 FAR_OUT = 4.0
 
-# What is remembered of the last row.
-READING, TRACK, LAST_LEVEL, LAST_INPUT = range(4)
-MEMORY = 4
+# What is remembered: where the machine began, and the last row.
+ORIGIN, READING, TRACK, LAST_LEVEL, LAST_INPUT = range(5)
+MEMORY = 5
 TRACK_ROWS = 16.0
 _TRACK_LEASH = 30.0
 
@@ -57,6 +73,8 @@ class SensorModel(NamedTuple):
     """(D,) 1 for a sensor that takes part in predictions."""
     horizon: float
     """Rows in the baseline: the span over which a wandering sensor's range is known."""
+    settling: int
+    """In a fleet, how many of a machine's first rows show where it began; else 0."""
     carries: bool
     """Whether a row is compared with the last one across a change of mode."""
 
@@ -69,11 +87,11 @@ def _clip(value: Lanes, cap: Lanes) -> Lanes:
 @inline
 def _compress(compression: Floats, mode: int, channel: int, lane: int, raw: Lanes) -> Lanes:
     """Standardise, and shorten heavy tails to about a Gaussian's."""
-    value = fma(raw, load(compression, (mode, channel, GAIN, lane)), load(compression, (mode, channel, OFFSET, lane)))
-    low = load(compression, (mode, channel, LOW_SLOPE, lane))
-    high = load(compression, (mode, channel, HIGH_SLOPE, lane))
+    own = compression[mode, channel]
+    value = fma(raw, load(own, (GAIN, lane)), load(own, (OFFSET, lane)))
+    slope = where(less(value, 0.0), load(own, (LOW_SLOPE, lane)), load(own, (HIGH_SLOPE, lane)))
     body = _clip(value, KNEE)
-    return fma(value - body, where(less(value, 0.0), low, high), body)
+    return fma(value - body, slope, body)
 
 
 @inline
@@ -84,18 +102,14 @@ def _add(sums: Floats, at: int, value: Lanes) -> Lanes:
 
 
 @inline
-def watch_readings(points: Floats, row: int, memory: Floats, sums: Floats, at: int) -> None:
-    """Add the signals that need no mode to `sums[at:]`. It comes after `watch_mode`, which needs READING."""
-    width = points.shape[1]
-    for lane in range(0, width, WIDTH):
-        point = load(points, (row, lane))
-        _add(sums, at + MISSING * width + lane, 1.0 - equal(point, point))
-        _add(sums, at + STUCK * width + lane, equal(point, load(memory, (READING, lane))))
-        store(memory, (READING, lane), point)
+def _note(model: SensorModel, mode: int, sums: Floats, signal: int, lane: int, value: Lanes) -> Lanes:
+    """Add to a mode's `sums` how far a signal is from typical, and return that."""
+    excess = value - load(model.typical, (mode, signal, lane))
+    return _add(sums, signal * len(model.cap) + lane, excess)
 
 
 @inline
-def forget(memory: Floats, first: int) -> None:
+def _forget(memory: Floats, first: int) -> None:
     """Forget the last row, from the part `first` on."""
     for part in range(first, MEMORY):
         for lane in range(0, memory.shape[1], WIDTH):
@@ -103,133 +117,140 @@ def forget(memory: Floats, first: int) -> None:
 
 
 @inline
-def watch_mode(
+def begin_row(model: SensorModel, memory: Floats, mode: int, last_mode: int, broken: bool, age: int) -> None:
+    """Forget what the next row must not be compared with. `age` counts the rows watched before it."""
+    if age == 0:
+        memory[ORIGIN] = 0.0
+    if broken:
+        _forget(memory, READING)
+    elif mode != last_mode and (last_mode < 0 or not model.carries):
+        _forget(memory, LAST_LEVEL)
+
+
+@inline
+def _level_of(model: SensorModel, mode: int, lane: int, deviation: Lanes) -> Lanes:
+    return _clip(_compress(model.compression, mode, DEVIATION, lane, deviation), load(model.cap, lane))
+
+
+@inline
+def _off_track(model: SensorModel, mode: int, lane: int, offset: Lanes, memory: Floats) -> Lanes:
+    """The deviation from each wandering sensor's track, which then follows it."""
+    track = load(memory, (TRACK, lane))
+    track = where(equal(track, track), track, offset)
+    deviation = offset - where(load(model.wanders, lane), track, 0.0)
+    # It moves by the bounded level, so that a spike leaves no mark, but never falls far behind.
+    unit = 1.0 / load(model.compression, (mode, DEVIATION, GAIN, lane))
+    moved = fma(_level_of(model, mode, lane, deviation), unit * (1 / TRACK_ROWS), track)
+    last = load(memory, (READING, lane)) - load(model.centre, (mode, lane))
+    low, high = minimum(offset, last) - _TRACK_LEASH * unit, maximum(offset, last) + _TRACK_LEASH * unit
+    store(memory, (TRACK, lane), where(equal(moved, moved), minimum(high, maximum(low, moved)), track))
+    return deviation
+
+
+@inline
+def watch_levels(
     model: SensorModel,
-    points: Floats,
-    row: int,
+    point: Floats,
     mode: int,
-    predictor: int,
+    age: int,
     leeway: float,
     memory: Floats,
     channels: Floats,
     sums: Floats,
-    mode_at: int,
-    overall_at: int,
+    overall: Floats,
 ) -> bool:
-    """Add a row's signals to its mode's sums and the overall ones, and say whether the row is far out.
+    """Add what each sensor says alone to its mode's `sums` and the `overall` ones. Say if any is far out.
 
-    `channels`, (4, D), receives the three channels before compression, and the predictor's inputs.
+    `leeway` scales the reach of a wandering sensor. `channels`, (CHANNELS, D), receives the raw channels.
     """
-    width = points.shape[1]
-    compression, typical = model.compression, model.typical
-    misfit, far = splat(0.0), splat(0.0)
-    for lane in range(0, width, WIDTH):
-        point, centre = load(points, (row, lane)), load(model.centre, (mode, lane))
-        wanders = load(model.wanders, lane)
-        offset = point - centre
-        track = load(memory, (TRACK, lane))
-        track = where(equal(track, track), track, offset)
-        deviation = offset - where(wanders, track, 0.0)
-        level = _clip(_compress(compression, mode, DEVIATION, lane, deviation), load(model.cap, lane))
+    far = splat(0.0)
+    for lane in range(0, len(point), WIDTH):
+        reading, wanders = load(point, lane), load(model.wanders, lane)
+        deviation = reading - load(model.centre, (mode, lane))
         if model.horizon:
-            _follow(model, mode, lane, offset, load(memory, (READING, lane)) - centre, level, track, memory)
-            _add(sums, overall_at + REACH * width + lane, _clip(offset * wanders * leeway, REACH_CAP))
+            _add(overall, REACH + lane, _clip(deviation * wanders * leeway, REACH_CAP))
+            deviation = _off_track(model, mode, lane, deviation, memory)
+        level = _level_of(model, mode, lane, deviation)
+        if age < model.settling:
+            _add(memory[ORIGIN], lane, level / model.settling)
+        elif model.settling:
+            _add(overall, REACH + lane, (level - load(memory, (ORIGIN, lane))) * (1.0 - wanders))
 
         change = level - load(memory, (LAST_LEVEL, lane))
-        step = minimum(CAP, absolute(_compress(compression, mode, CHANGE, lane, change)))
-        size = absolute(level)
-        _add(sums, mode_at + LEVEL * width + lane, level - load(typical, (mode, LEVEL, lane)))
-        _add(sums, mode_at + STEP * width + lane, step - load(typical, (mode, STEP, lane)))
-        _add(sums, mode_at + SPREAD * width + lane, size - load(typical, (mode, SPREAD, lane)))
-        far += less(FAR_OUT, size)
+        step = minimum(CAP, absolute(_compress(model.compression, mode, CHANGE, lane, change)))
+        _note(model, mode, sums, LEVEL, lane, level)
+        _note(model, mode, sums, SPREAD, lane, absolute(level))
+        _note(model, mode, sums, STEP, lane, step)
+        _note(model, mode, sums, MISSING, lane, 1.0 - equal(reading, reading))
+        _note(model, mode, sums, STUCK, lane, equal(reading, load(memory, (READING, lane))))
+        far += less(FAR_OUT, absolute(level))
+        store(memory, (READING, lane), reading)
         store(memory, (LAST_LEVEL, lane), level)
         store(channels, (DEVIATION, lane), deviation)
         store(channels, (CHANGE, lane), change)
-        store(channels, (3, lane), where(load(model.inputs, lane), where(wanders, change, level), 0.0))
+        store(channels, (_INPUT, lane), where(load(model.inputs, lane), where(wanders, change, level), 0.0))
+    sensors = total(far)
+    overall[FAR] += sensors >= 2
+    return bool(sensors > 0)
 
-    weights = model.predictors
+
+@inline
+def watch_errors(
+    model: SensorModel,
+    mode: int,
+    weights: Floats,
+    memory: Floats,
+    channels: Floats,
+    sums: Floats,
+    overall: Floats,
+) -> None:
+    """Add what the sensors say of each other. It follows `watch_levels`; `weights` is (2 D, D)."""
+    now, last, width = channels[_INPUT], memory[LAST_INPUT], channels.shape[1]
+    misfit = splat(0.0)
     for lane in range(0, width, WIDTH):
         # Four running sums, because each multiply-add waits for the one before it.
         a, b, c, d = splat(0.0), splat(0.0), splat(0.0), splat(0.0)
         for source in range(0, width, 2):
-            a = fma(channels[3, source], load(weights, (predictor, source, lane)), a)
-            b = fma(channels[3, source + 1], load(weights, (predictor, source + 1, lane)), b)
-            c = fma(memory[LAST_INPUT, source], load(weights, (predictor, width + source, lane)), c)
-            d = fma(memory[LAST_INPUT, source + 1], load(weights, (predictor, width + source + 1, lane)), d)
+            a = fma(now[source], load(weights, (source, lane)), a)
+            b = fma(now[source + 1], load(weights, (source + 1, lane)), b)
+            c = fma(last[source], load(weights, (width + source, lane)), c)
+            d = fma(last[source + 1], load(weights, (width + source + 1, lane)), d)
         residual = (a + b) + (c + d)
-        error = _clip(_compress(compression, mode, RESIDUAL, lane, residual), CAP)
-        _add(sums, mode_at + ERROR * width + lane, error - load(typical, (mode, ERROR, lane)))
-        misfit += _add(sums, mode_at + MISFIT * width + lane, absolute(error) - load(typical, (mode, MISFIT, lane)))
+        error = _clip(_compress(model.compression, mode, RESIDUAL, lane, residual), CAP)
+        _note(model, mode, sums, ERROR, lane, error)
+        misfit += _note(model, mode, sums, MISFIT, lane, absolute(error))
         store(channels, (RESIDUAL, lane), residual)
     for lane in range(0, width, WIDTH):
-        store(memory, (LAST_INPUT, lane), load(channels, (3, lane)))
-
-    whole = overall_at + FEATURE_SIGNALS * width
-    far_sensors = total(far)
-    sums[whole + FAR] += far_sensors >= 2
-    sums[whole + ALL_MISFIT] += total(misfit)
-    return bool(far_sensors > 0)
-
-
-@inline
-def _follow(
-    model: SensorModel, mode: int, lane: int, offset: Lanes, last: Lanes, level: Lanes, track: Lanes, memory: Floats
-) -> None:
-    """Move the track by the bounded level, so that a spike leaves no mark, but keep it near the readings."""
-    unit = 1.0 / load(model.compression, (mode, DEVIATION, GAIN, lane))
-    moved = fma(level, unit * (1 / TRACK_ROWS), track)
-    low, high = minimum(offset, last) - _TRACK_LEASH * unit, maximum(offset, last) + _TRACK_LEASH * unit
-    store(memory, (TRACK, lane), where(equal(moved, moved), minimum(high, maximum(low, moved)), track))
-
-
-@inline
-def watch_sensors(
-    model: SensorModel,
-    points: Floats,
-    row: int,
-    mode: int,
-    last_mode: int,
-    predictor: int,
-    broken: bool,
-    age: float,
-    memory: Floats,
-    channels: Floats,
-    sums: Floats,
-    mode_at: int,
-    overall_at: int,
-) -> bool:
-    """All of a row's sensor signals. `mode` is negative for a row without one; `age` counts rows watched."""
-    if broken:
-        forget(memory, READING)
-    elif mode != last_mode and (last_mode < 0 or not model.carries):
-        forget(memory, LAST_LEVEL)
-    far = False
-    if mode >= 0:
-        # A random walk's range grows with the root of time.
-        leeway = np.sqrt(model.horizon / (model.horizon + age)) if model.horizon else 0.0
-        far = watch_mode(model, points, row, mode, predictor, leeway, memory, channels, sums, mode_at, overall_at)
-    watch_readings(points, row, memory, sums, overall_at)
-    return far
+        store(last, lane, load(now, lane))
+    overall[ALL_MISFIT] += total(misfit)
 
 
 class Trace(NamedTuple):
-    """The signals of each of n rows, for calibration."""
+    """The signals of each of a baseline's n rows."""
 
     channels: Floats
-    """(n, 4, D), as in `watch_mode`; NaN where a row gives none."""
+    """(n, CHANNELS, D); NaN where a row gives none."""
     by_mode: Floats
     """(n, MODE_SIGNALS, D)."""
     overall: Floats
-    """(n, FEATURE_SIGNALS * D + WIDTH)."""
+    """(n, REACH + D)."""
+
+    @property
+    def inputs(self) -> Floats:
+        return self.channels[:, _INPUT]
 
 
-def trace(model: SensorModel, points: Floats, modes: Ints, breaks: Flags, predictors: Ints) -> Trace:
-    count, width = points.shape
-    split = MODE_SIGNALS * width
-    channels = np.full((count, 4, width), np.nan)
-    sums = np.zeros((count, split + FEATURE_SIGNALS * width + WIDTH))
-    _trace(model, points, modes, breaks, predictors, np.zeros((MEMORY, width)), channels, sums)
-    return Trace(channels, sums[:, :split].reshape(count, MODE_SIGNALS, width), sums[:, split:])
+def trace(model: SensorModel, history: History, predictors: Ints, out: Trace | None = None) -> Trace:
+    """`predictors`, (n,), chooses each row's weights. An earlier trace, as `out`, is overwritten."""
+    count, width = history.points.shape
+    if out is None:
+        shapes = (count, CHANNELS, width), (count, MODE_SIGNALS, width), (count, REACH + width)
+        out = Trace(*map(np.empty, shapes))
+    out.channels[:], out.by_mode[:], out.overall[:] = np.nan, 0, 0
+    rows = history.points, history.modes, history.breaks, history.ages, predictors
+    sums = out.by_mode.reshape(count, MODE_SIGNALS * width)
+    _trace(model, *rows, np.zeros((MEMORY, width)), out.channels, sums, out.overall)
+    return out
 
 
 @kernel
@@ -238,15 +259,18 @@ def _trace(
     points: Floats,
     modes: Ints,
     breaks: Flags,
+    ages: Ints,
     predictors: Ints,
     memory: Floats,
     channels: Floats,
     sums: Floats,
+    overall: Floats,
 ) -> None:
-    overall_at = MODE_SIGNALS * points.shape[1]
-    for row in range(len(points)):
-        broken = breaks[row] or row == 0
-        mode, last = modes[row], modes[row - 1]
-        watch_sensors(
-            model, points, row, mode, last, predictors[row], broken, 0.0, memory, channels[row], sums[row], 0, overall_at
-        )
+    for row, mode in enumerate(modes):
+        begin_row(model, memory, mode, modes[row - 1], breaks[row] or row == 0, ages[row])
+        if mode >= 0:
+            weights = model.predictors[predictors[row]]
+            watch_levels(
+                model, points[row], mode, ages[row], 1.0, memory, channels[row], sums[row], overall[row]
+            )
+            watch_errors(model, mode, weights, memory, channels[row], sums[row], overall[row])

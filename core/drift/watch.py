@@ -4,15 +4,25 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from core.arrays import Flags, Floats, Ints
 from core.drift.alarm import ALARM_FIELDS, FIRING, decide
-from core.drift.causes import Scene
 from core.drift.chain import LEAVES, ChainModel, source_of, watch_exit
 from core.drift.detector import Detector
 from core.drift.evidence import COUNT, GROUP_FIELDS, HOLD, Evidence, Gauges, weigh, wipe
+from core.drift.inquiry import Scene
 from core.drift.layout import Layout
-from core.drift.sensors import MEMORY, NEW_STATE, READING, SensorModel, watch_sensors
+from core.drift.sensors import (
+    CHANNELS,
+    MEMORY,
+    NEW_STATE,
+    READING,
+    SensorModel,
+    begin_row,
+    watch_errors,
+    watch_levels,
+)
 from core.jit import inline, kernel
 from core.pieces import Pieces
 from core.slots import SlotArrays
@@ -41,6 +51,7 @@ class _Streams(NamedTuple):
     means: Floats
     weights: Floats
     latches: Floats
+    plain: NDArray[np.int8]
     receding: Ints
     memory: Floats
     history: Ints
@@ -70,13 +81,14 @@ class Watch:
             means=((scales, signals), np.float64),
             weights=((groups, scales, 2), np.float64),
             latches=((signals,), np.float64),
+            plain=((signals,), np.int8),
             receding=((1,), np.int64),
             memory=((MEMORY, width), np.float64),
             history=((detector.chain.lag + 1,), np.int64),
             progress=((5,), np.int64),
             alarm=((ALARM_FIELDS,), np.int64),
         )
-        self._scratch = np.zeros((4, width)), np.zeros((scales, signals))
+        self._scratch = np.zeros((CHANNELS, width)), np.zeros((scales, signals))
 
     def scene(self, slot: int, indices: Floats) -> Scene:
         evidence = Evidence(*(self.state[name][slot] for name in Evidence._fields))
@@ -105,7 +117,13 @@ class Watch:
 
 @inline
 def _watch_chain(
-    layout: Layout, chain: ChainModel, begin: Ints, evidence: Evidence, history: Ints, label: int, broken: bool
+    layout: Layout,
+    chain: ChainModel,
+    begin: Ints,
+    evidence: Evidence,
+    history: Ints,
+    label: int,
+    broken: bool,
 ) -> None:
     if label >= 0:
         evidence.sums[begin[layout.overall] + layout.occupancy + label] += 1
@@ -125,7 +143,9 @@ def _band_ratio(bands: Floats, indices: Floats, window: int) -> float:
     for index in range(len(bands)):
         distance = indices[index, window] - bands[index, 1]
         edge = bands[index, 2 if distance > 0 else 0]
-        if edge != 0 and edge != 1 and distance / (edge - bands[index, 1]) > ratio:  # The BSI cannot pass either.
+        if (
+            edge != 0 and edge != 1 and distance / (edge - bands[index, 1]) > ratio
+        ):  # The BSI cannot pass either.
             ratio = distance / (edge - bands[index, 1])
     return ratio
 
@@ -150,26 +170,39 @@ def _advance(
 ) -> tuple[int, int, bool]:
     """Work from piece `first` until an alert changes. Return the pieces and windows done, and if one did."""
     begin, known = gauges.begin, max(layout.modes, layout.states)
-    overall_at = begin[layout.overall]
     for piece in range(first, len(pieces.slot)):
         slot = pieces.slot[piece]
         sums, groups, memory = streams.sums[slot], streams.groups[slot], streams.memory[slot]
-        evidence = Evidence(sums, groups, streams.means[slot], streams.weights[slot], streams.latches[slot], streams.receding[slot])
+        evidence = Evidence(
+            sums,
+            groups,
+            streams.means[slot],
+            streams.weights[slot],
+            streams.latches[slot],
+            streams.plain[slot],
+            streams.receding[slot],
+        )
         history, progress, alarm = streams.history[slot], streams.progress[slot], streams.alarm[slot]
 
+        overall = sums[begin[layout.overall] :]
         watched, last_mode = progress[_WATCHED], progress[_LAST_MODE]
         for row in range(pieces.start[piece], pieces.stop[piece]):
             label, broken = block.labels[row], block.breaks[row] or watched == 0
             if label >= known:
-                sums[overall_at + layout.whole + NEW_STATE] += 1
+                overall[NEW_STATE] += 1
                 progress[_NEW_STATE], label = label, -1
             if layout.width:
-                mode_at = begin[max(label, 0)]
-                far = watch_sensors(
-                    sensors, block.points, row, label, last_mode, label, broken, watched,
-                    memory, channels, sums, mode_at, overall_at,
-                )  # fmt: skip
-                groups[max(label, 0), COUNT] += label >= 0
+                begin_row(sensors, memory, label, last_mode, broken, watched)
+                far = False
+                if label >= 0:
+                    # A random walk's range grows with the root of time.
+                    leeway = (
+                        np.sqrt(sensors.horizon / (sensors.horizon + watched)) if sensors.horizon else 0.0
+                    )
+                    own, point = sums[begin[label] :], block.points[row]
+                    far = watch_levels(sensors, point, label, watched, leeway, memory, channels, own, overall)
+                    watch_errors(sensors, label, sensors.predictors[label], memory, channels, own, overall)
+                    groups[label, COUNT] += 1
                 if far or (broken and watched):
                     progress[_DISTURBED] = pieces.row[piece] - pieces.stop[piece] + row + 1
             if layout.states:
@@ -186,12 +219,14 @@ def _advance(
             progress[_DISTURBED] = row
         # The indices are not robust, and remember a whole window. They count once it is full, and holds
         # no gap, no far row and no fault that the signals have seen to its end.
-        out = _band_ratio(policy.bands, indices, window) if row - progress[_DISTURBED] >= policy.window else 0.0
+        out = (
+            _band_ratio(policy.bands, indices, window) if row - progress[_DISTURBED] >= policy.window else 0.0
+        )
         progress[_OUT_OF_BAND] = out >= (HOLD if progress[_OUT_OF_BAND] else 1.0)
         drift[window] = max(strength, out)
         now = pieces.time[piece] if policy.sustain_is_timed else row
         bad = latched or progress[_OUT_OF_BAND] > 0
-        changed = decide(alarm, drift[window], bad, row, now, policy.sustain, policy.patience, policy.window)
+        changed = decide(alarm, drift[window], bad, row, now, policy.sustain, policy.patience)
         alerting[window] = alarm[FIRING] > 0
         window += 1
         if changed:

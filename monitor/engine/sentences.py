@@ -97,7 +97,7 @@ def _transitions(c: _Parts) -> str:
 
 
 def _dynamics(c: _Parts) -> str:
-    return f"{c.place}{c.feature} moves {c.pick('faster', 'slower')} than normal: {c.amounts(' a row')}"
+    return f"{c.place}{c.subject} moves {c.pick('faster', 'slower')} than normal: {c.amounts(' a row')}"
 
 
 def _correlation(c: _Parts) -> str:

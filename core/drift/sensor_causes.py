@@ -1,0 +1,259 @@
+"""Tells what kind of change each sensor has undergone, from all of its signals together."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from core.arrays import Floats
+from core.drift import sensors
+from core.drift.inquiry import Inquiry, Rank, Suspect
+from core.drift.sensors import ERROR, GAIN, LEVEL, MISFIT, MISSING, MODE_SIGNALS, SPREAD, STEP, STUCK
+from core.results import Cause, Kind
+
+_MOST_SENSORS = 12
+_SIGNIFICANT = 3.5
+"""In standard errors. Far less than firing takes, since few questions are asked once it has."""
+_SHARED = 0.6
+"""A second regime whose signal is this near its limit shows that a change is not confined to one."""
+_GRADUAL = 0.55
+_TOWARDS = 0.8
+_MEAN_SIZE = float(np.sqrt(2 / np.pi))
+
+
+def suspect_sensors(inquiry: Inquiry) -> list[Suspect]:
+    features = len(inquiry.scaler.centre)
+    if not features:
+        return []
+    layout = inquiry.layout
+    overall = inquiry.strength[inquiry.detector.gauges.begin[layout.overall] :]
+    strength = _by_mode(inquiry, inquiry.strength)[..., :features]
+    worst = np.maximum(strength.max(axis=(0, 1)), overall[sensors.REACH :][:features])
+    cases = [
+        _Case(inquiry, feature) for feature in np.argsort(-worst, kind="stable")[:_MOST_SENSORS].tolist()
+    ]
+
+    # Whatever a prediction's error says, the sensor that has changed by itself is the likelier root.
+    loudest = max(worst.max(), overall[sensors.FAR], overall[sensors.ALL_MISFIT])
+    found = [case.diagnose() for case in cases]
+    root = max(range(len(found)), key=lambda index: found[index].weight)
+    found[root] = found[root]._replace(strength=loudest)
+    found += [suspect for case in cases for suspect in case.breakages(loudest)]
+    found += _suspect_novelty(inquiry, cases[root], loudest)
+    # A broken sensor needs no second explanation.
+    broken = {s.cause.feature for s in found if s.rank == Rank.BROKEN and s.strength >= 1}
+    return [s for s in found if s.rank == Rank.BROKEN or s.cause.feature not in broken]
+
+
+def _by_mode(inquiry: Inquiry, array: Floats) -> Floats:
+    """The modes' and their pool's part of `array`, (..., M), as (..., modes + 1, MODE_SIGNALS, D)."""
+    layout = inquiry.layout
+    part = array[..., : inquiry.detector.gauges.begin[layout.overall]]
+    return part.reshape(*array.shape[:-1], layout.modes + 1, MODE_SIGNALS, layout.width)
+
+
+def _suspect_novelty(inquiry: Inquiry, root: "_Case", loudest: float) -> list[Suspect]:
+    """Several sensors far out together are a new regime, unless they head for a known one."""
+    model, features = inquiry.detector.sensors, len(inquiry.scaler.centre)
+    far = inquiry.signal(inquiry.layout.overall, sensors.FAR)
+    shift = _by_mode(inquiry, inquiry.means)[0, root.mode, LEVEL, :features]
+    errors = _by_mode(inquiry, inquiry.errors)[0, root.mode, LEVEL, :features]
+    several = np.sum(np.abs(shift) > np.maximum(np.abs(shift).max() / 2, _SIGNIFICANT / 2 * errors)) > 1
+    recent = inquiry.means[0, inquiry.detector.gauges.begin[inquiry.layout.overall] + sensors.FAR]
+    if not several or (far.strength < _SHARED and recent < 0.1):
+        return []
+    gaps = (model.centre - model.centre[root.mode]) * model.compression[root.mode, sensors.DEVIATION, GAIN]
+    lengths = np.linalg.norm(gaps[:, :features], axis=1)
+    along = gaps[:, :features] @ shift / np.maximum(lengths * np.linalg.norm(shift), 1e-300)
+    if along.max() > _TOWARDS and features > 2:
+        return []
+    cause = Cause("novelty", None, root.feature, max(far.value, min(far.usual + recent, 1)), far.usual)
+    return [Suspect(Rank.NOVEL, loudest, loudest, cause)]
+
+
+@dataclass(frozen=True)
+class _Case:
+    """One sensor. Its arrays are (scales, modes + 1, MODE_SIGNALS)."""
+
+    inquiry: Inquiry
+    feature: int
+
+    @cached_property
+    def ratios(self) -> Floats:
+        return _by_mode(self.inquiry, self.inquiry.ratios)[..., self.feature]
+
+    @cached_property
+    def means(self) -> Floats:
+        return _by_mode(self.inquiry, self.inquiry.means)[..., self.feature]
+
+    @cached_property
+    def errors(self) -> Floats:
+        return _by_mode(self.inquiry, self.inquiry.errors)[..., self.feature]
+
+    @cached_property
+    def mode(self) -> int:
+        return self._locate(self.ratios[..., :MISSING].max(axis=(0, 2)))[0]
+
+    def _locate(self, strength: Floats) -> tuple[int, int | None]:
+        """From the strength in each mode and the pool: the worst mode, and it again if it stands alone."""
+        modes, pooled = strength[:-1], strength[-1]
+        mode = int(modes.argmax())
+        alone = len(modes) > 1 and np.sum(modes >= _SHARED * min(modes[mode], 1)) == 1
+        return mode, mode if alone and modes[mode] >= _SHARED * pooled else None
+
+    def breakages(self, loudest: float) -> list[Suspect]:
+        found = []
+        kinds: dict[int, Kind] = {MISSING: "missing", STUCK: "stuck"}
+        for signal, kind in kinds.items():
+            strength = self.ratios[..., signal].max(axis=0)
+            mode, regime = self._locate(strength)
+            usual = float(self.inquiry.detector.sensors.typical[mode, signal, self.feature])
+            share = usual + self.means[:2, :, signal].max()
+            # A sensor that has just died upsets other signals before its own is past the limit.
+            sudden = (
+                share > (1 + usual) / 2 and self.means[0, mode, signal] > 2 * self.errors[0, mode, signal]
+            )
+            if strength.max() >= _SHARED or sudden:
+                cause = Cause(kind, regime, self.feature, float(min(share, 1)), usual)
+                found.append(
+                    Suspect(Rank.BROKEN, max(strength.max(), loudest * sudden), strength.max(), cause)
+                )
+        return found
+
+    def diagnose(self) -> Suspect:
+        inquiry, ratios = self.inquiry, self.ratios[..., :MISSING]
+        scale, group, _ = (int(index) for index in np.unravel_index(ratios.argmax(), ratios.shape))
+        z = self.means[scale, group, :MISSING] / self.errors[scale, group, :MISSING]
+        reach = inquiry.detector.gauges.begin[inquiry.layout.overall] + sensors.REACH + self.feature
+        strength = float(max(ratios.max(), inquiry.strength[reach]))
+        # The same rows give the level's evidence and the errors', so evidence is not summed.
+        own = np.abs(z[:ERROR]).max()
+        weight = strength * (1 + min(own / _SIGNIFICANT, 2) ** 2)
+
+        if inquiry.strength[reach] > ratios.max():
+            return Suspect(Rank.SENSOR, strength, 3 * strength, self._reach(reach))
+        kind = self._kind(scale, group, z)
+        value, usual = self._amounts(kind, scale, group)
+        other = self._partner() if kind == "correlation" else None
+        regime = self._locate(ratios.max(axis=(0, 2)))[1]
+        return Suspect(Rank.SENSOR, strength, weight, Cause(kind, regime, self.feature, value, usual, other))
+
+    def _growth(self, scale: int, group: int) -> Floats:
+        """How many times its usual size each of the signals that are sizes has become."""
+        typical = np.maximum(self.inquiry.detector.sensors.typical[self.mode, :, self.feature], 0.05)
+        return np.asarray(np.maximum(1 + self.means[scale, group] / typical, 0.02))
+
+    def _kind(self, scale: int, group: int, z: Floats) -> Kind:
+        """The kind that leaves least unexplained, in squared standard errors."""
+        shift, errors, growth = (
+            self.means[scale, group],
+            self.errors[scale, group],
+            self._growth(scale, group),
+        )
+        # A shift of d in a share of rows adds less than d to their spread; a wider spread adds no shift.
+        moved = (
+            np.maximum(shift[[SPREAD, MISFIT]] - np.abs(shift[[LEVEL, ERROR]]), 0) / errors[[SPREAD, MISFIT]]
+        ) ** 2
+        scatter = (z[[LEVEL, ERROR]] / np.maximum(growth[[STEP, MISFIT]], 1)) ** 2
+        uneven = (growth[SPREAD] - growth[STEP]) ** 2 / np.sum(
+            (errors[[SPREAD, STEP]] * growth[STEP] / _MEAN_SIZE) ** 2
+        )
+        # Slower noise makes longer excursions, so its level strays further.
+        slower = min(growth[STEP], 1) ** 4
+        unexplained: dict[Kind, float] = {
+            "position": z[STEP] ** 2 + moved.max() + 2,
+            "volume": uneven + scatter.max() + 2 + 4 * (max(abs(z[STEP]), abs(z[SPREAD])) < _SIGNIFICANT),
+            "dynamics": (z[SPREAD] ** 2 + z[LEVEL] ** 2) * slower
+            + scatter[1] * slower
+            + 5
+            + 4 * (abs(z[STEP]) < _SIGNIFICANT),
+            "correlation": z[STEP] ** 2
+            + z[SPREAD] ** 2
+            + z[LEVEL] ** 2
+            + scatter[1]
+            + 20 * (abs(z[MISFIT]) < _SIGNIFICANT),
+        }
+        kind = min(unexplained, key=unexplained.__getitem__)
+        wanders = self.inquiry.detector.sensors.wanders[self.feature]
+        return "trend" if kind == "position" and (wanders or self._ramp(scale, group)) else kind
+
+    def _ramp(self, scale: int, group: int) -> float:
+        """The level's slope for each row of the group, if it crept there; 0 if it jumped.
+
+        A jump is caught before a longer average has felt much of it.
+        """
+        rows, level = self.inquiry.rows[:, group], self.means[:, group, LEVEL]
+        longer = np.flatnonzero(rows > 2.5 * rows[scale])
+        near, far = (scale, longer[0]) if len(longer) else (scale - 1, scale)
+        if (
+            near < 0
+            or not level[near]
+            or level[far] / level[near] < _GRADUAL * np.sqrt(4 * rows[near] / rows[far])
+        ):
+            return 0.0
+        # An exponential average lags a ramp by half its length.
+        return float(
+            np.sign(level[near])
+            * max(abs(level[near]) - abs(level[far]), abs(level[near]) / 10)
+            * 2
+            / rows[far]
+        )
+
+    @cached_property
+    def _unit(self) -> float:
+        """One standard deviation of the mode, in the user's unit."""
+        gain = self.inquiry.detector.sensors.compression[self.mode, sensors.DEVIATION, GAIN, self.feature]
+        return float(self.inquiry.scaler.spread[self.feature] / gain)
+
+    def _in_units(self, point: float) -> float:
+        return float(
+            self.inquiry.scaler.centre[self.feature] + self.inquiry.scaler.spread[self.feature] * point
+        )
+
+    def _amounts(self, kind: Kind, scale: int, group: int) -> tuple[float, float]:
+        """The value and the expected one, in the user's unit."""
+        model, feature, unit = self.inquiry.detector.sensors, self.feature, self._unit
+        compression, typical = (
+            model.compression[self.mode, ..., feature],
+            model.typical[self.mode, :, feature],
+        )
+        shift = self.means[scale, group]
+        if kind == "trend" and model.wanders[feature]:
+            usual = -unit * compression[sensors.DEVIATION, sensors.OFFSET] / sensors.TRACK_ROWS
+            return float(usual + unit * shift[LEVEL] / sensors.TRACK_ROWS), float(usual)
+        if kind == "trend":
+            return unit * self._ramp(scale, group), 0.0
+        if kind == "position":
+            # The average that fired still holds healthy rows, and bounds each. The shortest holds fewest.
+            usual, recent = self._in_units(model.centre[self.mode, feature]), self.means[0, self.mode, LEVEL]
+            level = recent if recent / (shift[LEVEL] or 1) > 1.5 else shift[LEVEL]
+            last = self._in_units(self.inquiry.scene.reading[feature])
+            beyond = (last - usual) * np.sign(level) > sensors.CAP * unit and abs(recent) > sensors.KNEE
+            return last if beyond else usual + unit * float(level), usual
+        growth = self._growth(scale, group)
+        if kind == "volume":
+            clearer = (
+                SPREAD if self.errors[scale, group, SPREAD] < 1.5 * self.errors[scale, group, STEP] else STEP
+            )
+            return unit * float(growth[clearer]), unit
+        signal, channel = (STEP, sensors.CHANGE) if kind == "dynamics" else (MISFIT, sensors.RESIDUAL)
+        usual = float(unit * max(typical[signal], 0.05) / compression[channel, GAIN])
+        return usual * float(growth[signal]), usual
+
+    def _reach(self, signal: int) -> Cause:
+        """A wandering sensor that has gone too far, or one that has crept from where its machine began."""
+        inquiry, model = self.inquiry, self.inquiry.detector.sensors
+        scale = inquiry.ratios[:, signal].argmax()
+        if model.wanders[self.feature]:
+            last = np.nan_to_num(inquiry.scene.reading[self.feature], nan=inquiry.means[scale, signal])
+            return Cause("position", None, self.feature, self._in_units(last), self._in_units(0.0))
+        slope = self._unit * inquiry.means[scale, signal] / inquiry.rows[-1, inquiry.layout.overall]
+        return Cause("trend", None, self.feature, float(slope), 0.0)
+
+    def _partner(self) -> int | None:
+        """The other feature that weighs most in this one's prediction."""
+        weights = np.abs(
+            self.inquiry.detector.sensors.predictors[self.mode, : self.inquiry.layout.width, self.feature]
+        )
+        weights[self.feature] = 0
+        return int(weights.argmax()) if weights.max() > 0.05 else None
