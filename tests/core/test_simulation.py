@@ -41,7 +41,7 @@ def traits(run):
         (Fault("dynamics", 0, feature=None), {"memory"}),
         (Fault("correlation", 0), {"correlations"}),
     ],
-    ids=str,
+    ids=lambda value: getattr(value, "kind", None),
 )
 def test_a_fault_changes_only_what_it_names(fault, changes):
     healthy = traits(Plant(dwell=10).run(ROWS))
