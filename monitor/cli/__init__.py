@@ -13,7 +13,12 @@ COMMANDS = {
     "run": "Run the daemon.",
     "replay": "Score history, as fast as it goes.",
     "learn": "Save a baseline for run and replay to use.",
+    "init": "Look at a sample and print a config for it.",
     "check": "Validate a config without starting anything.",
+    "status": "Show the streams of a running daemon.",
+    "relearn": "Ask a running daemon to accept today's behaviour as normal.",
+    "score": "Score one table with every measure.",
+    "balance": "Give the index between two columns of shares.",
 }
 
 

@@ -13,8 +13,18 @@ Position = dict[str, Any]
 
 
 @dataclass(frozen=True)
+class Messages:
+    """Small payloads from a broker, as `Decoder.messages` takes them. The lists are of one length."""
+
+    payloads: list[bytes]
+    keys: list[str] | None = None
+    features: list[str] | None = None
+    times: list[int] | None = None
+
+
+@dataclass(frozen=True)
 class Delivery:
-    kind: Literal["chunk", "restart", "end", "document"]
+    kind: Literal["chunk", "restart", "end", "document", "messages"]
     """chunk: the next bytes of a stream, cut anywhere. restart: the rows go on in a new stream of bytes.
     end: no more will come. document: whole records that stand alone, such as the body of a request."""
     data: bytes = b""
@@ -22,6 +32,7 @@ class Delivery:
     """Where reading goes on after this."""
     identity: str | None = None
     """Documents with the same identity count once."""
+    messages: Messages | None = None
 
 
 @dataclass(frozen=True)
