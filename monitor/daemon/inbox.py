@@ -31,7 +31,7 @@ class Inbox:
                 await self._emptied.wait()
             receipt: asyncio.Future[Receipt] = asyncio.get_running_loop().create_future()
             self._waiting.append((delivery, receipt))
-            self.size += len(delivery.data) + _OVERHEAD_BYTES
+            self.size += delivery.size + _OVERHEAD_BYTES
             self._stirred.set()
             return receipt
 

@@ -14,7 +14,7 @@ from monitor.engine.output import Alert, Output, Snapshot
 from monitor.errors import UserError
 from monitor.formats import Decoder
 from monitor.logs import RejectionLog
-from monitor.sources.base import Delivery, Receipt
+from monitor.sources.base import Delivery, Messages, Receipt
 
 log = logging.getLogger(__name__)
 
@@ -53,6 +53,8 @@ class Pipeline:
                 receipts += [self._score_chunk(b"".join(chunks), now)] * len(chunks)
             elif kind == "document":
                 receipts += [self._score_document(delivery, now) for delivery in run]
+            elif kind == "messages":
+                receipts += [self._score_messages(delivery.messages, now) for delivery in run]
             else:
                 receipts += [self._score(self._end_stream, now) for _ in run]
             if kind == "end":
@@ -78,6 +80,12 @@ class Pipeline:
 
     def _score_chunk(self, data: bytes, now: float) -> Receipt:
         return self._score(partial(self._decoder.feed, data), now, data)
+
+    def _score_messages(self, messages: Messages | None, now: float) -> Receipt:
+        if messages is None:
+            return Receipt()
+        parts = (messages.payloads, messages.keys, messages.features, messages.times)
+        return self._score(partial(self._decoder.messages, *parts), now, b"\n" * len(messages.payloads))
 
     def _score_document(self, delivery: Delivery, now: float) -> Receipt:
         if delivery.identity is not None and delivery.identity in self._receipts:

@@ -34,6 +34,10 @@ class Delivery:
     """Documents with the same identity count once."""
     messages: Messages | None = None
 
+    @property
+    def size(self) -> int:
+        return len(self.data) + (sum(map(len, self.messages.payloads)) if self.messages else 0)
+
 
 @dataclass(frozen=True)
 class Receipt:
