@@ -1,0 +1,23 @@
+"""Prints a result as JSON or as text."""
+
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import msgspec
+
+from monitor.cli.history.console import printable
+
+Result = dict[str, Any]
+"""Plain values, as `--json` names them. A float that is not finite is undefined."""
+
+
+def print_result(result: Result, as_text: Callable[[Result], Iterable[str]] | None) -> None:
+    """Its notes go to standard error as well."""
+    for note in result["notes"]:
+        print(printable(f"note: {note}"), file=sys.stderr)
+    if as_text is None:
+        # msgspec writes NaN and infinity as null.
+        sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(result), indent=2) + b"\n")
+    else:
+        print("\n".join(map(printable, as_text(result))))
