@@ -1,6 +1,6 @@
 """One monitor's streams, from decoded rows to scores and alerts."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from operator import itemgetter
 from typing import Literal
@@ -17,7 +17,7 @@ from monitor.engine.baselines import Baselines, OwnBaselines, SharedBaseline
 from monitor.engine.intake import Intake, Taken
 from monitor.engine.journal import Journal
 from monitor.engine.labels import StateLabels
-from monitor.engine.output import Alert, Output, Snapshot, WindowScores
+from monitor.engine.output import Alert, Output, Saved, Snapshot, WindowScores
 from monitor.engine.sentences import about, duration
 from monitor.engine.settings import needs_times, settings_of
 from monitor.engine.shared import open_shared
@@ -26,6 +26,7 @@ from monitor.engine.staleness import Staleness
 from monitor.engine.streams import Admission, Streams
 from monitor.engine.watch import Watch
 from monitor.errors import UserError
+from monitor.state.vault import Vault
 
 
 class Engine:
@@ -35,7 +36,12 @@ class Engine:
     """
 
     def __init__(
-        self, config: ScoringConfig, name: str = "", sizes: Mapping[str, Span] | None = None
+        self,
+        config: ScoringConfig,
+        name: str = "",
+        sizes: Mapping[str, Span] | None = None,
+        vault: Vault | None = None,
+        details: bool = False,
     ) -> None:
         """`sizes` gives some keys their own baseline size. Raises UserError for a file that will not do."""
         self.name = name
@@ -91,6 +97,37 @@ class Engine:
     def snapshot(self, now: float) -> Snapshot:
         fresh = self._state["fresh"]
         return take_snapshot(self._intake, self._baselines, self._staleness, self._journal, fresh, now)
+
+    def save(self, keys: Iterable[str] | None = None) -> Saved:
+        """All state, or that of some streams. Without a vault, the data holds the blobs too.
+
+        Raises OSError if the vault cannot be written; the engine is then unharmed.
+        """
+        raise NotImplementedError
+
+    def load(self, data: bytes | memoryview | Iterable[bytes], now: float) -> Output:
+        """Take in what `save` gave, in one piece (a mapped file will do) or in its own pieces.
+
+        It ends with `resume(now)`. Raises UserError for data that is damaged or of a newer format.
+        """
+        raise NotImplementedError
+
+    def resume(self, now: float) -> None:
+        """The daemon was down since the last call's `now`, so that time makes no stream stale.
+
+        Call it after rows have been replayed with their original `now`.
+        """
+        raise NotImplementedError
+
+    def forget(self, keys: Iterable[str]) -> None:
+        """Drop streams that have moved elsewhere, with their alerts, and announce nothing."""
+        raise NotImplementedError
+
+    def relearn(self, keys: Iterable[str] | None, now: float) -> Output:
+        """These streams, or all, learn a baseline of their own from their next rows, and their drift alerts
+        resolve. Raises UserError, and changes nothing, if a key has no stream.
+        """
+        raise NotImplementedError
 
     def misfit(self, batch: Batch) -> str | None:
         """Why no row of this batch can be scored under these settings, if none can."""

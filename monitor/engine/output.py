@@ -1,8 +1,8 @@
-"""What the engine hands out. Everything here is immutable, so other threads may read it."""
+"""What the engine hands out. All but `Saved` is immutable, so other threads may read it."""
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, Literal
 
@@ -127,6 +127,17 @@ class Output:
     rejections: tuple[Rejection, ...] = ()
     """The batch's own, then the engine's."""
     accepted: int = 0
+
+
+@dataclass(frozen=True)
+class Saved:
+    """An engine's state."""
+
+    data: Iterable[bytes]
+    """Pieces of some megabytes, to be stored end to end. Each is made as it is read, so that the state is
+    never held twice: read them before the engine is next changed, or they raise RuntimeError."""
+    blobs: frozenset[str]
+    """What `data` refers to in the vault. All of it is there already."""
 
 
 @dataclass(frozen=True)
