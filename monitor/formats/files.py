@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
 
@@ -19,13 +19,46 @@ from monitor.formats.cells import to_numbers
 from monitor.formats.opening import file_tables
 from monitor.formats.readings import Interpreter, Readings
 from monitor.formats.report import Report, setting
-from monitor.formats.roles import text_rule
+from monitor.formats.roles import Roles, text_rule
 from monitor.formats.stamps import AmbiguousDatesError
 from monitor.formats.table import Table
 from monitor.formats.text import TextReader
 
 _ROWS = 1 << 16
 """In each batch of a file that had to be read whole."""
+_HEAD_TABLES = 4
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What was made of a table."""
+
+    batch: Batch
+    roles: Roles
+    date_order: str | None
+
+
+@dataclass(frozen=True)
+class Head:
+    """A file's first records, with every cell as written."""
+
+    path: Path | str
+    table: Table
+    notes: tuple[str, ...]
+
+    def read(self, fields: FieldsConfig) -> Reading:
+        """The rows that `read_file` would give."""
+        report = Report()
+        interpreter, assembler = Interpreter(fields, report), Assembler(fields, report)
+        with _naming(self.path):
+            parts = _readings([self.table], fields, interpreter)
+            batch = Batch.join(list(_in_order(parts, interpreter, assembler, report)))
+            if not len(batch):
+                raise _no_rows(report)
+        assert interpreter.roles
+        rejections, notes = report.take()
+        batch = replace(batch, rejections=rejections, notes=(*self.notes, *notes))
+        return Reading(batch, interpreter.roles, interpreter.stamps.order)
 
 
 def read_file(
@@ -52,8 +85,7 @@ def read_file(
                 rejections, notes = report.take()
                 yield replace(batch, rejections=rejections, notes=notes)
         if not any_rows:
-            causes = [rejection.example for rejection in sorted(report.take()[0], key=lambda own: -own.count)]
-            raise UserError(f"no row can be used; {causes[0]}" if causes else "there are no rows")
+            raise _no_rows(report)
         _check_names_were_seen(fields, interpreter, report)
     rejections, notes = report.take()
     if rejections or notes:
@@ -74,24 +106,43 @@ def read_frame(
         tables = list(_upright(file_tables(path, format, reader, report), format, report))
         if not tables:
             raise UserError("there are no rows")
-        frame = pl.concat(
-            [pl.DataFrame(table.columns) for table in tables], how="diagonal_relaxed", rechunk=True
-        )
-        numbers = np.concatenate([table.numbers for table in tables])
-        elapsed = [table.elapsed for table in tables if table.elapsed is not None]
-        whole = replace(
-            tables[0],
-            columns=frame.to_dict(),
-            numbers=numbers,
-            complete=True,
-            elapsed=np.concatenate(elapsed) if elapsed else None,
-        )
+        whole = _joined(tables)
         interpreter = Interpreter(fields, report)
         (readings,) = _readings([whole], fields, interpreter)
     assert interpreter.roles
     batch = Assembler(fields, report).in_utc(readings, interpreter.roles.time).batch
     rejections, notes = report.take()
-    return frame, replace(batch, rejections=rejections, notes=notes), readings.rows
+    return pl.DataFrame(whole.columns), replace(batch, rejections=rejections, notes=notes), readings.rows
+
+
+def read_head(path: Path | str, format: FormatConfig, fields: FieldsConfig) -> Head:
+    """The start of a file, to be looked at under one setting after another."""
+    report = Report()
+    reader = TextReader(format, fields, lambda _: True, report)
+    with _naming(path):
+        tables = list(
+            islice(_upright(file_tables(path, format, reader, report), format, report), _HEAD_TABLES)
+        )
+        if not tables:
+            raise UserError("there are no rows")
+    return Head(path, _joined(tables), report.take()[1])
+
+
+def _no_rows(report: Report) -> UserError:
+    causes = [rejection.example for rejection in sorted(report.take()[0], key=lambda own: -own.count)]
+    return UserError(f"no row can be used; {causes[0]}" if causes else "there are no rows")
+
+
+def _joined(tables: list[Table]) -> Table:
+    frame = pl.concat([pl.DataFrame(table.columns) for table in tables], how="diagonal_relaxed", rechunk=True)
+    elapsed = [table.elapsed for table in tables if table.elapsed is not None]
+    return replace(
+        tables[0],
+        columns=frame.to_dict(),
+        numbers=np.concatenate([table.numbers for table in tables]),
+        complete=True,
+        elapsed=np.concatenate(elapsed) if elapsed else None,
+    )
 
 
 @contextmanager

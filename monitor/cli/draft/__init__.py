@@ -1,0 +1,1 @@
+"""What `bsimon init` does: `inference` looks at a sample, and `writing` words the config."""
