@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from core.arrays import Floats
 from core.regimes.cells import cell_count
 from core.regimes.lloyd import best_clustering
 from core.regimes.partition import Partition, nearest_partition
@@ -12,9 +13,17 @@ _ROWS_IN_ALL_RUNS = 20_000
 
 
 def learn(sample: Sample, groups: Groups, count: int | None) -> Partition:
-    """The centres that leave the least sum of squared distances, over several starts."""
-    count = count or (groups.count if groups.count > 1 else cell_count(sample))
-    values = sample.values[~sample.wild]
-    runs = int(np.clip(_ROWS_IN_ALL_RUNS // len(values), 4, 30))
-    centres = best_clustering(values * sample.metric, count, seeded(), runs).centres
+    centres = find_centres(sample, groups, count)
     return nearest_partition(sample.features, sample.metric, sample.reach, centres / sample.metric)
+
+
+def find_centres(sample: Sample, groups: Groups, count: int | None) -> Floats:
+    """The centres (K, u) that leave the least sum of squared distances, over several starts."""
+    values = sample.values[~sample.wild] * sample.metric
+    runs = int(np.clip(_ROWS_IN_ALL_RUNS // len(values), 4, 30))
+    return best_clustering(values, centre_count(sample, groups, count), seeded(), runs).centres
+
+
+def centre_count(sample: Sample, groups: Groups, count: int | None) -> int:
+    """As many as the user wants, or as lie apart, or else a few cells."""
+    return count or (groups.count if groups.count > 1 else cell_count(sample))

@@ -8,7 +8,7 @@ import numpy as np
 
 from core.arrays import Flags, Floats, Ints
 from core.regimes.gaussians import Gaussians, fit_gaussians
-from core.regimes.methods import METHODS
+from core.regimes.methods import METHODS, check_method
 from core.regimes.model import Regimes
 from core.regimes.partition import Partition, nearest_partition
 from core.regimes.sample import Sample, draw_sample, spread_rows
@@ -36,8 +36,7 @@ def learn_regimes(
 
     Raises ValueError, with a message for the user, if the request cannot be met.
     """
-    if method not in METHODS:
-        raise ValueError(f"There is no regime method {method!r}. Choose from {', '.join(METHODS)}.")
+    check_method(method)
     if count is not None and count < 1:
         raise ValueError(f"The number of regimes must be at least 1, not {count}.")
     if len(points) < (count or 1):

@@ -17,6 +17,8 @@ _TAIL = 0.01
 class Sample:
     """m rows in time order, and the u features to cut on."""
 
+    baseline: Floats
+    """(n, D) all the rows that it was drawn from, for learners that stream."""
     points: Floats
     """(m, D) whole rows."""
     features: Ints
@@ -70,6 +72,7 @@ def draw_sample(points: Floats, scaler: Scaler, breaks: Flags | None, usable: Fl
     if wild.mean() > 0.5:
         wild[:] = False
     return Sample(
+        baseline=points,
         points=sampled,
         features=features,
         values=values,
