@@ -9,7 +9,7 @@ from core.arrays import Floats, Ints
 from core.calinski_harabasz import calinski_harabasz
 from core.centroids import compact, find_centroids
 from core.dbi_mean_distance import dbi_mean_distance
-from core.ecp import Ecp, ecp
+from core.ecp import SPARING, THOROUGH, Ecp, ecp
 from core.ecp.choice import Null
 from core.ecp.gaussian import clusterer_of
 from core.regimes.learn import given_regimes
@@ -63,6 +63,7 @@ def assess(
         null or ("gaussian" if method else None),
         timed=timed,
         clusterer=clusterer_of(method or "kmeans"),
+        effort=SPARING if method == "entropy" else THOROUGH,
     )
     return Assessment(
         table,

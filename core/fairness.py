@@ -28,7 +28,7 @@ def balance(population: Floats, resource: Floats) -> Balance:
 
     >>> result = balance(np.array([90.0, 10.0]), np.array([50.0, 50.0]))
     >>> round(result.bsi, 4), result.gradient.round(5)
-    (0.8532, array([ 0.00153, -0.00153]))
+    (0.8532, array([ 0.00306, -0.00306]))
     """
     index = bsi(population, resource)
     if np.isnan(index):

@@ -24,7 +24,7 @@ from core.regimes.sample import seeded, spread_rows
 _MOST_READINGS = 400_000
 _PLAIN_CASE = 1e-6
 """A fitted tail below this needs no more of the costly relabellings."""
-_ENOUGH_HITS = 10
+_ENOUGH_HITS = 5
 _FEWEST_COSTLY = 19
 
 
@@ -37,7 +37,9 @@ class Effort(NamedTuple):
     clusterings: int
 
 
-THOROUGH = Effort(20_000, 999, 1_000, 99)
+THOROUGH = Effort(20_000, 999, 1_000, 49)
+SPARING = Effort(20_000, 999, 250, 29)
+"""For a learner whose time is cubic in the rows."""
 QUICK = Effort(500, 199, 500, 39)
 
 
@@ -75,10 +77,12 @@ def ecp(
         return Ecp(math.nan)
     most = min(effort.rows, max(_MOST_READINGS // values.shape[1], effort.clustered_rows))
     rows = _every_nth(len(labels), most)
-    null = null or choose_null(values[rows], compact(labels[rows]), timed)
+    weights = np.ones(values.shape[1])
+    if null is None:
+        null, weights = choose_null(values[rows], compact(labels[rows]), timed)
     if null != "shift":
         rows = spread_rows(len(labels), effort.clustered_rows if null == "gaussian" else most)
-    values, labels = values[rows] - values[rows].mean(axis=0), compact(labels[rows])
+    values, labels = (values[rows] - values[rows].mean(axis=0)) * weights, compact(labels[rows])
     terms = summands(values)
     observed = score(terms, labels)
     if math.isnan(observed):

@@ -20,14 +20,18 @@ _LOCAL_OPTIMUM = 1.5
 _MOST_ROWS = 2_000
 
 
-def choose_null(values: Floats, labels: Ints, timed: bool) -> Null:
-    """For `values` (n, d) under compact `labels` (n,)."""
+def choose_null(values: Floats, labels: Ints, timed: bool) -> tuple[Null, Floats]:
+    """For `values` (n, d) under compact `labels` (n,): the null, and each feature's weight (d,) under it.
+
+    Labels that k-means made of standardised rows are judged on standardised rows.
+    """
     values = values - values.mean(axis=0)
     spread = values.std(axis=0)
-    standardised = values / np.where(spread > 0, spread, 1.0)
-    if _is_kmeans(values, labels) or _is_kmeans(standardised, labels):
-        return "gaussian"
-    return "shift" if rows_follow_on(values, labels, timed) else "shuffle"
+    plain = np.ones_like(spread)
+    for weights in (plain, 1 / np.where(spread > 0, spread, 1.0)):
+        if _is_kmeans(values * weights, labels):
+            return "gaussian", weights
+    return "shift" if rows_follow_on(values, labels, timed) else "shuffle", plain
 
 
 def rows_follow_on(values: Floats, labels: Ints, timed: bool) -> bool:

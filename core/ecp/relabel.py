@@ -3,15 +3,18 @@
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from core.arrays import Floats, Ints
 from core.dbi import dbi
 from core.jit import kernel
+from core.moments import aligned_zeros
 from core.simd import WIDTH, load, padded, store
 
 TIE = 1e-9
 """Indices this close, relatively, differ by the order of summing alone."""
 _BLOCK = 1 << 18
+_MOST_DRAWS = 32
 _CYCLIC_SHARE = 0.015
 _RUNS_PER_PART = 4
 _MOST_PARTS = 16
@@ -35,7 +38,8 @@ def shuffled_scores(terms: Floats, labels: Ints, count: int, random: np.random.G
     order, blocks = labels.copy(), []
     for size in _block_sizes(count, len(labels)):
         shuffles = np.empty((size, len(labels)), np.int64)
-        _shuffle(order, random.random(shuffles.shape), shuffles)
+        bits = random.bit_generator.random_raw((size, len(labels) // 2 + 1)).view(np.uint32)
+        _shuffle(order, bits, shuffles)
         blocks.append(_scores(terms, shuffles))
     return np.concatenate(blocks)
 
@@ -63,41 +67,48 @@ def _rotated(terms: Floats, labels: Ints, offsets: Ints) -> Floats:
 
 
 def _block_sizes(count: int, rows: int) -> list[int]:
-    size = max(_BLOCK // rows, 1)
+    size = min(max(_BLOCK // rows, 1), _MOST_DRAWS)
     return [min(size, count - done) for done in range(0, count, size)]
 
 
 def _scores(terms: Floats, labellings: Ints) -> Floats:
     count, width = int(labellings[0].max()) + 1, terms.shape[1]
     scores, radii = np.empty(len(labellings)), np.full(padded(count), np.nan)
-    sums, centroids = np.empty((count, width)), np.zeros((width - 2, len(radii)))
-    _score_each(terms, np.ascontiguousarray(labellings, np.int64), sums, centroids, radii, scores)
+    sums = aligned_zeros(len(labellings) * count, width)
+    _add_up(terms, np.ascontiguousarray(labellings, np.int64), count, sums)
+    _score_each(sums.reshape(-1, count, width), np.zeros((width - 2, len(radii))), radii, scores)
     return scores
 
 
 @kernel
-def _shuffle(order: Ints, uniforms: Floats, shuffles: Ints) -> None:
+def _shuffle(order: Ints, bits: NDArray[np.uint32], shuffles: Ints) -> None:
+    """Fisher and Yates, with 32 random bits for each place."""
     for draw in range(len(shuffles)):
         for last in range(len(order) - 1, -1, -1):
-            other = int(uniforms[draw, last] * (last + 1))
-            order[last], order[other] = order[other], order[last]
-            shuffles[draw, last] = order[last]
+            place = np.uint64(last)  # Unsigned indices spare the check for negative ones.
+            other = (np.uint64(bits[draw, place]) * np.uint64(last + 1)) >> np.uint64(32)
+            order[place], order[other] = order[other], order[place]
+            shuffles[draw, place] = order[place]
 
 
 @kernel
-def _score_each(
-    terms: Floats, labellings: Ints, sums: Floats, centroids: Floats, radii: Floats, scores: Floats
-) -> None:
-    for draw in range(len(labellings)):
-        sums[:] = 0.0
-        for row in range(len(terms)):
-            k = labellings[draw, row]
-            for j in range(0, terms.shape[1], WIDTH):
-                store(sums, (k, j), load(sums, (k, j)) + load(terms, (row, j)))
-        for k in range(len(sums)):
-            variance = sums[k, 1] / sums[k, 0]
+def _add_up(terms: Floats, labellings: Ints, count: int, sums: Floats) -> None:
+    """`sums` is (N count, width). Each row is read once for all N labellings."""
+    for row in range(len(terms)):
+        for j in range(0, terms.shape[1], WIDTH):
+            term = load(terms, (row, j))
+            for draw in range(len(labellings)):
+                line = draw * count + labellings[draw, row]
+                store(sums, (line, j), load(sums, (line, j)) + term)
+
+
+@kernel
+def _score_each(sums: Floats, centroids: Floats, radii: Floats, scores: Floats) -> None:
+    for draw in range(len(sums)):
+        for k in range(sums.shape[1]):
+            variance = sums[draw, k, 1] / sums[draw, k, 0]
             for feature in range(len(centroids)):
-                centroids[feature, k] = sums[k, feature + 2] / sums[k, 0]
+                centroids[feature, k] = sums[draw, k, feature + 2] / sums[draw, k, 0]
                 variance -= centroids[feature, k] ** 2
             radii[k] = math.sqrt(max(variance, 0.0))
-        scores[draw] = dbi(centroids, radii, len(sums))
+        scores[draw] = dbi(centroids, radii, sums.shape[1])

@@ -14,7 +14,7 @@ from monitor.engine.sentences import listing
 from monitor.errors import UserError
 from monitor.formats import read_frame
 from monitor.formats.cells import to_numbers
-from monitor.formats.report import quote
+from monitor.formats.report import quote, setting
 
 _TOTALS = ("total", "totals", "sum", "grand total", "all")
 
@@ -26,7 +26,7 @@ def balance_groups(
     try:
         frame, batch, places = read_frame(file, format, fields)
     except UserError as error:
-        raise UserError(str(error).replace("--features (fields.features): ", "")) from None
+        raise UserError(str(error).replace(setting("fields.features") + ": ", "")) from None
     columns = [find_column(frame, "--population", population), find_column(frame, "--resource", resource)]
     if not len(batch):
         raise UserError(f"{file}: there is no number in {quote(columns[0])} or {quote(columns[1])}")

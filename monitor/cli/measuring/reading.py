@@ -14,7 +14,7 @@ from monitor.errors import UserError
 from monitor.formats import names, read_file, read_frame
 from monitor.formats.cells import to_states
 from monitor.formats.features import choose_features
-from monitor.formats.report import Report
+from monitor.formats.report import Report, quote, setting
 from monitor.formats.roles import assign_roles
 from monitor.formats.table import Table
 
@@ -39,15 +39,17 @@ def read_table(
     file: str, format: FormatConfig, fields: FieldsConfig, states: tuple[str, ...], truth: str | None
 ) -> LabelledTable:
     # The reader knows one column of labels. The others are kept from its features, and taken from the frame.
-    others = (*states[1:], *([truth] if truth else []))
+    others = dict.fromkeys(states[1:], "--state") | ({truth: "--truth"} if truth else {})
     fields = fields.model_copy(
         update={"state": states[0] if states else None, "ignore": (*fields.ignore, *others)}
     )
-    frame, batch, places = read_frame(file, format, fields)
+    try:
+        frame, batch, places = read_frame(file, format, fields)
+    except UserError as error:
+        flags = (flag for name, flag in others.items() if f"no column {quote(name)}" in str(error))
+        raise UserError(str(error).replace(setting("fields.ignore"), next(flags, "--ignore"))) from None
     columns = [find_column(frame, "--state", name) for name in states]
     true_column = truth and find_column(frame, "--truth", truth)
-    for name in names.find_all(fields.ignore, frame.columns, by_position=True)[1]:
-        find_column(frame, "--ignore", name)
     if assign_roles(Table.of(frame.head(100)), fields, Report()).tag:
         if file == "-" or columns or truth:
             raise UserError("a table of one reading a record is scored from a file, without label columns")

@@ -82,7 +82,7 @@ class _Scoring:
         self._volumes = read_volumes(Path(request.volumes)) if request.volumes else None
         self._scaler = fit_scaler(table.values, request.standardise)
         self._points = self._scaler.standardise(np.ascontiguousarray(table.values))
-        self.has_readings: Flags = ~np.isnan(table.values).all(axis=1) | (not table.features)
+        self.has_readings: Flags = np.asarray(~np.isnan(table.values).all(axis=1) | (not table.features))
         self.notes = list(table.notes)
 
     def labellings(self) -> Iterator[_Labelling]:

@@ -127,4 +127,6 @@ def _table(header: Sequence[str], lines: Sequence[Sequence[Any]]) -> Iterator[st
     aligns = [str.ljust if isinstance(value, str) else str.rjust for value in lines[0]]
     yield ""
     for line in cells:
-        yield "  ".join(align(*cell) for align, *cell in zip(aligns, line, widths, strict=True)).rstrip()
+        yield "  ".join(
+            align(cell, width) for align, cell, width in zip(aligns, line, widths, strict=True)
+        ).rstrip()
