@@ -14,7 +14,7 @@ from core.regimes.sample import Sample, seeded
 from core.regimes.search import Groups
 
 _MICRO_CLUSTERS_PER_REGIME = 5
-_VOTES = 1_000
+_VOTES = 10_000
 
 
 def learn(sample: Sample, groups: Groups, count: int | None) -> Partition:
@@ -32,5 +32,5 @@ def learn(sample: Sample, groups: Groups, count: int | None) -> Partition:
         weights = np.array([own.weight for own in micro_clusters])
         votes = np.ceil(_VOTES * weights / weights.sum()).astype(int)
         places = np.repeat([list(own.center.values()) for own in micro_clusters], votes, axis=0)
-        centres = best_clustering(places, count, seeded(), runs=10).centres
+        centres = best_clustering(places, count, seeded(), runs=5).centres
     return nearest_partition(sample.features, sample.metric, sample.reach, centres / sample.metric)

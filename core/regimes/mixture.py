@@ -3,6 +3,7 @@
 import numpy as np
 
 from core.arrays import Floats, Ints
+from core.regimes import kmeans
 from core.regimes.cells import cell_count
 from core.regimes.gaussians import fit_gaussians
 from core.regimes.lloyd import best_clustering
@@ -27,7 +28,10 @@ def learn(sample: Sample, groups: Groups, count: int | None) -> Partition:
     fitted = _expect_and_maximise(values, start, sample.floor + _LEAST_VARIANCE)
     labels = np.full(len(sample.values), -1)
     labels[~sample.wild] = fitted if np.array_equal(np.unique(fitted), np.unique(start)) else start
-    return partition_from_labels(sample, labels)
+    partition = partition_from_labels(sample, labels)
+    # A density that was fitted to a few outliers may win no row at all.
+    every_one_used = len(np.unique(partition.assign(sample.points))) == len(partition.regime_of)
+    return partition if every_one_used else kmeans.learn(sample, groups, count)
 
 
 def partition_from_labels(sample: Sample, labels: Ints) -> Partition:

@@ -17,6 +17,7 @@ _FAULT_COST = 8.0
 """Minus the log density of a reading from a sensor that has failed."""
 _MOST_COST = 16.0
 """What one sensor can count against a prototype at first sight: four standard deviations, squared."""
+_DOUBTED_SHARE = 0.005
 _UNSURE = -1
 
 
@@ -96,7 +97,9 @@ def likeliest_partition(
     # One sensor alone never settles a row where others could outvote it.
     misleading = np.full(count, _MOST_COST if used > 2 else _MOST_COST / 4)
     np.maximum.at(misleading, guessed[guessed != settled], leads[guessed != settled])
-    return replace(partition, prototypes=prototypes._replace(margins=1.25 * misleading))
+    # A sample is too small to show the rarest misleading rows, so the closest calls are always looked into.
+    margins = np.maximum(1.25 * misleading, np.quantile(leads, _DOUBTED_SHARE))
+    return replace(partition, prototypes=prototypes._replace(margins=margins))
 
 
 @kernel
@@ -121,7 +124,8 @@ def _choose_nearest(points: Floats, prototypes: Prototypes, chosen: Ints, leads:
         top = largest(best)
         winner = -largest(where(equal(best, top), 0.0 - number, -np.inf))
         lead = top - largest(where(equal(number, winner) * equal(best, top), second, best))
-        unsure = lead < margins[int(winner)]
+        # A row that is far from every prototype needs a lead to match.
+        unsure = margins[int(winner)] > 0 and lead < max(margins[int(winner)], -top)
         chosen[row] = _UNSURE if unsure else int(winner)
         any_unsure |= unsure
         if len(leads):

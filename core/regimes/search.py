@@ -7,9 +7,9 @@ import numpy as np
 from core.arrays import Flags, Floats, Ints
 from core.regimes.lloyd import cluster
 from core.regimes.sample import Sample, seeded
-from core.regimes.separation import join_overlapping, join_undivided
+from core.regimes.separation import join_overlapping, join_undivided, margins
 from core.regimes.views import views
-from core.regimes.visits import count_visits
+from core.regimes.visits import Visits, count_visits
 
 _MOST_PIECES = 32
 _ROWS_PER_PIECE = 8
@@ -17,6 +17,11 @@ _LEAST_ROWS = 10
 _LEAST_SHARE = 0.006
 _LEAST_RETURNS = 5
 _BRIEF_SHARE = 0.1
+_FAR = 5.0
+"""Distance over the sum of the spreads: ten standard deviations."""
+_LEAST_FAR_VISITS = 4
+_BURST_ROWS = 2
+_BURST_BREVITY = 10
 
 
 @dataclass(frozen=True)
@@ -38,7 +43,9 @@ def find_groups(sample: Sample) -> Groups:
     for view in views(sample):
         labels = np.full(len(sample.wild), -1)
         labels[~sample.wild] = _group(view, sample.stretch[~sample.wild])
-        found = _judge_visits(_without_artefacts(labels, sample.values), sample.stretch)
+        places = np.zeros((len(labels), view.shape[1]))
+        places[~sample.wild] = view
+        found = _judge_visits(_without_artefacts(labels, sample.values), places, sample.stretch)
         if (found.recur, found.count) > (best.recur, best.count):
             best = found
     return best
@@ -63,16 +70,33 @@ def _keep(labels: Ints, kept: Flags) -> Ints:
     return np.asarray(np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1)[labels])
 
 
-def _judge_visits(labels: Ints, stretch: Ints) -> Groups:
+def _judge_visits(labels: Ints, view: Floats, stretch: Ints) -> Groups:
+    """Drop the groups that are incidents, and say whether the rest recur. All arrays are over the m rows."""
     count = int(labels.max()) + 1
     if count < 2:
         return Groups(1, labels, recur=False)
     visits = count_visits(labels, stretch, count)
-    # A brief excursion that happened once is more likely a fault in the baseline than a regime.
-    kept = visits.entries > 1
-    if 0 < np.bincount(labels[labels >= 0])[~kept].sum() < _BRIEF_SHARE * (labels >= 0).sum():
-        return _judge_visits(_keep(labels, kept), stretch)
-    often = np.maximum(visits.entries - 1, 0).sum() >= _LEAST_RETURNS
+    sizes, far = np.bincount(labels[labels >= 0]), margins(view, labels) >= _FAR
+    recurring = visits.entries > 1
+
+    # A brief excursion that happened once is more likely a fault than a regime, unless the machine plainly
+    # has regimes and it is as distinct as they are. It would spoil the model of whichever took its rows.
+    kept = recurring | (far & (visits.entries == 1) & (recurring.sum() > 1))
+    if 0 < sizes[~kept].sum() < _BRIEF_SHARE * sizes.sum():
+        return _judge_visits(_keep(labels, kept), view, stretch)
+
+    # Bursts chop a long stay into many. Where two groups or more last, those must recur in their own right.
+    stays = sizes / np.maximum(visits.entries, 1)
+    lasting = (stays > _BURST_ROWS) | (stays * _BURST_BREVITY > stays.max())
+    if 1 < lasting.sum() < count:
+        visits = count_visits(_keep(labels, lasting), stretch, int(lasting.sum()))
+    return Groups(count, labels, recur=_recur(visits, bool(far.all())))
+
+
+def _recur(visits: Visits, far: bool) -> bool:
+    returns = np.maximum(visits.entries - 1, 0).sum()
+    # No wander leaves wide gaps, so across them a few visits are proof enough.
+    if far and returns and visits.entries.sum() >= _LEAST_FAR_VISITS:
+        return True
     # Blips do not make a long stay recur. The returns to the home group follow from those to the others.
-    in_earnest = np.sort(visits.effective - 1)[:-1].sum() >= 1
-    return Groups(count, labels, recur=bool(often and in_earnest))
+    return bool(returns >= _LEAST_RETURNS and np.sort(visits.effective - 1)[:-1].sum() >= 1)

@@ -75,6 +75,23 @@ def join_undivided(view: Floats, labels: Ints, stretch: Ints, least: int) -> Int
         labels = group[labels]
 
 
+def margins(view: Floats, labels: Ints) -> Floats:
+    """(K,) each group's distance from the nearest other, over the sum of their spreads. -1 is no group."""
+    view, labels = view[labels >= 0], labels[labels >= 0]
+    sizes, means, scatters = _moments(view, labels, _tame_weights(view, labels))
+    covariances = (scatters + _prior(sizes, scatters)) / (sizes + _PRIOR_ROWS)[:, None, None]
+    members = [view[labels == k] for k in range(len(means))]
+    nearest = np.full(len(means), np.inf)
+    for a, b in combinations(range(len(means)), 2):
+        direction = np.linalg.solve(covariances[a] + covariances[b], means[b] - means[a])
+        (_, start, _), (_, stop, _) = sides = [
+            np.quantile(members[k] @ direction, [0.16, 0.5, 0.84]) for k in (a, b)
+        ]
+        margin = (stop - start) / (np.ptp(sides, axis=1).sum() / 2 + 1e-300)
+        nearest[[a, b]] = np.minimum(nearest[[a, b]], margin)
+    return nearest
+
+
 def _connected(linked: Flags) -> Ints:
     """The lowest node (K,) that each can reach through `linked` (K, K)."""
     group = np.arange(len(linked))

@@ -13,13 +13,17 @@ _ROWS_PER_DIMENSION = 12
 _LEAST_SPIKE = 0.01
 _FEW_LEVELS = 8
 _DONOR_CELLS = 24
+_MOST_SWITCHING = 0.2
+"""The share of rows at which a switch changes. A coarse sensor that flickers does so more often."""
 
 
 def views(sample: Sample) -> Iterator[Floats]:
     """The rows that are not wild, (m, r): on their principal axes, and then on their slowest ones."""
     values, steps = sample.values[~sample.wild], sample.steps[~sample.wild]
     steps_between, spikes = _levels(values)
-    columns = _telling_features(values, spikes)
+    switches = _switches(values, steps)
+    steps_between[switches] = 0.0
+    columns = _telling_features(values, spikes) | switches
     if not columns.any():
         return
     values = complete(values[:, columns])
@@ -87,16 +91,42 @@ def _levels(values: Floats) -> tuple[Floats, Flags]:
     return steps, spikes
 
 
+def _switches(values: Floats, steps: Floats) -> Flags:
+    """Two-valued sensors (u,) that hold their value and change together: a machine going on and off."""
+    low, high = values == np.fmin.reduce(values), values == np.fmax.reduce(values)
+    found = (low ^ high | np.isnan(values)).all(axis=0) & ((np.abs(steps) > 0).mean(axis=0) < _MOST_SWITCHING)
+    if values.shape[1] > 1:
+        found[found] = _shared(np.where(np.isnan(values), np.nan, low)[:, found])
+    return np.asarray(found)
+
+
+def _rests_apart(column: Floats) -> bool:
+    """Whether the commonest reading is further from nearly all others than they are from their middle."""
+    column = column[~np.isnan(column)]
+    levels, counts = np.unique(column, return_counts=True)
+    rest = levels[counts.argmax()]
+    near, middle = np.quantile(np.abs(column[column != rest] - rest), [0.02, 0.5])
+    return bool(near > middle / 2)
+
+
+def _shared(flags: Floats) -> Flags:
+    """Which columns of `flags` (m, s), 0, 1 or NaN, go with another, or against it."""
+    centred = np.nan_to_num(flags - np.nanmean(flags, axis=0))
+    together = centred.T @ centred
+    return np.asarray((together**2 > 0.8 * np.outer(np.diag(together), np.diag(together))).sum(axis=1) > 1)
+
+
 def _telling_features(values: Floats, spikes: Flags) -> Flags:
     """Leave out sensors that are mostly missing or repeat others, and spikes that no other sensor shares.
 
     One sensor at zero between bursts is no regime, but several that rest together are a machine at rest.
+    So is a machine's only sensor, if it rests well away from where it runs.
     """
     present = ~np.isnan(values)
     spiky = spikes.sum(axis=0) > 0
     centred = np.where(present, values - np.nansum(values, axis=0) / np.maximum(present.sum(axis=0), 1), 0.0)
     keep = (present.mean(axis=0) > 0.5) & (np.fmax.reduce(values) > np.fmin.reduce(values))
-    if not (spiky & keep).any():
+    if not (spiky & keep).any() or (keep.sum() == 1 and _rests_apart(values[:, keep].ravel())):
         return np.asarray(keep)
 
     # A copy of a spiky sensor, or a sum that includes it, would bring its spike back.
@@ -111,8 +141,5 @@ def _telling_features(values: Floats, spikes: Flags) -> Flags:
     for i, j in enumerate(suspects):
         levels, counts = np.unique(values[spikes[:, j], j], return_counts=True)
         resting[:, i] = np.where(present[:, j], values[:, j] == levels[counts.argmax()], np.nan)
-    resting = np.nan_to_num(resting - np.nanmean(resting, axis=0))
-    together = resting.T @ resting
-    shared = together**2 > 0.8 * np.outer(np.diag(together), np.diag(together))
-    keep[suspects[shared.sum(axis=1) < 2]] = False
+    keep[suspects] = _shared(resting)
     return np.asarray(keep)

@@ -109,3 +109,44 @@ def test_every_cell_has_a_volume(plant):
     for cell in range(learned.regimes.count):
         assert (learned.labels == cell).mean() > 0.15
         assert (np.ptp(values[learned.labels == cell, :5], axis=0) > 0).all()
+
+
+def visiting(places, lengths, seed=15):
+    """Rows of four sensors that stay at each of `places` in turn, and their true labels."""
+    truth = np.repeat(places, lengths)
+    return np.random.default_rng(seed).standard_normal((len(truth), 4)) + 15 * np.eye(4)[truth], truth
+
+
+def test_far_regimes_need_only_a_few_visits():
+    values, truth = Plant(seed=105, regimes=6, features=4, dwell=200, memory=0.9).run(4000)
+    learned = Learned(values)
+    assert learned.regimes.separated
+    assert adjusted_rand_score(truth, learned.labels) == 1
+
+
+def test_a_far_group_seen_once_is_a_regime_only_among_others():
+    values, truth = visiting([0, 1] * 5 + [2] + [0, 1] * 5, 60)
+    learned = Learned(values)
+    assert (learned.modes, adjusted_rand_score(truth, learned.labels)) == (3, 1)
+    assert Learned(visiting([0, 2, 0, 3, 0], [600, 40, 600, 40, 600])[0]).modes == 1
+
+
+def test_bursts_do_not_make_a_single_step_recur():
+    values, _ = visiting([0, 2] * 20 + [1, 2] * 20, [40, 1] * 40)
+    assert Learned(values).modes == 1
+
+
+@pytest.mark.parametrize("sensors", [1, 2, 3])
+@pytest.mark.parametrize("noise", [0, 1])
+def test_a_machine_that_goes_on_and_off_has_two_regimes(sensors, noise):
+    running = np.arange(2000) // 50 % 2
+    values = 3 + np.random.default_rng(16).normal(20, noise, (2000, sensors)) * running[:, None]
+    learned = Learned(values)
+    assert (learned.modes, adjusted_rand_score(running, learned.labels)) == (2, 1)
+
+
+@pytest.mark.parametrize(("tails", "most_wrong"), [(None, 0), (3, 150)])
+def test_rows_far_beyond_the_baseline_keep_their_regimes(tails, most_wrong):
+    values, truth = Plant(seed=1, features=16, regimes=6, tails=tails).run(300_000)
+    labels = Learned(values[:4000]).assign(values)
+    assert sum((labels == k).sum() - np.bincount(truth[labels == k]).max() for k in range(6)) <= most_wrong

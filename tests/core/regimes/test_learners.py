@@ -11,6 +11,7 @@ from sklearn.datasets import load_iris
 from sklearn.metrics import adjusted_rand_score
 from sklearn.mixture import GaussianMixture
 
+from benchmarks.clustering import agreement
 from core.regimes.methods import METHODS
 from core.simulation import Plant
 from tests.support.regimes import Learned
@@ -114,6 +115,11 @@ def test_any_small_table_gives_regimes_that_all_have_rows(
 def test_an_impossible_request_is_explained(method, count, message):
     with pytest.raises(ValueError, match=message):
         Learned(np.arange(30.0)[:, None] % 3, method, count)
+
+
+def test_outliers_do_not_cost_the_mixture_a_regime():
+    for seed in range(20):
+        assert agreement("iris", "mixture", seed, outliers=0.02) > 0
 
 
 def test_kmeans_reaches_the_optimum_on_iris():
