@@ -33,6 +33,12 @@ _BUILD = (version("bsimon"), platform.python_version())
 
 
 @dataclass(frozen=True)
+class Overview:
+    statuses: Sequence[Status]
+    is_reload_successful: bool
+
+
+@dataclass(frozen=True)
 class Family:
     """A metric. It is a counter if its name says so, and otherwise a gauge."""
 
@@ -49,7 +55,7 @@ class Family:
 class DaemonFamily(Family):
     """A metric with few series."""
 
-    samples: Callable[[Sequence[Status]], Iterable[tuple[Sequence[str], float]]]
+    samples: Callable[[Overview], Iterable[tuple[Sequence[str], float]]]
 
 
 @dataclass(frozen=True)
@@ -59,8 +65,11 @@ class StreamFamily(Family):
     values: Callable[[Snapshot], NDArray[Any]]
 
 
-def _for_monitor(name: str, help: str, value: Callable[[Status], float]) -> DaemonFamily:
-    return DaemonFamily(name, help, ("monitor",), lambda all: [([each.name], value(each)) for each in all])
+def _for_monitor(name: str, help: str, value: Callable[[Status], float | None]) -> DaemonFamily:
+    def samples(overview: Overview) -> list[tuple[Sequence[str], float]]:
+        return [([each.name], known) for each in overview.statuses if (known := value(each)) is not None]
+
+    return DaemonFamily(name, help, ("monitor",), samples)
 
 
 def _for_stream(name: str, help: str, values: Callable[[Snapshot], NDArray[Any]]) -> StreamFamily:
@@ -81,8 +90,8 @@ def _band_edge(index: str, side: int) -> StreamFamily:
     return _for_stream(f"bsimon_{index}_normal_{edge}", help, lambda now: now.bands[index][:, side])
 
 
-def _rejected(statuses: Sequence[Status]) -> Iterator[tuple[Sequence[str], float]]:
-    for status in statuses:
+def _rejected(overview: Overview) -> Iterator[tuple[Sequence[str], float]]:
+    for status in overview.statuses:
         for reason, count in {**dict.fromkeys(_USUAL_REASONS, 0), **status.snapshot.rejected}.items():
             yield [status.name, reason], count
 
@@ -137,12 +146,37 @@ DAEMON_FAMILIES = (
         "Times that scoring met a fault in bsimon itself.",
         lambda status: status.failures,
     ),
+    _for_monitor(
+        "bsimon_monitor_up",
+        "0 if the monitor could not start or cannot write its journal, else 1.",
+        lambda status: not status.problem,
+    ),
+    _for_monitor(
+        "bsimon_last_checkpoint_timestamp_seconds",
+        "When the last good checkpoint was taken. A monitor that is idle takes none.",
+        lambda status: status.storage.checkpointed_at,
+    ),
+    _for_monitor(
+        "bsimon_last_checkpoint_successful",
+        "0 if the last attempt at a checkpoint failed, else 1.",
+        lambda status: not status.storage.is_checkpoint_failing,
+    ),
+    _for_monitor(
+        "bsimon_state_write_failures_total",
+        "Writes of the journal or of a checkpoint that failed, as on a full disk.",
+        lambda status: status.storage.failures,
+    ),
+    _for_monitor(
+        "bsimon_state_damage_total",
+        "Damaged checkpoints, gaps in the journal and abandoned input found at the start.",
+        lambda status: status.storage.damage,
+    ),
     DaemonFamily("bsimon_build_info", "Always 1.", ("version", "python_version"), lambda _: [(_BUILD, 1)]),
     DaemonFamily(
         "bsimon_config_last_reload_successful",
-        "1 if the config was valid when it was last read, else 0.",
+        "0 if the last reload failed, else 1.",
         (),
-        lambda _: [((), 1)],
+        lambda overview: [((), overview.is_reload_successful)],
     ),
 )
 
@@ -155,7 +189,9 @@ class _Collected:
         return iter(self.metrics)
 
 
-def render(statuses: Sequence[Status], accept: str = "") -> tuple[bytes, str]:
+def render(
+    statuses: Sequence[Status], accept: str = "", is_reload_successful: bool = True
+) -> tuple[bytes, str]:
     """The body and content type of a scrape, given its `Accept` header."""
     encode, content_type = choose_encoder(accept)
     label_sets = _label_sets(statuses)
@@ -164,14 +200,14 @@ def render(statuses: Sequence[Status], accept: str = "") -> tuple[bytes, str]:
         parts.append(encode(_Collected([family.empty()])).removesuffix(_END))
         values = np.concatenate([np.zeros(0), *(family.values(status.snapshot) for status in statuses)])
         parts.append(_lines(family.name, label_sets[family.labels[-1]], values))
-    few = [_collect(family, statuses) for family in DAEMON_FAMILIES]
+    few = [_collect(family, Overview(statuses, is_reload_successful)) for family in DAEMON_FAMILIES]
     parts.append(encode(_Collected([*few, *_PROCESS.collect()])))
     return b"".join(parts), content_type
 
 
-def _collect(family: DaemonFamily, statuses: Sequence[Status]) -> Metric:
+def _collect(family: DaemonFamily, overview: Overview) -> Metric:
     metric = family.empty()
-    for labels, value in family.samples(statuses):
+    for labels, value in family.samples(overview):
         metric.add_metric(labels, float(value))
     return metric
 

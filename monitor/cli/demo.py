@@ -12,7 +12,7 @@ from monitor.sources import simulated
 @listen_option
 def command(listen: Address | None) -> None:
     """Run the daemon on a few simulated pumps. One develops a fault within a minute, and later recovers."""
-    run_daemon(Config(monitors=(demo_monitor(),)), listen, _announce)
+    run_daemon(lambda: Config(monitors=(demo_monitor(),)), {"listen": listen}, _announce)
 
 
 def demo_monitor() -> MonitorConfig:

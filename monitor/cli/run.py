@@ -6,12 +6,21 @@ import click
 
 from monitor.cli.serving import listen_option, run_daemon
 from monitor.config.load import load_config
-from monitor.config.values import Address
+from monitor.config.values import Address, parse_state_folder
 
 
 @click.command("run")
 @click.argument("config", type=click.Path(path_type=Path))
 @listen_option
-def command(config: Path, listen: Address | None) -> None:
-    """Run the monitors of CONFIG until SIGTERM or Ctrl-C, serving their scores at /metrics."""
-    run_daemon(load_config(config), listen)
+@click.option(
+    "--state-dir",
+    type=parse_state_folder,
+    metavar="DIR|none",
+    help="Where to keep state, in place of the config's folder or CONFIG.state. With none, nothing is kept.",
+)
+def command(config: Path, listen: Address | None, state_dir: Path | str | None) -> None:
+    """Run the monitors of CONFIG until SIGTERM or Ctrl-C, serving their scores at /metrics.
+
+    SIGHUP reloads CONFIG.
+    """
+    run_daemon(lambda: load_config(config), {"listen": listen, "state_dir": state_dir})

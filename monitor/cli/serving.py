@@ -2,12 +2,12 @@
 
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import click
 
 from monitor.config.service import Config
-from monitor.config.values import Address, parse_address
+from monitor.config.values import parse_address
 
 listen_option = click.option(
     "--listen",
@@ -17,7 +17,16 @@ listen_option = click.option(
 )
 
 
-def run_daemon(config: Config, listen: Address | None, announce: Callable[[str], None] | None = None) -> None:
+def run_daemon(
+    read: Callable[[], Config], flags: Mapping[str, object], announce: Callable[[str], None] | None = None
+) -> None:
+    """The `flags` that were given stand in for the config's keys, also after a reload."""
+
+    def reread() -> Config:
+        return read().model_copy(update={key: value for key, value in flags.items() if value})
+
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    config = reread()
     # The imports take a second, and a stop during them should be as clean as any other.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: sys.exit(0))
@@ -25,4 +34,4 @@ def run_daemon(config: Config, listen: Address | None, announce: Callable[[str],
     from monitor.logs import start_logging
 
     start_logging(config.log_level)
-    serve(config.model_copy(update={"listen": listen or config.listen}), announce)
+    serve(config, reread, announce)

@@ -1,5 +1,6 @@
 """A config file to a `Config`, or to one message that says what to mend and where."""
 
+import os
 from difflib import SequenceMatcher
 from pathlib import Path
 
@@ -36,7 +37,13 @@ def load_config(path: Path | str) -> Config:
         errors = sorted(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
         raise _explain(errors[0], document) from None
     _check_monitors(config, document)
-    return config
+    return config.model_copy(update={"state_dir": config.state_dir or _default_state_dir(document.path)})
+
+
+def _default_state_dir(config: Path) -> Path:
+    """systemd names the folders of `StateDirectory=` in the environment, with colons between them."""
+    given = os.environ.get("STATE_DIRECTORY", "").partition(":")[0]
+    return Path(given) if given else config.absolute().with_name(f"{config.name}.state")
 
 
 def describe_error(error: ErrorDetails) -> str:

@@ -1,13 +1,16 @@
 """The whole config file."""
 
 import re
-from typing import Literal
+import ssl
+from pathlib import Path
+from typing import Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from monitor.config.base import Section
 from monitor.config.scoring import ScoringConfig
-from monitor.config.values import Address, ConfigPath, ListenAddress, Secret
+from monitor.config.spans import SECOND, DurationOrAuto
+from monitor.config.values import Address, ExistingFile, ListenAddress, Secret, StateFolder
 from monitor.sources import SourceConfig
 
 
@@ -25,6 +28,26 @@ class MonitorConfig(ScoringConfig):
                 "must start with a letter or digit, and hold at most 100 of those, spaces or _.:-"
             )
         return name
+
+
+class TlsConfig(Section):
+    """The certificate for HTTPS. A reload reads both files anew."""
+
+    cert: ExistingFile = Field(description="In PEM, followed by any intermediate certificates.")
+    key: ExistingFile = Field(description="Its private key, in PEM and without a password.")
+
+    @model_validator(mode="after")
+    def _usable(self) -> Self:
+        try:
+            self.context()
+        except ssl.SSLError:
+            raise ValueError("needs a certificate and its own key, in PEM and without a password") from None
+        return self
+
+    def context(self) -> ssl.SSLContext:
+        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        context.load_cert_chain(self.cert, self.key, password="")
+        return context
 
 
 class Config(Section):
@@ -46,7 +69,21 @@ class Config(Section):
     log_level: Literal["debug", "info", "warning", "error"] = Field(
         "info", description="The least that is logged."
     )
-    state_dir: ConfigPath | None = Field(
-        None, description="Reserved for checkpoints. Nothing is stored there yet."
+    tls: TlsConfig | None = Field(None, description="Serve HTTPS in place of HTTP. See below.")
+    state_dir: StateFolder | None = Field(
+        None,
+        description="Where [state](state.md) is kept. Default: `$STATE_DIRECTORY`, else beside the config, "
+        "as `plant.yaml.state` for `plant.yaml`. With `none`, a stop forgets everything.",
+    )
+    checkpoint_every: DurationOrAuto = Field(
+        None, description="How often state is saved whole, which keeps the journal short. `auto` is a minute."
     )
     monitors: tuple[MonitorConfig, ...] = Field(min_length=1)
+
+    @property
+    def state_path(self) -> Path | None:
+        return self.state_dir if isinstance(self.state_dir, Path) else None
+
+    @property
+    def checkpoint_seconds(self) -> float:
+        return self.checkpoint_every.length / SECOND if self.checkpoint_every else 60.0

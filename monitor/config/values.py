@@ -4,7 +4,7 @@ import ipaddress
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, PlainValidator, SecretStr, ValidationInfo
 
@@ -33,6 +33,16 @@ def _secret(value: object, info: ValidationInfo) -> object:
     return value
 
 
+def parse_state_folder(value: object, base: Path = Path()) -> Path | Literal["none"]:
+    if not isinstance(value, str | Path) or not str(value).strip():
+        raise ValueError("must be a path, or none")
+    return "none" if str(value).lower() in ("none", "false", "off") else base / Path(value).expanduser()
+
+
+def _state_folder(value: object, info: ValidationInfo) -> Path | Literal["none"]:
+    return parse_state_folder(value, _beside_config(Path(), info))
+
+
 def _none_if_auto(value: object) -> object:
     return None if str(value).lower() in ("auto", "all") else value
 
@@ -40,6 +50,7 @@ def _none_if_auto(value: object) -> object:
 ConfigPath = Annotated[Path, AfterValidator(_beside_config)]
 """Relative to the config file, or to the working directory if there is none."""
 ExistingFile = Annotated[ConfigPath, AfterValidator(_existing)]
+StateFolder = Annotated[Path | Literal["none"], PlainValidator(_state_folder)]
 Secret = Annotated[SecretStr, BeforeValidator(_secret)]
 OrAuto = BeforeValidator(_none_if_auto)
 

@@ -1,6 +1,7 @@
 """The running service.
 
-Sources and HTTP live on the event loop. Each monitor has a bounded queue there (`runner`), from which
-rounds of deliveries go to the one scoring thread (`scoring_thread`). That thread alone touches decoders
-and engines (`pipeline`). Everyone else reads the immutable snapshots that it hands back.
+Sources (`reader`) and HTTP live on the event loop. Each monitor (`runner`) has a bounded queue there. Its
+`ledger` writes what waits to the journal (`keeper`), and has the one `scoring_thread` apply it to the
+`pipeline`; that thread alone touches decoders and engines. Everyone else reads immutable snapshots, or
+listens at the `outbox`. After a restart, `recovery` applies the journal's `entries` again.
 """

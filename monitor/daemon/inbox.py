@@ -20,6 +20,7 @@ class Inbox:
         self._turn = asyncio.Lock()
         self._emptied = asyncio.Event()
         self._stirred = asyncio.Event()
+        self._refusal: Receipt | None = None
 
     def __len__(self) -> int:
         return len(self._waiting)
@@ -33,19 +34,31 @@ class Inbox:
             self._waiting.append((delivery, receipt))
             self.size += delivery.size + _OVERHEAD_BYTES
             self._stirred.set()
+            if self._refusal:
+                self.close(self._refusal)
             return receipt
 
-    async def take(self, patience: float) -> list[Waiting]:
-        """All that waits, oldest first. Empty after `patience` seconds without any, or after `wake`."""
+    async def wait(self, patience: float) -> None:
+        """For a delivery, for `wake`, or for `patience` seconds."""
         timer = asyncio.get_running_loop().call_later(patience, self.wake)
         try:
             await self._stirred.wait()
         finally:
             timer.cancel()
+
+    def take(self) -> list[Waiting]:
+        """All that waits, oldest first."""
         taken, self._waiting, self.size = self._waiting, [], 0
         self._stirred.clear()
         self._emptied.set()
         return taken
+
+    def close(self, refusal: Receipt) -> None:
+        """From now on a request gets `refusal`, and nothing else gets a receipt."""
+        self._refusal = refusal
+        for delivery, promise in self.take():
+            if delivery.kind == "document" and not promise.done():
+                promise.set_result(refusal)
 
     def wake(self) -> None:
         self._stirred.set()

@@ -1,70 +1,114 @@
 """One monitor's work on the scoring thread: bytes to rows to scores."""
 
+import json
 import logging
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import astuple, dataclass, field, replace
 from functools import partial
 from itertools import groupby
 
 from monitor.batch import NO_ROWS, Batch, Rejection
-from monitor.config.service import MonitorConfig
+from monitor.config.scoring import ScoringConfig
+from monitor.daemon.entries import Input, Order, Relearn, Tick
+from monitor.daemon.memory import Head, Memory
+from monitor.daemon.settings import StoredSettings
 from monitor.engine.engine import Engine
 from monitor.engine.output import Alert, Output, Snapshot
 from monitor.errors import UserError
 from monitor.formats import Decoder
 from monitor.logs import RejectionLog
-from monitor.sources.base import Delivery, Messages, Receipt
+from monitor.sources.base import Delivery, Messages, Position, Receipt
+from monitor.state.vault import Vault
 
 log = logging.getLogger(__name__)
 
-TICK_SECONDS = 0.5
 REMEMBERED_IDENTITIES = 100_000
+FAILED = Receipt("failed", error="scoring failed; see the daemon's log")
 
 
 @dataclass(frozen=True)
 class Round:
-    """What came of the deliveries that were waiting."""
+    """What came of one entry."""
 
-    receipts: list[Receipt]
+    receipts: list[Receipt] = field(default_factory=list)
     """One for each delivery."""
-    alerts: list[Alert]
-    snapshot: Snapshot | None
-    """None if nothing has changed."""
+    alerts: list[Alert] = field(default_factory=list)
 
 
 class Pipeline:
-    def __init__(self, config: MonitorConfig, now: float) -> None:
-        """Loads the baseline, if there is one. Raises UserError."""
-        self._name = config.name
+    """Has no clock and no source of its own, so the same entries always bring it to the same state."""
+
+    def __init__(
+        self,
+        name: str,
+        config: ScoringConfig,
+        settings: StoredSettings,
+        vault: Vault | None,
+        quiet: bool = False,
+    ) -> None:
+        """Loads the baseline, if there is one. Raises UserError. A `quiet` one repeats what was logged."""
+        self.settings = settings
+        self.position: Position | None = None
+        self._name, self._config, self._quiet = name, config, quiet
         self._decoder = Decoder(config.format, config.fields)
-        self._engine = Engine(config, config.name)
-        self._rejections = RejectionLog(log, config.name)
+        self._engine = Engine(config, name, vault=vault)
+        self._rejections = RejectionLog(log, name)
         self._receipts: OrderedDict[str, Receipt] = OrderedDict()
         self._alerts: list[Alert] = []
-        self._ticked_at = now
-        self._take(self._engine.tick(now), now)
+        self._has_read = False
+        self._now = 0.0
 
-    def process(self, deliveries: Sequence[Delivery], now: float) -> Round:
+    def save(self) -> Memory:
+        saved = self._engine.save()
+        decoder = json.dumps(self._decoder.state())
+        receipts, blobs = dict(self._receipts), sorted(saved.blobs)
+        head = Head(self._now, self.settings, decoder, self._has_read, self.position, receipts, blobs)
+        return Memory(head, [saved.data] if isinstance(saved.data, bytes) else saved.data)
+
+    def load(self, memory: Memory | None, now: float) -> Round:
+        """Carry on from a pipeline whose settings may have been others. Raises UserError."""
+        if memory is None:
+            return self.apply(Tick(now))
+        head, before = memory.head, memory.head.settings
+        self._take(self._engine.load(memory.engine_data(), now), now)
+        self._receipts, self._has_read = OrderedDict(head.receipts), head.has_read
+        # Input of which nothing could be read gets another chance under mended settings.
+        if head.has_read or not self.settings.differ(before, "format", "fields"):
+            self.position = head.position if before.source == self.settings.source else None
+            self._restore_decoder(head.decoder, before)
+        return self._round([])
+
+    def apply(self, entry: Order | Tick) -> Round:
+        """Anything but input has a receipt only if it failed."""
         receipts: list[Receipt] = []
-        for kind, run in groupby(deliveries, lambda delivery: delivery.kind):
-            if kind == "chunk":
-                chunks = [delivery.data for delivery in run]
-                receipts += [self._score_chunk(b"".join(chunks), now)] * len(chunks)
-            elif kind == "document":
-                receipts += [self._score_document(delivery, now) for delivery in run]
-            elif kind == "messages":
-                receipts += [self._score_messages(delivery.messages, now) for delivery in run]
+        count = len(entry.deliveries) if isinstance(entry, Input) else 1
+        try:
+            if isinstance(entry, Input):
+                receipts = self._score_all(entry.deliveries, entry.now)
+            elif isinstance(entry, Relearn):
+                self._take(self._engine.relearn(entry.keys, entry.now), entry.now)
             else:
-                receipts += [self._score(self._end_stream, now) for _ in run]
-            if kind == "end":
-                self._take(self._engine.end_recording(now), now)
-        if not deliveries or abs(now - self._ticked_at) >= TICK_SECONDS:
-            self._ticked_at = now
-            self._take(self._engine.tick(now), now)
-            self._rejections.tick(now)
-        alerts, self._alerts = self._alerts, []
-        return Round(receipts, alerts, self.snapshot(now) if deliveries or alerts else None)
+                self._take(self._engine.tick(entry.now), entry.now)
+                self._rejections.tick(entry.now)
+        except UserError as error:
+            receipts = [Receipt("failed", error=str(error))] * count
+        except Exception:
+            log.exception("%s: scoring failed; this is a fault in bsimon", self._name)
+            receipts = [FAILED] * count
+        return self._round(receipts)
+
+    def abandon(self, entry: Order) -> Round:
+        """Get past input that takes the process down, and keep its source from bringing it again."""
+        deliveries = entry.deliveries if isinstance(entry, Input) else []
+        for delivery in deliveries:
+            self.position = delivery.position or self.position
+            self._reject("internal_error", "scoring it ended the process", _records(delivery), entry.now)
+            if delivery.identity is not None and len(deliveries) == 1:
+                self._remember(delivery.identity, FAILED)
+            if delivery.kind == "chunk":
+                self._decoder.restart()
+        return self._round([])
 
     def snapshot(self, now: float) -> Snapshot:
         return self._engine.snapshot(now)
@@ -72,57 +116,93 @@ class Pipeline:
     def close(self) -> None:
         self._rejections.flush()
 
-    def _end_stream(self) -> Batch:
+    def _round(self, receipts: list[Receipt]) -> Round:
+        alerts, self._alerts = self._alerts, []
+        return Round(receipts, alerts)
+
+    def _restore_decoder(self, stored: str, before: StoredSettings) -> None:
         try:
-            return self._decoder.finish()
+            state = json.loads(stored)
+            if self.settings.differ(before, "format", "fields"):
+                # A file that is half read will not show its header again.
+                keeps_header = self.position is not None or not self.settings.differ(before, "format")
+                state = self._decoder.state() | ({"reader": state["reader"]} if keeps_header else {})
+            self._decoder.restore(state)
+        except (LookupError, TypeError, ValueError):
+            log.warning("%s: the stored layout of its input does not fit, and is inferred anew", self._name)
+            self._decoder = Decoder(self._config.format, self._config.fields)
+
+    def _score_all(self, deliveries: Sequence[Delivery], now: float) -> list[Receipt]:
+        receipts: list[Receipt] = []
+        self.position = next((each.position for each in reversed(deliveries) if each.position), self.position)
+        for is_chunk, run in groupby(deliveries, lambda delivery: delivery.kind == "chunk"):
+            if is_chunk:
+                chunks = [delivery.data for delivery in run]
+                joined = Delivery("chunk", b"".join(chunks))
+                receipts += [self._score(partial(self._decoder.feed, joined.data), joined, now)] * len(chunks)
+            else:
+                receipts += [self._score_one(delivery, now) for delivery in run]
+        return receipts
+
+    def _score_one(self, delivery: Delivery, now: float) -> Receipt:
+        if delivery.identity in self._receipts:
+            return replace(self._receipts[delivery.identity], repeated=True)
+        receipt = self._score(partial(self._decode, delivery), delivery, now)
+        if delivery.identity is not None and receipt.outcome == "scored":
+            self._remember(delivery.identity, receipt)
+        if delivery.kind == "end":
+            self._take(self._engine.end_recording(now), now)
+        return receipt
+
+    def _decode(self, delivery: Delivery) -> Batch:
+        if delivery.kind == "document":
+            return self._decoder.document(delivery.data)
+        if delivery.kind == "messages":
+            given = delivery.messages or Messages([])
+            return self._decoder.messages(given.payloads, given.keys, given.features, given.times)
+        try:
+            return NO_ROWS if delivery.kind == "begin" else self._decoder.finish()
         finally:
             self._decoder.restart()
 
-    def _score_chunk(self, data: bytes, now: float) -> Receipt:
-        return self._score(partial(self._decoder.feed, data), now, data)
+    def _remember(self, identity: str, receipt: Receipt) -> None:
+        self._receipts[identity] = receipt
+        if len(self._receipts) > REMEMBERED_IDENTITIES:
+            self._receipts.popitem(last=False)
 
-    def _score_messages(self, messages: Messages | None, now: float) -> Receipt:
-        if messages is None:
-            return Receipt()
-        parts = (messages.payloads, messages.keys, messages.features, messages.times)
-        return self._score(partial(self._decoder.messages, *parts), now, b"\n" * len(messages.payloads))
-
-    def _score_document(self, delivery: Delivery, now: float) -> Receipt:
-        if delivery.identity is not None and delivery.identity in self._receipts:
-            return replace(self._receipts[delivery.identity], repeated=True)
-        receipt = self._score(partial(self._decoder.document, delivery.data), now, delivery.data)
-        if delivery.identity is not None and receipt.outcome == "scored":
-            self._receipts[delivery.identity] = receipt
-            if len(self._receipts) > REMEMBERED_IDENTITIES:
-                self._receipts.popitem(last=False)
-        return receipt
-
-    def _score(self, decode: Callable[[], Batch], now: float, data: bytes = b"") -> Receipt:
+    def _score(self, decode: Callable[[], Batch], delivery: Delivery, now: float) -> Receipt:
         try:
             batch = decode()
             output = self._engine.ingest(batch, now)
         except UserError as error:
-            self._reject("unreadable", str(error), data, now)
+            self._reject("unreadable", str(error), _records(delivery), now)
             return Receipt("unreadable", error=str(error))
         except Exception:
             log.exception("%s: scoring failed; this is a fault in bsimon", self._name)
-            self._reject("internal_error", "see the traceback in the log", data, now)
-            return Receipt("failed", error="scoring failed; see the daemon's log")
+            self._reject("internal_error", "see the traceback in the log", _records(delivery), now)
+            return FAILED
         self._take(output, now)
         rejections = tuple(astuple(rejection) for rejection in output.rejections)
         if batch.rejections and not len(batch):
             return Receipt("unreadable", 0, rejections, f"no record was read: {batch.rejections[0].example}")
+        self._has_read |= len(batch) > 0
         return Receipt("scored", output.accepted, rejections)
 
-    def _reject(self, reason: str, example: str, data: bytes, now: float) -> None:
-        """Input that gave no records at all is counted by its lines."""
-        lines = max(1, data.count(b"\n"))
-        nothing = replace(NO_ROWS, rejections=(Rejection(reason, lines, example),))
+    def _reject(self, reason: str, example: str, count: int, now: float) -> None:
+        nothing = replace(NO_ROWS, rejections=(Rejection(reason, count, example),))
         self._take(self._engine.ingest(nothing, now), now)
 
     def _take(self, output: Output, now: float) -> None:
+        self._alerts += output.alerts
+        self._now = now
+        if self._quiet:
+            return
         for note in output.notes:
             log.info("%s: %s", self._name, note)
         for rejection in output.rejections:
             self._rejections.add(rejection, now)
-        self._alerts += output.alerts
+
+
+def _records(delivery: Delivery) -> int:
+    """Input that gave no records at all is counted by its messages or lines."""
+    return len(delivery.messages.payloads) if delivery.messages else max(1, delivery.data.count(b"\n"))

@@ -6,10 +6,14 @@ import os
 import signal
 import sys
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import NoReturn
 
 from monitor.config.service import Config
 from monitor.daemon.daemon import Daemon
+from monitor.errors import UserError
+from monitor.logs import set_level
 from monitor.web.server import Server
 
 log = logging.getLogger(__name__)
@@ -17,26 +21,35 @@ log = logging.getLogger(__name__)
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
-def serve(config: Config, announce: Callable[[str], None] | None = None) -> None:
+def serve(
+    config: Config, reread: Callable[[], Config], announce: Callable[[str], None] | None = None
+) -> None:
     """Run until SIGTERM or SIGINT. `announce` gets the page's address as soon as it is served."""
     # Scoring gives up the interpreter at each kernel call, and by default waits 5 ms to get it back.
     sys.setswitchinterval(0.0005)
-    asyncio.run(_serve(config, announce))
+    os.umask(0o077)  # What is stored holds the user's readings.
+    asyncio.run(_serve(config, reread, announce))
 
 
-async def _serve(config: Config, announce: Callable[[str], None] | None) -> None:
-    daemon = Daemon(config)
-    stopping = asyncio.Event()
+async def _serve(
+    config: Config, reread: Callable[[], Config], announce: Callable[[str], None] | None
+) -> None:
+    daemon = Daemon(config, reread)
+    daemon.reload_hooks.append(lambda new: partial(set_level, new.log_level))
+    stopping, hung_up = asyncio.Event(), asyncio.Event()
 
     def on_signal() -> None:
         if stopping.is_set():
             _exit_now("stopping at once, without scoring what is queued", 1)
-        if not daemon.statuses():  # No row has been taken, and loading a baseline cannot be interrupted.
+        if not daemon.is_ready:  # Nothing is lost by it, and loading a baseline cannot be interrupted.
+            for runner in daemon.runners.values():
+                runner.excuse()
             _exit_now("stopped while starting", 0)
         stopping.set()
 
     for number in STOP_SIGNALS:
         asyncio.get_running_loop().add_signal_handler(number, on_signal)
+    asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, hung_up.set)
 
     server = Server(daemon)
     # Listening comes first, so that a busy port shows at once and health is known during a slow start.
@@ -47,13 +60,22 @@ async def _serve(config: Config, announce: Callable[[str], None] | None) -> None
             announce(url)
         await daemon.start()
         log.info("ready")
+        reloading = asyncio.create_task(_reload_on(hung_up, daemon))
         await stopping.wait()
         log.info("stopping")
     finally:
         # Requests under way need their monitors, so these stop last.
         await server.stop()
         await daemon.stop()
+    reloading.cancel()
     log.info("stopped")
+
+
+async def _reload_on(signalled: asyncio.Event, daemon: Daemon) -> None:
+    while await signalled.wait():
+        signalled.clear()
+        with suppress(UserError):
+            await daemon.reload()
 
 
 def _exit_now(message: str, status: int) -> NoReturn:

@@ -24,8 +24,9 @@ class Messages:
 
 @dataclass(frozen=True)
 class Delivery:
-    kind: Literal["chunk", "restart", "end", "document", "messages"]
+    kind: Literal["chunk", "begin", "restart", "end", "document", "messages"]
     """chunk: the next bytes of a stream, cut anywhere. restart: the rows go on in a new stream of bytes.
+    begin: so do they, but the old one was cut off, and its half line is no row.
     end: no more will come. document: whole records that stand alone, such as the body of a request."""
     data: bytes = b""
     position: Position | None = None
@@ -43,7 +44,8 @@ class Delivery:
 class Receipt:
     """What became of a delivery. Chunks that were scored together share one."""
 
-    outcome: Literal["scored", "unreadable", "failed"] = "scored"
+    outcome: Literal["scored", "unreadable", "failed", "refused"] = "scored"
+    """Only a document is refused, when it cannot be stored. Other deliveries wait until they can be."""
     accepted: int = 0
     rejections: tuple[tuple[str, int, str], ...] = ()
     """Reason, count and an example."""
@@ -56,7 +58,7 @@ class Inlet(Protocol):
 
     @property
     def position(self) -> Position | None:
-        """That of the last delivery that had one."""
+        """That of the last delivery that had one. After a restart, of the last that was stored."""
 
     async def deliver(self, delivery: Delivery) -> Awaitable[Receipt]:
         """Wait for room in the queue. What is returned completes when the rows may be acknowledged."""

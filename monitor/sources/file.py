@@ -13,10 +13,10 @@ from pydantic import Field, field_validator
 
 from monitor.config.values import ConfigPath
 from monitor.sources.base import CHUNK_BYTES, Delivery, Inlet, Position, Source
+from monitor.sources.rotation import MARK_BYTES, find_rotated, find_successor, holds
 
 POLL_SECONDS = 0.02
 POLLS_PER_WAIT = 20
-MARK_BYTES = 4096
 
 
 class FileSource(Source):
@@ -63,6 +63,7 @@ class Follower:
         self._descriptor: int | None = None
         self._offset: int = position["offset"] if position else 0
         self._mark: int = position["mark"] if position else 0
+        self._inode: int | None = position["inode"] if position else None
         self._seekable = True
 
     @property
@@ -92,14 +93,16 @@ class Follower:
         seen = self._offset - start
         data = os.pread(descriptor, seen + min(CHUNK_BYTES, max(0, held.st_size - self._offset)), start)
         if len(data) < seen or zlib.crc32(data[:seen]) != self._mark:
-            return self._start_over()
+            return self._seek_copy()
         if len(data) > seen:
             self._offset, self._mark = start + len(data), zlib.crc32(data[-MARK_BYTES:])
             return Delivery("chunk", data[seen:], self._position())
         if superseded and os.fstat(descriptor).st_size == self._offset:
             self.close()
+            if held.st_nlink:
+                return self._start_over(find_successor(self._path, held))
             # A file that was overwritten, not moved away, may be a longer copy. The checksum will tell.
-            return self._start_over() if held.st_nlink else None
+            self._inode = None
         return None
 
     def close(self) -> None:
@@ -109,12 +112,36 @@ class Follower:
 
     def _open(self) -> int | None:
         if self._descriptor is None:
-            try:
-                self._descriptor = os.open(self._path, os.O_RDONLY | os.O_NONBLOCK)
-            except FileNotFoundError:
-                return None
-            self._seekable = stat.S_ISREG(os.fstat(self._descriptor).st_mode)
+            self._take_up(self._path)
+            if self._inode is not None and self._seekable and not self._is_where_it_stood():
+                self._take_up_rotated()
         return self._descriptor
+
+    def _take_up(self, path: Path) -> bool:
+        try:
+            descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        except FileNotFoundError:
+            return False
+        self.close()
+        self._descriptor, self._seekable = descriptor, stat.S_ISREG(os.fstat(descriptor).st_mode)
+        return True
+
+    def _is_where_it_stood(self) -> bool:
+        if self._descriptor is None:
+            return False
+        is_same = os.fstat(self._descriptor).st_ino == self._inode
+        return is_same and holds(self._descriptor, self._offset, self._mark)
+
+    def _take_up_rotated(self) -> bool:
+        """Go on in the file that was being read, or in the copy that was made before it was emptied."""
+        if self._inode is None:
+            return False
+        is_continued = self._descriptor is not None and holds(self._descriptor, self._offset, self._mark)
+        rotated = find_rotated(self._path, self._inode, self._offset, self._mark, not is_continued)
+        return rotated is not None and self._take_up(rotated)
+
+    def _seek_copy(self) -> Delivery | None:
+        return self.poll() if self._take_up_rotated() else self._start_over()
 
     def _is_superseded(self, held: os.stat_result) -> bool:
         """Whether writing has moved to another file. A writer keeps to the old one until it reopens."""
@@ -124,12 +151,14 @@ class Follower:
             return held.st_nlink == 0
         return not os.path.samestat(named, held) and named.st_size > 0
 
-    def _start_over(self) -> Delivery:
+    def _start_over(self, successor: Path | None = None) -> Delivery:
         self._offset = self._mark = 0
+        self._take_up(successor or self._path)
         return Delivery("restart", position=self._position())
 
     def _position(self) -> Position:
-        return {"offset": self._offset, "mark": self._mark}
+        self._inode = None if self._descriptor is None else os.fstat(self._descriptor).st_ino
+        return {"offset": self._offset, "mark": self._mark, "inode": self._inode}
 
 
 def _read_pipe(descriptor: int) -> Delivery | None:

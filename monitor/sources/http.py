@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import ByteSize, Field
 
+from monitor.config.values import Secret
 from monitor.sources.base import Inlet, Source
 
 
@@ -13,6 +14,9 @@ class HttpSource(Source):
     type: Literal["http"]
     max_body: ByteSize = Field(
         ByteSize(64 << 20), gt=0, description="The largest request body, also after decompression."
+    )
+    token: Secret | None = Field(
+        None, description="Lets a sender post to this monitor and do nothing else. The daemon's serves too."
     )
 
     async def read(self, inlet: Inlet) -> None:

@@ -16,6 +16,7 @@ class StdinSource(Source):
     async def read(self, inlet: Inlet) -> None:
         if sys.stdin is not None:
             inlet.report(True, "reading standard input")
+            await inlet.deliver(Delivery("begin"))
             while data := await _read(sys.stdin.fileno()):
                 await inlet.deliver(Delivery("chunk", data))
             await (await inlet.deliver(Delivery("end")))

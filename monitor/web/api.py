@@ -65,6 +65,8 @@ def _describe_monitor(status: Status) -> dict[str, Any]:
         "monitor": status.name,
         "source": status.source,
         "source_up": status.source_up,
+        "problem": status.problem or None,
+        "checkpointed_at": status.storage.checkpointed_at,
         "streams": len(status.snapshot.keys),
         "rows": int(status.snapshot.accepted),
         "rejected": dict(status.snapshot.rejected),

@@ -7,9 +7,11 @@ from urllib.parse import urlsplit
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
+from pydantic import SecretStr
 
 from monitor.config.service import Config
 from monitor.config.values import is_loopback
+from monitor.sources.http import HttpSource
 from monitor.web.common import DAEMON, refuse
 
 _READING = ("GET", "HEAD")
@@ -23,25 +25,32 @@ async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
 
 def refusal_of(request: web.Request, config: Config) -> web.Response | None:
     on_loopback = is_loopback(config.listen.host)
-    has_token = _has_token(request, config)
+    tokens = [token for token in (config.token, _source_token(request, config)) if token is not None]
+    has_token = any(_bears(request, token) for token in tokens)
     if on_loopback and not has_token and not _names_this_machine(request.headers.get("Host", ""), config):
         return refuse(403, "this host name is not known here; add it to `hosts` in the config")
     if request.method in _READING:
         return None
     if _is_cross_origin(request):
         return refuse(403, "a page from another origin cannot change anything")
-    if config.token is None:
+    if not tokens:
         return None if on_loopback else refuse(403, "beyond loopback this needs a `token` in the config")
     if not has_token:
         return refuse(401, "send the header `Authorization: Bearer TOKEN`", {"WWW-Authenticate": "Bearer"})
     return None
 
 
-def _has_token(request: web.Request, config: Config) -> bool:
+def _source_token(request: web.Request, config: Config) -> SecretStr | None:
+    name = request.match_info.get("monitor")
+    source = next((monitor.source for monitor in config.monitors if monitor.name == name), None)
+    return source.token if isinstance(source, HttpSource) else None
+
+
+def _bears(request: web.Request, token: SecretStr) -> bool:
     scheme, _, given = request.headers.get("Authorization", "").partition(" ")
-    if config.token is None or scheme.lower() != "bearer":
+    if scheme.lower() != "bearer":
         return False
-    expected = config.token.get_secret_value()
+    expected = token.get_secret_value()
     return hmac.compare_digest(*(text.strip().encode(errors="surrogateescape") for text in (given, expected)))
 
 

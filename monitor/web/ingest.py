@@ -13,7 +13,7 @@ from monitor.web.common import DAEMON, answer, refuse
 LARGE_AT_ONCE = 4
 SMALL_BYTES = 1 << 20
 SILENCE_SECONDS = 30.0
-_STATUS = {"scored": 200, "unreadable": 400, "failed": 500}
+_STATUS = {"scored": 200, "unreadable": 400, "failed": 500, "refused": 503}
 
 
 class Stopping(Exception):
@@ -55,7 +55,7 @@ UPLOADS = web.AppKey("uploads", Uploads)
 
 
 async def ingest(request: web.Request) -> web.Response:
-    """Answers once the rows are scored."""
+    """Answers once the rows are stored and scored."""
     name = request.match_info["monitor"]
     runner = request.app[DAEMON].runners.get(name)
     if runner is None:
@@ -96,4 +96,5 @@ def _report(receipt: Receipt) -> web.Response:
         **({"repeated": True} if receipt.repeated else {}),
         **({"error": receipt.error} if receipt.error else {}),
     }
-    return answer(content, _STATUS[receipt.outcome])
+    headers = {"Retry-After": "5"} if receipt.outcome == "refused" else None
+    return answer(content, _STATUS[receipt.outcome], headers)

@@ -46,7 +46,9 @@ def render_page(statuses: Sequence[Status]) -> str:
             "Latest alerts", list_alerts(statuses)["recent"][:SHOWN], ("time", "monitor", "status", "summary")
         )
         + _table(
-            "Monitors", listing["monitors"], ("monitor", "source", "source_up", "streams", "rows", "rejected")
+            "Monitors",
+            listing["monitors"],
+            ("monitor", "source", "source_up", "streams", "rows", "rejected", "problem"),
         )
     )
 

@@ -12,10 +12,11 @@ from prometheus_client.exposition import gzip_accepted
 from monitor.config.values import Address, is_loopback
 from monitor.daemon.daemon import Daemon
 from monitor.metrics import render
-from monitor.web import api, ingest
+from monitor.web import api, control, ingest
 from monitor.web.common import DAEMON
 from monitor.web.guard import guard
 from monitor.web.page import page
+from monitor.web.tls import Certificates
 
 log = logging.getLogger(__name__)
 
@@ -23,8 +24,10 @@ DRAIN_SECONDS = 30.0
 
 
 async def metrics(request: web.Request) -> web.Response:
-    statuses = request.app[DAEMON].statuses()
-    body, content_type = await asyncio.to_thread(render, statuses, request.headers.get("Accept", ""))
+    daemon, accept = request.app[DAEMON], request.headers.get("Accept", "")
+    body, content_type = await asyncio.to_thread(
+        render, daemon.statuses(), accept, daemon.is_reload_successful
+    )
     headers = {"Content-Type": content_type}
     if gzip_accepted(request.headers.get("Accept-Encoding", "")):
         body = await asyncio.to_thread(gzip.compress, body, 1)
@@ -49,6 +52,8 @@ ROUTES = (
     web.get("/metrics", metrics),
     web.get("/-/healthy", healthy),
     web.get("/-/ready", ready),
+    web.post("/-/reload", control.reload),
+    web.post("/api/v1/relearn", control.relearn),
     web.post("/ingest/{monitor}", ingest.ingest),
     web.get("/api/v1/streams", api.streams),
     web.get("/api/v1/alerts", api.alerts),
@@ -64,14 +69,18 @@ class Server:
         app.add_routes(ROUTES)
         log.addFilter(_is_our_fault)
         self._config = daemon.config
+        self._certificates = Certificates(daemon.config.tls) if daemon.config.tls else None
+        if self._certificates:
+            daemon.reload_hooks.append(self._certificates.renew)
         self._runner = web.AppRunner(app, access_log=None, logger=log, shutdown_timeout=DRAIN_SECONDS)
 
     async def start(self) -> str:
         """Listen, and return the page's address. Raises OSError with a message fit for a user."""
         listen = self._config.listen
+        context = self._certificates.context if self._certificates else None
         await self._runner.setup()
         try:
-            await web.TCPSite(self._runner, listen.host or None, listen.port).start()
+            await web.TCPSite(self._runner, listen.host or None, listen.port, ssl_context=context).start()
         except OSError as error:
             await self._runner.cleanup()
             cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
@@ -79,9 +88,9 @@ class Server:
                 f"cannot listen on {listen}: {cause}. Choose another address with --listen."
             ) from None
         if self._config.token is None and not is_loopback(listen.host):
-            log.warning("listening beyond loopback without a token: posting rows will be refused")
+            log.warning("listening beyond loopback without a token: only a source with a token takes rows")
         host = "127.0.0.1" if listen.host in ("", "0.0.0.0") else listen.host
-        return f"http://{Address(host, self._runner.addresses[0][1])}/"
+        return f"{'https' if context else 'http'}://{Address(host, self._runner.addresses[0][1])}/"
 
     async def stop(self) -> None:
         """Refuse new connections, and answer the requests that are under way."""

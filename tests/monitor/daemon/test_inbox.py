@@ -12,7 +12,8 @@ def test_a_full_inbox_makes_sources_wait_and_keeps_their_order():
         senders = asyncio.gather(*(inbox.put(Delivery("chunk", chunk)) for chunk in chunks))
         taken = []
         while sum(map(len, taken)) < len(chunks):
-            taken.append([delivery.data for delivery, _ in await inbox.take(patience=60)])
+            await inbox.wait(patience=60)
+            taken.append([delivery.data for delivery, _ in inbox.take()])
         await senders
         return taken
 
@@ -21,5 +22,7 @@ def test_a_full_inbox_makes_sources_wait_and_keeps_their_order():
     assert max(map(len, taken)) == 3
 
 
-def test_taking_from_an_empty_inbox_gives_up():
-    assert asyncio.run(Inbox().take(patience=0)) == []
+def test_waiting_at_an_empty_inbox_gives_up():
+    inbox = Inbox()
+    asyncio.run(inbox.wait(patience=0))
+    assert inbox.take() == []

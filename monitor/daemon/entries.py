@@ -1,0 +1,61 @@
+"""What the journal records. A monitor's state follows from these alone, in their order."""
+
+from typing import Any, Literal
+
+import msgspec
+
+from monitor.daemon.settings import StoredSettings
+from monitor.sources.base import Delivery
+
+Word = Literal["done", "retried", "excused", "abandoned"]
+
+
+class Input(msgspec.Struct, tag="input", frozen=True):
+    """Deliveries that are scored together."""
+
+    now: float
+    deliveries: list[Delivery]
+
+
+class Relearn(msgspec.Struct, tag="relearn", frozen=True):
+    now: float
+    keys: list[str] | None
+
+
+class Tick(msgspec.Struct, tag="tick", frozen=True):
+    """A look at the clock. It need be recorded only if it raised an alert."""
+
+    now: float
+
+
+class Start(msgspec.Struct, tag="start", frozen=True):
+    """The monitor started, or was reloaded with other settings."""
+
+    now: float
+    settings: StoredSettings
+
+
+class Taken(msgspec.Struct, tag="taken", frozen=True):
+    """The last transition that each listener has."""
+
+    sequences: dict[str, int]
+
+
+class Mark(msgspec.Struct, tag="mark", frozen=True):
+    """What became of the last `Order`. One that is neither done nor abandoned was never acknowledged."""
+
+    word: Word
+
+
+Order = Input | Relearn
+"""Recorded before it is carried out. The other entries are recorded afterwards."""
+Entry = Order | Tick | Start | Taken | Mark
+
+
+def _plain(scalar: Any) -> Any:
+    """NumPy's numbers as Python's."""
+    return scalar.item()
+
+
+encode = msgspec.msgpack.Encoder(enc_hook=_plain).encode
+decode_entry = msgspec.msgpack.Decoder(Entry).decode

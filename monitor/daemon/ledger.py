@@ -1,0 +1,160 @@
+"""A monitor's state, and the order in which it is changed, stored and shown."""
+
+import asyncio
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+
+from monitor.config.service import MonitorConfig
+from monitor.daemon.entries import Mark, Order, Start, Taken, Tick
+from monitor.daemon.keeper import Keeper
+from monitor.daemon.memory import Memory
+from monitor.daemon.outbox import Backlog, Listener, Outbox
+from monitor.daemon.pipeline import Pipeline, Round
+from monitor.daemon.recovery import Recovery
+from monitor.daemon.scoring_thread import ScoringThread
+from monitor.daemon.settings import StoredSettings
+from monitor.engine.output import Snapshot
+
+MOST_JOURNAL_BYTES = 128 << 20
+MOST_SCORING_SECONDS = 10.0
+"""With the bytes, this bounds what a recovery has to score again."""
+SAVING_SHARE = 0.1
+RETRY_CHECKPOINT_SECONDS = 5.0
+
+
+class Ledger:
+    """It lives on the event loop, and serves one task at a time."""
+
+    pipeline: Pipeline
+    snapshot: Snapshot
+
+    def __init__(self, name: str, keeper: Keeper, scoring: ScoringThread) -> None:
+        self.keeper = keeper
+        self.outbox = Outbox(name, Backlog())
+        self._scoring = scoring
+        self._recorded: dict[str, int] = {}
+        self._writer: asyncio.Task[None] | None = None
+        self._saved_at = time.monotonic()
+        self._saving_seconds = 0.0
+        self._scoring_seconds = 0.0
+
+    async def prepare(self, config: MonitorConfig) -> Pipeline:
+        """One that has no state yet. Raises UserError or OSError."""
+
+        def build() -> Pipeline:
+            return Pipeline(config.name, config, StoredSettings.of(config), self.keeper.vault)
+
+        return await self._scoring.run(build)
+
+    async def recover(self, config: MonitorConfig, pipeline: Pipeline, to: Mapping[str, Listener]) -> None:
+        """Give `pipeline` what was stored. Raises UserError or OSError."""
+        recovery = Recovery(config, self.keeper)
+        memory = await self._scoring.run(recovery.run)
+        self.outbox = recovery.outbox
+        if self.keeper.journal_bytes:
+            self._saved_at = -float("inf")
+        await self._begin(pipeline, memory, to)
+
+    async def hand_over(self, pipeline: Pipeline, to: Mapping[str, Listener]) -> None:
+        """Go on under other settings. If that raises, the old ones stand."""
+        old = self.pipeline
+        await self.tick(always_record=True)  # The next engine takes the time since for a time of being down.
+        await self._begin(pipeline, await self._scoring.run(old.save), to)
+        await self._scoring.run(old.close)
+
+    async def carry_out(self, order: Order) -> tuple[Round, bool]:
+        """Score what was written ahead, while it is synced. Also returns whether that succeeded."""
+        syncing = asyncio.ensure_future(self.keeper.sync())
+        result, snapshot = await self._scoring.run(lambda: self._score(order))
+        is_synced = await syncing
+        self.keeper.add(Mark("done"))
+        await self._publish(result, snapshot)
+        return result, is_synced
+
+    async def tick(self, always_record: bool = False) -> None:
+        tick = Tick(time.time())
+        result = await self._scoring.run(lambda: self.pipeline.apply(tick))
+        if result.alerts or always_record:
+            self.keeper.add(tick)
+            # A full disk must not keep anyone from hearing that rows have stopped.
+            await self.keeper.sync()
+            await self._publish(result, await self._scoring.run(lambda: self.pipeline.snapshot(tick.now)))
+        else:
+            await self._record_listeners()
+
+    async def checkpoint_if_due(self, interval: float) -> None:
+        """Scoring waits only while the state is copied."""
+        waited = time.monotonic() - self._saved_at
+        if self.keeper.storage.is_checkpoint_failing:
+            interval = min(interval, RETRY_CHECKPOINT_SECONDS)
+        is_due = (
+            waited >= interval
+            or self.keeper.journal_bytes >= MOST_JOURNAL_BYTES
+            or self._scoring_seconds >= MOST_SCORING_SECONDS
+        )
+        is_affordable = self._saving_seconds <= SAVING_SHARE * waited
+        if is_due and is_affordable and (self._writer is None or self._writer.done()):
+            await self._checkpoint()
+
+    async def close(self) -> None:
+        self.outbox.close()
+        await self._record_listeners()
+        if self._writer:
+            await self._writer
+        await self._checkpoint()
+        if self._writer:
+            await self._writer
+        await self._scoring.run(self.pipeline.close)
+
+    async def _begin(self, pipeline: Pipeline, memory: Memory | None, to: Mapping[str, Listener]) -> None:
+        start = Start(time.time(), pipeline.settings)
+
+        def load() -> tuple[Round, Snapshot]:
+            return pipeline.load(memory, start.now), pipeline.snapshot(start.now)
+
+        result, snapshot = await self._scoring.run(load)
+        self.pipeline = pipeline
+        self.keeper.add(start)
+        self.outbox.serve(to)
+        await self._record_listeners()
+        await self.keeper.sync()
+        await self._publish(result, snapshot)
+
+    def _score(self, order: Order) -> tuple[Round, Snapshot]:
+        began = time.monotonic()
+        result = self.pipeline.apply(order)
+        self._scoring_seconds += time.monotonic() - began
+        return result, self.pipeline.snapshot(time.time())
+
+    async def _publish(self, result: Round, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        if result.alerts:
+            self.outbox.add(result.alerts)
+            await asyncio.sleep(0)  # A listener that need not wait, such as the log, takes them now.
+        await self._record_listeners()
+
+    async def _record_listeners(self) -> None:
+        if self.outbox.taken != self._recorded:
+            self._recorded = dict(self.outbox.taken)
+            self.keeper.add(Taken(self._recorded))
+        await self.keeper.write()
+
+    async def _checkpoint(self) -> None:
+        if self.keeper.is_checkpointed:
+            return
+        self._saved_at, self._scoring_seconds = time.monotonic(), 0.0
+        number = await self.keeper.cut()
+        try:
+            memory = await self._scoring.run(self._save)
+        except Exception as error:
+            self.keeper.checkpoint_failed(error)
+            return
+        memory = replace(memory, head=replace(memory.head, backlog=self.outbox.backlog()))
+        self._writer = asyncio.create_task(self.keeper.checkpoint(memory, number))
+
+    def _save(self) -> Memory:
+        began = time.monotonic()
+        memory = self.pipeline.save()
+        self._saving_seconds = time.monotonic() - began
+        return memory

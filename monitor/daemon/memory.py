@@ -1,0 +1,49 @@
+"""All that a monitor knows at one moment: what a checkpoint holds, and what a reload hands on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+import msgspec
+
+from monitor.daemon.entries import encode
+from monitor.daemon.outbox import Backlog
+from monitor.daemon.settings import StoredSettings
+from monitor.sources.base import Position, Receipt
+from monitor.state.checkpoints import Buffer, Checkpoint
+
+
+@dataclass(frozen=True)
+class Head:
+    """What lies around the engine."""
+
+    now: float
+    """Of the last entry."""
+    settings: StoredSettings
+    decoder: str
+    """As JSON."""
+    has_read: bool
+    """Whether any input has ever given a row."""
+    position: Position | None
+    receipts: dict[str, Receipt]
+    """By idempotency key, oldest first."""
+    blobs: list[str]
+    """What the engine needs of its vault."""
+    backlog: Backlog = field(default_factory=Backlog)
+
+
+@dataclass(frozen=True)
+class Memory:
+    head: Head
+    engine: Sequence[Buffer]
+
+    @classmethod
+    def of(cls, checkpoint: Checkpoint) -> Self:
+        """Raises msgspec.DecodeError."""
+        return cls(msgspec.msgpack.decode(checkpoint.head, type=Head), checkpoint.body)
+
+    def checkpoint(self, number: int) -> Checkpoint:
+        return Checkpoint(number, encode(self.head), self.engine)
+
+    def engine_data(self) -> bytes:
+        return b"".join(self.engine)

@@ -1,0 +1,124 @@
+"""From a checkpoint and the journal after it, back to where a monitor stood."""
+
+import logging
+
+import msgspec
+
+from monitor.config.service import MonitorConfig
+from monitor.daemon.entries import Entry, Mark, Order, Start, Taken, Tick
+from monitor.daemon.keeper import Keeper
+from monitor.daemon.memory import Memory
+from monitor.daemon.outbox import Backlog, Outbox
+from monitor.daemon.pipeline import Pipeline
+from monitor.daemon.settings import StoredSettings, stamps_of
+from monitor.errors import UserError
+
+log = logging.getLogger(__name__)
+
+MOST_RETRIES = 3
+
+
+class Recovery:
+    """Runs on the scoring thread. Entries are applied under the settings that held when they were made."""
+
+    def __init__(self, config: MonitorConfig, keeper: Keeper) -> None:
+        self.outbox = Outbox(config.name, Backlog())
+        self._config, self._keeper = config, keeper
+        self._memory: Memory | None = None
+        self._pipeline: Pipeline | None = None
+        self._start: Start | None = None
+        self._is_exact = True
+        self._unfinished: Order | None = None
+        self._retries = 0
+        self._repeated = 0
+
+    def run(self) -> Memory | None:
+        """None if nothing was stored. Raises UserError if what was stored cannot be used."""
+        try:
+            self._read_checkpoint()
+            for entry in self._keeper.entries():
+                self._repeat(entry)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            raise UserError(f"what is stored in {self._keeper.folder} does not fit: {error}") from None
+        if self._unfinished:
+            self._retry()
+        self._rest()
+        if self._memory:
+            log.info("%s: restored, with %d entries of the journal", self._config.name, self._repeated)
+        return self._memory
+
+    def _read_checkpoint(self) -> None:
+        if memory := self._keeper.latest():
+            self._memory, self._start = memory, Start(memory.head.now, memory.head.settings)
+            self.outbox = Outbox(self._config.name, memory.head.backlog)
+
+    def _repeat(self, entry: Entry) -> None:
+        self._repeated += 1
+        if isinstance(entry, Mark):
+            if entry.word in ("retried", "excused"):
+                self._retries += 1 if entry.word == "retried" else -1
+            else:
+                self._finish(abandon=entry.word == "abandoned")
+            return
+        self._finish()  # Its mark was lost to damage.
+        if isinstance(entry, Start):
+            self._rest()
+            self._start = entry
+            self._awake()
+        elif isinstance(entry, Taken):
+            # Under other settings the same numbers are other alerts, which no listener has yet.
+            if self._is_exact:
+                self.outbox.mark(entry.sequences)
+        elif isinstance(entry, Tick):
+            self._apply(entry)
+        else:
+            self._unfinished, self._retries = entry, 0
+
+    def _retry(self) -> None:
+        """The process ended while this was scored, and it may have been the cause."""
+        if self._retries >= MOST_RETRIES:
+            assert self._unfinished
+            self._keeper.set_aside(self._unfinished)
+            self._keeper.mark("abandoned")
+            self._finish(abandon=True)
+            return
+        self._awake()
+        with self._keeper.retrying():
+            self._finish()
+
+    def _finish(self, abandon: bool = False) -> None:
+        order, self._unfinished = self._unfinished, None
+        if order and abandon:
+            self._awake().abandon(order)
+        elif order:
+            self._apply(order)
+
+    def _apply(self, entry: Order | Tick) -> None:
+        self.outbox.add(self._awake().apply(entry).alerts)
+
+    def _awake(self) -> Pipeline:
+        """Loading is put off until an entry needs it, which after a clean stop none does."""
+        if self._pipeline is None:
+            self._pipeline = self._build()
+            if self._start:
+                self.outbox.add(self._pipeline.load(self._memory, self._start.now).alerts)
+            self._memory = None
+        return self._pipeline
+
+    def _rest(self) -> None:
+        if self._pipeline:
+            self._memory, self._pipeline = self._pipeline.save(), None
+
+    def _build(self) -> Pipeline:
+        name, vault = self._config.name, self._keeper.vault
+        try:
+            if self._start:
+                config = self._start.settings.config()
+                self._is_exact &= stamps_of(config) == self._start.settings.stamps
+                return Pipeline(name, config, self._start.settings, vault, quiet=True)
+        except (ValueError, UserError):
+            log.warning(
+                "%s: its earlier settings no longer work, so the present ones score the journal", name
+            )
+        self._is_exact = False
+        return Pipeline(name, self._config, StoredSettings.of(self._config), vault, quiet=True)
