@@ -47,6 +47,8 @@ def gaussian_scores(
     axes, sizes, directions = np.linalg.svd(values, full_matrices=False)
     rank = min(int(np.count_nonzero(sizes > 1e-12 * sizes[0])), len(values) - 1)
     axes, shape = axes[:, :rank], sizes[:rank, None] * directions[:rank]
+    if values.shape[1] > len(values):
+        shape = np.diag(sizes[:rank])  # The same distances, in far fewer columns.
     memory = np.zeros(rank)
     if rows_follow_on(values, labels, timed):
         memory = np.clip(1 - np.square(np.diff(axes, axis=0)).sum(axis=0) / 2, 0, _MOST_MEMORY)

@@ -20,4 +20,5 @@ def print_result(result: Result, as_text: Callable[[Result], Iterable[str]] | No
         # msgspec writes NaN and infinity as null.
         sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(result), indent=2) + b"\n")
     else:
-        print("\n".join(map(printable, as_text(result))))
+        text = "".join(f"{printable(line)}\n" for line in as_text(result))
+        sys.stdout.buffer.write(text.encode(sys.stdout.encoding, "backslashreplace"))

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 
@@ -87,7 +88,10 @@ class _Scoring:
 
     def labellings(self) -> Iterator[_Labelling]:
         for column, labels in self._table.states.items():
-            yield _given(column, labels)
+            labelling = _given(column, labels)
+            if twins := _spelled_alike(labelling.labels):
+                self.notes.append(f"Separate regimes, though spelled nearly alike: {listing(twins)}.")
+            yield labelling
         counts = self._request.counts
         if self._table.states and not counts and not self._request.method:
             return
@@ -212,6 +216,12 @@ def _given(column: str, labels: Labels) -> _Labelling:
     ordered = sorted(labels.names, key=natural_order)
     places = {name: place for place, name in enumerate(ordered)}
     return _Labelling(column, None, np.array([*map(places.get, labels.names), -1])[labels.codes], ordered)
+
+
+def _spelled_alike(labels: list[str]) -> list[str]:
+    """Labels that differ in case, form or a closing stop alone: perhaps slips of typing."""
+    plain = [normalize("NFKC", label).casefold().rstrip(".") for label in labels]
+    return [repr(label) for label, own in zip(labels, plain, strict=True) if plain.count(own) > 1]
 
 
 def _regimes(labelling: _Labelling, found: Assessment) -> list[Result]:

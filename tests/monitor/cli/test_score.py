@@ -155,5 +155,10 @@ def test_a_mistake_is_named(score, flags, message):
     assert message in score.text(IRIS, flags, status=2)
 
 
+def test_labels_that_look_like_slips_are_pointed_out(score):
+    result = score({"x": NOISE[0], "s": ["run", "idle"] * 2 + ["Run", "idle"]}, "--state s")
+    assert any("'Run', 'run'" in note for note in result["notes"])
+
+
 def test_more_than_a_thousand_states_are_refused(score):
     assert "limit is 1,000" in score.text({"s": range(1001)}, "--state s", status=2)
