@@ -14,7 +14,7 @@ from monitor.config.input import FieldsConfig, FormatConfig
 from monitor.errors import UserError
 from monitor.formats import limits
 from monitor.formats.layout import COMMENT_MARKS, PATIENCE, Layout, infer_layout
-from monitor.formats.lines import NEWLINE, NO_LINES, QUOTE, RETURN, Lines, positions
+from monitor.formats.lines import NEWLINE, NO_LINES, RETURN, Lines, just_after, just_before, positions
 from monitor.formats.report import Report, quote, setting
 from monitor.formats.splitting import LineSplitter, join_quoted, without_undecodable
 from monitor.formats.table import NO_TABLE, Table
@@ -257,19 +257,14 @@ def _with_sound_quotes(lines: Lines, separator: str) -> tuple[Lines, bool]:
     """Hide the quotes of lines where they do not enclose cells: Polars would lose its place."""
     if b'"' not in lines.data:
         return lines, False
-    opening, closing = positions(lines.quotes & ~lines.unquoted), positions(lines.quotes & lines.unquoted)
-    borders = np.zeros(256, np.bool_)
-    borders[[ord(separator), NEWLINE, RETURN, QUOTE]] = True
-    stray = np.append(
-        opening[~borders[lines.array[opening - 1]]], closing[~borders[lines.array[closing + 1]]]
-    )
-    unsound = lines.unclosed.copy()
-    unsound[np.searchsorted(lines.ends, stray)] = True
+    quotes, outside = lines.quotes, lines.unquoted
+    inner = ~(quotes | lines.find(ord(separator)) | lines.find(NEWLINE) | lines.find(RETURN))
+    stray = (quotes & ~outside & just_after(inner)) | (quotes & outside & just_before(inner))
+    unsound = lines.unclosed | (lines.count(stray) > 0)
     if not unsound.any():
         return lines, False
-    quotes = np.append(opening, closing)
-    array = lines.array.copy()
-    array[quotes[unsound[np.searchsorted(lines.ends, quotes)]]] = ord(_LITERAL_QUOTE)
+    places, array = positions(quotes), lines.array.copy()
+    array[places[unsound[np.searchsorted(lines.ends, places)]]] = ord(_LITERAL_QUOTE)
     return Lines(array.tobytes(), lines.ends, lines.numbers), True
 
 

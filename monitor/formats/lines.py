@@ -23,6 +23,20 @@ def positions(bits: Bits) -> Ints:
     return np.flatnonzero(np.unpackbits(bits.view(np.uint8), bitorder="little").view(np.bool_))
 
 
+def just_after(bits: Bits) -> Bits:
+    """The bytes that follow a marked one."""
+    moved = bits << 1
+    moved[1:] |= bits[:-1] >> 63
+    return moved
+
+
+def just_before(bits: Bits) -> Bits:
+    """The bytes that a marked one follows."""
+    moved = bits >> 1
+    moved[:-1] |= bits[1:] << 63
+    return moved
+
+
 @dataclass(frozen=True)
 class Lines:
     data: bytes
