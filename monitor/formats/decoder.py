@@ -10,9 +10,10 @@ import numpy as np
 import polars as pl
 
 from core.arrays import Ints
-from monitor.batch import NO_ROWS, Batch, Labels
+from monitor.batch import NO_ROWS, Batch, Labels, Rejection
 from monitor.config.input import FieldsConfig, FormatConfig
 from monitor.errors import UserError
+from monitor.formats import limits
 from monitor.formats.assembly import Assembler, is_newest_first
 from monitor.formats.cells import to_keys
 from monitor.formats.readings import Envelope, Interpreter
@@ -22,6 +23,7 @@ from monitor.formats.table import Table
 from monitor.formats.text import TextReader
 
 _UNQUOTABLE = bytes(range(32)) + b'"\\'
+_ATTEMPTS = 32
 
 
 class Decoder:
@@ -37,6 +39,8 @@ class Decoder:
         self._reader = self._new_reader()
         self._interpreter = Interpreter(fields, self._report)
         self._assembler = Assembler(fields, self._report)
+        self._heading = b""
+        """A header that came as a message of its own, before any row."""
 
     def feed(self, data: bytes) -> Batch:
         """The next piece of a stream, cut anywhere."""
@@ -69,21 +73,46 @@ class Decoder:
         `keys` and `times` (nanoseconds) serve where the content has none. With `features`, each message is
         one reading of the sensor so named: a bare number, or an object with a value and perhaps a time.
         """
-        if not payloads:
-            return NO_ROWS
+        parts, spans, attempts = [], [slice(0, len(payloads))] if payloads else [], _ATTEMPTS
+        while spans:
+            span = spans.pop()
+            known = [None if each is None else each[span] for each in (keys, features, times)]
+            try:
+                parts.append(self._messages(payloads[span], *known))
+            except UserError as error:
+                # Halve what was refused, so that one stray message does not take the others with it.
+                count, attempts = span.stop - span.start, attempts - 1
+                if count > 1 and attempts > 0:
+                    spans += [
+                        slice(span.start + count // 2, span.stop),
+                        slice(span.start, span.start + count // 2),
+                    ]
+                else:
+                    parts.append(replace(NO_ROWS, rejections=(Rejection("unreadable", count, str(error)),)))
+        return parts[0] if len(parts) == 1 else Batch.join(parts)
+
+    def _messages(self, payloads: Sequence[bytes], keys: Any, features: Any, times: Any) -> Batch:
         self._report.unit = "message"
+        roles = self._interpreter.roles
+        if roles and (features is not None) != bool(roles.value and not roles.tag):
+            # The source's settings have changed from records to single readings, or back.
+            self._reader, self._interpreter = self._new_reader(), Interpreter(self._fields, self._report)
         with self._on_trial():
             if features is not None:
-                roles = self._interpreter.roles
                 payloads = _as_objects(payloads, roles.value if roles and roles.value else "value")
-            table = self._reader.read_messages(list(payloads))
+            table = self._reader.read_messages([self._heading + payloads[0], *payloads[1:]])
             own = table.numbers - 1
             envelope = Envelope(
-                _labels(keys, own),
-                _labels(features, own),
+                None if keys is None else _with_nameless(_labels(keys, own)),
+                None if features is None else _labels(features, own),
                 None if times is None else np.asarray(times, np.int64)[own],
             )
-            return self._reported(self._rows(table, envelope))
+            batch = self._reported(self._rows(table, envelope))
+            if self._interpreter.settled:
+                self._heading = b""
+            elif not (len(table) or batch.rejections) and payloads[-1].strip():
+                self._heading = payloads[-1][: limits.RECORD_BYTES] + b"\n"
+            return batch
 
     def state(self) -> dict[str, Any]:
         """All that the decoder remembers, fit for JSON."""
@@ -91,6 +120,7 @@ class Decoder:
             "reader": self._reader.state(),
             "interpreter": self._interpreter.state(),
             "assembler": self._assembler.state(),
+            "heading": self._heading.hex(),
         }
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -98,6 +128,7 @@ class Decoder:
         self._reader.restore(state["reader"])
         self._interpreter.restore(state["interpreter"])
         self._assembler.restore(state["assembler"])
+        self._heading = bytes.fromhex(state["heading"])
         self._report.take()
 
     def _new_reader(self) -> TextReader:
@@ -139,5 +170,12 @@ def _as_objects(payloads: Sequence[bytes], name: str) -> list[bytes]:
     ]
 
 
-def _labels(cells: Sequence[str] | None, rows: Ints) -> Labels | None:
-    return None if cells is None else to_keys(pl.Series(cells, dtype=pl.String).gather(rows))
+def _labels(cells: Sequence[str], rows: Ints) -> Labels:
+    return to_keys(pl.Series(cells, dtype=pl.String).gather(rows))
+
+
+def _with_nameless(keys: Labels) -> Labels:
+    """A message without a key is no bad record: it belongs to the stream without a name."""
+    if (keys.codes >= 0).all():
+        return keys
+    return Labels(np.where(keys.codes < 0, len(keys.names), keys.codes), (*keys.names, ""))[:]

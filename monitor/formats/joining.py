@@ -120,7 +120,7 @@ class Joiner:
             )
             parts.append((rows[:count], marks[:count]))
         rows, marks = (np.concatenate(own) for own in zip(*parts, strict=True))
-        keys = None if "" in self._keys else Labels(marks[:, 1], tuple(self._keys))
+        keys = None if self._keys.keys() <= {""} else Labels(marks[:, 1], tuple(self._keys))
         labels = Labels(marks[:, 2], tuple(self._labels)) if self._fields.state else None
         filled = np.flatnonzero(~np.isnan(rows).all(axis=1))
         return Batch(tuple(self._tags), rows, marks[:, 0], keys, labels)[filled]

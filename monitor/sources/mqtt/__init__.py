@@ -1,0 +1,93 @@
+"""The `mqtt` source."""
+
+import ssl
+from itertools import combinations
+from typing import Annotated, ClassVar, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from monitor.config.base import Section
+from monitor.config.values import ExistingFile, Secret
+from monitor.sources.base import Inlet
+from monitor.sources.mqtt.topics import Pattern
+from monitor.sources.remote import Name, OneOrMore, UrlSource
+
+
+class MqttTls(Section):
+    """For `mqtts://`. The broker's certificate and name are always checked."""
+
+    ca: ExistingFile | None = Field(
+        None, description="The authorities to trust, as PEM. Default: the system's."
+    )
+    cert: ExistingFile | None = Field(None, description="A client certificate, as PEM.")
+    key: ExistingFile | None = Field(None, description="Its unencrypted key, unless `cert` holds that too.")
+
+    @model_validator(mode="after")
+    def _is_usable(self) -> Self:
+        if self.key and not self.cert:
+            raise ValueError("has a key but no cert")
+        try:
+            self.context()
+        except ssl.SSLError:
+            raise ValueError("the files must be PEM, and the key unencrypted and that of the cert") from None
+        return self
+
+    def context(self) -> ssl.SSLContext:
+        context = ssl.create_default_context(cafile=self.ca)
+        if self.cert:
+            context.load_cert_chain(self.cert, self.key, password="")  # Without one, OpenSSL would prompt.
+        return context
+
+
+class MqttSource(UrlSource):
+    """Subscribes to an MQTT broker. See [sources](sources.md#mqtt)."""
+
+    LIBRARY = "paho"
+    PORTS: ClassVar[dict[str, int]] = {"mqtt": 1883, "mqtts": 8883, "tcp": 1883, "ssl": 8883}
+
+    type: Literal["mqtt"]
+    url: Secret = Field(description="`mqtt://HOST:PORT`, or `mqtts://` for TLS.")
+    topic: Annotated[tuple[Name, ...], OneOrMore] = Field(
+        min_length=1, description="One or a list. A level may be `+`, `#`, `{key}` or `{feature}`."
+    )
+    payload: Literal["auto", "records", "readings"] = Field(
+        "auto", description="Whether a message holds whole rows, or one reading that its topic names."
+    )
+    version: Literal["auto", "5", "3.1.1"] = Field("auto", description="`auto` tries 5 first.")
+    qos: int = Field(1, ge=0, le=1, description="Of the subscription. Messages sent at 2 arrive at 1.")
+    client_id: Name | None = Field(None, description="Names the session. Default: a stable one of its own.")
+    session_expiry: int = Field(
+        7 * 86_400,
+        ge=0,
+        lt=1 << 32,
+        description="Seconds for which the broker keeps the session; 0 for none.",
+    )
+    keep_alive: int = Field(30, ge=1, le=65_535, description="Seconds of silence that end a connection.")
+    tls: MqttTls | None = None
+
+    @field_validator("topic")
+    @classmethod
+    def _are_patterns(cls, topics: tuple[str, ...]) -> tuple[str, ...]:
+        for one, other in combinations([Pattern.parse(topic) for topic in topics], 2):
+            if one.overlaps(other):
+                raise ValueError(f"{one.filter!r} and {other.filter!r} overlap, so messages would come twice")
+        return topics
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.tls and not self.is_encrypted:
+            raise ValueError("has tls settings, so its url must start with mqtts://")
+        if self.server.path.strip("/"):
+            raise ValueError("its url must end after the port; give the topic as topic")
+        if self.payload == "records" and any(Pattern.parse(topic).features for topic in self.topic):
+            raise ValueError("a topic with {feature} carries readings, not records")
+        return self
+
+    @property
+    def is_encrypted(self) -> bool:
+        return self.server.scheme in ("mqtts", "ssl")
+
+    async def read(self, inlet: Inlet) -> None:
+        from monitor.sources.mqtt.subscriber import Subscriber
+
+        await Subscriber(self, inlet).run()

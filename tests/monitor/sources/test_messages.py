@@ -1,0 +1,34 @@
+"""What the decoder makes of messages does not depend on how a broker happened to batch them."""
+
+import pytest
+
+from monitor.batch import Batch
+from monitor.config.input import FieldsConfig, FormatConfig
+from monitor.formats import Decoder
+
+RECORD = b'{"flow": 1.5}'
+
+
+def decode(payloads, size):
+    decoder = Decoder(FormatConfig(), FieldsConfig())
+    return Batch.join([decoder.messages(payloads[at : at + size]) for at in range(0, len(payloads), size)])
+
+
+@pytest.mark.parametrize("size", [1, 2, 100])
+def test_a_header_may_be_a_message_of_its_own(size):
+    rows = decode([b"flow,heat", b"1.5,2", b"2.5,3"], size)
+    assert (rows.features, rows.values.tolist()) == (("flow", "heat"), [[1.5, 2], [2.5, 3]])
+
+
+@pytest.mark.parametrize("size", [1, 2, 100])
+@pytest.mark.parametrize("stray", [b"[1, 2]", b"online", b"{broken", b"\xff\xfe"])
+def test_a_stray_message_costs_no_other(stray, size):
+    rows = decode([stray, RECORD, stray, RECORD], size)
+    assert (len(rows), sum(rejection.count for rejection in rows.rejections)) == (2, 2)
+
+
+def test_a_source_may_change_from_records_to_single_readings():
+    decoder = Decoder(FormatConfig(), FieldsConfig())
+    decoder.messages([RECORD])
+    rows = decoder.messages([b"1", b"2", b"3"], None, ["flow", "heat", "flow"], [1, 2, 3])
+    assert (rows.features, rows.values.tolist()) == (("flow", "heat"), [[1, 2]])
