@@ -10,7 +10,7 @@ from core.regimes.model import Regimes
 from core.results import Finding
 from core.rows import Rows
 from core.scaler import Scaler, fit_scaler
-from core.screening import find_fault, find_outliers, find_wanderers, without_means
+from core.screening import find_false_regimes, find_fault, find_outliers, find_wanderers, without_means
 from core.settings import Settings
 
 FEWEST_ROWS = 10
@@ -62,12 +62,14 @@ def learn_baseline(rows: Rows, settings: Settings, states: int = 0, starts: Ints
         findings.append(Finding("outliers", rows=int(np.sum(~kept))))
     baseline, residuals = _learn(rows, streams, kept, settings, states)
 
-    faulty, feature = find_fault(residuals)
-    if feature is not None:
-        aside = np.flatnonzero(kept)[faulty]
-        findings.append(Finding("fault", feature, len(aside), int(aside[0])))
-        kept[aside] = False
-        baseline, residuals = _learn(rows, streams, kept, settings, states)
+    # A gross fault is learned as regimes of its own, and a lesser one shows within the regimes.
+    for search in (_find_false_regimes, lambda _, residuals: find_fault(residuals)):
+        faulty, feature = search(baseline, residuals)
+        if feature is not None:
+            aside = np.flatnonzero(kept)[faulty]
+            findings.append(Finding("fault", feature, len(aside), int(aside[0])))
+            kept[aside] = False
+            baseline, residuals = _learn(rows, streams, kept, settings, states)
 
     wanders = find_wanderers(residuals) & baseline.scaler.varies
     if wanders.any() and not baseline.regimes.separated and (baseline.scaler.varies & ~wanders).any():
@@ -75,6 +77,13 @@ def learn_baseline(rows: Rows, settings: Settings, states: int = 0, starts: Ints
         baseline, _ = _learn(rows, streams, kept, settings, states, usable=~wanders)
     baseline = replace(baseline, wanders=wanders)
     return replace(baseline, findings=(*findings, *_describe(baseline)))
+
+
+def _find_false_regimes(baseline: Baseline, residuals: Floats) -> tuple[Flags, int | None]:
+    if baseline.rows.states is not None or not baseline.regimes.separated:
+        return np.zeros(len(residuals), bool), None
+    points = baseline.scaler.standardise(baseline.healthy().values)
+    return find_false_regimes(points[:, : residuals.shape[1]], baseline.regimes.assign(points))
 
 
 def _select(rows: Rows, streams: Ints, kept: Flags) -> Rows:

@@ -6,6 +6,7 @@ import numpy as np
 
 from core.arrays import Floats, Ints
 from core.baseline import Baseline, label
+from core.drift.alarm import choose_pace
 from core.drift.bands import INDICES, fit_bands
 from core.drift.detector import Detector, fit_detector
 from core.drift.history import History
@@ -22,7 +23,7 @@ _WINDOWS_IN_BASELINE = 4
 _FEWEST_WINDOWS = 3
 _LONGEST_WINDOW = 5000
 _STEPS_IN_WINDOW = 20
-_LEAST_PATIENCE = 8
+_CYCLES = 4
 _STRETCHES = 6
 _RESAMPLED_WINDOWS = 60
 _RESAMPLED_CELLS = 4_000_000
@@ -68,7 +69,8 @@ def fit_model(baseline: Baseline, settings: Settings) -> Model:
     breaks = np.zeros(len(rows), bool) if rows.breaks is None else rows.breaks
     mode_count = regimes.count if regimes.separated else 1
     history = History(points, modes_of(regimes, labels), mode_count, breaks, streams, baseline.wanders)
-    detector = fit_detector(history, scaler, settings.lag, settings.false_alarm_rate, window_rows)
+    pace = choose_pace(window_rows, _in_rows(step, rows.times, streams), history.cycle)
+    detector = fit_detector(history, scaler, settings.lag, settings.false_alarm_rate, pace)
 
     # A window too long for the baseline gets the band of a shorter one, which is wider.
     trial = max(min(window_rows, len(rows) // _FEWEST_WINDOWS), 1)
@@ -79,13 +81,9 @@ def fit_model(baseline: Baseline, settings: Settings) -> Model:
         baseline.wanders.any() and mode_count > 1
     )
     representative &= bool((scaler.varies & ~baseline.wanders).any() or not baseline.wanders.any())
-    # A fault may show in one regime only, so calm must last for about a round of them.
-    cycle = mode_count * history.dwell if mode_count > 1 else 0
-    patience = int(max(min(cycle // 2, window_rows // 8), _LEAST_PATIENCE))
+    representative &= window_rows >= _CYCLES * history.cycle
     sustain = settings.sustain or Span(0)
-    policy = Policy(
-        normal if representative else normal * np.nan, window_rows, patience, sustain.length, sustain.timed
-    )
+    policy = Policy(normal if representative else normal * np.nan, pace, sustain.length, sustain.timed)
     return Model(window, step, scaler, regimes, geometry, detector, policy, normal)
 
 

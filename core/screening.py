@@ -11,14 +11,16 @@ _ABSURD_GAP = 1e4
 _MOST_OUTLIERS = 0.1
 _FEW_READINGS = 20
 
-_WANDER_BLOCKS = 16
 _SLOW_SHARE = 0.3
-_SMOOTH = 1.0
-"""Von Neumann's ratio is 2 for independent blocks, and near 0.4 for a random walk's."""
+_SMOOTH = {16: 1.0, 32: 0.7}
+"""Von Neumann's ratio for so many blocks: 2 if they are independent, and below these for a random walk."""
 
 _FAULT_BLOCKS = 40
 _FAULT_DISTANCE = 8.0
+_HABIT_ROWS = 1000
 _MOST_FAULTY = 0.3
+_ONE_SENSOR = 0.8
+_ALIKE = 2.0
 
 
 def find_outliers(values: Floats, states: Ints | None) -> Flags:
@@ -73,10 +75,34 @@ def _block_means(series: Floats, blocks: int) -> tuple[Floats, Ints]:
 
 def find_wanderers(residuals: Floats) -> Flags:
     """Sensors whose level, in `residuals` of shape (n, d), moves smoothly through the whole baseline."""
-    means, _ = _block_means(residuals, _WANDER_BLOCKS)
-    slow = means.var(axis=0)
-    smooth = (np.diff(means, axis=0) ** 2).mean(axis=0) < _SMOOTH * slow
-    return np.asarray(smooth & (slow > _SLOW_SHARE * residuals.var(axis=0)))
+    wanders = np.zeros(residuals.shape[1], bool)
+    for blocks, smooth in _SMOOTH.items():
+        means, _ = _block_means(residuals, blocks)
+        slow, steps = means.var(axis=0), (np.diff(means, axis=0) ** 2).mean(axis=0)
+        wanders |= (steps < smooth * slow) & (slow > _SLOW_SHARE * residuals.var(axis=0))
+    return wanders
+
+
+def find_false_regimes(points: Floats, labels: Ints) -> tuple[Flags, int | None]:
+    """The rows of a stretch whose regimes are just lasting ones with one sensor far off; and that sensor."""
+    faulty, count = np.zeros(len(points), bool), labels.max() + 1
+    spans = [np.flatnonzero(labels == regime) for regime in range(count)]
+    brief = np.array([len(rows) > 0 and rows[-1] - rows[0] <= _MOST_FAULTY * len(points) for rows in spans])
+    if points.shape[1] < 3 or brief.all() or not brief.any():
+        return faulty, None
+    residuals = without_means(points, labels)
+    unit = np.maximum(residuals.std(axis=0), 1e-9)
+    centres = np.array(
+        [np.nan_to_num(points - residuals)[rows].sum(axis=0) / max(len(rows), 1) for rows in spans]
+    )
+    worst = None
+    for regime in np.flatnonzero(brief):
+        gaps = ((centres[~brief] - centres[regime]) / unit) ** 2
+        shares = gaps.max(axis=1) / gaps.sum(axis=1)
+        twin = (gaps.sum(axis=1) - gaps.max(axis=1)).argmin()
+        if shares[twin] > _ONE_SENSOR and np.sort(gaps[twin])[-2] < _ALIKE**2:
+            faulty[spans[regime][0] : spans[regime][-1] + 1], worst = True, int(gaps[twin].argmax())
+    return faulty, worst if faulty.mean() <= _MOST_FAULTY else None
 
 
 def find_fault(residuals: Floats) -> tuple[Flags, int | None]:
@@ -95,6 +121,8 @@ def find_fault(residuals: Floats) -> tuple[Flags, int | None]:
         distance = np.abs(statistic - np.median(statistic, axis=0))
         scatter = 1.48 * np.median(distance, axis=0)
         strength = distance / np.maximum(np.maximum(_FAULT_DISTANCE * scatter, least), 1e-300)
+        # The shorter the baseline, the less it means that something happened in it only once.
+        strength *= min(len(residuals) / _HABIT_ROWS, 1)
         for feature in np.flatnonzero(moves & (strength.max(axis=0) > 1)):
             odd = np.flatnonzero(strength[:, feature] > 0.5)
             first, last = max(odd[0] - 1, 0), min(odd[-1] + 2, len(levels))

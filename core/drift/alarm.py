@@ -1,17 +1,37 @@
 """Turns evidence into one alert for each incident."""
 
+from typing import NamedTuple
+
 from core.arrays import Ints
 from core.jit import inline
 
 # What is kept for each stream. ONSET is in the unit of the sustain span; the others count rows.
-FIRING, PENDING, ONSET, LAST_BAD, PATIENCE, RESOLVED_AT = range(6)
-ALARM_FIELDS = 6
+FIRING, PENDING, ONSET, LAST_BAD, PATIENCE, FIRED_AT, RESOLVED_AT = range(7)
+ALARM_FIELDS = 7
 
-_RELAPSE = 6
+_LEAST_PATIENCE = 8
+_LONGEST_CYCLE = 100
+_RELAPSE = 200
+
+
+class Pace(NamedTuple):
+    """Lengths in rows."""
+
+    window: int
+    step: int
+    patience: int
+    """How long calm must last to end an alert."""
+
+
+def choose_pace(window: int, step: int, cycle: float) -> Pace:
+    """A fault may show in one regime only, so calm must last a `cycle` of them, and a few steps."""
+    return Pace(
+        window, step, int(max(min(max(min(cycle, _LONGEST_CYCLE), 3 * step), window / 6), _LEAST_PATIENCE))
+    )
 
 
 @inline
-def decide(alarm: Ints, drift: float, latched: bool, row: int, now: int, sustain: int, patience: int) -> bool:
+def decide(alarm: Ints, drift: float, latched: bool, row: int, now: int, sustain: int, pace: Pace) -> bool:
     """Update `alarm` for a window that has closed, and say whether it fired or resolved.
 
     It resolves after a stretch of calm. An alert that comes back soon was one incident, so the
@@ -24,12 +44,11 @@ def decide(alarm: Ints, drift: float, latched: bool, row: int, now: int, sustain
             return False
         if not alarm[PENDING]:
             alarm[PENDING], alarm[ONSET] = 1, now
-            relapse = alarm[RESOLVED_AT] > 0 and row - alarm[RESOLVED_AT] <= _RELAPSE * patience
-            alarm[PATIENCE] = (
-                min(2 * max(lull, alarm[PATIENCE]), _RELAPSE * patience) if relapse else patience
-            )
+            longest = min(_RELAPSE + 2 * pace.patience, pace.window)
+            relapse = alarm[RESOLVED_AT] > 0 and row - alarm[RESOLVED_AT] <= longest
+            alarm[PATIENCE] = min(3 * max(lull, alarm[PATIENCE]) // 2, longest) if relapse else pace.patience
         if drift >= 1 and now - alarm[ONSET] >= sustain:
-            alarm[FIRING] = 1
+            alarm[FIRING], alarm[FIRED_AT] = 1, row
             return True
         return False
 

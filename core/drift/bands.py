@@ -6,10 +6,11 @@ import numpy as np
 
 from core.arrays import Floats
 from core.drift.limits import student_quantile
+from core.jit import inline
 
 INDICES = ("bsi", "bsi_radius", "dbi")
 
-_BUDGET_SHARE = 0.25
+_BUDGET_SHARE = 0.1
 _MARGIN = 1.5
 
 
@@ -35,3 +36,16 @@ def fit_bands(indices: Floats, windows: float, false_alarm_rate: float) -> Float
         edges = middle + np.array([-1, 0, 1]) * np.maximum(widths, 0.01)[[0, 0, 1]]
         band[:] = np.exp(np.minimum(edges, 700)) if name == "dbi" else 1 - np.clip(edges, -1, 0) ** 2
     return bands
+
+
+@inline
+def band_ratio(bands: Floats, indices: Floats) -> float:
+    """How far the index that is furthest out has gone, as a share of the way to its band's edge."""
+    ratio = 0.0
+    for index in range(len(bands)):
+        distance = indices[index] - bands[index, 1]
+        edge = bands[index, 2 if distance > 0 else 0]
+        # A BSI that reaches 0 or 1 has not passed it. NaN is never larger.
+        if edge != 0 and edge != 1 and distance / (edge - bands[index, 1]) > ratio:
+            ratio = distance / (edge - bands[index, 1])
+    return ratio

@@ -9,9 +9,9 @@ from core.arrays import Floats, Ints
 from core.drift.evidence import Gauges
 from core.drift.history import History
 from core.drift.layout import Layout
-from core.drift.limits import Nature, Scatter, fit_limits, measure_scatter
+from core.drift.limits import LENGTHS, Nature, Scatter, fit_limits, measure_scatter
 
-_LINGER = 2
+_LINGER = 4
 """An alert outlasts the moments at which a signal is past its limit by about this factor."""
 
 
@@ -21,21 +21,28 @@ class Calibration:
     layout: Layout
     gauges: Gauges
     false_alarm_rate: float
+    step: int
+    shortest_alert: float
+    """In rows, as is `step`."""
 
-    def quantile(self, share: float, signals: int) -> float:
-        """The Gaussian quantile for each test, if this many `signals` have this `share` of the budget."""
-        tests = 2 * max(signals, 1) * len(self.gauges.scales) * _LINGER
-        return -NormalDist().inv_cdf(share * self.false_alarm_rate / tests)
+    def quantile(self, share: float, signals: int) -> Floats:
+        """The Gaussian quantile at each of LENGTHS, if this many `signals` have this `share` of the budget.
 
-    def measure(self, series: Floats, rows: Ints, jolt: Floats) -> tuple[Floats, Scatter]:
+        The budget is in time. A short average errs more often, and each error costs a whole alert.
+        """
+        cost = _LINGER + self.shortest_alert / np.maximum(LENGTHS, self.step)
+        chances = share * self.false_alarm_rate / (2 * max(signals, 1) * len(self.gauges.scales) * cost)
+        return np.array([[-NormalDist().inv_cdf(chance)] for chance in chances])
+
+    def measure(self, series: Floats, rows: Ints, jolt: Floats, peers: int = 0) -> tuple[Floats, Scatter]:
         """The mean and the scatter of signals whose values at `rows` of the baseline are `series`."""
         centre = series.mean(axis=0)
         centred = np.ascontiguousarray(series - centre)
         between = _between_streams(centred, self.history.streams[rows])
-        return centre, replace(measure_scatter(centred, jolt), between=between)
+        return centre, replace(measure_scatter(centred, jolt, peers or len(rows)), between=between)
 
     def set(
-        self, group: int, centre: Floats, scatter: Scatter, nature: Nature, z: float, offset: int = 0
+        self, group: int, centre: Floats, scatter: Scatter, nature: Nature, z: Floats, offset: int = 0
     ) -> Floats:
         """Write the gauges of a group's signals from `offset` on. Returns their gains, for adjusting."""
         gauges, begin = self.gauges, self.gauges.begin[group] + offset

@@ -1,5 +1,7 @@
 """Calibrates the signals of the regimes' order: occupancy, dwell and routes."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from core.arrays import Floats, Ints
@@ -13,8 +15,11 @@ from core.simd import WIDTH, pad
 _BUDGET_SHARE = 0.1
 """For each of the three."""
 _FEW_EXITS = 4
+_FEW_SPELLS = 100
+_UNEVEN_SPELLS = 2.0
+"""Spells of random length make a longer tail than their mean length would."""
 _STATES_AT_ONCE = 64
-_ALLOWANCE = 0.2
+_ALLOWANCE = 0.35
 """A share or a rate that changes by less than this part of itself has not drifted."""
 
 
@@ -28,6 +33,10 @@ def calibrate_chain(calibration: Calibration, trace: ChainTrace) -> None:
     pooled = each * (np.arange(WIDTH) < chain.USUAL)
     routes = trace.routes[exits], trace.rows[exits], trace.sources[exits]
     _calibrate_family(calibration, layout.routes, *routes, each, pooled, _FEW_EXITS)
+
+    # Routes were judged without their own fold, so they look less surprising from now on in any case.
+    gain = calibration.gauges.gain[0, :, calibration.gauges.begin[layout.routes] :]
+    gain[:, chain.SURPRISE :: WIDTH] = gain[:, chain.RARE :: WIDTH] = 0
 
     expiry = calibration.gauges.expiry
     for state, rows in enumerate(members_of(calibration.history.labels, layout.states)):
@@ -45,12 +54,22 @@ def _nature(jolt: Floats, mean: Floats) -> Nature:
 def _calibrate_occupancy(calibration: Calibration) -> None:
     layout, labels = calibration.layout, calibration.history.labels
     z = calibration.quantile(_BUDGET_SHARE, layout.states)
-    for first in range(0, layout.states, _STATES_AT_ONCE):
-        states = np.arange(first, min(first + _STATES_AT_ONCE, layout.states))
-        jolt = pad(np.ones(len(states)))
-        shares, scatter = calibration.measure(pad(labels[:, None] == states), np.arange(len(labels)), jolt)
-        nature = _nature(jolt, shares)
-        calibration.set(layout.overall, shares, scatter, nature, z, layout.occupancy + first)
+    parts = np.split(np.arange(layout.states), range(_STATES_AT_ONCE, layout.states, _STATES_AT_ONCE))
+    jolts, rows = [pad(np.ones(len(part))) for part in parts], np.arange(len(labels))
+    measured = [
+        calibration.measure(pad(labels[:, None] == p), rows, j) for p, j in zip(parts, jolts, strict=True)
+    ]
+    memories = np.hstack([scatter.memory for _, scatter in measured])[:, : layout.states]
+    usual = np.median(memories, axis=1, keepdims=True)
+    for part, jolt, (shares, scatter) in zip(parts, jolts, measured, strict=True):
+        # A regime that was seldom seen has not shown how long its spells can be.
+        spells = shares * len(labels) / scatter.memory[-1]
+        memory = np.maximum(scatter.memory, usual * (spells < _FEW_SPELLS))
+        scatter = replace(scatter, memory=memory, skew=scatter.skew * _UNEVEN_SPELLS)
+        calibration.set(layout.overall, shares, scatter, _nature(jolt, shares), z, layout.occupancy + part[0])
+    # Longer visits make a share scatter more, in proportion. That matters when judging its recovery.
+    begin = calibration.gauges.begin[layout.overall] + layout.occupancy
+    calibration.gauges.is_size[begin : begin + layout.states] = True
 
 
 def _calibrate_family(

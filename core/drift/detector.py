@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from core.drift.alarm import Pace
 from core.drift.calibration import Calibration
 from core.drift.chain import ChainModel, fit_chain
 from core.drift.chain_limits import calibrate_chain
@@ -25,10 +26,7 @@ class Detector:
     gauges: Gauges
 
 
-def fit_detector(
-    history: History, scaler: Scaler, lag: int, false_alarm_rate: float, window: int
-) -> Detector:
-    """`window` is in rows."""
+def fit_detector(history: History, scaler: Scaler, lag: int, false_alarm_rate: float, pace: Pace) -> Detector:
     count, width = history.points.shape
     modes, states = history.regimes if width else 1, history.regimes if history.regimes > 1 else 0
     layout, begin, pool = lay_out(width, modes, states)
@@ -36,7 +34,7 @@ def fit_detector(
     gauges = Gauges(
         begin,
         pool,
-        expiry=np.full(len(pool), float(window)),
+        expiry=np.full(len(pool), float(pace.window)),
         by_row=np.arange(len(pool)) <= layout.overall,
         centre=np.zeros(signals),
         gain=np.zeros((2, len(LENGTHS), signals)),
@@ -46,9 +44,11 @@ def fit_detector(
         # No one row is evidence, and no average longer than half the baseline can be checked against it.
         scales=LENGTHS[1 : max(np.sum(count >= LENGTHS), 3)],
     )
-    calibration = Calibration(history, layout, gauges, false_alarm_rate)
+    calibration = Calibration(
+        history, layout, gauges, false_alarm_rate, pace.step, 2 * pace.patience + history.cycle
+    )
 
-    sensor_model, trace = fit_sensors(history, modes, scaler, window)
+    sensor_model, trace = fit_sensors(history, modes, scaler, pace.window)
     calibrate_sensors(calibration, sensor_model, trace, scaler)
     chain_model, chain_trace = fit_chain(history.labels, history.breaks, states, lag)
     if states:

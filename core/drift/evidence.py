@@ -17,16 +17,24 @@ from core.simd import WIDTH, fma, largest, load, maximum, splat, store
 
 HOLD = 0.7
 """The share of its limit that a latched signal must keep."""
-_PLAIN = 1.3
-_FALLEN = 0.45
+_PLAIN = 1.5
+_FALLEN = 0.4
+_SMALL_PART = 0.4
+_MOST_LEEWAY = 3.0
+_DOUBT = 1.0
 _ROOT = 0.7
 _RECEDING_ROWS = 48
-_RECOVERY = 8.0
+_RECOVERY = 10.0
 """The log odds by which recent rows must favour health."""
 
-# What is kept for each group.
-COUNT, PEAK, LATCHED, LAST_SEEN = range(4)
-GROUP_FIELDS = 4
+# What is kept for each group: rows not yet weighed, signals latched, and the largest ratio of all, at the
+# short scales, and among signals that show no sign of recovery.
+COUNT, LATCHED, _PEAK, _FRESH, _STANDING, _LAST_SEEN = range(6)
+GROUP_FIELDS = 6
+# What is kept of an incident that is ending: until when its end is recent, the ratio that ended and
+# whether it was sharp; until when the machine may settle, and by how much limits are wider meanwhile.
+_RECEDING_UNTIL, _ENDED, _SHARP, _SETTLING_UNTIL, _LEEWAY = range(5)
+AFTERMATH_FIELDS = 5
 
 
 class Gauges(NamedTuple):
@@ -69,8 +77,8 @@ class Evidence(NamedTuple):
     """(M,) 0 for a signal that is not latched; else 1 plus the best odds so far that it has recovered."""
     plain: NDArray[np.int8]
     """(M,) 1 plus the shortest scale at which a latched signal has been far past its limit, or 0."""
-    receding: Ints
-    """(1,) the row until which the end of the strongest evidence counts as recent."""
+    aftermath: Floats
+    """(AFTERMATH_FIELDS,)."""
 
 
 @inline
@@ -85,13 +93,14 @@ def _place(weights: Floats, group: int, scale: int) -> tuple[int, float]:
 
 
 @kernel
-def rate(gauges: Gauges, evidence: Evidence, group: int, ratios: Floats) -> float:
+def rate(gauges: Gauges, evidence: Evidence, group: int, leeway: float, ratios: Floats) -> float:
     """Write a group's means as shares of their limits into `ratios`, (S, M), and return the largest."""
     gain, peak = gauges.gain, splat(0.0)
+    shrink = 1 / leeway if gauges.by_row[group] else 1.0
     for scale in range(len(gauges.scales)):
         node, part = _place(evidence.weights, group, scale)
         for lane in range(gauges.begin[group], gauges.begin[group + 1], WIDTH):
-            mean = load(evidence.means, (scale, lane))
+            mean = load(evidence.means, (scale, lane)) * shrink
             below = fma(load(gain, (0, node, lane)), part - 1, load(gain, (0, node + 1, lane)) * -part)
             above = fma(load(gain, (1, node, lane)), 1 - part, load(gain, (1, node + 1, lane)) * part)
             ratio = maximum(mean * below, mean * above)
@@ -138,7 +147,7 @@ def _odds_of_health(
     ratio, seen = max(1 + shift / mean, 0.05), count + total / mean
     if gauges.is_size[signal]:  # Its variance goes with the square of its mean, and a count's with its mean.
         return float((count * np.log(ratio) - seen * (1 - 1 / ratio)) * mean * mean / noise)
-    return float((count * (ratio - 1) - seen * np.log(ratio)) * mean * mean / noise)
+    return float((count * (ratio - 1) - seen * np.log(ratio)) * mean * min(mean / noise, 1.0))
 
 
 @kernel
@@ -148,18 +157,18 @@ def wipe(gauges: Gauges, evidence: Evidence, first: int, stop: int) -> None:
         evidence.latches[signal] = 0.0
         for scale in range(len(gauges.scales)):
             evidence.means[scale, signal] = 0.0
-    for group in range(first, stop):
-        evidence.groups[group, PEAK] = evidence.groups[group, LATCHED] = 0.0
+    evidence.groups[first:stop, LATCHED:_LAST_SEEN] = 0.0
 
 
 @kernel
-def _latch(gauges: Gauges, evidence: Evidence, group: int, ratios: Floats) -> tuple[float, float]:
+def _latch(gauges: Gauges, evidence: Evidence, group: int, ratios: Floats) -> tuple[float, bool]:
     """Latch and release a group's signals.
 
-    Returns the largest ratio of a signal that has just recovered, and the largest at the short scales.
+    Of the strongest that has just recovered, returns the ratio, and whether it was plain at a short scale.
     """
     latches, state = evidence.latches, evidence.groups[group]
-    state[LATCHED] = state[PEAK] = recovered = fresh = 0.0
+    state[LATCHED] = state[_PEAK] = recovered = 0.0
+    sharp = False
     for signal in range(gauges.begin[group], gauges.begin[group + 1]):
         best = 0
         for scale in range(1, len(gauges.scales)):
@@ -172,10 +181,14 @@ def _latch(gauges: Gauges, evidence: Evidence, group: int, ratios: Floats) -> tu
             latches[signal] = max(latches[signal] + odds, 1.0) if ratio >= HOLD else 0.0
             # On a signal with a long memory the odds mount slowly, even when it has plainly fallen back.
             plain = evidence.plain[signal]
-            if latches[signal] > 1 + _RECOVERY or (plain and ratios[plain - 1, signal] < _FALLEN):
+            fallen = plain > 0 and ratios[plain - 1, signal] < _FALLEN
+            fallen &= evidence.means[plain - 1, signal] / evidence.means[best, signal] < _FALLEN
+            if latches[signal] > 1 + _RECOVERY or fallen:
                 for scale in range(len(gauges.scales)):
                     evidence.means[scale, signal] = 0.0
-                latches[signal], recovered = 0.0, max(recovered, ratio)
+                latches[signal] = 0.0
+                if ratio > recovered:
+                    recovered, sharp = ratio, 0 < plain <= 2
                 continue
         elif ratio >= 1:
             latches[signal], evidence.plain[signal] = 1.0, 0
@@ -183,39 +196,72 @@ def _latch(gauges: Gauges, evidence: Evidence, group: int, ratios: Floats) -> tu
             if ratios[scale - 1, signal] >= _PLAIN:
                 evidence.plain[signal] = scale
         state[LATCHED] += latches[signal] > 0
-        state[PEAK] = max(state[PEAK], ratio)
-        fresh = max(fresh, ratios[0, signal], ratios[1, signal])
-    return recovered, fresh
+        state[_PEAK] = max(state[_PEAK], ratio)
+        if gauges.by_row[group]:
+            state[_FRESH] = max(state[_FRESH], ratios[0, signal], ratios[1, signal])
+            state[_STANDING] = max(state[_STANDING], ratio * (0 < latches[signal] < 1 + _DOUBT))
+    return recovered, sharp
 
 
 @kernel
-def weigh(gauges: Gauges, evidence: Evidence, row: int, ratios: Floats) -> tuple[float, bool]:
-    """Take in the rows since the last call. Return the largest ratio, and whether any signal is latched."""
-    groups, recovered, fresh = evidence.groups, 0.0, 0.0
+def weigh(
+    gauges: Gauges, evidence: Evidence, row: int, settling: int, far: bool, ratios: Floats
+) -> tuple[float, bool]:
+    """Take in the rows since the last call. Return the largest ratio, and whether any signal is latched.
+
+    If an incident ends now, the machine gets `settling` rows to settle. None ends while rows are `far`.
+    """
+    groups, aftermath = evidence.groups, evidence.aftermath
+    leeway = aftermath[_LEEWAY] if row < aftermath[_SETTLING_UNTIL] else 1.0
+    recovered, sharp, drift, latched = 0.0, False, 0.0, False
     for group in range(len(groups)):
-        if groups[group, COUNT]:
+        state = groups[group]
+        if state[COUNT]:
             _absorb(gauges, evidence, group)
-            groups[group, PEAK] = rate(gauges, evidence, group, ratios)
-            if groups[group, PEAK] >= 1 or groups[group, LATCHED]:
-                own_recovered, own_fresh = _latch(gauges, evidence, group, ratios)
-                recovered, fresh = max(recovered, own_recovered), max(fresh, own_fresh * gauges.by_row[group])
+            state[_PEAK] = rate(gauges, evidence, group, leeway, ratios)
+            state[_FRESH] = state[_STANDING] = 0.0
+            if state[_PEAK] >= 1 or state[LATCHED]:
+                own, own_sharp = _latch(gauges, evidence, group, ratios)
+                if own > recovered:
+                    recovered, sharp = own, own_sharp
             for lane in range(gauges.begin[group], gauges.begin[group + 1], WIDTH):
                 store(evidence.sums, lane, splat(0.0))
-            groups[group, COUNT], groups[group, LAST_SEEN] = 0, row
-        elif groups[group, LATCHED] and row - groups[group, LAST_SEEN] > gauges.expiry[group]:
+            state[COUNT], state[_LAST_SEEN] = 0, row
+            if state[_FRESH] >= 1:  # It has not settled after all.
+                aftermath[_SETTLING_UNTIL] = 0
+        elif state[LATCHED] and row - state[_LAST_SEEN] > gauges.expiry[group]:
             wipe(gauges, evidence, group, group + 1)
+        drift, latched = max(drift, state[_PEAK]), latched or state[LATCHED] > 0
 
-    drift, latched = 0.0, False
-    for group in range(len(groups)):
-        drift = max(drift, groups[group, PEAK])
-        latched |= groups[group, LATCHED] > 0
-
-    # Faint echoes, and regimes that are not being visited, would need long to show their own recovery.
-    # When the strongest evidence has ended and nothing recent takes its place, they have ended with it.
-    if recovered > _ROOT * drift:
-        evidence.receding[0] = row + _RECEDING_ROWS
-    if latched and row <= evidence.receding[0] and fresh < 1:
+    if recovered > max(_ROOT * drift, _PLAIN):
+        if row > aftermath[_RECEDING_UNTIL]:
+            aftermath[_ENDED] = aftermath[_SHARP] = 0
+        aftermath[_ENDED], aftermath[_SHARP] = (
+            max(aftermath[_ENDED], recovered),
+            max(aftermath[_SHARP], sharp),
+        )
+        aftermath[_RECEDING_UNTIL] = row + _RECEDING_ROWS
+    small = max(min(aftermath[_ENDED] * _SMALL_PART, _MOST_LEEWAY / leeway), 1.0)
+    if row <= aftermath[_RECEDING_UNTIL] and not far and _little_is_left(evidence, small):
         wipe(gauges, evidence, 0, len(groups))
-        evidence.receding[0] = 0
+        aftermath[_RECEDING_UNTIL], aftermath[_SETTLING_UNTIL] = 0, row + settling
+        aftermath[_LEEWAY] = leeway * small
         return 0.0, False
     return drift, latched
+
+
+@inline
+def _little_is_left(evidence: Evidence, small: float) -> bool:
+    """Whether the rows since the strongest evidence ended show nothing that is large beside it.
+
+    Faint echoes, and regimes that are not being visited, would need long to show their own recovery.
+    They are then taken to have ended with it.
+    """
+    since = evidence.aftermath[_RECEDING_UNTIL] - _RECEDING_ROWS
+    # The short scales say nothing of a faint fault, which has ended only if all its strong signals agree.
+    strong = np.inf if evidence.aftermath[_SHARP] else _ROOT * evidence.aftermath[_ENDED]
+    for group in range(len(evidence.groups)):
+        state = evidence.groups[group]
+        if state[_LAST_SEEN] >= since and (state[_FRESH] >= small or state[_STANDING] >= strong):
+            return False
+    return True

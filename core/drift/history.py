@@ -31,6 +31,11 @@ class History:
         return len(self.labels) / (1 + np.count_nonzero(np.diff(self.labels)))
 
     @property
+    def cycle(self) -> float:
+        """About how many rows a round of the regimes takes; 0 for a single one."""
+        return self.regimes * self.dwell if self.regimes > 1 else 0.0
+
+    @property
     def ages(self) -> Ints:
         """(n,) how many rows of its machine came before each."""
         return np.arange(len(self.streams)) - np.searchsorted(self.streams, self.streams)

@@ -60,7 +60,7 @@ class Inquiry:
         self.means = scene.evidence.means
         self.ratios = np.zeros_like(self.means)
         for group in np.flatnonzero(sums[0]).tolist():
-            rate(gauges, scene.evidence, group, self.ratios)
+            rate(gauges, scene.evidence, group, 1.0, self.ratios)
         self.strength: Floats = self.ratios.max(axis=0)
         self.rows: Floats = np.maximum(sums**2 / np.maximum(squares, 1e-300), 1)
         """(S, N): the effective length of each average."""

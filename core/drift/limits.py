@@ -21,6 +21,8 @@ _GAUSSIAN_THIRD_MOMENT = 0.8
 _FEWEST_STRETCHES = 6
 _FEWEST_DEGREES = 4.0
 _CHANCE_GROWTH = 1.3
+_CHANCE = 0.3
+_SKEW_STRETCHES = 100
 _MARGIN = 1.3
 _LARGEST_UNSEEN = 4.0
 
@@ -52,8 +54,8 @@ class Scatter:
     """(len(LENGTHS) + 1, m): how many rows count as one in a mean of each length, and of all n."""
     measured: int
     """How many of LENGTHS the rows are enough for. The rest is extrapolated."""
-    tails: Floats
-    """(2, m): the third moment below and above the mean, over the variance."""
+    skew: Floats
+    """(2, m): how much longer than a Gaussian's each tail is, as a third moment over the variance."""
     extremes: Floats
     """(2, len(LENGTHS), m): the furthest that each average went, below and above."""
     between: Floats | float = 0.0
@@ -67,8 +69,12 @@ class Scatter:
         return np.asarray(self.variance * np.minimum(self.memory[:-1] / _LENGTHS, 1))
 
 
-def measure_scatter(series: Floats, jolt: Floats) -> Scatter:
-    """`series` is centred, (n, m), with m padded. It is credited with one jolt that it may not have shown."""
+def measure_scatter(series: Floats, jolt: Floats, peers: int) -> Scatter:
+    """`series` is centred, (n, m), with m padded.
+
+    It is credited with one jolt that it may not have shown in every `peers` rows: n, or more if it is one of
+    several like series.
+    """
     count = len(series)
     measured = max(int(np.sum(count >= LENGTHS * _FEWEST_STRETCHES)), 2)
     lengths = _LENGTHS[:measured]
@@ -78,47 +84,68 @@ def measure_scatter(series: Floats, jolt: Floats) -> Scatter:
 
     unseen = np.minimum(jolt, _LARGEST_UNSEEN) + 1e-9
     # Averaging starts from zero, and deviations are from the baseline's own mean. Both hide some variance.
-    long_run = squares * lengths / np.maximum(count - 1.25 * lengths, count / 2) + unseen**2 / count
-    memory = np.maximum.accumulate(long_run, axis=0) / long_run[0]
+    long_run = squares * lengths / np.maximum(count - 1.25 * lengths, count / 2) + unseen**2 / peers
+    # Only what exceeds the chance error of so few stretches is memory.
+    certain = long_run / (1 + _CHANCE * np.sqrt((lengths - 1) / count))
+    memory = np.maximum.accumulate(certain, axis=0) / long_run[0]
     # Where averaging has not yet paid off in full, it is not trusted to do so at greater lengths.
     growth = np.log(np.clip(memory[-1] / memory[-2] / _CHANCE_GROWTH, 1, 4)) / np.log(4)
     further = np.minimum(np.append(LENGTHS[measured:], count), count)[:, None] / lengths[-1]
     memory = np.vstack([memory, memory[-1] * np.maximum(further, 1) ** growth])
 
-    tails = np.array([unseen**3 - cubes_below[0], unseen**3 + cubes_above[0]]) / count / long_run[0]
+    # Bursts that last a while skew short averages more than single rows would suggest.
+    ample = max(int(np.sum(count >= LENGTHS[:3] * _SKEW_STRETCHES)), 1)
+    variance = (long_run / lengths)[:ample]
+    cubes = (
+        np.array([-cubes_below, cubes_above])[:, :ample] / count + unseen**3 / peers / lengths[:ample] ** 2
+    )
+    tails = cubes / variance
+    skews = np.maximum(tails - _GAUSSIAN_THIRD_MOMENT * np.sqrt(variance), tails - tails[::-1])
+    skew = (skews / np.minimum(4 / 3 * variance / variance[0], 1)).max(axis=1)
     extremes = np.zeros((2, len(LENGTHS), series.shape[1]))
     extremes[:, :measured] = -lowest, highest
-    return Scatter(count, long_run[0], memory, measured, tails, extremes)
+    return Scatter(count, long_run[0], memory, measured, skew, extremes)
 
 
-def student_quantile(z: float, degrees: Floats) -> Floats:
+def student_quantile(z: Floats | float, degrees: Floats) -> Floats:
     """The point of Student's distribution with the tail of the Gaussian's `z`, by Wallace's approximation."""
     degrees = np.maximum(degrees, _FEWEST_DEGREES)
     return np.asarray(np.sqrt(degrees * np.expm1(z * z * (degrees - 1.5) / (degrees - 1) ** 2)))
 
 
-def fit_limits(scatter: Scatter, nature: Nature, z: float) -> Floats:
-    """Limits below and above the mean, (2, len(LENGTHS), m). `z` is one test's share of the budget."""
+def fit_limits(scatter: Scatter, nature: Nature, z: Floats) -> Floats:
+    """Limits below and above the mean, (2, len(LENGTHS), m). `z` is from `Calibration.quantile`."""
     noise, memory = scatter.noise, scatter.memory[scatter.measured - 1]
     share = noise / scatter.variance
     # Past twice the signal's memory, the variance is as well known as it is at that length.
     quantile = student_quantile(z, 2 * scatter.rows * np.maximum(share, 1 / 3 / memory) / memory)
     error = scatter.variance * scatter.memory[-1] / scatter.rows
-    gaussian = quantile * np.sqrt(np.maximum(noise, scatter.between) + error + scatter.misfit)
+    variance = np.maximum(noise, scatter.between) + scatter.misfit
+    gaussian = quantile * np.sqrt(variance + error)
 
-    tails = scatter.tails
-    skew = np.maximum(tails - _GAUSSIAN_THIRD_MOMENT * np.sqrt(scatter.variance), tails - tails[::-1])
-    below, above = gaussian + z * z / 6 * np.maximum(skew, 0)[:, None] * np.minimum(4 / 3 * share, 1)
+    skew = scatter.skew
+    lean = z * z / 6 * np.minimum(4 / 3 * share, 1)
+    below, above = gaussian + lean * np.maximum(skew, 0)[:, None]
     # A mean that cannot be negative nears zero as a count does: its 2/3 power is about Gaussian.
     floor = np.minimum(nature.floor + np.sqrt(error), 1e6)
     fall = floor * (1 - np.abs(1 - gaussian / floor / 1.5) ** 1.5)
     below = np.where(np.isinf(nature.floor), below, np.where(gaussian < 1.5 * floor, fall, np.inf))
-    # If the baseline underrates a size, it underrates its scatter as well.
-    above = above / np.maximum(1 - nature.is_size * z * np.sqrt(error) / floor, 1e-3)
+    # A size is judged by its ratio to the baseline's, which has an F distribution and its skew.
+    mean = np.where(nature.is_size, nature.floor, 1)
+    ratio = _largest_ratio(quantile**2 * variance / mean**2, quantile**2 * error / mean**2)
+    rise = mean * (ratio - 1) + lean * np.maximum(skew[1] - scatter.variance / mean * 2, 0)
+    above = np.where(nature.is_size, rise, above)
 
     shock = nature.jolt * (1 - ((_LENGTHS - 1) / (_LENGTHS + 1)) ** nature.jolts) + 2 * np.sqrt(noise)
     theory = np.maximum([below, above], [np.where(np.isfinite(nature.floor), 0, shock), shock])
-    return np.asarray(np.maximum(np.maximum(theory, _MARGIN * scatter.extremes), nature.allowance))
+    allowed = nature.allowance / (1 + np.array([1, 0])[:, None, None] * nature.allowance / floor)
+    return np.asarray(np.maximum(np.maximum(theory, _MARGIN * scatter.extremes), allowed))
+
+
+def _largest_ratio(top: Floats, bottom: Floats) -> Floats:
+    """Paulson's bound on a ratio of means, from the squared quantile times each one's relative variance."""
+    top, bottom = 1 - top / 9, np.maximum(1 - bottom / 9, 1e-3)
+    return np.asarray(((1 + np.sqrt(1 - top * bottom)) / bottom) ** 3)
 
 
 @kernel

@@ -17,6 +17,8 @@ _SIGNIFICANT = 3.5
 _SHARED = 0.6
 """A second regime whose signal is this near its limit shows that a change is not confined to one."""
 _GRADUAL = 0.55
+_RECENT_ROWS = 60
+_LATELY = 0.3
 _TOWARDS = 0.8
 _MEAN_SIZE = float(np.sqrt(2 / np.pi))
 
@@ -144,60 +146,49 @@ class _Case:
         return np.asarray(np.maximum(1 + self.means[scale, group] / typical, 0.02))
 
     def _kind(self, scale: int, group: int, z: Floats) -> Kind:
-        """The kind that leaves least unexplained, in squared standard errors."""
-        shift, errors, growth = (
-            self.means[scale, group],
-            self.errors[scale, group],
-            self._growth(scale, group),
+        """The kind that leaves least unexplained, in squared standard errors, with a toll on rarer kinds."""
+        shift, errors = self.means[scale, group], self.errors[scale, group]
+        growth, square = self._growth(scale, group), z**2
+        signed, sizes = [LEVEL, ERROR], [SPREAD, MISFIT]
+        # A shift widens the spread about the old centre, by most if it came lately.
+        widening = np.hypot(_LATELY * _MEAN_SIZE, shift[signed]) - _LATELY * _MEAN_SIZE
+        too_wide = (np.maximum(shift[sizes] - widening, 0) / errors[sizes] / growth[sizes]) ** 2
+        # Wider or slower noise lets means stray further.
+        strays = square[signed] / np.maximum(growth[[STEP, MISFIT]], 1) ** 2
+        slower = z[STEP] < -_SIGNIFICANT / 2 and abs(shift[LEVEL]) < sensors.KNEE
+        uneven = (
+            (growth[SPREAD] - growth[STEP]) * _MEAN_SIZE / np.hypot(*errors[[SPREAD, STEP]]) / growth[STEP]
         )
-        # A shift of d in a share of rows adds less than d to their spread; a wider spread adds no shift.
-        moved = (
-            np.maximum(shift[[SPREAD, MISFIT]] - np.abs(shift[[LEVEL, ERROR]]), 0) / errors[[SPREAD, MISFIT]]
-        ) ** 2
-        scatter = (z[[LEVEL, ERROR]] / np.maximum(growth[[STEP, MISFIT]], 1)) ** 2
-        uneven = (growth[SPREAD] - growth[STEP]) ** 2 / np.sum(
-            (errors[[SPREAD, STEP]] * growth[STEP] / _MEAN_SIZE) ** 2
-        )
-        # Slower noise makes longer excursions, so its level strays further.
-        slower = min(growth[STEP], 1) ** 4
+        unchanged = max(_SIGNIFICANT - abs(z[STEP]), 0) ** 2
+
         unexplained: dict[Kind, float] = {
-            "position": z[STEP] ** 2 + moved.max() + 2,
-            "volume": uneven + scatter.max() + 2 + 4 * (max(abs(z[STEP]), abs(z[SPREAD])) < _SIGNIFICANT),
-            "dynamics": (z[SPREAD] ** 2 + z[LEVEL] ** 2) * slower
-            + scatter[1] * slower
-            + 5
-            + 4 * (abs(z[STEP]) < _SIGNIFICANT),
-            "correlation": z[STEP] ** 2
-            + z[SPREAD] ** 2
-            + z[LEVEL] ** 2
-            + scatter[1]
-            + 20 * (abs(z[MISFIT]) < _SIGNIFICANT),
+            "position": square[STEP] + too_wide.max() + 3,
+            "volume": uneven**2 + strays.max() + 2 * unchanged * (abs(z[SPREAD]) < _SIGNIFICANT) + 2,
+            "dynamics": (square[SPREAD] + strays.max()) * (0.1 if slower else 1) + unchanged + 2.5,
+            "correlation": square[:ERROR].max() + strays[1] / 2 + 20 * (abs(z[MISFIT]) < _SIGNIFICANT),
         }
         kind = min(unexplained, key=unexplained.__getitem__)
         wanders = self.inquiry.detector.sensors.wanders[self.feature]
-        return "trend" if kind == "position" and (wanders or self._ramp(scale, group)) else kind
+        return "trend" if kind == "position" and (wanders or self._slope) else kind
 
-    def _ramp(self, scale: int, group: int) -> float:
-        """The level's slope for each row of the group, if it crept there; 0 if it jumped.
+    @cached_property
+    def _slope(self) -> float:
+        """The level's change for each row, if it has crept there; 0 if it has jumped.
 
-        A jump is caught before a longer average has felt much of it.
+        A jump is caught before a long average has felt much of it.
         """
-        rows, level = self.inquiry.rows[:, group], self.means[:, group, LEVEL]
-        longer = np.flatnonzero(rows > 2.5 * rows[scale])
-        near, far = (scale, longer[0]) if len(longer) else (scale - 1, scale)
+        group = -1 if self.inquiry.layout.modes > 1 else 0
+        rows, level = self.inquiry.rows[:, : self.means.shape[1]][:, group], self.means[:, group, LEVEL]
+        near = int(np.argmax(rows >= _RECENT_ROWS))
+        far = int(np.argmax(rows >= 3 * rows[near]))
         if (
-            near < 0
-            or not level[near]
-            or level[far] / level[near] < _GRADUAL * np.sqrt(4 * rows[near] / rows[far])
+            far <= near
+            or rows[near] < _RECENT_ROWS
+            or not _GRADUAL < level[far] / (level[near] or np.inf) < 1
         ):
             return 0.0
         # An exponential average lags a ramp by half its length.
-        return float(
-            np.sign(level[near])
-            * max(abs(level[near]) - abs(level[far]), abs(level[near]) / 10)
-            * 2
-            / rows[far]
-        )
+        return float(2 * (level[near] - level[far]) / (rows[far] - rows[near]))
 
     @cached_property
     def _unit(self) -> float:
@@ -222,7 +213,7 @@ class _Case:
             usual = -unit * compression[sensors.DEVIATION, sensors.OFFSET] / sensors.TRACK_ROWS
             return float(usual + unit * shift[LEVEL] / sensors.TRACK_ROWS), float(usual)
         if kind == "trend":
-            return unit * self._ramp(scale, group), 0.0
+            return unit * self._slope, 0.0
         if kind == "position":
             # The average that fired still holds healthy rows, and bounds each. The shortest holds fewest.
             usual, recent = self._in_units(model.centre[self.mode, feature]), self.means[0, self.mode, LEVEL]

@@ -106,6 +106,8 @@ def _fit_all_predictors(traced: Trace, members: list[Ints], inputs: Floats) -> t
     """Weights, (modes, FOLDS + 1, 2 D, D), and for each row the index of those that have not seen it."""
     count, width = traced.inputs.shape
     pairs = np.hstack([traced.inputs, np.roll(traced.inputs, 1, axis=0)])
+    # A far row must not steer the fit. Scaling it down keeps the relations that it obeys.
+    pairs /= np.maximum(np.abs(pairs).max(axis=1, keepdims=True, initial=0) / sensors.FAR_OUT, 1)
     complete = np.isnan(traced.channels[:, RESIDUAL]).sum(axis=1) == 0
     weights = np.zeros((len(members), FOLDS + 1, 2 * width, width))
     predictor = np.zeros(count, np.int64)

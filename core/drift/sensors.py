@@ -85,10 +85,15 @@ def _clip(value: Lanes, cap: Lanes) -> Lanes:
 
 
 @inline
+def _standardise(parameters: Floats, lane: int, raw: Lanes) -> Lanes:
+    return fma(raw, load(parameters, (GAIN, lane)), load(parameters, (OFFSET, lane)))
+
+
+@inline
 def _compress(compression: Floats, mode: int, channel: int, lane: int, raw: Lanes) -> Lanes:
     """Standardise, and shorten heavy tails to about a Gaussian's."""
     own = compression[mode, channel]
-    value = fma(raw, load(own, (GAIN, lane)), load(own, (OFFSET, lane)))
+    value = _standardise(own, lane, raw)
     slope = where(less(value, 0.0), load(own, (LOW_SLOPE, lane)), load(own, (HIGH_SLOPE, lane)))
     body = _clip(value, KNEE)
     return fma(value - body, slope, body)
@@ -117,14 +122,19 @@ def _forget(memory: Floats, first: int) -> None:
 
 
 @inline
-def begin_row(model: SensorModel, memory: Floats, mode: int, last_mode: int, broken: bool, age: int) -> None:
-    """Forget what the next row must not be compared with. `age` counts the rows watched before it."""
+def begin_row(model: SensorModel, memory: Floats, mode: int, last_mode: int, broken: bool, age: int) -> bool:
+    """Forget what the next row must not be compared with. `age` counts the rows watched before it.
+
+    Says whether the row arrives in a mode. Such a row may be on its way, or an outlier of another mode.
+    """
     if age == 0:
         memory[ORIGIN] = 0.0
     if broken:
         _forget(memory, READING)
     elif mode != last_mode and (last_mode < 0 or not model.carries):
         _forget(memory, LAST_LEVEL)
+        return last_mode >= 0
+    return False
 
 
 @inline
@@ -152,6 +162,7 @@ def watch_levels(
     model: SensorModel,
     point: Floats,
     mode: int,
+    arriving: bool,
     age: int,
     leeway: float,
     memory: Floats,
@@ -163,7 +174,7 @@ def watch_levels(
 
     `leeway` scales the reach of a wandering sensor. `channels`, (CHANNELS, D), receives the raw channels.
     """
-    far = splat(0.0)
+    far, unless_arriving = splat(0.0), np.nan if arriving else 0.0
     for lane in range(0, len(point), WIDTH):
         reading, wanders = load(point, lane), load(model.wanders, lane)
         deviation = reading - load(model.centre, (mode, lane))
@@ -176,19 +187,21 @@ def watch_levels(
         elif model.settling:
             _add(overall, REACH + lane, (level - load(memory, (ORIGIN, lane))) * (1.0 - wanders))
 
-        change = level - load(memory, (LAST_LEVEL, lane))
+        # Changes and predictions take the level with its tails, in which linear relations still hold.
+        linear = _clip(_standardise(model.compression[mode, DEVIATION], lane, deviation), REACH_CAP)
+        change = linear - load(memory, (LAST_LEVEL, lane))
         step = minimum(CAP, absolute(_compress(model.compression, mode, CHANGE, lane, change)))
-        _note(model, mode, sums, LEVEL, lane, level)
-        _note(model, mode, sums, SPREAD, lane, absolute(level))
+        _note(model, mode, sums, LEVEL, lane, level + unless_arriving)
+        _note(model, mode, sums, SPREAD, lane, absolute(level) + unless_arriving)
         _note(model, mode, sums, STEP, lane, step)
         _note(model, mode, sums, MISSING, lane, 1.0 - equal(reading, reading))
         _note(model, mode, sums, STUCK, lane, equal(reading, load(memory, (READING, lane))))
         far += less(FAR_OUT, absolute(level))
         store(memory, (READING, lane), reading)
-        store(memory, (LAST_LEVEL, lane), level)
-        store(channels, (DEVIATION, lane), deviation)
+        store(memory, (LAST_LEVEL, lane), linear)
+        store(channels, (DEVIATION, lane), deviation + unless_arriving)
         store(channels, (CHANGE, lane), change)
-        store(channels, (_INPUT, lane), where(load(model.inputs, lane), where(wanders, change, level), 0.0))
+        store(channels, (_INPUT, lane), where(load(model.inputs, lane), where(wanders, change, linear), 0.0))
     sensors = total(far)
     overall[FAR] += sensors >= 2
     return bool(sensors > 0)
@@ -267,10 +280,19 @@ def _trace(
     overall: Floats,
 ) -> None:
     for row, mode in enumerate(modes):
-        begin_row(model, memory, mode, modes[row - 1], breaks[row] or row == 0, ages[row])
+        arriving = begin_row(model, memory, mode, modes[row - 1], breaks[row] or row == 0, ages[row])
         if mode >= 0:
             weights = model.predictors[predictors[row]]
             watch_levels(
-                model, points[row], mode, ages[row], 1.0, memory, channels[row], sums[row], overall[row]
+                model,
+                points[row],
+                mode,
+                arriving,
+                ages[row],
+                1.0,
+                memory,
+                channels[row],
+                sums[row],
+                overall[row],
             )
             watch_errors(model, mode, weights, memory, channels[row], sums[row], overall[row])

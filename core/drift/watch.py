@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from core.arrays import Flags, Floats, Ints
-from core.drift.alarm import ALARM_FIELDS, FIRING, decide
+from core.drift.alarm import ALARM_FIELDS, FIRED_AT, FIRING, Pace, decide
+from core.drift.bands import band_ratio
 from core.drift.chain import LEAVES, ChainModel, source_of, watch_exit
 from core.drift.detector import Detector
-from core.drift.evidence import COUNT, GROUP_FIELDS, HOLD, Evidence, Gauges, weigh, wipe
+from core.drift.evidence import AFTERMATH_FIELDS, COUNT, GROUP_FIELDS, HOLD, Evidence, Gauges, weigh, wipe
 from core.drift.inquiry import Scene
 from core.drift.layout import Layout
 from core.drift.sensors import (
@@ -27,7 +28,9 @@ from core.jit import inline, kernel
 from core.pieces import Pieces
 from core.slots import SlotArrays
 
-_WATCHED, _LAST_MODE, _DISTURBED, _OUT_OF_BAND, _NEW_STATE = range(5)
+# What is kept for each stream. Its age is how many rows have been watched, and is the clock for the rest.
+_AGE, _LAST_MODE, _DISTURBED, _OUT_OF_BAND, _NEW_STATE, _LAST_FAR = range(6)
+_FAR_ROWS = 3
 
 
 class Policy(NamedTuple):
@@ -35,10 +38,7 @@ class Policy(NamedTuple):
 
     bands: Floats
     """(3, 3), from `fit_bands`; NaN for an index that is no evidence."""
-    window: int
-    """In rows."""
-    patience: int
-    """How many calm rows end an alert."""
+    pace: Pace
     sustain: int
     sustain_is_timed: bool
 
@@ -52,7 +52,7 @@ class _Streams(NamedTuple):
     weights: Floats
     latches: Floats
     plain: NDArray[np.int8]
-    receding: Ints
+    aftermath: Floats
     memory: Floats
     history: Ints
     progress: Ints
@@ -82,10 +82,10 @@ class Watch:
             weights=((groups, scales, 2), np.float64),
             latches=((signals,), np.float64),
             plain=((signals,), np.int8),
-            receding=((1,), np.int64),
+            aftermath=((AFTERMATH_FIELDS,), np.float64),
             memory=((MEMORY, width), np.float64),
             history=((detector.chain.lag + 1,), np.int64),
-            progress=((5,), np.int64),
+            progress=((6,), np.int64),
             alarm=((ALARM_FIELDS,), np.int64),
         )
         self._scratch = np.zeros((CHANNELS, width)), np.zeros((scales, signals))
@@ -137,17 +137,66 @@ def _watch_chain(
 
 
 @inline
-def _band_ratio(bands: Floats, indices: Floats, window: int) -> float:
-    """How far the index that is furthest out has gone, as a share of the way to its band's edge."""
-    ratio = 0.0
-    for index in range(len(bands)):
-        distance = indices[index, window] - bands[index, 1]
-        edge = bands[index, 2 if distance > 0 else 0]
-        if (
-            edge != 0 and edge != 1 and distance / (edge - bands[index, 1]) > ratio
-        ):  # The BSI cannot pass either.
-            ratio = distance / (edge - bands[index, 1])
-    return ratio
+def _take_rows(
+    layout: Layout,
+    sensors: SensorModel,
+    chain: ChainModel,
+    begin: Ints,
+    streams: _Streams,
+    evidence: Evidence,
+    slot: int,
+    block: Block,
+    rows: range,
+    channels: Floats,
+) -> None:
+    """Add the signals of one stream's rows to its sums."""
+    memory, progress = streams.memory[slot], streams.progress[slot]
+    overall, age, last_mode = evidence.sums[begin[layout.overall] :], progress[_AGE], progress[_LAST_MODE]
+    for row in rows:
+        label, broken = block.labels[row], block.breaks[row] or age == 0
+        if label >= max(layout.modes, layout.states):
+            overall[NEW_STATE] += 1
+            progress[_NEW_STATE], label = label, -1
+        if broken:
+            progress[_DISTURBED] = age
+        arriving = begin_row(sensors, memory, label, last_mode, broken, age)
+        if layout.width and label >= 0:
+            # A random walk's range grows with the root of time.
+            leeway = np.sqrt(sensors.horizon / (sensors.horizon + age)) if sensors.horizon else 0.0
+            own, point = evidence.sums[begin[label] :], block.points[row]
+            if watch_levels(sensors, point, label, arriving, age, leeway, memory, channels, own, overall):
+                progress[_LAST_FAR] = progress[_DISTURBED] = age + 1
+            watch_errors(sensors, label, sensors.predictors[label], memory, channels, own, overall)
+            evidence.groups[label, COUNT] += 1
+        if layout.states:
+            _watch_chain(layout, chain, begin, evidence, streams.history[slot], label, broken)
+        age, last_mode = age + 1, label
+    evidence.groups[layout.overall, COUNT] += age - progress[_AGE]
+    progress[_AGE], progress[_LAST_MODE] = age, last_mode
+
+
+@kernel
+def _judge(
+    gauges: Gauges,
+    policy: Policy,
+    evidence: Evidence,
+    progress: Ints,
+    alarm: Ints,
+    indices: Floats,
+    ratios: Floats,
+) -> tuple[float, bool]:
+    """The drift of a window that has closed, and whether anything still holds an alert."""
+    age, window = progress[_AGE], policy.pace.window
+    settling = min(age - alarm[FIRED_AT], 2 * window) * alarm[FIRING]
+    far = progress[_LAST_FAR] > max(age - _FAR_ROWS, 0)
+    drift, latched = weigh(gauges, evidence, age, settling, far, ratios)
+    if latched:
+        progress[_DISTURBED] = age
+    # The indices are not robust, and remember a whole window. They count once it holds only watched rows,
+    # with no gap, no far row and no fault that the signals have seen to its end.
+    out = band_ratio(policy.bands, indices) if age - progress[_DISTURBED] >= window else 0.0
+    progress[_OUT_OF_BAND] = out >= (HOLD if progress[_OUT_OF_BAND] else 1.0)
+    return max(drift, out), latched or progress[_OUT_OF_BAND] > 0
 
 
 @kernel
@@ -169,68 +218,30 @@ def _advance(
     window: int,
 ) -> tuple[int, int, bool]:
     """Work from piece `first` until an alert changes. Return the pieces and windows done, and if one did."""
-    begin, known = gauges.begin, max(layout.modes, layout.states)
     for piece in range(first, len(pieces.slot)):
-        slot = pieces.slot[piece]
-        sums, groups, memory = streams.sums[slot], streams.groups[slot], streams.memory[slot]
+        slot, rows = pieces.slot[piece], range(pieces.start[piece], pieces.stop[piece])
         evidence = Evidence(
-            sums,
-            groups,
+            streams.sums[slot],
+            streams.groups[slot],
             streams.means[slot],
             streams.weights[slot],
             streams.latches[slot],
             streams.plain[slot],
-            streams.receding[slot],
+            streams.aftermath[slot],
         )
-        history, progress, alarm = streams.history[slot], streams.progress[slot], streams.alarm[slot]
-
-        overall = sums[begin[layout.overall] :]
-        watched, last_mode = progress[_WATCHED], progress[_LAST_MODE]
-        for row in range(pieces.start[piece], pieces.stop[piece]):
-            label, broken = block.labels[row], block.breaks[row] or watched == 0
-            if label >= known:
-                overall[NEW_STATE] += 1
-                progress[_NEW_STATE], label = label, -1
-            if layout.width:
-                begin_row(sensors, memory, label, last_mode, broken, watched)
-                far = False
-                if label >= 0:
-                    # A random walk's range grows with the root of time.
-                    leeway = (
-                        np.sqrt(sensors.horizon / (sensors.horizon + watched)) if sensors.horizon else 0.0
-                    )
-                    own, point = sums[begin[label] :], block.points[row]
-                    far = watch_levels(sensors, point, label, watched, leeway, memory, channels, own, overall)
-                    watch_errors(sensors, label, sensors.predictors[label], memory, channels, own, overall)
-                    groups[label, COUNT] += 1
-                if far or (broken and watched):
-                    progress[_DISTURBED] = pieces.row[piece] - pieces.stop[piece] + row + 1
-            if layout.states:
-                _watch_chain(layout, chain, begin, evidence, history, label, broken)
-            watched, last_mode = watched + 1, label
-        groups[layout.overall, COUNT] += watched - progress[_WATCHED]
-        progress[_WATCHED], progress[_LAST_MODE] = watched, last_mode
+        _take_rows(layout, sensors, chain, gauges.begin, streams, evidence, slot, block, rows, channels)
         if not pieces.closes[piece]:
             continue
 
-        row = pieces.row[piece]
-        strength, latched = weigh(gauges, evidence, row, ratios)
-        if latched:
-            progress[_DISTURBED] = row
-        # The indices are not robust, and remember a whole window. They count once it is full, and holds
-        # no gap, no far row and no fault that the signals have seen to its end.
-        out = (
-            _band_ratio(policy.bands, indices, window) if row - progress[_DISTURBED] >= policy.window else 0.0
-        )
-        progress[_OUT_OF_BAND] = out >= (HOLD if progress[_OUT_OF_BAND] else 1.0)
-        drift[window] = max(strength, out)
-        now = pieces.time[piece] if policy.sustain_is_timed else row
-        bad = latched or progress[_OUT_OF_BAND] > 0
-        changed = decide(alarm, drift[window], bad, row, now, policy.sustain, policy.patience)
+        progress, alarm = streams.progress[slot], streams.alarm[slot]
+        drift[window], held = _judge(gauges, policy, evidence, progress, alarm, indices[:, window], ratios)
+        age = progress[_AGE]
+        now = pieces.time[piece] if policy.sustain_is_timed else age
+        changed = decide(alarm, drift[window], held, age, now, policy.sustain, policy.pace)
         alerting[window] = alarm[FIRING] > 0
         window += 1
         if changed:
-            if not alarm[FIRING]:
-                wipe(gauges, evidence, 0, len(groups))  # What is left of the incident must not start another.
+            if not alarm[FIRING]:  # What is left of the incident must not start another.
+                wipe(gauges, evidence, 0, len(gauges.pool))
             return piece + 1, window, True
     return len(pieces.slot), window, False

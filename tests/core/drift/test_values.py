@@ -1,0 +1,108 @@
+"""Readings as real sensors give them."""
+
+import numpy as np
+import pytest
+
+from core.baseline import learn_baseline
+from core.rows import Rows
+from core.settings import Settings
+from core.simulation import Plant
+from core.span import Span
+from tests.support.scoring import alerts, watch
+
+BASELINE = 2_000
+SETTINGS = Settings(window=Span(400), step=Span(10))
+
+
+@pytest.fixture(params=[1, 3], ids=["one regime", "three regimes"])
+def values(request):
+    return Plant(seed=7, features=5, regimes=request.param, dwell=20).run(6_000).values
+
+
+def first_cause(values):
+    row, causes = alerts(watch(values, BASELINE, SETTINGS))[0]
+    return row, causes[0].kind, causes[0].feature
+
+
+def findings(values):
+    return {finding.kind: finding for finding in learn_baseline(Rows(values[:BASELINE]), SETTINGS).findings}
+
+
+@pytest.mark.parametrize(
+    ("flat", "step"), [(0.0, 1.0), (20.0, 0.1), (20.0, -1.0), (5.25, 0.01), (1500.0, 10)]
+)
+def test_a_flat_channel_may_move_one_step_but_not_far(values, flat, step):
+    values[:, 4] = flat
+    values[3_000:, 4] += step
+    values[5_000:, 4] += 30 * max(abs(step), flat / 100)
+    row, kind, feature = first_cause(values)
+    assert 5_000 < row <= 5_050
+    assert (kind, feature) == ("position", 4)
+
+
+def test_constant_copied_and_summed_channels_raise_nothing(values):
+    extra = np.column_stack([np.full(len(values), 3.0), values[:, 0], values[:, 0] + values[:, 1]])
+    plain, padded = (watch(table, BASELINE, SETTINGS) for table in (values, np.hstack([values, extra])))
+    assert alerts(plain) == alerts(padded) == []
+
+
+def test_an_empty_column_is_reported_and_raises_nothing(values):
+    values[:, 2] = np.nan
+    assert findings(values)["empty"].feature == 2
+    assert alerts(watch(values, BASELINE, SETTINGS)) == []
+
+
+@pytest.mark.parametrize("first", [0, BASELINE])
+def test_a_few_missing_readings_are_no_fault(values, first):
+    values[first:][np.random.default_rng(0).random(values[first:].shape) < 0.02] = np.nan
+    assert alerts(watch(values, BASELINE, SETTINGS)) == []
+
+
+def test_a_dead_sensor_is_named_and_the_others_are_still_scored(values):
+    values[3_000:, 1] = np.nan
+    scores = watch(values, BASELINE, SETTINGS)
+    assert first_cause(values)[1:] == ("missing", 1)
+    assert np.isfinite(scores.bsi).all()
+    assert scores.alerting[scores.row > 3_050].all()
+
+
+def test_a_spike_raises_nothing_and_leaves_no_trace(values):
+    clean = watch(values, BASELINE, SETTINGS)
+    values[3_009, 0] = 1e12
+    spiked = watch(values, BASELINE, SETTINGS)
+    after = spiked.row > 3_410
+    assert alerts(spiked) == []
+    np.testing.assert_allclose(spiked.bsi[after], clean.bsi[after], rtol=1e-9)
+    np.testing.assert_allclose(spiked.drift[after], clean.drift[after], atol=0.1)
+
+
+@pytest.mark.parametrize("outlier", [1e12, -9999.0, 30.0], ids=["absurd", "sentinel", "moderate"])
+def test_outliers_in_the_baseline_do_not_blind_the_monitor(values, outlier):
+    values[50:BASELINE:150, 0] = outlier
+    values[4_000:, 0] += 0.3
+    row, _, feature = first_cause(values)
+    assert findings(values)["outliers"].rows == 13
+    assert (4_000 < row <= 4_100, feature) == (True, 0)
+
+
+@pytest.mark.parametrize("rows", [100, 400])
+@pytest.mark.parametrize("size", [0.4, 4.0])
+def test_a_fault_in_the_baseline_is_set_aside_and_known_when_it_returns(values, rows, size):
+    values[800 : 800 + rows, 0] += size
+    values[4_000:, 0] += size
+    fault = findings(values)["fault"]
+    row, _, feature = first_cause(values)
+    assert fault.first_row <= 800 < 800 + rows <= fault.first_row + fault.rows
+    assert (4_000 < row <= 4_100, feature) == (True, 0)
+
+
+def test_a_short_baseline_is_reported_and_still_sees_a_large_fault(values):
+    assert "short" in {finding.kind for finding in learn_baseline(Rows(values[:60]), Settings()).findings}
+    noise = np.random.default_rng(0).normal(size=(600, 3))
+    noise[400:, 1] += 8
+    [(row, causes)] = alerts(watch(noise, 60))
+    assert (400 < row < 440, causes[0].feature) == (True, 1)
+
+
+def test_a_healthy_baseline_loses_no_rows(values):
+    assert not {"fault", "outliers", "short", "wanders"} & findings(values).keys()
