@@ -31,7 +31,7 @@ class Merges(NamedTuple):
 def agglomerate(points: Floats, masses: Floats) -> Merges:
     """Merge distinct `points` (P, u) of `masses` (P,), the most consistent pair first."""
     count = len(points)
-    symbols = _Symbols(_walk(points, masses), masses)
+    symbols = _Symbols(step_chances(points, masses), masses)
     sizes, centres, alive = symbols.sizes, points.copy(), np.ones(count, bool)
     merges = Merges(np.empty((count - 1, 2), np.int64), np.empty(count - 1))
     for step in range(count - 1):
@@ -46,7 +46,7 @@ def agglomerate(points: Floats, masses: Floats) -> Merges:
     return merges
 
 
-def _walk(points: Floats, masses: Floats) -> Floats:
+def step_chances(points: Floats, masses: Floats) -> Floats:
     """(P, P) the chance of a step from each point to each of its neighbours."""
     distances = cdist(points, points)
     scales = np.maximum(np.sort(distances, axis=1)[:, min(_NEIGHBOUR, len(points) - 1)], 1e-100)

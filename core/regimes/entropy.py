@@ -4,7 +4,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from core.arrays import Floats, Ints
-from core.regimes.agglomeration import Merges, agglomerate
+from core.regimes.agglomeration import Merges, agglomerate, step_chances
 from core.regimes.cells import cell_count
 from core.regimes.lloyd import cluster
 from core.regimes.partition import Partition, nearest_partition
@@ -19,6 +19,8 @@ _LEAST_OF_EVEN_SHARE = 0.25
 _JUMP = 3.0
 """A fall in consistency, from one merge to the next, that marks a boundary. Noise gives up to 2.4."""
 _MOST_REGIMES = 12
+_STEPS = 3
+_ROUNDS = 5
 
 
 def learn(sample: Sample, groups: Groups, count: int | None) -> Partition:
@@ -31,6 +33,7 @@ def learn(sample: Sample, groups: Groups, count: int | None) -> Partition:
     if groups.count == count:  # A group that lies apart is no handful of outliers, however rare.
         least = min(least, np.bincount(groups.labels[groups.labels >= 0]).min() / 2)
     regime_of = _cut(merges, centres, masses, min(count, len(centres)), least)
+    regime_of = _tidy_borders(regime_of, step_chances(centres, masses))
     return nearest_partition(sample.features, np.ones(len(sample.features)), sample.reach, centres, regime_of)
 
 
@@ -72,3 +75,14 @@ def _cut(merges: Merges, centres: Floats, masses: Floats, count: int, least: flo
     large = np.bincount(labels, masses)[labels] >= least
     labels[~large] = labels[large][cdist(centres[~large], centres[large]).argmin(axis=1)]
     return np.unique(labels, return_inverse=True)[1]
+
+
+def _tidy_borders(labels: Ints, chances: Floats) -> Ints:
+    """Move each centre to the regime where a short walk most often ends: no merge is ever undone."""
+    count, walk = labels.max() + 1, np.linalg.matrix_power(chances, _STEPS)
+    for _ in range(_ROUNDS):
+        moved = (walk @ np.eye(count)[labels]).argmax(axis=1)
+        if len(np.unique(moved)) < count:
+            break
+        labels = moved
+    return labels
