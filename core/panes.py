@@ -35,13 +35,20 @@ class Panes:
         self._spans = (int(window.length), window.timed), (int(step.length), step.timed)
         self._state = SlotArrays(clock=((8,), np.int64))
 
-    def start(self, slot: int, total: int, tail: int) -> None:
-        """Begin a new slot within its own baseline of `total` rows, whose last `tail` rows come next.
+    def start(self, slots: int | Ints, total: int | Ints, tail: int) -> None:
+        """Begin new slots within streams that have had `total` rows, whose last `tail` rows come next.
 
         They fill the window and close none. Steps of rows then count from `total`.
         """
-        clock = self._state["clock"][slot]
-        clock[_ROWS], clock[_ORIGIN] = total - tail, total
+        clocks = self._state["clock"]
+        clocks[slots, _ROWS], clocks[slots, _ORIGIN] = total - tail, total
+
+    def due(self, slot: int) -> int:
+        """No window closes before the stream has this many rows, or, for a step of time, this time."""
+        clock = self._state["clock"][slot].tolist()
+        if self.step.timed:
+            return -_NEVER if clock[_STAGE] == _BETWEEN_STEPS else int(clock[_DUE])
+        return int(clock[_ROWS] + self.step.length - (clock[_ROWS] - clock[_ORIGIN]) % self.step.length)
 
     def cut(self, slots: Ints, times: Ints | None) -> Pieces:
         """Divide a block whose rows are grouped by slot. `slots` and `times` are (n,)."""
@@ -58,14 +65,17 @@ class Panes:
     def reserve(self, slots: int) -> None:
         self._state.reserve(slots)
 
-    def clear(self, slot: int) -> None:
-        self._state.clear(slot)
+    def clear(self, slots: int | Ints) -> None:
+        self._state.clear(slots)
 
-    def export(self, slot: int) -> Arrays:
-        return self._state.export(slot)
+    def export(self, slots: Ints) -> Arrays:
+        return self._state.export(slots)
 
-    def restore(self, slot: int, state: Arrays) -> None:
-        self._state.restore(slot, state)
+    def restore(self, slots: Ints, state: Arrays) -> None:
+        self._state.restore(slots, state)
+        clocks = self._state["clock"][slots]
+        if np.any((clocks[:, _STAGE] == _IN_PANE) & (clocks[:, _ROW_EDGE] <= clocks[:, _ROWS])):
+            raise ValueError("a stored pane has outlasted its end")
 
 
 @inline

@@ -1,16 +1,18 @@
 """Scores any number of streams against one model, a block of rows at a time."""
 
-from dataclasses import dataclass, fields
+from dataclasses import fields
 
 import numpy as np
 
 from core.arrays import Arrays, Flags, Floats, Ints
 from core.baseline import label
+from core.drift.alarm import FIRING, LAST_BAD, PATIENCE, PENDING
 from core.drift.causes import explain
 from core.drift.watch import Block, Watch
 from core.model import Model, modes_of
 from core.panes import Panes
 from core.pieces import Pieces
+from core.recent import Recent
 from core.results import Cause, Scores, Transition
 from core.rows import Rows
 from core.slots import SlotArrays, group_by_slot
@@ -21,40 +23,31 @@ _BLOCK_CELLS = 1 << 18
 _COLUMNS = [field.name for field in fields(Scores) if field.name != "transitions"]
 
 
-@dataclass(frozen=True)
-class Latest:
-    """The last window of each of s streams. Arrays are (s,), and mean nothing where not `scored`."""
-
-    scored: Flags
-    row: Ints
-    time: Ints
-    bsi: Floats
-    bsi_radius: Floats
-    dbi: Floats
-    drift: Floats
-    alerting: Flags
-    p: Floats
-    """(s, K)."""
-    q: Floats
-
-
 class Scorer:
     """Each stream has a slot, from `open`. Results never depend on how rows are batched or interleaved."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, room: int | None = None) -> None:
+        """With `room`, in bytes for each stream, it keeps a sample of `recent` rows."""
         self.model = model
         self._panes = Panes(model.window, model.step)
         self._windows = Windows(model.geometry, self._panes)
         self._watch = Watch(model.detector, model.policy)
-        self._latest = SlotArrays(counts=((3,), np.int64), scores=((4,), np.float64))
+        self._refill = SlotArrays(until=((), np.int64))
+        """The row up to which a window that was started afresh is no evidence."""
         self._stages: dict[str, Panes | Windows | SlotArrays] = {
             "panes": self._panes,
             "windows": self._windows,
+            "refill": self._refill,
             "watch": self._watch.state,
-            "latest": self._latest,
         }
+        self.recent = (
+            None if room is None else Recent(len(model.scaler.centre), model.policy.pace.window, room)
+        )
         self._slots = 0
         self._free: list[int] = []
+
+    def __len__(self) -> int:
+        return self._slots - len(self._free)
 
     def open(self) -> int:
         if self._free:
@@ -62,24 +55,49 @@ class Scorer:
         self._slots += 1
         for stage in self._stages.values():
             stage.reserve(self._slots)
+        if self.recent:
+            self.recent.state.reserve(self._slots)
         return self._slots - 1
 
     def close(self, slot: int) -> None:
         for stage in self._stages.values():
             stage.clear(slot)
+        if self.recent:
+            self.recent.state["ends"][slot] = 0
         self._free.append(slot)
 
-    def export(self, slot: int) -> Arrays:
+    def export(self, slots: Ints) -> Arrays:
         return {
             f"{prefix}.{name}": array
             for prefix, stage in self._stages.items()
-            for name, array in stage.export(slot).items()
+            for name, array in stage.export(slots).items()
         }
 
-    def restore(self, slot: int, state: Arrays) -> None:
-        for prefix, stage in self._stages.items():
-            own = {name: array for name, array in state.items() if name.startswith(f"{prefix}.")}
-            stage.restore(slot, {name.partition(".")[2]: array for name, array in own.items()})
+    def restore_windows(self, slots: Ints, state: Arrays) -> bool:
+        """Take the windows from what `export` gave. False, and nothing taken, if their layout differs."""
+        return self._restore(("panes", "windows", "refill"), slots, state)
+
+    def restore_evidence(self, slots: Ints, state: Arrays) -> bool:
+        """The same for the detector's evidence and alert state."""
+        return self._restore(("watch",), slots, state)
+
+    def join_late(self, slots: Ints, rows: Ints) -> None:
+        """Start empty windows for streams that have had so many `rows`."""
+        self._panes.start(slots, rows, 0)
+        self._refill["until"][slots] = rows + self.model.policy.pace.window
+
+    def inherit_alerts(self, slots: Ints) -> None:
+        """These streams are alerting, but have lost their evidence.
+
+        They get a window's time to show it again. If they do not, the alert resolves as any other does.
+        """
+        pace, alarm = self.model.policy.pace, self._watch.state["alarm"]
+        # The alarm counts rows from when the evidence began.
+        alarm[slots[:, None], [FIRING, LAST_BAD, PATIENCE]] = 1, pace.window, pace.patience
+
+    def restart_sustain(self, slots: Ints) -> None:
+        """Drift that has yet to fire is timed anew."""
+        self._watch.state["alarm"][slots, PENDING] = 0
 
     def prime(self, slot: int, rows: Rows, total: int) -> None:
         """Fill a new slot's window with `rows`, the last of the `total` in its own baseline."""
@@ -99,19 +117,30 @@ class Scorer:
             done += len(blocks[-1][0])
 
         columns = dict(zip(_COLUMNS, map(np.concatenate, zip(*blocks, strict=True)), strict=True))
-        self._remember(columns)
         arrival = np.argsort(columns["closed_by"], kind="stable")
         columns = {name: column[arrival] for name, column in columns.items()}
         changed = np.flatnonzero(np.isin(arrival, list(changes))).tolist() if changes else []
         transitions = [Transition(at, bool(columns["alerting"][at]), changes[arrival[at]]) for at in changed]
         return Scores(**columns, transitions=tuple(transitions))
 
-    def latest(self, slots: Ints) -> Latest:
-        row, time, alerting = self._latest["counts"][slots].T
-        bsi, bsi_radius, dbi, drift = self._latest["scores"][slots].T
-        return Latest(
-            row > 0, row, time, bsi, bsi_radius, dbi, drift, alerting > 0, *self._windows.shares(slots)
-        )
+    def due(self, slot: int) -> int:
+        """See `Panes.due`."""
+        return self._panes.due(slot)
+
+    def shares(self, slots: Ints) -> tuple[Floats, Floats]:
+        """See `Windows.shares`."""
+        return self._windows.shares(slots)
+
+    def _restore(self, prefixes: tuple[str, ...], slots: Ints, state: Arrays) -> bool:
+        try:
+            for prefix in prefixes:
+                own = {name: array for name, array in state.items() if name.startswith(f"{prefix}.")}
+                self._stages[prefix].restore(slots, {name.partition(".")[2]: own[name] for name in own})
+        except (ValueError, LookupError):
+            for prefix in prefixes:
+                self._stages[prefix].clear(slots)
+            return False
+        return True
 
     def _slide(self, slots: Ints, rows: Rows, order: Ints) -> tuple[Pieces, Floats, Ints, Floats]:
         """Move the windows over `rows[order]`: their pieces, points and labels, and the indices."""
@@ -119,6 +148,8 @@ class Scorer:
         pieces = self._panes.cut(slots[order], None if rows.times is None else rows.times[order])
         points = self.model.scaler.standardise(rows.values, order)
         labels = label(regimes, points, None if rows.states is None else rows.states[order])
+        if self.recent:
+            self.recent.push(pieces, points, labels)
         return (
             pieces,
             points,
@@ -133,24 +164,17 @@ class Scorer:
         model = self.model
         pieces, points, labels, indices = self._slide(slots, rows, order)
 
+        closes = np.flatnonzero(pieces.closes)
+        where = order[pieces.closed_by[closes]], pieces.slot[closes], pieces.row[closes], pieces.time[closes]
+        trusted = np.where(where[2] < self._refill["until"][where[1]], np.nan, indices)
+
         def on_change(slot: int, window: int, firing: bool) -> None:
-            scene = self._watch.scene(slot, indices[:, window])
+            scene = self._watch.scene(slot, trusted[:, window])
             changes[done + window] = (
                 explain(model.detector, model.scaler, model.normal, scene) if firing else ()
             )
 
         breaks = np.zeros(len(order), bool) if rows.breaks is None else rows.breaks[order]
         block = Block(points, modes_of(model.regimes, labels), breaks)
-        drift, alerting = self._watch.push(pieces, block, indices, on_change)
-        closes = np.flatnonzero(pieces.closes)
-        where = order[pieces.closed_by[closes]], pieces.slot[closes], pieces.row[closes], pieces.time[closes]
+        drift, alerting = self._watch.push(pieces, block, trusted, on_change)
         return *where, *indices, drift, alerting
-
-    def _remember(self, columns: Arrays) -> None:
-        slots = columns["slot"]
-        last = np.flatnonzero(slots != np.append(slots[1:], -1))
-        for name, kept in (
-            ("counts", ("row", "time", "alerting")),
-            ("scores", ("bsi", "bsi_radius", "dbi", "drift")),
-        ):
-            self._latest[name][slots[last]] = np.array([columns[column][last] for column in kept]).T

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from core.arrays import Arrays, Ints
 from core.jit import kernel
@@ -15,7 +15,7 @@ class SlotArrays:
     A new stream's state is all zeros, so memory that no stream has used yet costs nothing.
     """
 
-    def __init__(self, **layout: tuple[tuple[int, ...], type[np.generic]]) -> None:
+    def __init__(self, **layout: tuple[tuple[int, ...], DTypeLike]) -> None:
         """`layout` gives each array's shape for one slot, and its type."""
         self.arrays: Arrays = {name: np.zeros((0, *shape), kind) for name, (shape, kind) in layout.items()}
 
@@ -30,18 +30,21 @@ class SlotArrays:
                 grown[: len(array)] = array
                 self.arrays[name] = grown
 
-    def clear(self, slot: int) -> None:
+    def clear(self, slots: int | Ints) -> None:
         for array in self.arrays.values():
-            array[slot] = 0
+            array[slots] = 0
 
-    def export(self, slot: int) -> Arrays:
-        return {name: np.array(array[slot]) for name, array in self.arrays.items()}
+    def export(self, slots: Ints) -> Arrays:
+        return {name: array[slots] for name, array in self.arrays.items()}
 
-    def restore(self, slot: int, state: Arrays) -> None:
+    def restore(self, slots: Ints, state: Arrays) -> None:
+        """Raises ValueError, and changes nothing, if `state` is laid out otherwise."""
         for name, array in self.arrays.items():
-            if state[name].shape != array.shape[1:]:
-                raise ValueError(f"stored {name} has shape {state[name].shape}, not {array.shape[1:]}")
-            array[slot] = state[name]
+            shape = (len(slots), *array.shape[1:])
+            if name not in state or (state[name].shape, state[name].dtype) != (shape, array.dtype):
+                raise ValueError(f"the stored {name} is not of shape {shape} and type {array.dtype}")
+        for name, array in self.arrays.items():
+            array[slots] = state[name]
 
 
 def group_by_slot(slots: Ints, count: int) -> Ints:

@@ -66,9 +66,8 @@ class Pool:
         return self._buffer[offset : offset + entries * size].reshape(entries, size)
 
     def release(self, queues: Ints) -> None:
-        """Give back the entries of these queues, (regimes, QUEUE_SIZE), and empty them."""
+        """Give back the entries of these queues, (..., QUEUE_SIZE), which the caller then empties."""
         _release_all(self.links, self._entries(queues))
-        queues[:] = 0
 
     def export(self, queues: Ints) -> Arrays:
         """The queues and their entries, numbered afresh from 1."""
@@ -87,11 +86,10 @@ class Pool:
     def restore(self, state: Arrays) -> Ints:
         """Take in what `export` gave, and return the queues."""
         count = len(state["counts"])
-        references = np.append(state["queues"], state["links"][:, _NEXT:])
-        if state["moments"].shape != (count, self.moments.values.shape[1]) or not np.all(
-            (references >= 0) & (references <= count)
-        ):
+        shapes = state["counts"].shape, state["links"].shape, state["moments"].shape
+        if shapes != ((count,), (count, 3), (count, self.moments.values.shape[1])):
             raise ValueError("the stored window does not fit this model")
+        _check_links(state["queues"], state["links"])
         self.provide(count)
         entries = np.zeros(count + 1, np.int64)
         _claim_all(self.moments, self.links, entries[1:])
@@ -103,7 +101,27 @@ class Pool:
 
     def _entries(self, queues: Ints) -> Ints:
         entries = np.empty(len(self.links), np.int64)
-        return entries[: _list_entries(self.links, queues, entries)]
+        return entries[: _list_entries(self.links, queues.reshape(-1, QUEUE_SIZE), entries)]
+
+
+def _check_links(queues: Ints, links: Ints) -> None:
+    """Kernels follow links blindly. As exported, each list is a run of entries with one queue at its head."""
+    count, numbers = len(links), np.arange(1, len(links) + 1)
+    starts = links[:, _PREVIOUS] == 0
+    heads = queues[..., [OLDEST, BACK_SUM, OPEN, TOTAL]]
+    if (
+        np.array_equal(heads[heads != 0], numbers[starts])
+        and np.array_equal(links[:, _PREVIOUS], np.where(starts, 0, numbers - 1))
+        and np.array_equal(links[:, _NEXT], np.where(np.roll(starts, -1), 0, numbers + 1))
+        and np.all((queues >= 0) & (queues <= count))
+    ):
+        lists = np.append(0, np.cumsum(starts))[queues]
+        own = lists[..., OLDEST]
+        if np.all(
+            (lists[..., NEWEST] == own) & ((lists[..., FIRST_BACK] == own) | (lists[..., FIRST_BACK] == 0))
+        ):
+            return
+    raise ValueError("the stored window's panes do not link up")
 
 
 @inline

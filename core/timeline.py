@@ -72,14 +72,15 @@ class Timeline:
     def reserve(self, slots: int) -> None:
         self._state.reserve(slots)
 
-    def clear(self, slot: int) -> None:
-        self._state.clear(slot)
+    def clear(self, slots: int | Ints) -> None:
+        self._state.clear(slots)
 
-    def export(self, slot: int) -> Arrays:
-        return self._state.export(slot)
+    def export(self, slots: Ints) -> Arrays:
+        return self._state.export(slots)
 
-    def restore(self, slot: int, state: Arrays) -> None:
-        self._state.restore(slot, state)
+    def restore(self, slots: Ints, state: Arrays) -> None:
+        self._state.restore(slots, state)
+        self._state["doubts"][slots] = 0
 
     def rows(self, slots: Ints) -> Ints:
         """How many rows each stream has passed on."""

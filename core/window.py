@@ -1,9 +1,10 @@
 """Sliding windows over many streams, and the indices of each window that closes."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from core.arrays import Arrays, Flags, Floats, Ints
 from core.bsi import bsi_of_logs
@@ -142,30 +143,28 @@ class Windows:
         self._regimes.reserve(slots)
         self._streams = _Streams(**self._regimes.arrays, **self._sensors.arrays)
 
-    def clear(self, slot: int) -> None:
-        self._pool.release(self._streams.queues[slot])
-        self._sensors.clear(slot)
-        self._regimes.clear(slot)
+    def clear(self, slots: int | Ints) -> None:
+        self._pool.release(self._streams.queues[slots])
+        self._sensors.clear(slots)
+        self._regimes.clear(slots)
 
-    def export(self, slot: int) -> Arrays:
-        entries = self._pool.export(self._streams.queues[slot])
-        return self._sensors.export(slot) | self._regimes.export(slot) | entries
+    def export(self, slots: Ints) -> Arrays:
+        entries = self._pool.export(self._streams.queues[slots])
+        return self._sensors.export(slots) | self._regimes.export(slots) | entries
 
-    def restore(self, slot: int, state: Arrays) -> None:
-        self.clear(slot)
-        self._sensors.restore(slot, state)
-        state = state | {"queues": self._pool.restore(state)}
-        regimes = len(state["queues"])
+    def restore(self, slots: Ints, state: Arrays) -> None:
+        self.clear(slots)
+        self._sensors.restore(slots, state)
+        regimes = state["queues"].shape[1]
         if regimes > self.regime_count:
             self._widen(regimes)
-        for name, array in self._regimes.arrays.items():
-            array[slot, :regimes] = state[name]
+        stored = {name: _with_regimes(state[name], self.regime_count) for name in self._regimes.arrays}
+        self._regimes.restore(slots, stored | {"queues": np.zeros_like(stored["queues"])})
+        self._streams.queues[slots, :regimes] = self._pool.restore(state)
 
     def _widen(self, regimes: int) -> None:
         for name, array in self._regimes.arrays.items():
-            wider = np.zeros((len(array), regimes, *array.shape[2:]), array.dtype)
-            wider[:, : array.shape[1]] = array
-            self._regimes.arrays[name] = wider
+            self._regimes.arrays[name] = _with_regimes(array, regimes)
         features = len(self._geometry.metric)
         self._scratch = _Scratch(
             np.zeros((2, regimes), np.int64),
@@ -175,6 +174,12 @@ class Windows:
             *factor_scratch(features),
         )
         self.reserve(0)
+
+
+def _with_regimes(array: NDArray[Any], regimes: int) -> NDArray[Any]:
+    wider = np.zeros((len(array), regimes, *array.shape[2:]), array.dtype)
+    wider[:, : array.shape[1]] = array
+    return wider
 
 
 def _refuse_oversized(panes: Panes, regimes: int, entry_bytes: int) -> None:

@@ -11,6 +11,8 @@ from monitor.config.values import ExistingFile, OrAuto
 
 FEWEST_BASELINE_ROWS = 10
 """What `core.baseline` insists on; to import that would make `check` slow."""
+MOST_REGIMES = 1_000
+MOST_STREAMS = 1_000_000
 
 
 class WindowConfig(Section):
@@ -51,7 +53,9 @@ class RegimesConfig(Section):
     """How rows are grouped into regimes, and how regimes are measured."""
 
     method: str = Field("auto", description="How regimes are learned, unless `fields.state` gives them.")
-    count: Annotated[PositiveInt | None, OrAuto] = Field(None, description="How many regimes to learn.")
+    count: Annotated[Annotated[PositiveInt, Field(le=MOST_REGIMES)] | None, OrAuto] = Field(
+        None, description="How many regimes to learn."
+    )
     components: Annotated[PositiveInt | None, OrAuto] = Field(
         None, description="How many leading singular values make a regime's volume. `auto` keeps all."
     )
@@ -93,7 +97,14 @@ class AlertsConfig(Section):
 class LimitsConfig(Section):
     """Bounds on memory and on the number of series."""
 
-    streams: PositiveInt = Field(10_000, description="Rows with further keys are rejected and counted.")
+    streams: PositiveInt = Field(
+        10_000, le=MOST_STREAMS, description="Rows with further keys are rejected and counted."
+    )
+    forget_after: DurationOrAuto = Field(
+        None,
+        description="A stream that has been silent for this long gives up its place and its series. With "
+        "`auto`, it does so only for a new key when all places are taken, after twelve times `stale_after`.",
+    )
 
 
 class ScoringConfig(Section):

@@ -1,157 +1,263 @@
-"""The two ways in which streams come by a baseline: one shared by all, or each its own."""
+"""Which baseline watches each stream: one that all share, its own, or none while it learns."""
 
-from abc import ABC, abstractmethod
+import hashlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
-from core.arrays import Ints
-from core.settings import Settings
+from core.arrays import Flags, Ints
 from core.slots import SlotArrays
 from core.span import Span
 from monitor.batch import Batch
 from monitor.config.scoring import ScoringConfig
+from monitor.engine.allowance import Allowance
 from monitor.engine.block import Block
-from monitor.engine.intake import Intake
+from monitor.engine.fitting import FITTED_FILE, Fitted, adapt, fit, recipe
 from monitor.engine.journal import Journal
-from monitor.engine.learning import DEFAULT_ROWS, KEYED_BUDGET, SOLE_BUDGET, Learner, learn
-from monitor.engine.sentences import about, listing
+from monitor.engine.labels import StateLabels
+from monitor.engine.learners import Learners
+from monitor.engine.learning import DEFAULT_ROWS, learn
+from monitor.engine.own import SOLE_SLOT, OwnWatches
+from monitor.engine.sentences import about, describe_findings, listing
+from monitor.engine.settings import settings_of
+from monitor.engine.shared import open_shared
+from monitor.engine.store import Store
+from monitor.engine.streams import Streams
 from monitor.engine.volumes import VOLUMES_NEED_STATES, read_volumes
 from monitor.engine.watch import Scored, Watch
+from monitor.errors import UserError
+from monitor.formats.names import find_all
+from monitor.state.baseline_file import BASELINE_FILE, read_baseline
+
+_WINDOWS_TO_RELEARN = 4
 
 
-class Baselines(ABC):
-    learners: Mapping[int, Learner]
-    """The streams that are not watched yet."""
+@dataclass(frozen=True)
+class Origin:
+    """A stream's own baseline, in the store. It is kept even while the settings make no use of it."""
 
-    @abstractmethod
-    def open(self, stream: int) -> None: ...
-
-    @abstractmethod
-    def close(self, stream: int) -> None: ...
-
-    @abstractmethod
-    def score(self, block: Block, now: float) -> Iterator[Scored]: ...
-
-    @abstractmethod
-    def watches(self, streams: Ints) -> Iterator[tuple[Watch, Ints, Ints]]:
-        """For streams that are not learning, in order: each watch, its streams and their slots."""
-
-    @abstractmethod
-    def misfit(self, batch: Batch) -> str | None:
-        """Why no row of this batch can be scored, if none can."""
+    blob: str
+    state_field: str | None
+    requested: bool
+    """Whether an operator asked for it, so that it goes before a shared one."""
 
 
-class SharedBaseline(Baselines):
-    def __init__(self, watch: Watch, intake: Intake, journal: Journal) -> None:
-        self.learners = {}
-        self._watch, self._streams, self._journal = watch, intake.streams, journal
-        self._state = SlotArrays(slot=((), np.int64))
+class Baselines:
+    def __init__(
+        self,
+        config: ScoringConfig,
+        sizes: Mapping[str, Span],
+        streams: Streams,
+        journal: Journal,
+        store: Store,
+        allowance: Allowance | None,
+        saves: bool,
+    ) -> None:
+        """Raises UserError for a file that will not do."""
+        self._fields, self._sizes, self._saves = config.fields, sizes, saves
+        self._streams, self._journal, self._store, self._allowance = streams, journal, store, allowance
+        self.labels = StateLabels()
+        self.shared: Watch | None = None
+        self.shared_file = ""
+        """A digest of the shared baseline's file."""
+        self.settings, self._volumes = settings_of(config), read_volumes(config.regimes.volumes)
+        self._size = config.baseline.size or Span(DEFAULT_ROWS)
+        if config.baseline.file:
+            self._share(config.baseline.file, config)
+        choice = (self._fields.features, self._fields.ignore, self._fields.state)
+        self.recipe = recipe(self.settings, choice, self._volumes, allowance is None)
 
-    def open(self, stream: int) -> None:
-        self._state.reserve(stream + 1)
-        self._state["slot"][stream] = self._watch.scorer.open()
+        self.learners = Learners(self.settings, store)
+        self.own = OwnWatches(streams, journal)
+        self.origins: dict[int, Origin] = {}
+        self.state = SlotArrays(requested=((), np.bool_))
+        self._places = SlotArrays(shares=((), np.bool_), slot=((), np.int64))
 
-    def close(self, stream: int) -> None:
-        self._watch.scorer.close(int(self._state["slot"][stream]))
+    def _share(self, path: Path, config: ScoringConfig) -> None:
+        learned = open_shared(path, config)
+        try:
+            fitted = fit(learned.baseline, learned.notes, self._allowance is not None)
+        except ValueError as error:
+            raise UserError(f"{path}: {error}") from None
+        self.shared = self.watch(fitted)
+        self._journal.notes([f"shared {fitted.describe()}", *learned.notes])
+        if self._saves and path.is_file():
+            with path.open("rb") as file:
+                self.shared_file = hashlib.file_digest(file, "sha256").hexdigest()
+        # A stream that relearns keeps the fleet's window, so that its scores still compare.
+        window = fitted.model.window
+        self.settings = replace(learned.baseline.settings, window=window, step=fitted.model.step)
+        self._volumes = learned.baseline.volumes
+        least = 0 if window.timed else DEFAULT_ROWS
+        self._size = Span(max(_WINDOWS_TO_RELEARN * window.length, least), window.timed)
+
+    def reserve(self, places: int, allowance: Allowance | None) -> None:
+        for state in (self.state, self._places, self.learners):
+            state.reserve(places)
+        if allowance and allowance != self._allowance:
+            self._allowance = allowance
+            for watch in self.own.watches.values():
+                watch.shrink(allowance, portrait=True)
+            if self.shared:
+                self.shared.shrink(allowance, portrait=False)
+
+    def watch(self, fitted: Fitted) -> Watch:
+        return Watch(fitted, self.labels, self._allowance)
+
+    def follows_fleet(self, streams: Ints) -> Flags:
+        """Which streams the shared baseline is meant for."""
+        return np.asarray(~self.state["requested"][streams] & (self.shared is not None))
+
+    def open(self, streams: Ints, rows: Ints) -> None:
+        """Start on streams that have had so many `rows`, with the best baseline at hand."""
+        sharing = self.follows_fleet(streams)
+        if self.shared and sharing.any():
+            slots, late = self.join_shared(streams[sharing]), rows[sharing] > 0
+            self.shared.scorer.join_late(slots[late], rows[sharing][late])
+        for stream, row in zip(streams[~sharing].tolist(), rows[~sharing].tolist(), strict=True):
+            if watch := self.refit(stream):
+                watch.scorer.join_late(SOLE_SLOT, np.array([row]))
+            else:
+                self.begin_learning(stream, row)
+
+    def join_shared(self, streams: Ints) -> Ints:
+        assert self.shared is not None
+        slots = self.shared.open(len(streams))
+        self._places["shares"][streams], self._places["slot"][streams] = True, slots
+        return slots
+
+    def size(self, key: str) -> Span:
+        """Of the baseline that a stream learns."""
+        return self._sizes.get(key) or self._size
+
+    def begin_learning(self, stream: int, row: int) -> None:
+        key = self._streams.key(stream)
+        self.learners.begin(stream, row, self.size(key), sole=not key)
+
+    def install(self, stream: int, fitted: Fitted) -> Watch:
+        """Watch the stream with a baseline of its own."""
+        watch = self.watch(fitted)
+        if self._allowance:
+            watch.shrink(self._allowance, portrait=True)
+        watch.open(1)
+        self.own.add(stream, watch)
+        return watch
+
+    def refit(self, stream: int) -> Watch | None:
+        """Install the stream's stored baseline under the present settings, if it has one that suits them."""
+        if (origin := self.origins.get(stream)) is None:
+            return None
+        try:
+            if origin.state_field != self._fields.state:
+                raise ValueError("fields.state has changed")
+            stored = read_baseline(self._store.get(origin.blob), "its stored baseline")
+            asked = self._fields.features
+            if asked and not any(map(str.isdigit, asked)) and not find_all(asked, stored.features, False)[0]:
+                raise ValueError("it has none of fields.features")
+            named = adapt(stored, self.settings, self._fields, self._volumes)
+            notes = tuple(describe_findings(named.baseline.findings, named.features))
+            return self.install(stream, fit(named, notes, self._allowance is not None))
+        except (ValueError, UserError) as error:
+            text = f"its baseline cannot be used, and is set aside until another is learned: {error}"
+            self._journal.note(about(self._streams.key(stream), text), "baselines set aside")
+            return None
+
+    def stored_model(self, watch: Watch) -> str:
+        if watch.blob is None:
+            watch.blob = self._store.put(FITTED_FILE.encode(watch.fitted))
+        return watch.blob
+
+    def close(self, streams: Ints) -> dict[int, Origin]:
+        """Returns the streams' own baselines, which the caller keeps or releases."""
+        if self.shared:
+            for slot in self._places["slot"][streams[self._places["shares"][streams]]].tolist():
+                self.shared.scorer.close(slot)
+        for watch in self.own.remove(streams):
+            if watch.blob:
+                self._store.release(watch.blob)
+        self.learners.end(streams)
+        self.learners.spool.tidy()
+        self._places.clear(streams)
+        self.state.clear(streams)
+        return {stream: self.origins.pop(stream) for stream in streams.tolist() if stream in self.origins}
 
     def score(self, block: Block, now: float) -> Iterator[Scored]:
-        features = self._watch.features
-        if block.features != features and (absent := [n for n in features if n not in block.features]):
-            self._journal.note(
-                f"in the baseline but not in the input, so missing: {listing(absent)}", "absent", 1
-            )
-        _point_out(self._watch.unwatched(block), "", self._journal)
-        yield self._watch.score(self._state["slot"][block.streams], block, self._streams, now)
+        sharing = self._places["shares"][block.streams]
+        if sharing.all():
+            yield self._score_shared(block, now)
+            return
+        if sharing.any():
+            yield self._score_shared(block[sharing], now).at(np.flatnonzero(sharing))
+        own = ~sharing
+        rows = np.flatnonzero(self.learners.learning(block.streams))
+        own[rows] = False
+        while len(rows):
+            rows, done = self.learners.add(block, rows)
+            for stream in done.tolist():
+                self._graduate(stream)
+            self.learners.spool.tidy()
+            own[rows] = ~self.learners.learning(block.streams[rows])
+            rows = rows[~own[rows]]
+        if own.all():
+            yield from self.own.score(block, now)
+        elif own.any():
+            places = np.flatnonzero(own)
+            yield from (scored.at(places) for scored in self.own.score(block[places], now))
 
     def watches(self, streams: Ints) -> Iterator[tuple[Watch, Ints, Ints]]:
-        if len(streams):
-            yield self._watch, streams, self._state["slot"][streams]
+        """Each watch, where its streams are among these, and their slots. Learning streams have none."""
+        sharing = self._places["shares"][streams]
+        if self.shared and sharing.any():
+            yield self.shared, np.flatnonzero(sharing), self._places["slot"][streams[sharing]]
+        places = np.flatnonzero(~sharing & ~self.learners.learning(streams))
+        for stream, place in zip(streams[places].tolist(), places[:, None], strict=True):
+            yield self.own.watches[stream], place, SOLE_SLOT
 
     def misfit(self, batch: Batch) -> str | None:
-        features = self._watch.features
-        if self._watch.states and batch.states is None:
+        """Why no row of this batch can be scored, if none can."""
+        if self.shared is None:
+            return VOLUMES_NEED_STATES if self._volumes and batch.states is None else None
+        features = self.shared.features
+        if self.shared.states and batch.states is None:
             return (
                 "the baseline has given states; name the input's column of them with --state (fields.state)"
             )
-        if not self._watch.states and set(features).isdisjoint(batch.features):
+        if not self.shared.states and set(features).isdisjoint(batch.features):
             return (
                 f"the baseline has the features {listing(features)}, and the input {listing(batch.features)}"
             )
         return None
 
+    def _score_shared(self, block: Block, now: float) -> Scored:
+        assert self.shared is not None
+        features = self.shared.features
+        if block.features != features and (absent := [n for n in features if n not in block.features]):
+            self._journal.note(
+                f"in the baseline but not in the input, so missing: {listing(absent)}", "absent", 1
+            )
+        self.shared.point_out(block, "", self._journal)
+        return self.shared.score(self._places["slot"][block.streams], block, self._streams, now)
 
-@dataclass(frozen=True)
-class _Watched:
-    watch: Watch
-    slot: int
-
-
-class OwnBaselines(Baselines):
-    def __init__(
-        self,
-        config: ScoringConfig,
-        settings: Settings,
-        sizes: Mapping[str, Span],
-        intake: Intake,
-        journal: Journal,
-    ) -> None:
-        self.learners: dict[int, Learner] = {}
-        self._watched: dict[int, _Watched] = {}
-        self._config, self._settings, self._sizes = config, settings, sizes
-        self._volumes = read_volumes(config.regimes.volumes)
-        self._streams, self._labels, self._journal = intake.streams, intake.labels, journal
-
-    def open(self, stream: int) -> None:
-        key = self._streams.key(stream)
-        size = self._sizes.get(key) or self._config.baseline.size or Span(DEFAULT_ROWS)
-        self.learners[stream] = Learner(size, self._settings, KEYED_BUDGET if key else SOLE_BUDGET)
-
-    def close(self, stream: int) -> None:
-        self.learners.pop(stream, None)
-        self._watched.pop(stream, None)
-
-    def score(self, block: Block, now: float) -> Iterator[Scored]:
-        for stream, places, rows in block.by_stream():
-            while len(rows) and (learner := self.learners.get(stream)):
-                used = learner.add(rows)
-                places, rows = places[used:], rows[used:]
-                if learner.complete:
-                    self._graduate(stream, learner)
-            if len(rows):
-                own = self._watched[stream]
-                _point_out(own.watch.unwatched(rows), self._streams.key(stream), self._journal)
-                scored = own.watch.score(np.full(len(rows), own.slot), rows, self._streams, now)
-                alerts = [(int(places[at]), alert) for at, alert in scored.alerts]
-                yield replace(scored, closed_by=places[scored.closed_by], alerts=alerts)
-
-    def watches(self, streams: Ints) -> Iterator[tuple[Watch, Ints, Ints]]:
-        for stream, alone in zip(streams.tolist(), streams[:, None], strict=True):
-            own = self._watched[stream]
-            yield own.watch, alone, np.array([own.slot])
-
-    def misfit(self, batch: Batch) -> str | None:
-        return VOLUMES_NEED_STATES if self._volumes and batch.states is None else None
-
-    def _graduate(self, stream: int, learner: Learner) -> None:
-        key = self._streams.key(stream)
+    def _graduate(self, stream: int) -> None:
+        key, alone = self._streams.key(stream), np.array([stream])
         try:
-            baseline, notes = learn(learner.sample, self._labels, self._config.fields, self._settings)
-            watch = Watch(replace(baseline, volumes=self._volumes), self._labels)
-            slot = watch.scorer.open()
-            watch.prime(slot, learner.sample.rows())
-        except ValueError as error:
-            if not learner.failure:
+            sample = self.learners.sample(stream)
+            named, notes = learn(sample, self.labels, self._fields, self.settings)
+            fitted = fit(replace(named, volumes=self._volumes), tuple(notes), self._allowance is not None)
+            self.install(stream, fitted).prime(0, sample.rows())
+        except (ValueError, UserError) as error:
+            self.own.remove(alone)
+            if stream not in self.learners.failures:
                 text = f"no baseline can be learned from the first rows, so later ones will be tried: {error}"
                 self._journal.note(about(key, text), "failed baselines")
-            learner.fail(str(error))
+            self.learners.fail(stream, str(error))
             return
-        self._watched[stream] = _Watched(watch, slot)
-        del self.learners[stream]
-        self._journal.notes([about(key, note) for note in (watch.describe(), *notes)], "baselines")
-
-
-def _point_out(unwatched: list[str], key: str, journal: Journal) -> None:
-    if unwatched:
-        journal.note(about(key, f"not in the baseline, so not watched: {listing(unwatched)}"), "new features")
+        self.learners.end(alone)
+        if self._saves:
+            blob = self._store.put(BASELINE_FILE.encode(named))
+            if former := self.origins.get(stream):
+                self._store.release(former.blob)
+            self.origins[stream] = Origin(blob, self._fields.state, bool(self.state["requested"][stream]))
+        self._journal.notes([about(key, note) for note in (fitted.describe(), *notes)], "baselines")

@@ -1,5 +1,6 @@
 """From decoded batches to accepted rows: keys become streams, labels numbers, and stamps clocks."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -39,15 +40,19 @@ class Intake:
         lengths = [span.length for span in (window, step) if span and span.timed]
         allowance = max(HOUR, *lengths) if lengths else None
         self.timeline = Timeline(timed, allowance, step.length if step and step.timed else 1)
-        self._held: Routed | None = None
+        self.held: Routed | None = None
 
-    def take(self, batch: Batch) -> Taken:
+    def admit(self, batch: Batch, abandoned: Callable[[Ints], Flags] | None = None) -> Admission:
         keys, codes = _keys(batch)
         rows = np.bincount(codes, minlength=len(keys)) if len(keys) > 1 else np.array([len(batch)])
-        taken = Taken(self.streams.admit(keys, rows))
-        self.timeline.reserve(len(self.streams))
-        self._forget(list(taken.admission.evicted))
+        admission = self.streams.admit(keys, rows, abandoned)
+        self.timeline.reserve(self.streams.places)
+        return admission
 
+    def take(self, batch: Batch, admission: Admission) -> Taken:
+        """The streams that the admission evicted must have been forgotten."""
+        _, codes = _keys(batch)
+        taken = Taken(admission)
         stamps = (
             np.full(len(batch), NO_TIME) if batch.times is None else np.require(batch.times, None, ["C", "W"])
         )
@@ -57,19 +62,27 @@ class Intake:
             taken.rejections += self._past_limits(routed, batch)
             routed = routed[(routed.streams >= 0) & (states != PAST_LIMIT)]
 
-        if self._held is not None and (due := np.isin(self._held.streams, taken.admission.streams)).any():
-            routed = Routed.join([self._held[due], routed])
+        if self.held is not None and (due := np.isin(self.held.streams, taken.admission.streams)).any():
+            routed = Routed.join([self.held[due], routed])
             self._keep_held(~due)
         return self._place(routed, taken, final=False)
 
     def end(self) -> Taken:
         """The end of a recording. Held rows are settled, and whatever comes next starts after a break."""
         taken = Taken(Admission(np.zeros(0, np.int64), [], {}))
-        held, self._held = self._held, None
+        held, self.held = self.held, None
         if held is not None:
             self._place(held, taken, final=True)
-        self.timeline.seam(len(self.streams))
+        self.timeline.seam(self.streams.places)
         return taken
+
+    def hold(self, rows: Routed) -> None:
+        self.held = rows if self.held is None else Routed.join([self.held, rows])
+
+    def forget(self, streams: Ints) -> None:
+        self.timeline.clear(streams)
+        if self.held is not None:
+            self._keep_held(~np.isin(self.held.streams, streams))
 
     def _place(self, routed: Routed, taken: Taken, final: bool) -> Taken:
         placed = self.timeline.place(routed.streams, routed.stamps, final)
@@ -94,8 +107,7 @@ class Intake:
             )
 
         if (fate == HELD).any():
-            held = routed[fate == HELD]
-            self._held = held if self._held is None else Routed.join([self._held, held])
+            self.hold(routed[fate == HELD])
         for kind, reason, side in ((LATE, "late", "behind"), (EARLY, "future", "ahead of")):
             if len(rows := np.flatnonzero(fate == kind)):
                 example = tell(rows[0], f"a row stamped {{}} is too far {side} the rows around it")
@@ -122,14 +134,8 @@ class Intake:
             if rows.any()
         ]
 
-    def _forget(self, streams: list[int]) -> None:
-        for stream in streams:
-            self.timeline.clear(stream)
-        if streams and self._held is not None:
-            self._keep_held(~np.isin(self._held.streams, streams))
-
     def _keep_held(self, rows: Flags) -> None:
-        self._held = self._held[rows] if self._held is not None and rows.any() else None
+        self.held = self.held[rows] if self.held is not None and rows.any() else None
 
 
 def _keys(batch: Batch) -> tuple[tuple[str, ...], Ints]:

@@ -1,13 +1,22 @@
 """What a monitor has to tell: notes, alerts and counts of rows."""
 
 from collections import Counter, deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Set
+from dataclasses import dataclass
 
 from monitor.batch import Rejection
 from monitor.engine.output import Alert, Output, WindowScores
 
 RECENT_ALERTS = 1_000
 NOTES_PER_TOPIC = 10
+
+
+@dataclass(frozen=True)
+class SavedJournal:
+    firing: tuple[Alert, ...]
+    recent: tuple[Alert, ...]
+    accepted: int
+    rejected: Mapping[str, int]
 
 
 class Journal:
@@ -48,6 +57,18 @@ class Journal:
         for rejection in rejections:
             self.rejected[rejection.reason] += rejection.count
             self._rejections.append(rejection)
+
+    def export(self, keys: Set[str] | None) -> SavedJournal:
+        """Everything, or the alerts of some streams; the counts are the monitor's."""
+        if keys is None:
+            return SavedJournal(tuple(self.firing.values()), tuple(self.recent), self.accepted, self.rejected)
+        return SavedJournal(tuple(alert for alert in self.firing.values() if alert.stream in keys), (), 0, {})
+
+    def restore(self, saved: SavedJournal) -> None:
+        self.firing |= {(alert.stream, alert.kind): alert for alert in saved.firing}
+        self.recent += saved.recent
+        self.accepted += saved.accepted
+        self.rejected.update(saved.rejected)
 
     def flush(self, windows: WindowScores | None = None, accepted: int = 0) -> Output:
         self.accepted += accepted

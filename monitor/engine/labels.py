@@ -31,6 +31,13 @@ class StateLabels:
         numbers = [self._numbers.get(name, PAST_LIMIT) for name in labels.names]
         return np.array([*numbers, NO_STATE], np.int64)[labels.codes]
 
+    def adopt(self, names: tuple[str, ...]) -> Ints:
+        """This monitor's number for each of another's labels, and last for `NO_STATE`."""
+        for name in names:
+            if self._numbers.setdefault(name, len(self.names)) == len(self.names):
+                self.names.append(name)
+        return np.array([*map(self._numbers.__getitem__, names), NO_STATE], np.int64)
+
 
 class StateCodes:
     """One model's codes for the monitor's labels: those that it knows, then new ones as they come."""
@@ -40,6 +47,14 @@ class StateCodes:
         self._labels = labels
         self._codes = np.array([NO_STATE], np.int64)
         """By the label's number; the last entry serves `NO_STATE`."""
+
+    def adopt(self, names: tuple[str, ...]) -> bool:
+        """Take over the codes of stored streams, unless one of them means something else here."""
+        if any(ours != theirs for ours, theirs in zip(self.names, names, strict=False)):
+            return False
+        self.names += names[len(self.names) :]
+        self._codes = self._codes[-1:]
+        return True
 
     def encode(self, numbers: Ints) -> Ints:
         if len(self._codes) <= len(self._labels.names):

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, Literal
 
@@ -166,7 +166,7 @@ class Snapshot:
     progress: Floats
     """Of the baseline, from 0 to 1."""
     learning: Flags
-    waiting: Texts
+    waiting: Sequence[str]
     """Why a learning stream is not scored yet, in words; empty for the others."""
     stale: Flags
     scored: Flags
@@ -183,7 +183,7 @@ class Snapshot:
     """The latest changes of state, oldest first; a bounded number."""
     accepted: int
     rejected: Mapping[str, int]
-    """Rows by reason since the engine started, those that came in `Batch.rejections` included."""
+    """Rows by reason since the monitor first started, those that came in `Batch.rejections` included."""
 
     def stream(self, index: int) -> dict[str, Any]:
         """One stream as JSON values. What is unknown is None."""

@@ -1,6 +1,7 @@
 """The rows that a baseline is learned from, in bounded memory."""
 
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,10 +10,19 @@ from core.span import Span
 from monitor.engine.block import Block
 
 MOST_FEATURES = 1_024
+TOO_MANY_FEATURES = f"more than {MOST_FEATURES:,} features; choose some with fields.features or --features"
 STRETCH = 2_048
 """Rows are kept in runs of this length, so that their dynamics survive."""
 _LONGEST_TIMED_TAIL = 1_000_000
-_BOOKKEEPING_COLUMNS = 7
+BOOKKEEPING_COLUMNS = 7
+
+
+@dataclass(frozen=True)
+class Thinning:
+    """With the rows that a sample has kept, all that it needs to go on."""
+
+    stride: int
+    features: Mapping[str, bool]
 
 
 class Sample:
@@ -21,15 +31,15 @@ class Sample:
     Each choice is part of the one before, so what is left depends on the rows alone, not on their batches.
     """
 
-    def __init__(self, budget: int, tail: tuple[Span, ...] = ()) -> None:
+    def __init__(self, budget: int, tail: tuple[Span, ...] = (), so_far: Thinning | None = None) -> None:
         """`budget` is in bytes. A sample of one stream also keeps its last rows, over the sum of `tail`."""
         self.seen = 0
         self._budget = budget
         self._tail = tail
         self._blocks: list[Block] = []
-        self._features: dict[str, bool] = {}
+        self._features: dict[str, bool] = dict(so_far.features) if so_far else {}
         """In order of appearance, and whether each has had a reading."""
-        self._stride = 1
+        self._stride = so_far.stride if so_far else 1
         self._origin: int | None = None
         self._held_after_thinning = 0
 
@@ -51,13 +61,15 @@ class Sample:
     def rows(self) -> Block:
         """The sample, by stream and then in order, with a break wherever a row's forerunner is not in it."""
         if len(self._features) > MOST_FEATURES:
-            raise ValueError(
-                f"it has more than {MOST_FEATURES:,} features; choose some with fields.features or --features"
-            )
+            raise ValueError(f"it has {TOO_MANY_FEATURES}")
         block = self._thin().select(self._read_features())
         block = block[np.lexsort((block.number, block.streams))]
         follows = (np.diff(block.number) == 1) & (np.diff(block.streams) == 0)
         return replace(block, breaks=block.breaks | np.append(True, ~follows))
+
+    def thinned(self) -> tuple[Block, Thinning]:
+        """What another sample must be given to take over from this one."""
+        return self._thin(), Thinning(self._stride, self._features)
 
     @property
     def empty_features(self) -> tuple[str, ...]:
@@ -67,7 +79,7 @@ class Sample:
         return tuple(name for name, present in self._features.items() if present)
 
     def _capacity(self) -> int:
-        return max(self._budget // (8 * (sum(self._features.values()) + _BOOKKEEPING_COLUMNS)), 4 * STRETCH)
+        return max(self._budget // (8 * (sum(self._features.values()) + BOOKKEEPING_COLUMNS)), 4 * STRETCH)
 
     def _thin(self) -> Block:
         block = Block.join(self._blocks)

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from core.baseline import learn_baseline
 from core.slots import SlotArrays
 from core.span import Span
 from monitor.batch import Batch, Rejection
 from monitor.config.scoring import ScoringConfig
 from monitor.engine.block import Block
+from monitor.engine.fitting import adapt
 from monitor.engine.healthy_table import read_healthy
 from monitor.engine.intake import Intake, Taken
 from monitor.engine.labels import StateLabels
@@ -22,8 +22,7 @@ from monitor.engine.settings import needs_times, settings_of
 from monitor.engine.streams import Streams
 from monitor.engine.volumes import read_volumes
 from monitor.errors import UserError
-from monitor.formats.names import find_all
-from monitor.state.baseline_file import BASELINE_FILE, NamedBaseline
+from monitor.state.baseline_file import BASELINE_FILE, NamedBaseline, read_baseline
 
 NO_TIMES = (
     "a duration needs a time column, and none was found; name one with --time (fields.time), or give rows"
@@ -49,7 +48,7 @@ def learn_shared(recordings: Iterable[Iterable[Batch]], config: ScoringConfig) -
 
     def collect(taken: Taken) -> None:
         rejections[:] = merge_rejections([*rejections, *taken.rejections])
-        began.reserve(len(intake.streams))
+        began.reserve(intake.streams.places)
         if taken.block is not None and len(block := _leading(taken.block, size, began)):
             sample.add(block)
 
@@ -63,7 +62,9 @@ def learn_shared(recordings: Iterable[Iterable[Batch]], config: ScoringConfig) -
                 raise UserError(NO_TIMES)
             notes += batch.notes
             rejections += batch.rejections
-            collect(intake.take(batch))
+            admission = intake.admit(batch)
+            intake.forget(np.array(list(admission.evicted), np.int64))
+            collect(intake.take(batch, admission))
         collect(intake.end())
     try:
         if not sample.seen:
@@ -98,7 +99,7 @@ def merge_rejections(rejections: Iterable[Rejection]) -> list[Rejection]:
 def open_shared(path: Path, config: ScoringConfig) -> Learned:
     """The baseline in a file of either kind, under the config's settings."""
     if BASELINE_FILE.recognises(path):
-        return _adapt(BASELINE_FILE.load(path), config, path)
+        return _adapt(read_baseline(path.read_bytes(), str(path)), config, path)
     try:
         learned = learn_shared([read_healthy(path, config.format, config.fields)], config)
     except UserError as error:
@@ -108,31 +109,12 @@ def open_shared(path: Path, config: ScoringConfig) -> Learned:
 
 
 def _adapt(stored: NamedBaseline, config: ScoringConfig, path: Path) -> Learned:
-    """Learn again from the stored rows, if the config asks for other features or regimes."""
-    fields, old = config.fields, stored.settings
+    fields = config.fields
     if fields.state and not stored.states:
         raise UserError(f"{path} was learned without state labels, so {fields.state} cannot be used with it")
-    wanted, unknown = find_all(fields.features or (), stored.features, by_position=False)
-    ignored, _ = find_all(fields.ignore, stored.features, by_position=False)
-    # A name that the baseline lacks may be a position, or a column that it set aside.
-    features = tuple(
-        n for n in stored.features if n not in ignored and (n in wanted or unknown or not wanted)
-    )
-    new = settings_of(config, old)
-    baseline = stored.baseline
-    if features != stored.features or any(
-        getattr(new, name) != getattr(old, name) for name in ("regimes", "method", "standardise")
-    ):
-        values = baseline.rows.values.take([stored.features.index(name) for name in features], axis=1)
-        starts = np.flatnonzero(np.diff(baseline.streams, prepend=-1))
-        try:
-            baseline = learn_baseline(
-                replace(baseline.rows, values=values), new, len(stored.states), starts=starts
-            )
-        except ValueError as error:
-            raise UserError(f"{path}: no baseline can be learned with these settings: {error}") from None
-    notes = tuple(describe_findings(baseline.findings, features))
     volumes = read_volumes(config.regimes.volumes) or stored.volumes
-    return Learned(
-        replace(stored, baseline=baseline, features=features, settings=new, volumes=volumes), notes
-    )
+    try:
+        named = adapt(stored, settings_of(config, stored.settings), fields, volumes)
+    except ValueError as error:
+        raise UserError(f"{path}: no baseline can be learned with these settings: {error}") from None
+    return Learned(named, tuple(describe_findings(named.baseline.findings, named.features)))

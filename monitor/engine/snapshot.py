@@ -2,55 +2,49 @@
 
 import numpy as np
 
-from core.arrays import Flags
-from monitor.engine.baselines import Baselines
-from monitor.engine.intake import Intake
-from monitor.engine.journal import Journal
+from core.arrays import Floats, Ints
+from monitor.engine.fleet import Fleet
 from monitor.engine.output import INDICES, SCORES, Shares, Snapshot
-from monitor.engine.staleness import Staleness
 
 
-def take_snapshot(
-    intake: Intake, baselines: Baselines, staleness: Staleness, journal: Journal, fresh: Flags, now: float
-) -> Snapshot:
-    """`fresh` marks the streams that have closed a window since they were last stale."""
-    count = len(intake.streams)
-    streams = np.arange(count)
-    progress, learning, waiting = np.ones(count), np.zeros(count, bool), np.full(count, "", object)
-    for stream, learner in baselines.learners.items():
-        progress[stream], learning[stream], waiting[stream] = learner.progress, True, learner.waiting
-
-    stale = staleness.overdue(count, now)
-    scored = fresh[:count] & ~stale
-    scores = {name: np.full(count, np.nan) for name in SCORES}
-    alerting = np.zeros(count, bool)
-    bands = np.full((count, len(INDICES), 2), np.nan)
-    shares = [(np.zeros(0, np.int64), np.zeros(0, object), np.zeros(0), np.zeros(0))]
-    for watch, members, slots in baselines.watches(np.flatnonzero(scored)):
-        latest = watch.latest(slots)
-        for name in SCORES:
-            scores[name][members] = getattr(latest, name)
-        alerting[members], bands[members] = latest.alerting, watch.bands
-        names = watch.regime_names(latest.p.shape[1])
-        p, q = latest.p[:, : len(names)].ravel(), latest.q[:, : len(names)].ravel()
-        shares.append((members.repeat(len(names)), np.tile(names, len(members)), p, q))
-
+def take_snapshot(fleet: Fleet, now: float) -> Snapshot:
+    streams, timeline, journal = fleet.streams.live, fleet.intake.timeline, fleet.journal
+    progress = fleet.baselines.learners.progress(streams)
+    stale = fleet.staleness.overdue(streams, now)
+    scored = fleet.latest["fresh"][streams] & ~stale
+    scores = np.where(scored, fleet.latest["scores"][streams].T, np.nan)
+    bands, shares = _from_watches(fleet, streams, np.flatnonzero(scored))
     return Snapshot(
-        keys=intake.streams.keys,
-        rows=intake.timeline.rows(streams),
-        time=intake.timeline.latest(streams),
-        last_seen=staleness.state["last_seen"][streams],
-        progress=progress,
-        learning=learning,
-        waiting=waiting,
+        keys=fleet.streams.live_keys,
+        rows=timeline.rows(streams),
+        time=timeline.latest(streams),
+        last_seen=fleet.staleness.state["last_seen"][streams],
+        progress=progress.shares,
+        learning=progress.learning,
+        waiting=progress,
         stale=stale,
         scored=scored,
-        scores=scores,
-        alerting=alerting,
+        scores=dict(zip(SCORES, scores, strict=True)),
+        alerting=fleet.latest["alerting"][streams] & scored,
         bands={name: bands[:, place] for place, name in enumerate(INDICES)},
-        shares=Shares(*(np.concatenate(column) for column in zip(*shares, strict=True))),
+        shares=shares,
         firing=tuple(journal.firing.values()),
         recent=tuple(journal.recent),
         accepted=journal.accepted,
         rejected=dict(journal.rejected),
     )
+
+
+def _from_watches(fleet: Fleet, streams: Ints, scored: Ints) -> tuple[Floats, Shares]:
+    bands = np.full((len(streams), len(INDICES), 2), np.nan)
+    watches = list(fleet.baselines.watches(streams[scored]))
+    if not watches:
+        return bands, Shares(np.zeros(0, np.int64), np.zeros(0, object), np.zeros(0), np.zeros(0))
+    members = scored[np.concatenate([places for _, places, _ in watches])]
+    sizes = np.array([len(slots) for _, _, slots in watches])
+    bands[members] = np.array([watch.bands for watch, _, _ in watches]).repeat(sizes, axis=0)
+
+    regimes, p, q = zip(*(watch.shares(slots) for watch, _, slots in watches), strict=True)
+    owners = members.repeat((np.array(list(map(len, p))) // sizes).repeat(sizes))
+    order = np.argsort(owners, kind="stable")
+    return bands, Shares(owners[order], *(np.concatenate(column)[order] for column in (regimes, p, q)))

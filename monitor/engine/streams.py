@@ -1,5 +1,7 @@
 """Which keys have a stream, within a limit on their number."""
 
+import zlib
+from collections.abc import Callable, Iterable
 from itertools import islice, repeat
 from typing import NamedTuple
 
@@ -9,7 +11,7 @@ from core.arrays import Flags, Ints
 from core.slots import SlotArrays
 
 ESTABLISHED_ROWS = 10
-"""A stream that has had this many rows never loses its place."""
+"""A stream that has had this many rows keeps its place while it sends."""
 LONGEST_KEY = 256
 TURNED_AWAY, TOO_LONG = -1, -2
 _REMEMBERED_KEYS = 200_000
@@ -23,47 +25,92 @@ class Admission(NamedTuple):
     """Streams that passed to another key, and the key that each had. They are in `opened` too."""
 
 
+class _Roll(NamedTuple):
+    by_number: tuple[str, ...]
+    live: Ints
+    live_keys: tuple[str, ...]
+
+
 class Streams:
-    """Streams are numbered from 0, without holes.
+    """Streams are numbered from 0. Nothing depends on the numbers: where order counts, it is that of arrival.
 
     When all places are taken, a new key is turned away but remembered. Once it has sent more rows than some
     stream that is not established, it takes that place. So keys that come once displace nothing, and cannot
-    keep out a key that keeps coming.
+    keep out a key that keeps coming. A stream that is long abandoned yields to any key that is established.
     """
 
     def __init__(self, limit: int) -> None:
         self.limit = limit
         self._streams: dict[str, int] = {}
         self._keys: list[str] = []
-        self._frozen_keys: tuple[str, ...] | None = None
-        self._state = SlotArrays(rows=((), np.int64))
-        self._turned_away: dict[int, int] = {}
+        self._free: list[int] = []
+        self._roll: _Roll | None = None
+        self.state = SlotArrays(rows=((), np.int64))
+        self.turned_away: dict[int, int] = {}
         """Rows sent, by the hash of the key; the key heard from longest ago comes first."""
 
     def __len__(self) -> int:
+        return len(self._streams)
+
+    @property
+    def places(self) -> int:
+        """Every stream's number is below this."""
         return len(self._keys)
 
     @property
     def keys(self) -> tuple[str, ...]:
-        if self._frozen_keys is None:
-            self._frozen_keys = tuple(self._keys)
-        return self._frozen_keys
+        """By number."""
+        return self._call_roll().by_number
+
+    @property
+    def live(self) -> Ints:
+        """The streams, in order of arrival."""
+        return self._call_roll().live
+
+    @property
+    def live_keys(self) -> tuple[str, ...]:
+        return self._call_roll().live_keys
+
+    def find(self, key: str) -> int | None:
+        return self._streams.get(key)
+
+    def find_all(self, keys: Iterable[str]) -> Ints:
+        """The streams of those keys that have one."""
+        return np.array([self._streams[key] for key in dict.fromkeys(keys) if key in self._streams], np.int64)
 
     def key(self, stream: int) -> str:
         return self._keys[stream]
 
     @property
     def established(self) -> Flags:
-        return self._state["rows"][: len(self)] >= ESTABLISHED_ROWS
+        return self.state["rows"][: self.places] >= ESTABLISHED_ROWS
 
     def establish(self, key: str) -> None:
-        self._state["rows"][self._streams[key]] += ESTABLISHED_ROWS
+        self.state["rows"][self._streams[key]] += ESTABLISHED_ROWS
 
-    def admit(self, keys: tuple[str, ...], rows: Ints) -> Admission:
+    def add(self, key: str) -> int:
+        """Give a new key a stream, whatever the limit."""
+        if not self._free:
+            self._free.append(self.places)
+            self._keys.append("")
+            self.state.reserve(self.places)
+        stream = self._free.pop()
+        self._streams[key], self._keys[stream], self._roll = stream, key, None
+        return stream
+
+    def remove(self, stream: int) -> None:
+        del self._streams[self._keys[stream]]
+        self._keys[stream], self._roll = "", None
+        self.state.clear(stream)
+        self._free.append(stream)
+
+    def admit(
+        self, keys: tuple[str, ...], rows: Ints, abandoned: Callable[[Ints], Flags] | None = None
+    ) -> Admission:
         """Find the streams of distinct keys, each of which has sent so many `rows`."""
         streams = np.fromiter(map(self._streams.get, keys, repeat(TURNED_AWAY)), np.int64, len(keys))
         known = streams >= 0
-        self._state["rows"][streams[known]] += rows[known]
+        self.state["rows"][streams[known]] += rows[known]
         admission = Admission(streams, [], {})
         waiting = []
         new = np.flatnonzero(~known & (rows > 0))
@@ -74,35 +121,50 @@ class Streams:
             if len(key) > LONGEST_KEY:
                 streams[place] = TOO_LONG
             elif len(self) < self.limit:
-                self._keys.append(key)
-                self._state.reserve(len(self))
-                streams[place] = self._open(len(self) - 1, key, rows[place], admission)
+                streams[place] = self._open(key, rows[place], admission)
             else:
-                sent = self._turned_away.pop(hash(key), 0) + int(rows[place])
-                self._turned_away[hash(key)] = sent
+                sent = self.turned_away.pop(_hash(key), 0) + int(rows[place])
+                self.turned_away[_hash(key)] = sent
                 if sent > 1:
                     waiting.append((-sent, place))
         if waiting:
-            self._displace(sorted(waiting), keys, admission)
-        for forgotten in list(islice(self._turned_away, max(len(self._turned_away) - _REMEMBERED_KEYS, 0))):
-            del self._turned_away[forgotten]
+            self._displace(sorted(waiting), keys, admission, abandoned)
+        for forgotten in list(islice(self.turned_away, max(len(self.turned_away) - _REMEMBERED_KEYS, 0))):
+            del self.turned_away[forgotten]
         return admission
 
-    def _displace(self, waiting: list[tuple[int, int]], keys: tuple[str, ...], admission: Admission) -> None:
-        rows = self._state["rows"]
-        movable = ~self.established
-        movable[admission.streams[admission.streams >= 0]] = False
-        weakest = np.flatnonzero(movable)
-        weakest = weakest[np.argsort(rows[weakest], kind="stable")]
-        for (minus_sent, place), stream in zip(waiting, weakest.tolist(), strict=False):
-            if -minus_sent <= rows[stream]:
+    def _displace(
+        self,
+        waiting: list[tuple[int, int]],
+        keys: tuple[str, ...],
+        admission: Admission,
+        abandoned: Callable[[Ints], Flags] | None,
+    ) -> None:
+        silent = self.live[~np.isin(self.live, admission.streams)]
+        weakest = silent[~self.established[silent] | (abandoned(silent) if abandoned else False)]
+        strength = np.minimum(self.state["rows"][weakest], ESTABLISHED_ROWS - 1)
+        for (minus_sent, place), at in zip(waiting, np.argsort(strength, kind="stable"), strict=False):
+            if -minus_sent <= strength[at]:
                 break
+            stream = int(weakest[at])
             admission.evicted[stream] = self._keys[stream]
-            del self._streams[self._keys[stream]], self._turned_away[hash(keys[place])]
-            admission.streams[place] = self._open(stream, keys[place], -minus_sent, admission)
+            self.remove(stream)
+            self.turned_away.pop(_hash(keys[place]), None)
+            admission.streams[place] = self._open(keys[place], -minus_sent, admission)
 
-    def _open(self, stream: int, key: str, rows: int, admission: Admission) -> int:
-        self._streams[key], self._keys[stream], self._frozen_keys = stream, key, None
-        self._state["rows"][stream] = rows
+    def _open(self, key: str, rows: int, admission: Admission) -> int:
+        stream = self.add(key)
+        self.state["rows"][stream] = rows
         admission.opened.append(stream)
         return stream
+
+    def _call_roll(self) -> _Roll:
+        if self._roll is None:
+            live = np.fromiter(self._streams.values(), np.int64, len(self))
+            self._roll = _Roll(tuple(self._keys), live, tuple(self._streams))
+        return self._roll
+
+
+def _hash(key: str) -> int:
+    """Unlike `hash`, the same in every process."""
+    return zlib.crc32(key.encode(errors="replace"))

@@ -3,6 +3,7 @@
 import csv
 import math
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from monitor.errors import UserError
@@ -10,7 +11,7 @@ from monitor.errors import UserError
 VOLUMES_NEED_STATES = "volumes are for given states; name their column with --state (fields.state)"
 
 
-def read_volumes(path: Path | None) -> dict[str, float] | None:
+def read_volumes(path: Path | None) -> Mapping[str, float] | None:
     """The columns named `state` and `volume`, or else the first two, below any headings."""
     if path is None:
         return None

@@ -5,22 +5,20 @@ from itertools import compress
 
 import numpy as np
 
-from core.arrays import Ints
-from core.model import fit_model
+from core.arrays import Floats, Ints
 from core.results import Scores, Transition
 from core.rows import Rows
-from core.scorer import Latest, Scorer
+from core.scorer import Scorer
 from core.timeline import NO_TIME
 from monitor.batch import Rejection
-from monitor.config.spans import describe_span
+from monitor.engine.allowance import Allowance
 from monitor.engine.block import Block
+from monitor.engine.fitting import Fitted
+from monitor.engine.journal import Journal
 from monitor.engine.labels import StateCodes, StateLabels
 from monitor.engine.output import INDICES, Alert, Texts, WindowScores
-from monitor.engine.sentences import about, count, listing, name_cause
-from monitor.engine.settings import needs_times
+from monitor.engine.sentences import about, listing, name_cause
 from monitor.engine.streams import Streams
-from monitor.engine.volumes import VOLUMES_NEED_STATES
-from monitor.state.baseline_file import NamedBaseline
 
 SCORING_STOPPED = "scoring_stopped"
 
@@ -35,43 +33,37 @@ class Scored:
     refusal: Rejection | None = None
     """Set if the rows could not be scored."""
 
+    def at(self, places: Ints) -> "Scored":
+        """The same, for a block in which its rows are at these `places`."""
+        alerts = [(int(places[at]), alert) for at, alert in self.alerts]
+        return Scored(self.windows, places[self.closed_by], alerts, self.refusal)
+
 
 class Watch:
-    def __init__(self, named: NamedBaseline, labels: StateLabels) -> None:
-        """Raises ValueError, with a message fit for a user, if the settings do not suit the baseline."""
-        settings, states, volumes = named.settings, named.states, named.volumes
-        if volumes is not None:
-            if not states:
-                raise ValueError(VOLUMES_NEED_STATES)
-            if lacking := [state for state in states if state not in volumes]:
-                raise ValueError(f"the table of volumes lacks state {listing(lacking)}")
-            states = tuple(dict.fromkeys((*states, *volumes)))
-            settings = replace(settings, volumes=tuple(volumes[state] for state in states))
-        self.model = fit_model(named.baseline, settings)
-        self.features = named.features
-        self.scorer = Scorer(self.model)
+    def __init__(self, fitted: Fitted, labels: StateLabels, allowance: Allowance | None) -> None:
+        """With an `allowance`, it keeps a sample of each stream's recent rows."""
+        self.fitted, self.model, self.features = fitted, fitted.model, fitted.features
+        self.scorer = Scorer(self.model, allowance.recent if allowance else None)
         self.bands = np.array([self.model.bands[name] for name in INDICES], np.float64)
-        self.states = StateCodes(labels, states) if states else None
-        self._timed = needs_times(replace(settings, window=self.model.window, step=self.model.step), None)
-        self._accounted_for = set(named.features)
-        self._baseline_rows = len(named.baseline.rows)
-        self._latest: tuple[bytes, Latest] | None = None
+        self.states = StateCodes(labels, fitted.states) if fitted.states else None
+        self._timed = self.model.window.timed or self.model.step.timed or self.model.policy.sustain_is_timed
+        self.accounted_for = set(fitted.features)
+        """Features that are watched, or known not to be."""
+        self.blob: str | None = None
+        """Where `fitted` is stored, once it is."""
         self.failure = ""
         """Why the scorer gave up. It stopped within a block, so it is fed no further."""
+        self._shares: tuple[bytes, tuple[Texts, Floats, Floats]] | None = None
 
-    def describe(self) -> str:
-        regimes, features = self.model.regimes, self.features
-        kind = "given state" if self.states else "regime" if regimes.separated else "cell"
-        method = "" if self.states else f" ({regimes.method})"
-        space = f" in {count(len(features), 'feature')} ({listing(features)})" if features else ""
-        return (
-            f"baseline of {count(self._baseline_rows, 'row')}: {count(regimes.count, kind)}{method}{space}; "
-            f"window {describe_span(self.model.window)}, step {describe_span(self.model.step)}"
-        )
+    def shrink(self, allowance: Allowance, portrait: bool) -> None:
+        if portrait and self.fitted.portrait:
+            self.fitted = replace(self.fitted, portrait=self.fitted.portrait.within(allowance.portrait))
+        if self.scorer.recent:
+            self.scorer.recent.shrink(allowance.recent)
 
     def prime(self, slot: int, baseline: Block) -> None:
         """Fill a stream's window with the last unbroken rows of its own baseline."""
-        self._accounted_for.update(baseline.features)
+        self.accounted_for.update(baseline.features)
         holes = np.flatnonzero(np.diff(baseline.number) != 1)
         tail = baseline[holes[-1] + 1 if len(holes) else 0 :]
         self.scorer.prime(slot, self._rows(tail), int(tail.number[-1]) + 1)
@@ -101,28 +93,35 @@ class Watch:
             scores.alerting,
         )
         if len(windows):
-            self._latest = None
+            self._shares = None
         alerts = [(int(at[t.window]), self._alert(t, windows, streams, now)) for t in scores.transitions]
         return Scored(windows, at, alerts)
 
-    def unwatched(self, block: Block) -> list[str]:
-        """Features that the baseline lacks, and that have their first reading in this block."""
-        if self._accounted_for.issuperset(block.features):
-            return []
-        others = tuple(name for name in block.features if name not in self._accounted_for)
-        found = list(compress(others, block.select(others).have_readings()))
-        self._accounted_for.update(found)
-        return found
+    def point_out(self, block: Block, key: str, journal: Journal) -> None:
+        """Note the features that the baseline lacks, and that have their first reading in this block."""
+        if self.accounted_for.issuperset(block.features):
+            return
+        others = tuple(name for name in block.features if name not in self.accounted_for)
+        if found := list(compress(others, block.select(others).have_readings())):
+            self.accounted_for.update(found)
+            journal.note(about(key, f"not in the baseline, so not watched: {listing(found)}"), "new features")
 
-    def latest(self, slots: Ints) -> Latest:
-        """Kept until a window closes, since a monitor may have thousands of watches."""
-        if self._latest is None or self._latest[0] != slots.tobytes():
-            self._latest = slots.tobytes(), self.scorer.latest(slots)
-        return self._latest[1]
+    def shares(self, slots: Ints) -> tuple[Texts, Floats, Floats]:
+        """Regime, p and q of each regime of each slot, flat. Kept, as a monitor may have many watches."""
+        if self._shares is None or self._shares[0] != slots.tobytes():
+            p, q = self.scorer.shares(slots)
+            names = np.array(self.regime_names()[: p.shape[1]], object)
+            flat = np.tile(names, len(slots)), p[:, : len(names)].ravel(), q[:, : len(names)].ravel()
+            self._shares = slots.tobytes(), flat
+        return self._shares[1]
 
-    def regime_names(self, regimes: int) -> Texts:
-        names = self.states.names[:regimes] if self.states else [str(regime) for regime in range(regimes)]
-        return np.array(names, object)
+    def open(self, count: int) -> Ints:
+        """Slots for so many streams."""
+        self._shares = None
+        return np.array([self.scorer.open() for _ in range(count)], np.int64)
+
+    def regime_names(self) -> tuple[str, ...]:
+        return tuple(self.states.names if self.states else map(str, range(self.model.regimes.count)))
 
     def _rows(self, block: Block) -> Rows:
         states = self.states.encode(block.states) if self.states else None

@@ -7,13 +7,13 @@ import hashlib
 import json
 import math
 import os
+import re
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
-from typing import BinaryIO, Generic
+from typing import Any, BinaryIO, Generic
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from monitor.errors import UserError
 from monitor.state.packer import Model, pack, unpack
 
 _DIGEST_BYTES = hashlib.sha256().digest_size
+_NUMBER_TYPE = re.compile(r"[<|][biuf][1248]")
 
 
 @dataclass(frozen=True)
@@ -44,40 +45,64 @@ class Archive(Generic[Model]):
             return file.read(len(self._magic)) == self._magic
 
     def save(self, model: Model, path: Path) -> None:
+        with replacing(path) as file:
+            file.write(self.encode(model))
+
+    def load(self, path: Path) -> Model:
+        return self.decode(path.read_bytes(), str(path))
+
+    def encode(self, model: Model) -> bytes:
         tree, arrays = pack(model)
         layout = {name: [array.dtype.str, array.shape] for name, array in arrays.items()}
         head = self._magic + f"{self.version}\n{json.dumps({'model': tree, 'arrays': layout})}\n".encode()
+        parts = [memoryview(head), *(array.ravel().data for array in arrays.values())]
         digest = hashlib.sha256()
-        with replacing(path) as file:
-            for part in chain([head], (array.tobytes() for array in arrays.values())):
-                digest.update(part)
-                file.write(part)
-            file.write(digest.digest())
+        for part in parts:
+            digest.update(part)
+        return b"".join([*parts, digest.digest()])
 
-    def load(self, path: Path) -> Model:
-        data = path.read_bytes()
+    def decode(self, data: bytes, name: str) -> Model:
+        """`name` says in an error where the data is from."""
+        with self.reading(name):
+            return unpack(self.model, *self.contents(data, name))
+
+    def contents(self, data: bytes, name: str) -> tuple[Any, Arrays]:
+        """What `pack` made of the model. Call it while `reading`."""
         first_line = data[:100].partition(b"\n")[0]
         if not first_line.startswith(self._magic):
-            raise UserError(f"{path} is not a bsimon {self.kind}")
+            raise UserError(f"{name} is not a bsimon {self.kind}")
         body = memoryview(data)[:-_DIGEST_BYTES]
         if hashlib.sha256(body).digest() != data[-_DIGEST_BYTES:]:
-            raise UserError(f"{path} is damaged or cut short: its checksum does not match")
+            raise UserError(f"{name} is damaged or cut short: its checksum does not match")
         version = first_line.removeprefix(self._magic).decode(errors="replace")
         if version != str(self.version):
             raise UserError(
-                f"{path} is a {self.kind} of format {version}, and this bsimon reads format {self.version}"
+                f"{name} is a {self.kind} of format {version}, and this bsimon reads format {self.version}"
             )
+        header_end = data.index(b"\n", len(first_line) + 1)
+        header = json.loads(data[len(first_line) : header_end])
+        return header["model"], _read_arrays(header["arrays"], body[header_end + 1 :])
+
+    @contextmanager
+    def reading(self, name: str) -> Iterator[None]:
+        """Contents that pass the checksum, and yet make no sense, raise UserError."""
         try:
-            header_end = data.index(b"\n", len(first_line) + 1)
-            header = json.loads(data[len(first_line) : header_end])
-            return unpack(self.model, header["model"], _read_arrays(header["arrays"], body[header_end + 1 :]))
-        except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError) as error:
-            raise UserError(f"{path} is not a usable {self.kind}: {error}") from None
+            yield
+        except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError) as error:
+            raise UserError(f"{name} is not a usable {self.kind}: {error}") from None
+
+
+def fingerprint(*models: object) -> str:
+    """Equal for models that hold the same."""
+    return Archive("fingerprint", 1, tuple).encode(models)[-_DIGEST_BYTES:].hex()
 
 
 def _read_arrays(layout: dict[str, tuple[str, list[int]]], data: memoryview) -> Arrays:
     arrays, offset = {}, 0
     for name, (kind, shape) in layout.items():
+        # An array without elements takes no room in the file, however long it claims to be.
+        if not _NUMBER_TYPE.fullmatch(kind) or not all(0 <= size <= len(data) + 65_536 for size in shape):
+            raise ValueError(f"array {name[:20]} has an impossible type or shape")
         flat = np.frombuffer(data, np.dtype(kind), math.prod(shape), offset)
         arrays[name] = flat.reshape(shape).copy()
         offset += flat.nbytes

@@ -6,23 +6,26 @@ the expected type's annotations lead to, so a file cannot name code to run.
 """
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
-from typing import Any, TypeVar, get_args, get_type_hints
+from types import UnionType
+from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
+from numpy.typing import NDArray
 
 from core.arrays import Arrays
 
 Model = TypeVar("Model")
 
 
-def pack(model: object) -> tuple[Any, Arrays]:
+def pack(model: object, first: int = 0) -> tuple[Any, Arrays]:
+    """Arrays are named by number, from `first`."""
     arrays: Arrays = {}
 
     def walk(value: Any) -> Any:
         if isinstance(value, np.ndarray):
-            name = str(len(arrays))
+            name = str(first + len(arrays))
             arrays[name] = value
             return {"array": name}
         if isinstance(value, np.generic):
@@ -55,7 +58,11 @@ def unpack(kind: type[Model], tree: Any, arrays: Arrays) -> Model:
             return arrays[node["array"]]
         if "mapping" in node:
             return {key: walk(item) for key, item in node["mapping"].items()}
-        return classes[node["model"]](**{name: walk(item) for name, item in node["fields"].items()})
+        built, parts = classes[node["model"]], {name: walk(item) for name, item in node["fields"].items()}
+        for name, part in parts.items():
+            if not _check_for(_hints(built)[name])(part):
+                raise TypeError(f"{built.__name__}.{name} is of the wrong type")
+        return built(**parts)
 
     try:
         model = walk(tree)
@@ -66,9 +73,38 @@ def unpack(kind: type[Model], tree: Any, arrays: Arrays) -> Model:
     return model
 
 
-def _field_names(kind: Any) -> tuple[str, ...]:
-    if not isinstance(kind, type):
-        return ()
+def is_laid_out(array: NDArray[Any], shape: tuple[int, ...], *kinds: type) -> bool:
+    return array.shape == shape and array.dtype.type in kinds
+
+
+def layout_of(root: type) -> tuple[str, ...]:
+    """The names and types of all that a `root` may hold."""
+    return tuple(sorted(f"{name}{_hints(kind)}" for name, kind in _classes_within(root).items()))
+
+
+@cache
+def _hints(kind: type) -> dict[str, Any]:
+    return get_type_hints(kind)
+
+
+@cache
+def _check_for(hint: Any) -> Callable[[Any], bool]:
+    """A test of whether a value is what the annotation says. It leaves an array's type and shape open."""
+    origin, arguments = get_origin(hint) or hint, get_args(hint)
+    if origin in (Union, UnionType):
+        return lambda value: any(_check_for(option)(value) for option in arguments)
+    if origin is Literal:
+        return lambda value: isinstance(value, str | int) and value in arguments
+    if origin is tuple and arguments[-1:] == (...,):
+        return lambda value: isinstance(value, tuple) and all(map(_check_for(arguments[0]), value))
+    if origin in (dict, Mapping) and arguments:
+        return lambda value: isinstance(value, dict) and all(map(_check_for(arguments[1]), value.values()))
+    if origin is float:
+        return lambda value: isinstance(value, int | float)
+    return lambda value: origin is Any or not isinstance(origin, type) or isinstance(value, origin)
+
+
+def _field_names(kind: type) -> tuple[str, ...]:
     if dataclasses.is_dataclass(kind):
         return tuple(field.name for field in dataclasses.fields(kind) if field.init)
     return tuple(getattr(kind, "_fields", ()))
@@ -81,10 +117,10 @@ def _classes_within(root: type) -> dict[str, type]:
     waiting: list[Any] = [root]
     while waiting:
         kind = waiting.pop()
-        if not _field_names(kind):
+        if not isinstance(kind, type) or not _field_names(kind):
             waiting += get_args(kind)
         elif found.get(kind.__name__) is not kind:
             if found.setdefault(kind.__name__, kind) is not kind:
                 raise TypeError(f"two stored models are called {kind.__name__}")
-            waiting += [*get_type_hints(kind).values(), *kind.__subclasses__()]
+            waiting += [*_hints(kind).values(), *kind.__subclasses__()]
     return found

@@ -60,7 +60,6 @@ def test_interleaved_streams_score_as_they_do_alone(values, model):
         assert [t.causes for t in together.transitions if together.slot[t.window] == slot] == [
             t.causes for t in alone.transitions
         ]
-        assert scorer.latest(np.array([slot])).drift[0] == alone.drift[-1]
 
 
 @pytest.mark.parametrize("cut", [7, 2_801, 3_215])
@@ -70,7 +69,9 @@ def test_a_stream_moves_to_another_scorer_unchanged(values, model, cut):
     before = first.push(np.full(cut, slot), Rows(values[:cut]))
     second.open()
     moved = second.open()
-    second.restore(moved, first.export(slot))
+    state = first.export(np.array([slot]))
+    assert second.restore_windows(np.array([moved]), state)
+    assert second.restore_evidence(np.array([moved]), state)
     after = second.push(np.full(len(values) - cut, moved), Rows(values[cut:]))
 
     np.testing.assert_array_equal(table(before, after), table(score(model, values)))

@@ -265,8 +265,8 @@ def test_a_stream_moved_to_a_used_slot_goes_on_unchanged(window, step, seed, cut
     old, new = Stage(*plant(), window, step), Stage(*plant(), window, step, slots=2)
     old.push(*(part[:cut] for part in stream))
     new.push(*rough_stream(seed + 1), slots=1)
-    new.panes.restore(1, old.panes.export(0))
-    new.windows.restore(1, old.windows.export(0))
+    new.panes.restore([1], old.panes.export([0]))
+    new.windows.restore([1], old.windows.export([0]))
     assert np.array_equal(
         new.windows.shares([1])[1][0, :3], old.windows.shares([0])[1][0, :3], equal_nan=True
     )
@@ -277,7 +277,7 @@ def test_a_stream_moved_to_a_used_slot_goes_on_unchanged(window, step, seed, cut
 def test_a_window_stored_by_another_model_is_refused():
     old, new = Stage(*plant(features=3), 100, 10), Stage(*plant(), 100, 10)
     with pytest.raises(ValueError, match="stored"):
-        new.windows.restore(0, old.windows.export(0))
+        new.windows.restore([0], old.windows.export([0]))
 
 
 def test_a_cleared_slot_starts_afresh_and_memory_stays_flat():

@@ -6,10 +6,9 @@ from pathlib import Path
 from monitor.cli.history.console import Console
 from monitor.cli.history.reading import recordings
 from monitor.config.scoring import ScoringConfig
-from monitor.engine.labels import StateLabels
+from monitor.engine.fitting import fit
 from monitor.engine.sentences import count
 from monitor.engine.shared import learn_shared
-from monitor.engine.watch import Watch
 from monitor.errors import UserError
 from monitor.state.baseline_file import BASELINE_FILE
 
@@ -19,10 +18,10 @@ def learn(files: Sequence[str], config: ScoringConfig, out: Path) -> None:
         learned = learn_shared(recordings(files, config, console), config)
         console.notes(learned.notes)
         try:  # Better to find out now than when the daemon starts.
-            watch = Watch(learned.baseline, StateLabels())
+            fitted = fit(learned.baseline)
         except ValueError as error:
             raise UserError(f"this baseline could not be used: {error}") from None
     BASELINE_FILE.save(learned.baseline, out)
     console.skipped(learned.rejections)
     streams = count(int(learned.baseline.baseline.streams[-1]) + 1, "stream")
-    console.result(f"Saved {out}, from {streams}: a {watch.describe()}.")
+    console.result(f"Saved {out}, from {streams}: a {fitted.describe()}.")

@@ -40,7 +40,7 @@ def replay(
             sizes, items = shorter_baselines(items)
             console.notes([_describe_choice(sizes)])
 
-        engine = Engine(config, sizes=sizes)
+        engine = Engine(config, sizes=sizes, saves=False)
         starts_file = True
         for batch in items:
             if batch and starts_file:

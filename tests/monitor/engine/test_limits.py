@@ -4,7 +4,7 @@ import pytest
 from core.span import Span
 from monitor.engine.block import Block
 from monitor.engine.sample import STRETCH, Sample
-from tests.support.engines import batch, engine, feed, notes, readings, windows, write_table
+from tests.support.engines import batch, engine, feed, readings, windows, write_table
 
 
 def send(target, keys):
@@ -45,8 +45,9 @@ def test_states_past_the_limit_are_rejected():
 
 def test_too_many_features_are_refused_with_advice():
     names = tuple(f"f{n}" for n in range(1100))
-    outputs = feed(engine(baseline={"size": 30}), np.ones((30, 1100)), features=names)
-    assert "more than 1,024 features" in notes(outputs)
+    (rejection,) = engine().ingest(batch(np.ones((1, 1100)), features=names), 0.0).rejections
+    assert rejection.reason == "feature_limit"
+    assert "more than 1,024 features; choose some" in rejection.example
 
 
 def sample_of(rows, size):

@@ -1,0 +1,31 @@
+"""How the memory for details is shared out. Nothing that is scored depends on it."""
+
+from dataclasses import dataclass
+
+_RECENT_BYTES = 100_000_000
+_HISTORY_BYTES = 50_000_000
+_PORTRAIT_BYTES = 25_000_000
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """Bytes for each stream."""
+
+    streams: int = 1
+    """The largest fleet that it is meant for."""
+
+    @property
+    def recent(self) -> int:
+        return _RECENT_BYTES // self.streams
+
+    @property
+    def history(self) -> int:
+        return _HISTORY_BYTES // self.streams
+
+    @property
+    def portrait(self) -> int:
+        return _PORTRAIT_BYTES // self.streams
+
+    def grown(self, streams: int) -> "Allowance":
+        """It looks a little ahead, so that it seldom changes."""
+        return self if streams <= self.streams else Allowance(streams + streams // 10)

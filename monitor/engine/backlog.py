@@ -1,0 +1,81 @@
+"""Rows of many streams that wait in memory, at no cost in Python for each stream."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from core.arrays import Ints
+from monitor.engine.block import Block
+from monitor.engine.sample import BOOKKEEPING_COLUMNS
+
+_GONE = -1
+"""In place of the stream of a row that was taken out. The row goes when its block is next copied."""
+_BLOCK_OVERHEAD = 4_096
+_LARGEST_MERGE = 4 << 20
+
+
+def bytes_of(block: Block) -> int:
+    return 8 * len(block) * (len(block.features) + BOOKKEEPING_COLUMNS)
+
+
+class Backlog:
+    def __init__(self) -> None:
+        self._piles: dict[tuple[str, ...], list[Block]] = {}
+        """By features, so that no stream seems to have had another's."""
+        self.bytes = 0
+
+    def add(self, block: Block, rows: Ints) -> None:
+        """Keep a copy of these rows of the block."""
+        if not len(rows):
+            return
+        pile = self._piles.setdefault(block.features, [])
+        self._push(pile, block[rows])
+        while len(pile) > 1 and len(pile[-2]) < 2 * len(pile[-1]) and bytes_of(pile[-2]) < _LARGEST_MERGE:
+            later, earlier = self._pop(pile), self._pop(pile)
+            self._push(pile, Block.join([_present(earlier), _present(later)]))
+
+    def take(self, streams: Ints) -> list[Block]:
+        """Remove the rows of these streams. Those with the same features come in order."""
+        taken = []
+        for features, pile in list(self._piles.items()):
+            for block in [self._pop(pile) for _ in range(len(pile))][::-1]:
+                rows = np.flatnonzero(np.isin(block.streams, streams, kind="table"))
+                if len(rows):
+                    taken.append(block[rows])
+                    block.streams[rows] = _GONE
+                    if 2 * np.count_nonzero(block.streams == _GONE) > len(block):
+                        block = _present(block)
+                if len(block):
+                    self._push(pile, block)
+            if not pile:
+                del self._piles[features]
+        return taken
+
+    def blocks(self) -> Iterator[Block]:
+        for pile in self._piles.values():
+            yield from map(_present, pile)
+
+    def drain(self) -> Iterator[Block]:
+        """Remove all rows, in a block for each set of features."""
+        while self._piles:
+            _, pile = self._piles.popitem()
+            yield Block.join([_present(self._pop(pile)) for _ in range(len(pile))][::-1])
+
+    def _push(self, pile: list[Block], block: Block) -> None:
+        pile.append(block)
+        self.bytes += bytes_of(block) + _BLOCK_OVERHEAD
+
+    def _pop(self, pile: list[Block]) -> Block:
+        self.bytes -= bytes_of(pile[-1]) + _BLOCK_OVERHEAD
+        return pile.pop()
+
+
+def in_order(blocks: list[Block]) -> Block:
+    """One block, with each stream's rows in order and the features in order of appearance."""
+    block = Block.join(sorted(blocks, key=lambda part: part.number.min()))
+    return block[np.argsort(block.number, kind="stable")] if np.any(np.diff(block.number) < 0) else block
+
+
+def _present(block: Block) -> Block:
+    present = block.streams != _GONE
+    return block if present.all() else block[present]

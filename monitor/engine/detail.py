@@ -1,0 +1,82 @@
+"""One stream in depth, for the measures that need rows and for pages and reports."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from core.arrays import Floats
+from core.recent import Excerpt
+from core.scaler import Scaler
+from core.span import Span
+from monitor.engine.fleet import Fleet
+from monitor.engine.history import PastWindows
+
+
+@dataclass(frozen=True)
+class StreamDetail:
+    """Nothing changes it, so other threads may read it. Regimes are K, by their place in `regimes`."""
+
+    key: str
+    features: tuple[str, ...]
+    regimes: tuple[str, ...]
+    regime_kind: Literal["given", "separated", "cells"]
+    """Cells are one mode of operation, cut into parts."""
+    shared: bool
+    """Whether the baseline is the fleet's."""
+    window: Span
+    step: Span
+    scaler: Scaler
+    """A reading is `centre + spread * point`."""
+    recent: Excerpt
+    """An even sample of the last window's rows, or of the last 256 if it is shorter. Not saved."""
+    baseline: Excerpt
+    """An even sample of the baseline's healthy rows."""
+    history: PastWindows
+    """The last windows, and ever fewer of older ones: those with the worst drift. Not saved."""
+    p: Floats
+    """(K,) of the last window. NaN where undefined or none has closed."""
+    q: Floats
+    baseline_p: Floats
+    baseline_q: Floats
+    bands: Mapping[str, tuple[float, float]]
+    notes: tuple[str, ...]
+    """On the baseline; the first describes it."""
+
+
+def take_detail(fleet: Fleet, key: str) -> StreamDetail | None:
+    if fleet.history is None:
+        raise RuntimeError("this engine keeps no details")
+    stream = fleet.streams.find(key)
+    if stream is None or (found := next(fleet.baselines.watches(np.array([stream])), None)) is None:
+        return None
+    watch, _, slots = found
+    fitted, model, regimes = watch.fitted, watch.model, watch.regime_names()
+    assert fitted.portrait is not None
+    assert watch.scorer.recent is not None
+
+    def for_each_regime(shares: Floats) -> Floats:
+        absent = 0.0 if np.isfinite(shares).any() else np.nan
+        return np.append(shares, np.full(len(regimes), absent))[: len(regimes)]
+
+    _, p, q = watch.shares(slots)
+    return StreamDetail(
+        key=key,
+        features=fitted.features,
+        regimes=regimes,
+        regime_kind="given" if fitted.states else "separated" if model.regimes.separated else "cells",
+        shared=watch is fleet.baselines.shared,
+        window=model.window,
+        step=model.step,
+        scaler=model.scaler,
+        recent=watch.scorer.recent.excerpt(slots.item()),
+        baseline=fitted.portrait.excerpt,
+        history=fleet.history.of(stream),
+        p=for_each_regime(p),
+        q=for_each_regime(q),
+        baseline_p=for_each_regime(fitted.portrait.p),
+        baseline_q=for_each_regime(fitted.portrait.q),
+        bands=model.bands,
+        notes=(fitted.describe(), *fitted.notes),
+    )

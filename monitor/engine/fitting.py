@@ -1,0 +1,154 @@
+"""From a baseline and settings to all that is needed to watch streams. That is a cache: the rows count."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+
+from core.arrays import Floats
+from core.baseline import Baseline, label
+from core.model import Model, fit_model
+from core.panes import Panes
+from core.recent import LARGEST, Excerpt
+from core.settings import Settings
+from core.span import Span
+from core.window import Windows
+from monitor.config.input import FieldsConfig
+from monitor.config.spans import describe_span
+from monitor.engine.sentences import count, listing
+from monitor.engine.volumes import VOLUMES_NEED_STATES
+from monitor.formats.names import find_all
+from monitor.state.archive import Archive, fingerprint
+from monitor.state.baseline_file import NamedBaseline, learn_again
+from monitor.state.packer import layout_of
+
+MODEL_VERSION = 1
+"""Raise it when a model, or the detector's arrays for a stream, change in meaning but not in layout."""
+WINDOW_VERSION = 1
+"""The same for the arrays of a stream's window."""
+_PORTRAIT_ROWS = 1_024
+
+
+@dataclass(frozen=True)
+class Portrait:
+    """What a baseline looks like."""
+
+    excerpt: Excerpt
+    p: Floats
+    """(K,) over all its healthy rows."""
+    q: Floats
+
+    def within(self, room: int) -> "Portrait":
+        """With few enough rows for so many bytes."""
+        stride = -(-sum(column.nbytes for column in self.excerpt) // max(room, 1))
+        if stride <= 1:
+            return self
+        rows, points, labels = self.excerpt
+        return replace(
+            self, excerpt=Excerpt(rows[::stride].copy(), points[::stride].copy(), labels[::stride].copy())
+        )
+
+
+@dataclass(frozen=True)
+class Marks:
+    """Fingerprints. A stream's stored state fits any model that has the same."""
+
+    windows: str
+    evidence: str
+    sustain_is_timed: bool
+
+
+@dataclass(frozen=True)
+class Fitted:
+    model: Model
+    features: tuple[str, ...]
+    states: tuple[str, ...]
+    """The given labels, by code; empty if the regimes were learned."""
+    rows: int
+    """In the baseline."""
+    notes: tuple[str, ...]
+    marks: Marks
+    portrait: Portrait | None
+
+    def describe(self) -> str:
+        regimes, features = self.model.regimes, self.features
+        kind = "given state" if self.states else "regime" if regimes.separated else "cell"
+        method = "" if self.states else f" ({regimes.method})"
+        space = f" in {count(len(features), 'feature')} ({listing(features)})" if features else ""
+        return (
+            f"baseline of {count(self.rows, 'row')}: {count(regimes.count, kind)}{method}{space}; "
+            f"window {describe_span(self.model.window)}, step {describe_span(self.model.step)}"
+        )
+
+
+FITTED_FILE = Archive("model", 1, Fitted)
+
+
+def fit(named: NamedBaseline, notes: tuple[str, ...] = (), portray: bool = False) -> Fitted:
+    """Raises ValueError, with a message fit for a user, if the settings do not suit the baseline."""
+    settings, states, volumes = named.settings, named.states, named.volumes
+    if volumes is not None:
+        if not states:
+            raise ValueError(VOLUMES_NEED_STATES)
+        if lacking := [state for state in states if state not in volumes]:
+            raise ValueError(f"the table of volumes lacks state {listing(lacking)}")
+        states = tuple(dict.fromkeys((*states, *volumes)))
+        settings = replace(settings, volumes=tuple(volumes[state] for state in states))
+    model = fit_model(named.baseline, settings)
+    space = fingerprint(named.features, states, model.scaler, model.regimes)
+    marks = Marks(
+        fingerprint(space, WINDOW_VERSION, model.window, model.step, model.geometry),
+        fingerprint(space, MODEL_VERSION, _layout(), model.detector),
+        model.policy.sustain_is_timed,
+    )
+    portrait = _portray(named.baseline, model) if portray else None
+    return Fitted(model, named.features, states, len(named.baseline.rows), notes, marks, portrait)
+
+
+def recipe(*ingredients: object) -> str:
+    """A stored `Fitted` is as good as a new one if this is the same for all that went into it."""
+    return fingerprint(MODEL_VERSION, WINDOW_VERSION, _layout(), ingredients)
+
+
+def adapt(
+    stored: NamedBaseline, settings: Settings, fields: FieldsConfig, volumes: Mapping[str, float] | None
+) -> NamedBaseline:
+    """Learn again from the stored rows, if other features or regimes are asked for. Raises ValueError."""
+    wanted, unknown = find_all(fields.features or (), stored.features, by_position=False)
+    ignored, _ = find_all(fields.ignore, stored.features, by_position=False)
+    # A position in the input says nothing of which feature is meant.
+    unchosen = not wanted or any(name.isdigit() for name in unknown)
+    features = tuple(name for name in stored.features if name not in ignored and (unchosen or name in wanted))
+    baseline = stored.baseline
+    if features != stored.features or any(
+        getattr(settings, name) != getattr(stored.settings, name)
+        for name in ("regimes", "method", "standardise")
+    ):
+        values = baseline.rows.values.take([stored.features.index(name) for name in features], axis=1)
+        rows = replace(baseline.rows, values=values)
+        baseline = learn_again(rows, baseline.streams, settings, len(stored.states))
+    return NamedBaseline(baseline, features, stored.states, settings, volumes)
+
+
+@cache
+def _layout() -> str:
+    return fingerprint(layout_of(Fitted))
+
+
+def _portray(baseline: Baseline, model: Model) -> Portrait:
+    rows = baseline.healthy()
+    points = model.scaler.standardise(rows.values)
+    labels = label(model.regimes, points, rows.states)
+    panes = Panes(Span(len(rows)), Span(len(rows)))
+    windows = Windows(model.geometry, panes)
+    panes.reserve(1)
+    windows.reserve(1)
+    slots = np.zeros(len(rows), np.int64)
+    windows.push(panes.cut(slots, None), points, model.regimes.fill(points, labels), labels)
+    p, q = windows.shares(slots[:1])
+
+    chosen = np.linspace(0, len(rows) - 1, min(len(rows), _PORTRAIT_ROWS)).astype(np.int64)
+    shown = points[chosen, : rows.values.shape[1]].clip(-LARGEST, LARGEST).astype(np.float32)
+    numbers = np.flatnonzero(baseline.kept)[chosen] + 1
+    return Portrait(Excerpt(numbers, shown, labels[chosen].astype(np.int16)), p[0], q[0])

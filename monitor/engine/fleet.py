@@ -1,0 +1,157 @@
+"""All that a monitor knows of its streams, and how they come and go."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+import numpy as np
+
+from core.arrays import Ints
+from core.slots import SlotArrays
+from core.span import Span
+from core.timeline import NO_TIME, Timeline
+from monitor.config.scoring import ScoringConfig
+from monitor.engine.allowance import Allowance
+from monitor.engine.baselines import Baselines, Origin
+from monitor.engine.history import History
+from monitor.engine.intake import Intake
+from monitor.engine.journal import Journal
+from monitor.engine.output import SCORES, Alert, WindowScores
+from monitor.engine.sentences import about
+from monitor.engine.settings import needs_times
+from monitor.engine.staleness import Staleness
+from monitor.engine.store import Store
+from monitor.engine.streams import Streams
+from monitor.state.vault import Vault
+
+AlertKind = Literal["drift", "stale"]
+_KINDS: tuple[AlertKind, ...] = ("drift", "stale")
+
+
+class Fleet:
+    def __init__(
+        self,
+        config: ScoringConfig,
+        sizes: Mapping[str, Span],
+        vault: Vault | None,
+        details: bool,
+        saves: bool,
+    ) -> None:
+        self.config = config
+        self.now = 0.0
+        """Of the last call that had a time."""
+        self.journal, self.store = Journal(), Store(vault)
+        self.streams = Streams(config.limits.streams)
+        self.staleness = Staleness(config.alerts.stale_after)
+        self.history = History() if details else None
+        self._allowance = Allowance() if details else None
+        self.baselines = Baselines(
+            config, sizes, self.streams, self.journal, self.store, self._allowance, saves
+        )
+        settings = self.baselines.settings
+        self.needs_times = needs_times(settings, config.baseline.size)
+        self.intake = Intake(
+            self.streams, self.baselines.labels, settings.window, settings.step, self.needs_times
+        )
+        self.latest = SlotArrays(
+            fresh=((), np.bool_), scores=((len(SCORES),), np.float64), alerting=((), np.bool_)
+        )
+        """Of each stream's last window. It is `fresh` if that closed since the stream was last stale."""
+        self.parked: dict[str, Origin] = {}
+        """The baselines of keys that gave up their place, oldest first."""
+
+    @property
+    def tables(self) -> dict[str, SlotArrays | Timeline]:
+        """The state that is the same arrays for every stream, whatever the settings."""
+        return {
+            "streams": self.streams.state,
+            "timeline": self.intake.timeline,
+            "staleness": self.staleness.state,
+            "latest": self.latest,
+            "baselines": self.baselines.state,
+        }
+
+    def reserve(self) -> None:
+        """Make room for the streams that have been added."""
+        places = self.streams.places
+        if self._allowance and self.history:
+            self._allowance = self._allowance.grown(places)
+            self.history.reserve(places, self._allowance.history)
+        self.baselines.reserve(places, self._allowance)
+        for table in self.tables.values():
+            table.reserve(places)
+
+    def open(self, streams: Ints) -> None:
+        for stream in streams.tolist() if self.parked else ():
+            if origin := self.parked.pop(self.streams.key(stream), None):
+                self.baselines.origins[stream] = origin
+                self.baselines.state["requested"][stream] = origin.requested
+        self.baselines.open(streams, np.zeros_like(streams))
+
+    def record(self, windows: WindowScores) -> None:
+        streams, from_end = np.unique(windows.stream[::-1], return_index=True)
+        last = len(windows) - 1 - from_end
+        self.latest["fresh"][streams], self.latest["alerting"][streams] = True, windows.alerting[last]
+        for place, name in enumerate(SCORES):
+            self.latest["scores"][streams, place] = getattr(windows, name)[last]
+        if self.history:
+            self.history.add(windows)
+
+    def announce(
+        self, stream: int, key: str, kind: AlertKind, status: Literal["firing", "resolved"], text: str
+    ) -> None:
+        """Raise an alert that no window brought about. One that does not stand is not resolved."""
+        if status == "resolved" and (key, kind) not in self.journal.firing:
+            return
+        timeline, alone = self.intake.timeline, np.array([stream])
+        row, time = timeline.rows(alone).item(), timeline.latest(alone).item()
+        stamp = None if time == NO_TIME else time
+        self.journal.alert(Alert(key, row, stamp, status, about(key, text), kind=kind, raised_at=self.now))
+
+    def retire(self, keys: Mapping[int, str], why: str) -> None:
+        """Streams, which had these keys, give up their state. Own baselines are kept for their return."""
+        for stream, key in keys.items():
+            for kind in _KINDS:
+                self.announce(stream, key, kind, "resolved", f"no longer watched: it {why}")
+            kept = "; its baseline is kept for its return" if stream in self.baselines.origins else ""
+            self.journal.note(about(key, why + kept), "streams that left")
+        for stream, origin in self._clear(np.array(list(keys), np.int64)).items():
+            self.park(keys[stream], origin)
+
+    def park(self, key: str, origin: Origin) -> None:
+        self.unpark(key)
+        self.parked[key] = origin
+        if len(self.parked) > self.streams.limit:
+            oldest = next(iter(self.parked))
+            self.unpark(oldest)
+            text = f"its baseline is discarded, as {self.streams.limit:,} streams have left since it did"
+            self.journal.notes([about(oldest, text)])
+
+    def unpark(self, key: str) -> None:
+        if origin := self.parked.pop(key, None):
+            self.store.release(origin.blob)
+
+    def forget(self, streams: Ints) -> None:
+        for origin in self._clear(streams).values():
+            self.store.release(origin.blob)
+        for stream in streams.tolist():
+            for kind in _KINDS:
+                self.journal.firing.pop((self.streams.key(stream), kind), None)
+            self.streams.remove(stream)
+
+    def relearn(self, streams: Ints) -> None:
+        for origin in self.baselines.close(streams).values():
+            self.store.release(origin.blob)
+        self.latest.clear(streams)
+        self.baselines.state["requested"][streams] = self.baselines.shared is not None
+        self.baselines.open(streams, self.intake.timeline.rows(streams))
+        for stream in streams.tolist():
+            text = "its present behaviour is being learned as normal"
+            self.announce(stream, self.streams.key(stream), "drift", "resolved", text)
+
+    def _clear(self, streams: Ints) -> dict[int, Origin]:
+        self.intake.forget(streams)
+        self.staleness.state.clear(streams)
+        self.latest.clear(streams)
+        if self.history:
+            self.history.clear(streams)
+        return self.baselines.close(streams)

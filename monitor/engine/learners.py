@@ -1,0 +1,148 @@
+"""The streams that are collecting rows for a baseline of their own."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from core.arrays import Arrays, Flags, Floats, Ints
+from core.settings import Settings
+from core.slots import SlotArrays
+from core.span import Span
+from monitor.config.spans import describe_span
+from monitor.engine.block import Block
+from monitor.engine.learning import KEYED_BUDGET, LEAST_ROWS, RETRYING, SOLE_BUDGET
+from monitor.engine.sample import BOOKKEEPING_COLUMNS, STRETCH, Sample, Thinning
+from monitor.engine.sentences import count, duration
+from monitor.engine.spool import Spool
+from monitor.engine.store import Store
+from monitor.errors import UserError
+
+
+@dataclass(frozen=True)
+class Progress(Sequence[str]):
+    """How far each of some streams is. As a sequence, the same in words, which are made when asked for."""
+
+    columns: Arrays
+    failures: Mapping[int, str]
+
+    @property
+    def learning(self) -> Flags:
+        return np.asarray(self.columns["length"] > 0)
+
+    @property
+    def shares(self) -> Floats:
+        seen, length = self.columns["seen"], np.maximum(self.columns["length"], 1)
+        of_time = np.minimum(self.columns["elapsed"] / length, seen / LEAST_ROWS)
+        shares = np.minimum(np.where(self.columns["timed"], of_time, seen / length), 1.0)
+        return np.where(self.learning, shares, 1.0)
+
+    def __len__(self) -> int:
+        return len(self.columns["seen"])
+
+    def __getitem__(self, index: Any) -> Any:
+        seen, elapsed, length, timed, stream = (
+            self.columns[name][index].item() for name in ("seen", "elapsed", "length", "timed", "stream")
+        )
+        if not length:
+            return ""
+        if not timed:
+            text = f"has {seen:,} of the {count(length, 'row')} that its baseline needs"
+        elif elapsed < length:
+            needed = describe_span(Span(length, timed))
+            text = f"has {duration(elapsed / 1e9)} of the {needed} that its baseline needs"
+        else:
+            text = f"has only {count(seen, 'row')} in {duration(elapsed / 1e9)}, and needs over {LEAST_ROWS}"
+        failure = self.failures.get(stream)
+        return f"could not learn a baseline ({failure}){RETRYING}{text}" if failure else text
+
+
+class Learners:
+    def __init__(self, settings: Settings, store: Store) -> None:
+        # The first windows reach back into the baseline.
+        self._tail = (settings.window or Span(4 * STRETCH), settings.step or Span(STRETCH))
+        self.spool = Spool(store)
+        self._goals = SlotArrays(length=((), np.int64), timed=((), np.bool_), budget=((), np.int64))
+        """A length of 0 marks a stream that is not learning."""
+        whole = ((), np.int64)
+        self.state = SlotArrays(
+            first_try=whole, first=whole, seen=whole, began=whole, elapsed=whole, dropped=whole, kept=whole
+        )
+        """`first` is the baseline's first row. Thinning has `dropped` so many, and last `kept` so many."""
+        self.failures: dict[int, str] = {}
+        """Why a stream's last attempt to learn failed."""
+        self.thinnings: dict[int, Thinning] = {}
+
+    def reserve(self, places: int) -> None:
+        self._goals.reserve(places)
+        self.state.reserve(places)
+
+    def learning(self, streams: Ints) -> Flags:
+        return np.asarray(self._goals["length"][streams] > 0)
+
+    def begin(self, stream: int, row: int, size: Span, sole: bool) -> None:
+        """The stream has had so many rows, and its next are the baseline."""
+        self.state["first_try"][stream] = self.state["first"][stream] = row
+        self._goals["length"][stream], self._goals["timed"][stream] = size.length, size.timed
+        self._goals["budget"][stream] = SOLE_BUDGET if sole else KEYED_BUDGET
+
+    def end(self, streams: Ints) -> None:
+        streams = streams[self.learning(streams)]
+        if len(unfinished := streams[self.state["seen"][streams] > 0]):
+            self.spool.drop(unfinished)
+        self._goals.clear(streams)
+        self.state.clear(streams)
+        for stream in streams.tolist():
+            self.failures.pop(stream, None)
+            self.thinnings.pop(stream, None)
+
+    def add(self, block: Block, rows: Ints) -> tuple[Ints, Ints]:
+        """Collect these rows of learning streams. Returns those left over, and the streams that are done."""
+        state, streams, clock = self.state, block.streams[rows], block.clock[rows]
+        length, timed = self._goals["length"][streams], self._goals["timed"][streams]
+        rank = block.number[rows] - state["first"][streams]
+        state["began"][streams[rank == 0]] = clock[rank == 0]
+        elapsed = clock - state["began"][streams]
+        within = np.where(timed, (elapsed < length) | (rank < LEAST_ROWS), rank < length)
+        taken = within & (rank >= 0)
+        np.maximum.at(state["seen"], streams[taken], rank[taken] + 1)
+        np.maximum.at(state["elapsed"], streams[taken], elapsed[taken])
+        self.spool.backlog.add(block, rows[taken])
+
+        row_bytes = 8 * (len(block.features) + BOOKKEEPING_COLUMNS)
+        ample = np.maximum(self._goals["budget"][streams] // row_bytes, state["kept"][streams])
+        for stream in np.unique(streams[state["seen"][streams] - state["dropped"][streams] > 2 * ample]):
+            self._thin(int(stream))
+        return rows[~within], np.unique(streams[~within | (~timed & (rank == length - 1))])
+
+    def sample(self, stream: int) -> Sample:
+        """Hand over the stream's rows. Raises UserError if they are damaged."""
+        sample = Sample(int(self._goals["budget"][stream]), self._tail, self.thinnings.pop(stream, None))
+        rows = self.spool.take(stream)
+        if len(rows) != self.state["seen"][stream] - self.state["dropped"][stream]:
+            raise UserError("some of the rows collected so far are missing")
+        sample.add(rows)
+        sample.seen = int(self.state["seen"][stream])
+        return sample
+
+    def fail(self, stream: int, why: str) -> None:
+        """Try again with later rows. The pause doubles each time, so that a hopeless stream costs little."""
+        first_try, first, seen = (int(self.state[name][stream]) for name in ("first_try", "first", "seen"))
+        self.state.clear(stream)
+        self.state["first_try"][stream], self.state["first"][stream] = first_try, 2 * first - first_try + seen
+        self.failures[stream] = why
+
+    def progress(self, streams: Ints) -> Progress:
+        columns = {name: self.state[name][streams] for name in ("seen", "elapsed")}
+        return Progress(columns | self._goals.export(streams) | {"stream": streams}, dict(self.failures))
+
+    def _thin(self, stream: int) -> None:
+        """So that a long baseline does not fill the disk. What is left does not depend on when it is done."""
+        try:
+            block, self.thinnings[stream] = self.sample(stream).thinned()
+        except UserError:
+            return  # The stream finds rows missing when it comes to learn, and starts again.
+        self.spool.backlog.add(block, np.arange(len(block)))
+        self.state["kept"][stream] = len(block)
+        self.state["dropped"][stream] = self.state["seen"][stream] - len(block)

@@ -1,0 +1,67 @@
+"""Where an engine puts what it seldom reads: in memory at first, then in a vault."""
+
+import shutil
+import tempfile
+import weakref
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+
+from monitor.state.vault import FolderVault, Vault, blob_id
+
+HELD_BYTES = 16 << 20
+
+
+class Store:
+    """Without a vault it uses a temporary folder, which it clears by counting each blob's users."""
+
+    def __init__(self, vault: Vault | None) -> None:
+        self.lasting = vault is not None
+        self._vault = vault
+        self._temporary: FolderVault | None = None
+        self._held: dict[str, bytes] = {}
+        self._held_bytes = 0
+        self._users: Counter[str] = Counter()
+
+    def put(self, data: bytes) -> str:
+        """The caller is a user of the blob."""
+        blob = blob_id(data)
+        self.use(blob)
+        if blob not in self._held:
+            self._held[blob] = data
+            self._held_bytes += len(data)
+        if self._held_bytes > HELD_BYTES:
+            with suppress(OSError):  # Nothing is lost to a full disk, and the next `save` reports it.
+                self.flush()
+        return blob
+
+    def get(self, blob: str, part: slice | None = None) -> bytes:
+        """Raises UserError if it is missing or damaged."""
+        if blob in self._held:
+            return self._held[blob][part or slice(None)]
+        return self._open().get(blob, part)
+
+    def use(self, blob: str) -> None:
+        self._users[blob] += 1
+
+    def release(self, blob: str) -> None:
+        self._users[blob] -= 1
+        if self._users[blob] > 0:
+            return
+        del self._users[blob]
+        self._held_bytes -= len(self._held.pop(blob, b""))
+        if self._temporary:
+            self._temporary.remove(blob)
+
+    def flush(self) -> None:
+        """Raises OSError."""
+        for blob in list(self._held):
+            self._open().put(self._held[blob])
+            self._held_bytes -= len(self._held.pop(blob))
+
+    def _open(self) -> Vault:
+        if self._vault is None:
+            folder = tempfile.mkdtemp(prefix="bsimon-")
+            weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+            self._vault = self._temporary = FolderVault(Path(folder))
+        return self._vault
