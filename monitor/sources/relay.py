@@ -15,9 +15,12 @@ class Relay:
     def __init__(self, inlet: Inlet) -> None:
         self._inlet = inlet
         self._open: deque[tuple[asyncio.Future[Receipt], Callable[[], None]]] = deque()
+        self._is_refused = False
 
     async def send(self, messages: Messages, position: Position, acknowledge: Callable[[], None]) -> None:
         """Waits for room, but not for the receipt."""
+        if self._is_refused:
+            await asyncio.Future()  # The monitor has stopped. The broker keeps the rest for its next start.
         delivery = Delivery("messages", position=position, messages=messages if messages.payloads else None)
         receipt = asyncio.ensure_future(await self._inlet.deliver(delivery))
         self._open.append((receipt, acknowledge))
@@ -39,5 +42,6 @@ class Relay:
     def _settle(self, _: object) -> None:
         while self._open and self._open[0][0].done():
             receipt, acknowledge = self._open.popleft()
-            receipt.result()
-            acknowledge()
+            self._is_refused |= receipt.cancelled() or receipt.result().outcome == "refused"
+            if not self._is_refused:
+                acknowledge()

@@ -43,7 +43,7 @@ class KafkaSource(RemoteSource):
     group: Name | None = Field(None, description="Where offsets are committed. Default: `bsimon-MONITOR`.")
     message_key: bool = Field(True, description="Whether a message's key names its stream, if no field does.")
     options: dict[str, Secret] = Field(
-        default_factory=dict,
+        {},
         description="For librdkafka, such as `sasl.password`. Each is text, `${VAR}` or `{file: PATH}`.",
     )
 
