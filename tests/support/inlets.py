@@ -56,11 +56,11 @@ class Reading:
     def withhold_receipts(self):
         self._withheld = []
 
-    def release_receipts(self):
+    def release_receipts(self, outcome="scored"):
         def release():
             withheld, self._withheld = self._withheld, None
             for receipt in withheld:
-                receipt.set_result(Receipt())
+                receipt.set_result(Receipt(outcome))
 
         self._loop.call_soon_threadsafe(release)
 

@@ -163,6 +163,17 @@ def test_messages_without_a_receipt_come_again_and_count_once(mosquitto, read, v
     assert second.column("flow") == ([1, 2] if was_saved else [1, 1, 2])
 
 
+def test_what_a_monitor_refuses_stays_with_the_broker(mosquitto, read):
+    broker = mosquitto().start()
+    first = read(source(broker)).wait_until_up()
+    first.withhold_receipts()
+    broker.publish(flows([1]))
+    first.wait_for_rows(1).release_receipts("refused")
+    first.stop()
+    broker.publish(flows([2]))
+    assert read(source(broker)).wait_for_rows(2).column("flow") == [1, 2]
+
+
 def test_two_monitors_of_one_topic_have_their_own_sessions(mosquitto, read):
     broker = mosquitto().start()
     readings = [read(source(broker), name=name).wait_until_up() for name in ("short", "long")]
