@@ -54,7 +54,7 @@ class Keeper:
         checkpoint = self._checkpoints.latest(self._damaged) if self._checkpoints else None
         if checkpoint is None:
             return None
-        memory = Memory.of(checkpoint)
+        memory = Memory.of(checkpoint.pieces())
         self._covered, self._blobs = checkpoint.number, memory.head.blobs
         self.storage = replace(self.storage, checkpointed_at=memory.head.now)
         return memory
@@ -125,14 +125,20 @@ class Keeper:
         self.journal_bytes = 0
         return self._journal.last
 
-    async def checkpoint(self, memory: Memory, number: int) -> None:
+    def draft(self, memory: Memory, number: int) -> None:
+        assert self._checkpoints
+        self._checkpoints.draft(number, memory.pieces())
+
+    async def seal(self, blobs: list[str], number: int) -> None:
+        """Finish the checkpoint that was drafted, and delete what neither it nor the one before needs."""
+
         def write() -> None:
             assert self._journal
             assert self._checkpoints
             assert self.vault
-            previous = self._checkpoints.write(memory.checkpoint(number))
-            needed = {*self._blobs, *memory.head.blobs}
-            self._covered, self._blobs = number, memory.head.blobs
+            previous = self._checkpoints.seal(number)
+            needed = {*self._blobs, *blobs}
+            self._covered, self._blobs = number, blobs
             self._journal.discard(previous)
             self.vault.collect(needed)
 

@@ -48,9 +48,9 @@ class Ledger:
         return await self._scoring.run(build)
 
     async def recover(self, config: MonitorConfig, pipeline: Pipeline, to: Mapping[str, Listener]) -> None:
-        """Give `pipeline` what was stored. Raises UserError or OSError."""
-        recovery = Recovery(config, self.keeper)
-        memory = await self._scoring.run(recovery.run)
+        """Take up what was stored, under the settings of `pipeline`. Raises UserError or OSError."""
+        recovery = Recovery(config, pipeline, self.keeper)
+        pipeline, memory = await self._scoring.run(recovery.run)
         self.outbox = recovery.outbox
         if self.keeper.journal_bytes:
             self._saved_at = -float("inf")
@@ -84,7 +84,7 @@ class Ledger:
             await self._record_listeners()
 
     async def checkpoint_if_due(self, interval: float) -> None:
-        """Scoring waits only while the state is copied."""
+        """Scoring waits only while the state is copied out."""
         waited = time.monotonic() - self._saved_at
         if self.keeper.storage.is_checkpoint_failing:
             interval = min(interval, RETRY_CHECKPOINT_SECONDS)
@@ -145,16 +145,17 @@ class Ledger:
             return
         self._saved_at, self._scoring_seconds = time.monotonic(), 0.0
         number = await self.keeper.cut()
+        backlog = self.outbox.backlog()
         try:
-            memory = await self._scoring.run(self._save)
+            blobs = await self._scoring.run(lambda: self._draft(number, backlog))
         except Exception as error:
             self.keeper.checkpoint_failed(error)
-            return
-        memory = replace(memory, head=replace(memory.head, backlog=self.outbox.backlog()))
-        self._writer = asyncio.create_task(self.keeper.checkpoint(memory, number))
+        else:
+            self._writer = asyncio.create_task(self.keeper.seal(blobs, number))
 
-    def _save(self) -> Memory:
+    def _draft(self, number: int, backlog: Backlog) -> list[str]:
         began = time.monotonic()
         memory = self.pipeline.save()
+        self.keeper.draft(replace(memory, head=replace(memory.head, backlog=backlog)), number)
         self._saving_seconds = time.monotonic() - began
-        return memory
+        return memory.head.blobs

@@ -1,6 +1,6 @@
 """All that a monitor knows at one moment: what a checkpoint holds, and what a reload hands on."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -10,7 +10,6 @@ from monitor.daemon.entries import encode
 from monitor.daemon.outbox import Backlog
 from monitor.daemon.settings import StoredSettings
 from monitor.sources.base import Position, Receipt
-from monitor.state.checkpoints import Buffer, Checkpoint
 
 
 @dataclass(frozen=True)
@@ -35,15 +34,14 @@ class Head:
 @dataclass(frozen=True)
 class Memory:
     head: Head
-    engine: Sequence[Buffer]
+    engine: Iterable[bytes]
+    """To be read once, and before the engine that it comes from is changed."""
 
     @classmethod
-    def of(cls, checkpoint: Checkpoint) -> Self:
+    def of(cls, pieces: Iterator[bytes]) -> Self:
         """Raises msgspec.DecodeError."""
-        return cls(msgspec.msgpack.decode(checkpoint.head, type=Head), checkpoint.body)
+        return cls(msgspec.msgpack.decode(next(pieces, b""), type=Head), pieces)
 
-    def checkpoint(self, number: int) -> Checkpoint:
-        return Checkpoint(number, encode(self.head), self.engine)
-
-    def engine_data(self) -> bytes:
-        return b"".join(self.engine)
+    def pieces(self) -> Iterator[bytes]:
+        yield encode(self.head)
+        yield from self.engine

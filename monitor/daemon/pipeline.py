@@ -45,12 +45,13 @@ class Pipeline:
         config: ScoringConfig,
         settings: StoredSettings,
         vault: Vault | None,
-        quiet: bool = False,
     ) -> None:
-        """Loads the baseline, if there is one. Raises UserError. A `quiet` one repeats what was logged."""
+        """Loads the baseline, if there is one. Raises UserError."""
         self.settings = settings
         self.position: Position | None = None
-        self._name, self._config, self._quiet = name, config, quiet
+        self.is_quiet = False
+        """While it repeats what was logged before."""
+        self._name, self._config = name, config
         self._decoder = Decoder(config.format, config.fields)
         self._engine = Engine(config, name, vault=vault)
         self._rejections = RejectionLog(log, name)
@@ -64,14 +65,19 @@ class Pipeline:
         decoder = json.dumps(self._decoder.state())
         receipts, blobs = dict(self._receipts), sorted(saved.blobs)
         head = Head(self._now, self.settings, decoder, self._has_read, self.position, receipts, blobs)
-        return Memory(head, [saved.data] if isinstance(saved.data, bytes) else saved.data)
+        return Memory(head, saved.data)
 
     def load(self, memory: Memory | None, now: float) -> Round:
-        """Carry on from a pipeline whose settings may have been others. Raises UserError."""
+        """Carry on after a time of being down: from its own state, or from that of another pipeline.
+
+        The other's settings may differ. Raises UserError.
+        """
         if memory is None:
-            return self.apply(Tick(now))
+            self._engine.resume(now)
+            self._take(self._engine.ingest(NO_ROWS, now), now)
+            return self._round([])
         head, before = memory.head, memory.head.settings
-        self._take(self._engine.load(memory.engine_data(), now), now)
+        self._take(self._engine.load(memory.engine, now), now)
         self._receipts, self._has_read = OrderedDict(head.receipts), head.has_read
         # Input of which nothing could be read gets another chance under mended settings.
         if head.has_read or not self.settings.differ(before, "format", "fields"):
@@ -145,7 +151,7 @@ class Pipeline:
         return receipts
 
     def _score_one(self, delivery: Delivery, now: float) -> Receipt:
-        if delivery.identity in self._receipts:
+        if delivery.identity is not None and delivery.identity in self._receipts:
             return replace(self._receipts[delivery.identity], repeated=True)
         receipt = self._score(partial(self._decode, delivery), delivery, now)
         if delivery.identity is not None and receipt.outcome == "scored":
@@ -195,7 +201,7 @@ class Pipeline:
     def _take(self, output: Output, now: float) -> None:
         self._alerts += output.alerts
         self._now = now
-        if self._quiet:
+        if self.is_quiet:
             return
         for note in output.notes:
             log.info("%s: %s", self._name, note)

@@ -21,9 +21,12 @@ MOST_RETRIES = 3
 class Recovery:
     """Runs on the scoring thread. Entries are applied under the settings that held when they were made."""
 
-    def __init__(self, config: MonitorConfig, keeper: Keeper) -> None:
+    def __init__(self, config: MonitorConfig, blank: Pipeline, keeper: Keeper) -> None:
+        """`blank` has the present settings, and no state."""
         self.outbox = Outbox(config.name, Backlog())
         self._config, self._keeper = config, keeper
+        self._settings = blank.settings
+        self._blanks = [blank]
         self._memory: Memory | None = None
         self._pipeline: Pipeline | None = None
         self._start: Start | None = None
@@ -32,8 +35,11 @@ class Recovery:
         self._retries = 0
         self._repeated = 0
 
-    def run(self) -> Memory | None:
-        """None if nothing was stored. Raises UserError if what was stored cannot be used."""
+    def run(self) -> tuple[Pipeline, Memory | None]:
+        """A pipeline with the present settings, and what it has yet to load.
+
+        Raises UserError if what was stored cannot be used.
+        """
         try:
             self._read_checkpoint()
             for entry in self._keeper.entries():
@@ -42,10 +48,14 @@ class Recovery:
             raise UserError(f"what is stored in {self._keeper.folder} does not fit: {error}") from None
         if self._unfinished:
             self._retry()
-        self._rest()
-        if self._memory:
-            log.info("%s: restored, with %d entries of the journal", self._config.name, self._repeated)
-        return self._memory
+        if self._start:
+            log.info(
+                "%s: restoring its state, with %d entries of the journal", self._config.name, self._repeated
+            )
+        self._rest_unless(self._settings)
+        pipeline = self._pipeline or self._blank()
+        pipeline.is_quiet = False
+        return pipeline, self._memory
 
     def _read_checkpoint(self) -> None:
         if memory := self._keeper.latest():
@@ -62,8 +72,10 @@ class Recovery:
             return
         self._finish()  # Its mark was lost to damage.
         if isinstance(entry, Start):
-            self._rest()
+            self._rest_unless(entry.settings)
             self._start = entry
+            if self._pipeline:
+                self.outbox.add(self._pipeline.load(None, entry.now).alerts)
             self._awake()
         elif isinstance(entry, Taken):
             # Under other settings the same numbers are other alerts, which no listener has yet.
@@ -100,25 +112,33 @@ class Recovery:
         """Loading is put off until an entry needs it, which after a clean stop none does."""
         if self._pipeline is None:
             self._pipeline = self._build()
+            self._pipeline.is_quiet = True
             if self._start:
                 self.outbox.add(self._pipeline.load(self._memory, self._start.now).alerts)
             self._memory = None
         return self._pipeline
 
-    def _rest(self) -> None:
-        if self._pipeline:
+    def _rest_unless(self, settings: StoredSettings) -> None:
+        if self._pipeline and self._pipeline.settings != settings:
             self._memory, self._pipeline = self._pipeline.save(), None
 
     def _build(self) -> Pipeline:
+        if self._start and self._start.settings == self._settings:
+            return self._blank()
         name, vault = self._config.name, self._keeper.vault
         try:
             if self._start:
                 config = self._start.settings.config()
                 self._is_exact &= stamps_of(config) == self._start.settings.stamps
-                return Pipeline(name, config, self._start.settings, vault, quiet=True)
+                return Pipeline(name, config, self._start.settings, vault)
         except (ValueError, UserError):
             log.warning(
                 "%s: its earlier settings no longer work, so the present ones score the journal", name
             )
         self._is_exact = False
-        return Pipeline(name, self._config, StoredSettings.of(self._config), vault, quiet=True)
+        return self._blank()
+
+    def _blank(self) -> Pipeline:
+        if self._blanks:
+            return self._blanks.pop()
+        return Pipeline(self._config.name, self._config, self._settings, self._keeper.vault)

@@ -100,7 +100,7 @@ class Follower:
         if superseded and os.fstat(descriptor).st_size == self._offset:
             self.close()
             if held.st_nlink:
-                return self._start_over(find_successor(self._path, held))
+                return self._start_over(held)
             # A file that was overwritten, not moved away, may be a longer copy. The checksum will tell.
             self._inode = None
         return None
@@ -151,9 +151,11 @@ class Follower:
             return held.st_nlink == 0
         return not os.path.samestat(named, held) and named.st_size > 0
 
-    def _start_over(self, successor: Path | None = None) -> Delivery:
+    def _start_over(self, finished: os.stat_result | None = None) -> Delivery:
         self._offset = self._mark = 0
-        self._take_up(successor or self._path)
+        self._take_up(self._path)  # First, so that a rotation just now cannot hide a file.
+        if successor := finished and find_successor(self._path, finished):
+            self._take_up(successor)
         return Delivery("restart", position=self._position())
 
     def _position(self) -> Position:

@@ -37,7 +37,7 @@ async def relearn(request: web.Request) -> web.Response:
     if count > 1 and not (names or keys or query.get("all") == "true"):
         return refuse(400, f"there are {count} streams; name a monitor or some streams, or ask for all")
 
-    relearning = []
+    relearning: list[dict[str, object]] = []
     for runner in list(daemon.runners.values()):
         name = runner.config.name
         if chosen.get(name):

@@ -99,3 +99,46 @@ def test_a_named_pipe_is_read_from_one_writer_after_another(path, follower):
     for line in (b"1\n", b"2\n"):
         append(path, line)
         assert drain(follower) == line
+
+
+def position_after(path, data):
+    append(path, data)
+    follower = Follower(path)
+    position = follower.poll().position
+    follower.close()
+    return position
+
+
+def drain_from(path, position):
+    follower = Follower(path, position)
+    try:
+        return drain(follower)
+    finally:
+        follower.close()
+
+
+def test_files_rotated_while_nobody_read_come_in_order_and_no_other_does(path):
+    position = position_after(path, b"1\n")
+    append(path, b"2\n")
+    path.rename(f"{path}.3")
+    files = {".csv.4": b"old\n", ".csv.3": b"", ".csv.2": b"3\n", "2.csv.1": b"other\n", ".csv.1": b"4\n"}
+    for second, (ending, data) in enumerate(files.items()):
+        append(path.with_name(f"rows{ending}"), data)
+        os.utime(path.with_name(f"rows{ending}"), (second, second))
+    append(path, b"5\n")
+    assert drain_from(path, position) == END.join([b"2\n", b"3\n", b"4\n", b"5\n"])
+
+
+def test_the_unread_rest_of_an_emptied_file_is_taken_from_its_copy(path, follower):
+    append(path, b"a\n1\n")
+    position = follower.poll().position
+    append(path.with_suffix(".csv.1"), b"a\n1\n2\n")
+    path.write_bytes(b"3\n")
+    assert drain(follower) == drain_from(path, position) == b"2\n" + END + b"3\n"
+
+
+def test_a_neighbour_with_the_same_header_is_not_taken_for_a_copy(path):
+    position = position_after(path, b"a,b\n")
+    append(path.with_name("rows-2.csv"), b"a,b\n7,8\n")
+    path.write_bytes(b"c\n")
+    assert drain_from(path, position) == END + b"c\n"

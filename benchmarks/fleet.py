@@ -1,0 +1,133 @@
+"""One daemon with a large fleet, and the rate of durable posts. Linux only.
+
+python -m benchmarks.fleet
+"""
+
+import io
+import re
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+import click
+import numpy as np
+import polars as pl
+
+from benchmarks.report import print_table
+from core.simulation import Plant
+from tests.support.crashes import Subject
+from tests.support.daemon import RunningDaemon
+
+PLANT = Plant(seed=1, features=8, regimes=4)
+WINDOW, STEP = 1_000, 100
+BODY_ROWS = 50_000
+CONFIG = f"""
+checkpoint_every: 10s
+monitors:
+  - name: pumps
+    source: {{type: http}}
+    fields: {{key: pump}}
+    baseline: {{file: healthy.csv}}
+    regimes: {{count: {PLANT.regimes}}}
+    window: {{size: {WINDOW}, step: {STEP}}}
+"""
+Figure = tuple[str, str]
+
+
+def bodies(streams: int, rows: int) -> Iterator[bytes]:
+    """`rows` for each stream, interleaved. Each stream starts at another place in one long recording."""
+    recording = PLANT.run(200_000 + rows).values
+    starts = np.random.default_rng(1).integers(0, 200_000, streams)
+    for first in range(0, streams * rows, BODY_ROWS):
+        row, stream = np.divmod(np.arange(first, min(first + BODY_ROWS, streams * rows)), streams)
+        frame = pl.DataFrame(recording[starts[stream] + row], schema=PLANT.names, orient="row")
+        yield (
+            frame.with_columns(pump="pump-" + pl.Series(stream).cast(str))
+            .write_csv(float_precision=5)
+            .encode()
+        )
+
+
+def timed(job: Callable[..., object], *arguments: object) -> float:
+    began = time.perf_counter()
+    job(*arguments)
+    return time.perf_counter() - began
+
+
+def post(daemon: RunningDaemon, body: bytes) -> None:
+    reply = daemon.post("/ingest/pumps", body)
+    assert reply.status == 200, reply.text
+    assert not reply.json()["rejected"], reply.text
+
+
+def peak_memory(daemon: RunningDaemon) -> str:
+    kilobytes = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{daemon.process.pid}/status").read_text())
+    return f"{int(kilobytes[0]) * 1024 / 1e6:.0f} MB"
+
+
+def fleet(subject: Subject, streams: int) -> Iterator[Figure]:
+    daemon = subject.daemon
+    for body in bodies(streams, WINDOW + STEP):
+        post(daemon, body)
+    more = list(bodies(streams, STEP))
+    alone = [timed(post, daemon, body) for body in more]
+    with ThreadPoolExecutor(1) as sender:
+        sending = sender.submit(lambda: [timed(post, daemon, body) for body in more])
+        scrapes = [timed(daemon.get, "/metrics")]
+        while not sending.done():
+            scrapes.append(timed(daemon.get, "/metrics"))
+    assert daemon.get("/metrics").body.count(b"\nbsimon_bsi{") == streams
+    full_at = time.time()
+    post(daemon, more[0])
+    daemon.wait_for(
+        lambda: daemon.get("/api/v1/streams?limit=0").json()["monitors"][0]["checkpointed_at"] > full_at
+    )
+    yield "Peak memory, with checkpoints and scrapes", peak_memory(daemon)
+    yield "Checkpoint", f"{max(subject.state.glob('checkpoint-*')).stat().st_size / 1e6:.0f} MB"
+    yield "Scrape while scoring: median, longest", f"{np.median(scrapes):.2f} s, {max(scrapes):.2f} s"
+    for when, seconds in (("without scrapes", alone), ("during constant scrapes", sending.result())):
+        yield (
+            f"Post of {BODY_ROWS:,} rows {when}: median, longest",
+            f"{np.median(seconds):.2f} s, {max(seconds):.2f} s",
+        )
+    post(daemon, more[0])
+    yield "From kill -9 to ready", f"{timed(subject.restart):.1f} s"
+    yield "Peak memory of that recovery", peak_memory(subject.daemon)
+
+
+def rate(subject: Subject) -> Iterator[Figure]:
+    """Two senders, so that one body arrives while another is scored. Each side's best of five."""
+    sent = list(bodies(10, 100_000))
+
+    def decode() -> None:
+        for body in sent:
+            pl.read_csv(io.BytesIO(body))
+
+    def send() -> None:
+        with ThreadPoolExecutor(2) as senders:
+            list(senders.map(lambda body: post(subject.daemon, body), sent))
+
+    decoding, posting = np.min([(timed(decode), timed(send)) for _ in range(5)], axis=0)
+    rows = len(sent) * BODY_ROWS / 1e6
+    yield f"Polars decoding the same CSV, threads: {pl.thread_pool_size()}", f"{rows / decoding:.2f} M rows/s"
+    yield "Durable posts, 10 streams", f"{rows / posting:.2f} M rows/s, {decoding / posting:.0%} of that"
+
+
+@click.command(help=__doc__)
+@click.option("--streams", default=10_000, show_default=True)
+@click.option("--only", type=click.Choice(["fleet", "rate"]))
+def main(streams: int, only: str | None) -> None:
+    healthy = pl.DataFrame(replace(PLANT, machine=1).run(20_000).values, schema=PLANT.names, orient="row")
+    for name, measure in {"fleet": lambda subject: fleet(subject, streams), "rate": rate}.items():
+        if only in (None, name):
+            with tempfile.TemporaryDirectory() as scratch:
+                healthy.write_csv(Path(scratch, "healthy.csv"))
+                with Subject(Path(scratch), CONFIG) as subject:
+                    print_table(("Measure", "Result"), measure(subject))
+
+
+if __name__ == "__main__":
+    main()
