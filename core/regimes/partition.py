@@ -17,7 +17,7 @@ _FAULT_COST = 8.0
 """Minus the log density of a reading from a sensor that has failed."""
 _MOST_COST = 16.0
 """What one sensor can count against a prototype at first sight: four standard deviations, squared."""
-_DOUBTED_SHARE = 0.005
+_DOUBTED_SHARE = 0.002
 _UNSURE = -1
 
 
@@ -125,7 +125,7 @@ def _choose_nearest(points: Floats, prototypes: Prototypes, chosen: Ints, leads:
         winner = -largest(where(equal(best, top), 0.0 - number, -np.inf))
         lead = top - largest(where(equal(number, winner) * equal(best, top), second, best))
         # A row that is far from every prototype needs a lead to match.
-        unsure = margins[int(winner)] > 0 and lead < max(margins[int(winner)], -top)
+        unsure = margins[int(winner)] > 0 and lead < max(margins[int(winner)], -top / 2)
         chosen[row] = _UNSURE if unsure else int(winner)
         any_unsure |= unsure
         if len(leads):

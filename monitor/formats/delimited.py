@@ -259,7 +259,9 @@ def _with_sound_quotes(lines: Lines, separator: str) -> tuple[Lines, bool]:
         return lines, False
     quotes, outside = lines.quotes, lines.unquoted
     inner = ~(quotes | lines.find(ord(separator)) | lines.find(NEWLINE) | lines.find(RETURN))
-    stray = (quotes & ~outside & just_after(inner)) | (quotes & outside & just_before(inner))
+    stray = np.asarray(
+        (quotes & ~outside & just_after(inner)) | (quotes & outside & just_before(inner)), np.uint64
+    )
     unsound = lines.unclosed | (lines.count(stray) > 0)
     if not unsound.any():
         return lines, False

@@ -25,14 +25,14 @@ def positions(bits: Bits) -> Ints:
 
 def just_after(bits: Bits) -> Bits:
     """The bytes that follow a marked one."""
-    moved = bits << 1
+    moved: Bits = bits << np.uint64(1)
     moved[1:] |= bits[:-1] >> 63
     return moved
 
 
 def just_before(bits: Bits) -> Bits:
     """The bytes that a marked one follows."""
-    moved = bits >> 1
+    moved: Bits = bits >> np.uint64(1)
     moved[:-1] |= bits[1:] << 63
     return moved
 
