@@ -49,9 +49,7 @@ def gaussian_scores(
     axes, shape = axes[:, :rank], sizes[:rank, None] * directions[:rank]
     if values.shape[1] > len(values):
         shape = np.diag(sizes[:rank])  # The same distances, in far fewer columns.
-    memory = np.zeros(rank)
-    if rows_follow_on(values, labels, timed):
-        memory = np.clip(1 - np.square(np.diff(axes, axis=0)).sum(axis=0) / 2, 0, _MOST_MEMORY)
+    memory = _memory(axes) if rows_follow_on(values, labels, timed) else np.zeros(rank)
     # A stream of its own: test data is often drawn from the seed that the learners use.
     random = seeded().spawn(1)[0]
     for _ in range(count):
@@ -60,6 +58,16 @@ def gaussian_scores(
         table = np.linalg.qr(noise - noise.mean(axis=0))[0] @ shape
         with suppress(ValueError):
             yield score(summands(table), compact(clusterer(table, int(labels.max()) + 1)))
+
+
+def _memory(axes: Floats) -> Floats:
+    """The correlation from row to row of each unit column, on the high side: too little would reject noise.
+
+    To the estimate it adds the bias of a short series, and one standard error.
+    """
+    seen = np.clip(1 - np.square(np.diff(axes, axis=0)).sum(axis=0) / 2, 0, 1)
+    margin = (1 + 4 * seen) / len(axes) + np.sqrt((1 - seen**2) / len(axes))
+    return np.asarray(np.minimum(seen + margin, _MOST_MEMORY))
 
 
 @kernel
