@@ -17,6 +17,7 @@ from monitor.engine.saving import FRAME, NAME, AnyRows, Frame, Head, SavedWatch,
 from monitor.engine.sentences import about, count, listing
 from monitor.engine.watch import Watch
 from monitor.errors import UserError
+from monitor.formats.names import fold
 from monitor.state.packer import is_laid_out
 
 _REFITTED = "limits were fitted anew to the stored baseline, as the settings or the release have changed"
@@ -38,7 +39,7 @@ def load(fleet: Fleet, data: bytes | memoryview | Iterable[bytes]) -> None:
             blobs.callback(fleet.store.release, fleet.store.put(head.tobytes()))
         if not isinstance(head, Head):
             raise ValueError("it has no head")
-        if head.key_field != fleet.config.fields.key:
+        if fold(head.key_field or "") != fold(fleet.config.fields.key or ""):
             _abandon(fleet, head)
         else:
             _Loading(fleet, head).run(frames)

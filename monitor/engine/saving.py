@@ -126,6 +126,8 @@ def read_frames(data: bytes | memoryview | Iterable[bytes]) -> Iterator[Frame]:
         while start < len(piece):
             body = start + _LENGTH_BYTES
             start = body + int.from_bytes(piece[start:body], "little")
+            if start > len(piece):
+                raise UserError(f"{NAME} is damaged or cut short")
             frame = FRAME.decode(bytes(piece[body:start]), NAME)
             if frame.content is None:
                 return

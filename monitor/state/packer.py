@@ -22,50 +22,14 @@ Model = TypeVar("Model")
 def pack(model: object, first: int = 0) -> tuple[Any, Arrays]:
     """Arrays are named by number, from `first`."""
     arrays: Arrays = {}
-
-    def walk(value: Any) -> Any:
-        if isinstance(value, np.ndarray):
-            name = str(first + len(arrays))
-            arrays[name] = value
-            return {"array": name}
-        if isinstance(value, np.generic):
-            return value.item()
-        if value is None or isinstance(value, bool | int | float | str):
-            return value
-        if names := _field_names(type(value)):
-            parts = {name: walk(getattr(value, name)) for name in names}
-            return {"model": type(value).__name__, "fields": parts}
-        if isinstance(value, tuple):
-            return [walk(item) for item in value]
-        if isinstance(value, Mapping):
-            return {"mapping": {key: walk(item) for key, item in value.items()}}
-        raise TypeError(f"cannot store a {type(value).__name__}")
-
-    return walk(model), arrays
+    return _take_apart(model, arrays, first), arrays
 
 
 def unpack(kind: type[Model], tree: Any, arrays: Arrays) -> Model:
     """Rebuild what `pack` took apart. Raises ValueError if it is not a `kind`."""
     root: type = kind
-    classes = _classes_within(root)
-
-    def walk(node: Any) -> Any:
-        if isinstance(node, list):
-            return tuple(walk(item) for item in node)
-        if not isinstance(node, dict):
-            return node
-        if "array" in node:
-            return arrays[node["array"]]
-        if "mapping" in node:
-            return {key: walk(item) for key, item in node["mapping"].items()}
-        built, parts = classes[node["model"]], {name: walk(item) for name, item in node["fields"].items()}
-        for name, part in parts.items():
-            if not _check_for(_hints(built)[name])(part):
-                raise TypeError(f"{built.__name__}.{name} is of the wrong type")
-        return built(**parts)
-
     try:
-        model = walk(tree)
+        model = _build(tree, arrays, _classes_within(root))
     except (KeyError, TypeError, AttributeError, RecursionError) as error:
         raise ValueError(f"its contents do not fit: {error}") from None
     if not isinstance(model, kind):
@@ -80,6 +44,43 @@ def is_laid_out(array: NDArray[Any], shape: tuple[int, ...], *kinds: type) -> bo
 def layout_of(root: type) -> tuple[str, ...]:
     """The names and types of all that a `root` may hold."""
     return tuple(sorted(f"{name}{_hints(kind)}" for name, kind in _classes_within(root).items()))
+
+
+# These two are not closures: one that calls itself would keep the arrays until the next garbage collection.
+def _take_apart(value: Any, arrays: Arrays, first: int) -> Any:
+    if isinstance(value, np.ndarray):
+        name = str(first + len(arrays))
+        arrays[name] = value
+        return {"array": name}
+    if isinstance(value, np.generic):
+        return value.item()
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if names := _field_names(type(value)):
+        parts = {name: _take_apart(getattr(value, name), arrays, first) for name in names}
+        return {"model": type(value).__name__, "fields": parts}
+    if isinstance(value, tuple):
+        return [_take_apart(item, arrays, first) for item in value]
+    if isinstance(value, Mapping):
+        return {"mapping": {key: _take_apart(item, arrays, first) for key, item in value.items()}}
+    raise TypeError(f"cannot store a {type(value).__name__}")
+
+
+def _build(node: Any, arrays: Arrays, classes: dict[str, type]) -> Any:
+    if isinstance(node, list):
+        return tuple(_build(item, arrays, classes) for item in node)
+    if not isinstance(node, dict):
+        return node
+    if "array" in node:
+        return arrays[node["array"]]
+    if "mapping" in node:
+        return {key: _build(item, arrays, classes) for key, item in node["mapping"].items()}
+    kind = classes[node["model"]]
+    parts = {name: _build(item, arrays, classes) for name, item in node["fields"].items()}
+    for name, part in parts.items():
+        if not _check_for(_hints(kind)[name])(part):
+            raise TypeError(f"{kind.__name__}.{name} is of the wrong type")
+    return kind(**parts)
 
 
 @cache

@@ -1,0 +1,127 @@
+import hashlib
+import json
+import lzma
+import tracemalloc
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from monitor.engine import saving
+from monitor.errors import UserError
+from monitor.state.baseline_file import read_baseline
+from tests.monitor.engine.stored.write import FOLDER, SETTINGS, pump
+from tests.support.engines import alerts, engine, windows
+
+ODD_VALUES = [None, -1, 0, 2**40, 2**70, 1.5, "", "x", "|O", "<U9", [], [2**40, 0], [-1], {}, {"array": "0"}]
+
+
+def fixture(name):
+    return lzma.decompress((FOLDER / f"{name}.xz").read_bytes())
+
+
+def signed(body):
+    return body + hashlib.sha256(body).digest()
+
+
+def frames_of(data):
+    while data:
+        end = 8 + int.from_bytes(data[:8], "little")
+        yield data[8:end]
+        data = data[end:]
+
+
+def framed(frames):
+    return b"".join(len(frame).to_bytes(8, "little") + frame for frame in frames)
+
+
+def garbled(archive, random):
+    """The archive with one value of its header changed or gone, under a checksum that matches."""
+    first, header, arrays = archive[:-32].split(b"\n", 2)
+    tree, places = json.loads(header), []
+    waiting = [tree]
+    while waiting:
+        node = waiting.pop()
+        keys = list(node) if isinstance(node, dict) else range(len(node))
+        places += [(node, key) for key in keys]
+        waiting += [node[key] for key in keys if isinstance(node[key], dict | list)]
+    node, key = places[random.integers(len(places))]
+    node[key] = ODD_VALUES[random.integers(len(ODD_VALUES))]
+    if random.random() < 0.1:
+        del node[key]
+    return signed(b"\n".join([first, json.dumps(tree).encode(), arrays]))
+
+
+@pytest.mark.parametrize("renamed", [False, True])
+def test_a_baseline_of_format_1_opens_even_if_learned_models_have_changed(tmp_path, renamed):
+    data = fixture("baseline-1")
+    assert b'"Regimes"' in data
+    (tmp_path / "b").write_bytes(signed(data[:-32].replace(b'"Regimes"', b'"Former"')) if renamed else data)
+    target = engine(baseline={"file": tmp_path / "b"}, window={})
+    healthy, sick = (target.ingest(pump("new", 200, seed=5, shift=shift), 0.0) for shift in (0, 7))
+    assert windows([healthy])["row"][:2].tolist() == [20, 40]
+    assert (healthy.alerts, sick.alerts[0].causes[0].feature) == ((), "pressure")
+
+
+def test_a_state_of_format_1_opens():
+    target = engine(**SETTINGS)
+    assert not target.load(fixture("state-1"), 0.0).alerts
+    snapshot = target.snapshot(0.0)
+    assert (snapshot.keys, snapshot.rows.tolist()) == (("sick", "young"), [500, 100])
+    assert [alert.stream for alert in snapshot.firing] == ["sick"]
+    outputs = [target.ingest(pump(key, 400, seed=6), 0.0) for key in snapshot.keys]
+    assert [(alert.stream, alert.status) for alert in alerts(outputs)] == [("sick", "resolved")]
+    assert windows(outputs[1:])["row"][0] == 320
+
+
+def test_a_newer_state_is_named(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(saving, "FRAME", replace(saving.FRAME, version=99))
+        data = b"".join(engine().save().data)
+    with pytest.raises(UserError, match="of format 99, and this bsimon reads format 1"):
+        engine().load(data, 0.0)
+
+
+@pytest.fixture(scope="module")
+def state():
+    target = engine(**SETTINGS)
+    target.load(fixture("state-1"), 0.0)
+    return b"".join(target.save().data)
+
+
+def test_a_state_that_is_cut_or_changed_is_refused_and_leaves_nothing(state):
+    random, target = np.random.default_rng(0), engine(**SETTINGS)
+    ends = np.cumsum([8 + len(frame) for frame in frames_of(state)])[:-1]
+    for at in [*range(9), *ends, *random.integers(len(state), size=100)]:
+        for damaged in (state[:at], state[:at] + bytes([state[at] ^ 128]) + state[at + 1 :]):
+            with pytest.raises(UserError, match="the saved state"):
+                target.load(damaged, 0.0)
+    snapshot = target.snapshot(0.0)
+    assert (snapshot.keys, snapshot.firing, snapshot.accepted) == ((), (), 0)
+
+
+def test_nonsense_under_a_good_checksum_is_refused_or_harmless(state):
+    random, frames, refused = np.random.default_rng(0), list(frames_of(state)), 0
+    for _ in range(300):
+        at, target = random.integers(len(frames)), engine(**SETTINGS)
+        try:
+            target.load(framed([*frames[:at], garbled(frames[at], random), *frames[at + 1 :]]), 0.0)
+        except UserError:
+            refused += 1
+        for key in ("sick", "young"):
+            assert target.ingest(pump(key, 40, seed=7), 0.0).accepted == 40
+        target.snapshot(0.0)
+    assert 150 < refused < 300
+
+
+def test_nonsense_in_a_baseline_file_allocates_little():
+    random, data = np.random.default_rng(0), fixture("baseline-1")
+    read_baseline(signed(data[:-32].replace(b'"Regimes"', b'"Former"')), "file")  # Loads the kernels.
+    tracemalloc.start()
+    for _ in range(40):
+        with suppress(UserError):
+            read_baseline(garbled(data, random), "file")
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 50 << 20
