@@ -22,7 +22,6 @@ from tests.support.broker_crashes import Connected, over_kafka, over_mqtt
 from tests.support.crashes import incident, unbroken
 from tests.support.kafka import running_kafka
 from tests.support.mosquitto import Mosquitto
-from tests.support.programs import wait_for
 
 RATE, SECONDS = 5_000, 20
 MQTT_BACKLOG, KAFKA_BACKLOG = 150_000, 2_000_000
@@ -99,8 +98,9 @@ def steady(folder: Path) -> None:
                 last = client.publish(TOPIC, payload, 1)
             last.wait_for_publish()
             rate = len(payloads) / (time.monotonic() - began)
-        deadline = time.monotonic() + 30
-        wait_for(lambda: rows_of(subject) >= len(payloads) or time.monotonic() > deadline)
+        deadline = time.monotonic() + 60
+        while rows_of(subject) < len(payloads) and time.monotonic() < deadline:
+            time.sleep(0.5)
         print_table(["Published", "A second", "Scored"], [(len(payloads), f"{rate:,.0f}", rows_of(subject))])
 
 

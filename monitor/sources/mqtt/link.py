@@ -18,10 +18,11 @@ from paho.mqtt.reasoncodes import ReasonCode
 from monitor.sources.mqtt import MqttSource, MqttTls
 
 RECEIVE_MAXIMUM = 65_535
-MOST_HELD_BYTES = 64 << 20
+MOST_HELD_BYTES = 128 << 20
 ANSWER_SECONDS = 10.0
 _OVERHEAD_BYTES = 600
-_READ_BYTES = 1 << 16
+_READ_BYTES = 1 << 20
+_PARSE_BYTES = 1 << 16
 _NOT_READY = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
 
@@ -70,7 +71,9 @@ class Link:
         self._socket: Any = None
         self._descriptor: int | None = None
         self._answered = False
+        self._unparsed = bytearray()
         self._held_bytes = 0
+        self._is_paused = False
         self._keep_alive = source.keep_alive
         self._heard_at = 0.0
         self._timer: asyncio.TimerHandle | None = None
@@ -125,12 +128,10 @@ class Link:
     def acknowledge(self, messages: Sequence[MQTTMessage]) -> None:
         if self.error:
             return
-        was_full = self._is_full
         for message in messages:
             self._client.ack(message.mid, message.qos)
             self._held_bytes -= len(message.payload) + _OVERHEAD_BYTES
-        if was_full and not self._is_full:
-            self._listen()
+        self._resume()
         self._flush()
 
     def close(self) -> None:
@@ -144,7 +145,7 @@ class Link:
 
     @property
     def _is_full(self) -> bool:
-        return self._held_bytes >= MOST_HELD_BYTES
+        return self._held_bytes + len(self._unparsed) >= MOST_HELD_BYTES
 
     def _connect(self) -> None:
         source, client, server = self._source, self._client, self._source.server
@@ -162,21 +163,37 @@ class Link:
 
     def _listen(self) -> None:
         assert self._descriptor is not None
-        self._heard_at = time.monotonic()
+        self._heard_at, self._is_paused = time.monotonic(), False
         self._loop.add_reader(self._descriptor, self._read)
 
     def _read(self) -> None:
+        """Empty the socket first and parse at leisure: Mosquitto drops messages for a client that lags."""
         try:
-            data = self._socket.recv(_READ_BYTES)
+            while not self._is_full:
+                if not (data := self._socket.recv(_READ_BYTES)):
+                    self._lose("the broker closed the connection")
+                    return
+                self._heard_at = time.monotonic()
+                if not self._unparsed:
+                    self._loop.call_soon(self._parse_some)
+                self._unparsed += data
         except _NOT_READY:
             return
         except OSError as error:
-            self._end(LinkError(f"the connection failed: {error}"))
+            self._lose(f"the connection failed: {error}")
             return
-        if not data:
-            self._end(LinkError("the broker closed the connection"))
-            return
-        self._heard_at = time.monotonic()
+        assert self._descriptor is not None
+        self._loop.remove_reader(self._descriptor)
+        self._is_paused = True
+
+    def _parse_some(self) -> None:
+        self._parse(_PARSE_BYTES)
+        if self._unparsed:
+            self._loop.call_soon(self._parse_some)
+
+    def _parse(self, most: int) -> None:
+        data = self._unparsed[:most]
+        del self._unparsed[:most]
         self._client.incoming = incoming = BytesIO(data)
         try:
             while incoming.tell() < len(data) and not self.error:
@@ -184,9 +201,16 @@ class Link:
                     self._end(LinkError("the answer is not MQTT"))
         except Exception:  # paho lets the errors of its parsers through.
             self._end(LinkError("the answer is not MQTT"))
-        if self._is_full and self._descriptor is not None:
-            self._loop.remove_reader(self._descriptor)
+        self._resume()
         self._stirred.set()
+
+    def _resume(self) -> None:
+        if self._is_paused and not self._is_full and not self.error:
+            self._listen()
+
+    def _lose(self, cause: str) -> None:
+        self._parse(len(self._unparsed))
+        self._end(LinkError(cause))
 
     def _flush(self) -> None:
         if self._descriptor is None:
@@ -197,7 +221,7 @@ class Link:
                 while outgoing:
                     del outgoing[: self._socket.send(outgoing)]
         except OSError as error:
-            self._end(LinkError(f"the connection failed: {error}"))
+            self._lose(f"the connection failed: {error}")
             return
         if outgoing:
             self._loop.add_writer(self._descriptor, self._flush)
@@ -206,8 +230,8 @@ class Link:
 
     def _keep_up(self) -> None:
         """In place of paho's keep-alive, which gives up on a reply that waits unread behind a backlog."""
-        if not self._is_full and time.monotonic() - self._heard_at > 1.5 * self._keep_alive:
-            self._end(LinkError("the broker has stopped answering"))
+        if not self._is_paused and time.monotonic() - self._heard_at > 1.5 * self._keep_alive:
+            self._lose("the broker has stopped answering")
             return
         self._timer = self._loop.call_later(self._keep_alive / 2, self._keep_up)
         self._client.ping()
