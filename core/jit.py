@@ -1,5 +1,6 @@
 """The decorators that compile kernels."""
 
+import linecache
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
@@ -27,12 +28,13 @@ def allocating_kernel(function: Function) -> Function:
 
 
 def _compile(function: Function, **options: bool) -> Function:
-    # Numba's cache notices a change to a kernel's own file, but not to a kernel that it imports.
-    # The cache file is named after the function, so the name carries a checksum of both.
-    code = function.__code__
-    visible = [value.py_func.__qualname__ for value in function.__globals__.values() if is_jitted(value)]
-    numbers = [value for value in code.co_consts if isinstance(value, int | float)]
-    function.__qualname__ += f"_{zlib.crc32(code.co_code + repr((visible, numbers)).encode()):08x}"
+    # Numba's cache notices a change to a kernel's own file, but not to a kernel or constant that it imports.
+    # The cache file is named after the function, so the name carries a checksum of them all.
+    visible = function.__globals__.values()
+    kernels = [value.py_func.__qualname__ for value in visible if is_jitted(value)]
+    numbers = [value for value in visible if isinstance(value, int | float)]
+    source = "".join(linecache.getlines(function.__code__.co_filename))
+    function.__qualname__ += f"_{zlib.crc32(repr((source, kernels, numbers)).encode()):08x}"
 
     compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
     with suppress(RuntimeError):  # No writable folder for the cache: compile at each start.

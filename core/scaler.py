@@ -7,7 +7,7 @@ import numpy as np
 
 from core.arrays import Flags, Floats, Ints
 from core.jit import kernel
-from core.simd import padded
+from core.simd import aligned, padded
 
 # Products of a few such values still fit in a float.
 _FARTHEST = 1e50
@@ -35,7 +35,7 @@ class Scaler:
     def standardise(self, values: Floats, order: Ints | None = None) -> Floats:
         """Points of shape (n, padded(d)) for `values[order]`. Padding is 0, and NaN stays."""
         order = np.arange(len(values)) if order is None else order
-        points = np.empty((len(order), padded(len(self.centre))))
+        points = aligned((len(order), padded(len(self.centre))), zeroed=False)
         _standardise(values, order, self.centre, self._gain, points)
         return points
 

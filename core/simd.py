@@ -5,6 +5,7 @@ rows padded to a multiple of `WIDTH`. LLVM maps `Lanes` to the registers that th
 reordered, so a result does not depend on how rows were batched. These functions exist in kernels only.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -14,7 +15,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from core.arrays import Floats
 
@@ -22,6 +23,7 @@ WIDTH = 8
 Lanes = Any
 """`WIDTH` floats. They support `+ - * /`, with each other and with a float."""
 
+_LINE = 64
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 _INDICES = ir.VectorType(ir.IntType(32), WIDTH)
 
@@ -29,6 +31,24 @@ _INDICES = ir.VectorType(ir.IntType(32), WIDTH)
 def padded(count: int) -> int:
     """The least multiple of `WIDTH` that holds `count` values."""
     return -(-count // WIDTH) * WIDTH
+
+
+def aligned(shape: tuple[int, ...], kind: DTypeLike = np.float64, zeroed: bool = True) -> NDArray[Any]:
+    """An array that begins on a cache line. Lanes that straddle two lines cost about double."""
+    size = math.prod(shape) * np.dtype(kind).itemsize
+    memory = (np.zeros if zeroed else np.empty)(size + _LINE, np.uint8)
+    return np.ndarray(shape, kind, memory, -memory.ctypes.data % _LINE)
+
+
+def realigned(value: Any) -> Any:
+    """An array, copied if it does not begin on a cache line; or a named tuple of such."""
+    if isinstance(value, tuple):
+        return type(value)(*map(realigned, value))
+    if not isinstance(value, np.ndarray) or value.ctypes.data % _LINE == 0:
+        return value
+    copy = aligned(value.shape, value.dtype, zeroed=False)
+    copy[...] = value
+    return copy
 
 
 def pad(array: ArrayLike, fill: float = 0.0) -> Floats:
@@ -79,6 +99,16 @@ def _store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
     return (types.none(array, index, _LANES), generate) if _is_dense(array) else None
 
 
+def _spread(_: Any, array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointer = builder.bitcast(
+            _address(context, builder, signature, arguments), ir.DoubleType().as_pointer()
+        )
+        return _broadcast(context, builder, builder.load(pointer, typ=ir.DoubleType()), types.float64)
+
+    return (_LANES(array, index), generate) if _is_dense(array) else None
+
+
 def _broadcast(context: Any, builder: Any, value: Any, kind: Any) -> Any:
     if kind == _LANES:
         return value
@@ -116,7 +146,9 @@ def _pick(comparison: str) -> Callable[..., Any]:
 
 
 def _flag(comparison: str) -> Callable[..., Any]:
-    return lambda builder, a, b: builder.uitofp(builder.fcmp_ordered(comparison, a, b), _VECTOR)
+    return lambda builder, a, b: builder.select(
+        builder.fcmp_ordered(comparison, a, b), _VECTOR([1.0] * WIDTH), _VECTOR(None)
+    )
 
 
 def _fold(combine: Callable[..., Any]) -> Callable[..., Any]:
@@ -131,6 +163,8 @@ def _fold(combine: Callable[..., Any]) -> Callable[..., Any]:
 
 load = intrinsic(_load)
 """`load(array, (i, j))`: the lanes from `array[i, j]` on. Bounds are not checked."""
+spread = intrinsic(_spread)
+"""`spread(array, (i, j))`: `array[i, j]` in every lane. Bounds are not checked."""
 store = intrinsic(_store)
 """`store(array, (i, j), lanes)`."""
 splat = _operation(1, lambda _, value: value)

@@ -37,9 +37,9 @@ class Calibration:
     def measure(self, series: Floats, rows: Ints, jolt: Floats, peers: int = 0) -> tuple[Floats, Scatter]:
         """The mean and the scatter of signals whose values at `rows` of the baseline are `series`."""
         centre = series.mean(axis=0)
-        centred = np.ascontiguousarray(series - centre)
-        between = _between_streams(centred, self.history.streams[rows])
-        return centre, replace(measure_scatter(centred, jolt, peers or len(rows)), between=between)
+        scatter = measure_scatter(np.ascontiguousarray(series), centre, jolt, peers or len(rows))
+        between = _between_streams(series, centre, scatter.variance, self.history.streams[rows])
+        return centre, replace(scatter, between=between)
 
     def set(
         self, group: int, centre: Floats, scatter: Scatter, nature: Nature, z: Floats, offset: int = 0
@@ -55,12 +55,12 @@ class Calibration:
         return gauges.gain[:, :, signals]
 
 
-def _between_streams(centred: Floats, streams: Ints) -> Floats | float:
+def _between_streams(series: Floats, centre: Floats, variance: Floats, streams: Ints) -> Floats | float:
     """The variance of the machines' own means, less what chance within each would give."""
     starts = np.flatnonzero(np.diff(streams, prepend=-1))
     if len(starts) < 2:
         return 0.0
     sizes = np.diff(starts, append=len(streams))[:, None]
-    sums = np.add.reduceat(centred, starts)
-    excess = (sums**2 / sizes).sum(axis=0) / (len(starts) - 1) - centred.var(axis=0)
+    sums = np.add.reduceat(series, starts) - sizes * centre
+    excess = (sums**2 / sizes).sum(axis=0) / (len(starts) - 1) - variance
     return np.asarray(np.maximum(excess, 0) / sizes.mean())

@@ -16,6 +16,7 @@ from core.drift.sensor_fit import fit_sensors
 from core.drift.sensor_limits import calibrate_sensors
 from core.drift.sensors import SensorModel
 from core.scaler import Scaler
+from core.simd import realigned
 
 
 @dataclass(frozen=True)
@@ -53,4 +54,4 @@ def fit_detector(history: History, scaler: Scaler, lag: int, false_alarm_rate: f
     chain_model, chain_trace = fit_chain(history.labels, history.breaks, states, lag)
     if states:
         calibrate_chain(calibration, chain_trace)
-    return Detector(layout, sensor_model, chain_model, gauges)
+    return Detector(layout, realigned(sensor_model), realigned(chain_model), realigned(gauges))

@@ -11,7 +11,7 @@ import numpy as np
 
 from core.arrays import Flags, Floats
 from core.jit import kernel
-from core.simd import WIDTH, fma, load, maximum, minimum, store
+from core.simd import WIDTH, aligned, fma, load, maximum, minimum, store
 
 LENGTHS = np.array([4.0**power for power in range(8)])
 """The lengths of averaging, in rows, for which limits are tabled."""
@@ -69,8 +69,8 @@ class Scatter:
         return np.asarray(self.variance * np.minimum(self.memory[:-1] / _LENGTHS, 1))
 
 
-def measure_scatter(series: Floats, jolt: Floats, peers: int) -> Scatter:
-    """`series` is centred, (n, m), with m padded.
+def measure_scatter(series: Floats, centre: Floats, jolt: Floats, peers: int) -> Scatter:
+    """`series` is (n, m), with m padded, and `centre` its mean.
 
     It is credited with one jolt that it may not have shown in every `peers` rows: n, or more if it is one of
     several like series.
@@ -78,8 +78,8 @@ def measure_scatter(series: Floats, jolt: Floats, peers: int) -> Scatter:
     count = len(series)
     measured = max(int(np.sum(count >= LENGTHS * _FEWEST_STRETCHES)), 2)
     lengths = _LENGTHS[:measured]
-    statistics = np.zeros((measured, 6, series.shape[1]))
-    _smooth(series, 2 / (LENGTHS[:measured] + 1), statistics)
+    statistics = aligned((measured, 6, series.shape[1]))
+    _smooth(series, centre, 2 / (LENGTHS[:measured] + 1), statistics)
     lowest, highest, squares, cubes_below, cubes_above = statistics.transpose(1, 0, 2)[1:]
 
     unseen = np.minimum(jolt, _LARGEST_UNSEEN) + 1e-9
@@ -149,11 +149,11 @@ def _largest_ratio(top: Floats, bottom: Floats) -> Floats:
 
 
 @kernel
-def _smooth(series: Floats, rates: Floats, statistics: Floats) -> None:
+def _smooth(series: Floats, centre: Floats, rates: Floats, statistics: Floats) -> None:
     """For each rate: the exponential average, its least and greatest values, and sums of its powers."""
     for row in range(len(series)):
         for lane in range(0, series.shape[1], WIDTH):
-            value = load(series, (row, lane))
+            value = load(series, (row, lane)) - load(centre, lane)
             for scale in range(len(rates)):
                 sums = statistics[scale]
                 mean = fma(value - load(sums, (0, lane)), rates[scale], load(sums, (0, lane)))

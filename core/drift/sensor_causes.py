@@ -243,8 +243,6 @@ class _Case:
 
     def _partner(self) -> int | None:
         """The other feature that weighs most in this one's prediction."""
-        weights = np.abs(
-            self.inquiry.detector.sensors.predictors[self.mode, : self.inquiry.layout.width, self.feature]
-        )
+        weights = np.abs(sensors.weights_for(self.inquiry.detector.sensors, self.mode, self.feature))
         weights[self.feature] = 0
         return int(weights.argmax()) if weights.max() > 0.05 else None

@@ -8,7 +8,18 @@ from core.arrays import Flags, Floats, Ints
 from core.drift import sensors
 from core.drift.history import History
 from core.drift.predictor import FOLDS, fit_predictors, folds_of
-from core.drift.sensors import CHANGE, DEVIATION, GAIN, KNEE, OFFSET, RESIDUAL, SensorModel, Trace, trace
+from core.drift.sensors import (
+    CHANGE,
+    DEVIATION,
+    GAIN,
+    KNEE,
+    OFFSET,
+    RESIDUAL,
+    SensorModel,
+    Trace,
+    interleave,
+    trace,
+)
 from core.scaler import Scaler
 from core.simd import pad
 
@@ -47,7 +58,7 @@ def fit_sensors(history: History, count: int, scaler: Scaler, window: int) -> tu
     model = SensorModel(
         centre=np.stack([mean_of_present(points[rows]) for rows in members]),
         compression=np.tile(unchanged, (count, 3, 1, width)),
-        predictors=np.zeros((count, 2 * width, width)),
+        predictors=np.zeros((count, 2 * width * width)),
         typical=np.zeros((count, sensors.MODE_SIGNALS, width)),
         cap=np.full(width, sensors.LEVEL_CAP),
         wanders=pad(wanders),
@@ -82,7 +93,7 @@ def fit_sensors(history: History, count: int, scaler: Scaler, window: int) -> tu
     trace(model, history, modes, traced)
     compress(CHANGE, channels[:, CHANGE], floors)
     weights, predictor = _fit_all_predictors(traced, members, model.inputs)
-    held_out = model._replace(predictors=np.concatenate(weights))
+    held_out = model._replace(predictors=interleave(np.concatenate(weights)))
     trace(held_out, history, predictor, traced)
     compress(RESIDUAL, channels[:, RESIDUAL], floors)
 
@@ -91,7 +102,7 @@ def fit_sensors(history: History, count: int, scaler: Scaler, window: int) -> tu
         given = np.full_like(typical, len(rows))
         given[: sensors.MISSING] -= np.isnan(channels[rows]).sum(axis=0)[_CHANNEL_OF_SIGNAL]
         typical[:] = traced.by_mode[rows].sum(axis=0) / np.maximum(given, 1)
-    model.predictors[:] = weights[:, FOLDS]
+    model.predictors[:] = interleave(weights[:, FOLDS])
     return model, trace(held_out, history, predictor, traced)
 
 
@@ -126,20 +137,20 @@ def _fit_compression(raw: Floats, floor: Floats, overall: Floats | None = None) 
     ordered = np.sort(raw, axis=0)
     present = (ordered == ordered).sum(axis=0)
 
-    def quantile(share: float) -> Floats:
-        rank = np.rint(share * np.maximum(present - 1, 0)).astype(int)
-        return np.nan_to_num(np.take_along_axis(ordered, rank[None], axis=0).ravel())
+    share = max(_TAIL_SHARE, min(1.5 / len(raw), 0.01))
+    ranks = np.rint(np.outer([share, 0.02, 0.25, 0.5, 0.75, 0.98, 1 - share], np.maximum(present - 1, 0)))
+    quantiles = np.nan_to_num(np.take_along_axis(ordered, ranks.astype(int), axis=0))
+    lowest, low, first, median, third, high, highest = quantiles
 
-    body = np.clip(ordered, quantile(0.02), quantile(0.98))
-    sparse = (quantile(0.25) == quantile(0.5)) | (quantile(0.5) == quantile(0.75))
+    body = np.clip(ordered, low, high)
+    sparse = (first == median) | (median == third)
     # A sensor that mostly rests at one value has its whole spread in its tails.
     body = np.where(sparse, ordered, body)
     middle = mean_of_present(body)
     spread = np.maximum(np.sqrt(mean_of_present((body - middle) ** 2)), floor)
 
-    share = max(_TAIL_SHARE, min(1.5 / len(raw), 0.01))
     gaussian = -NormalDist().inv_cdf(share)
-    tails = np.array([middle - quantile(share), quantile(1 - share) - middle]) / spread
+    tails = np.array([middle - lowest, highest - middle]) / spread
     slopes = np.where(
         tails > _HEAVY * gaussian, (_HEAVY * gaussian - KNEE) / np.maximum(tails - KNEE, 1e-9), 1
     )

@@ -15,6 +15,7 @@ from core.simd import (
     WIDTH,
     Lanes,
     absolute,
+    aligned,
     equal,
     fma,
     less,
@@ -22,6 +23,7 @@ from core.simd import (
     maximum,
     minimum,
     splat,
+    spread,
     store,
     total,
     where,
@@ -62,7 +64,7 @@ class SensorModel(NamedTuple):
     compression: Floats
     """(G, 3, 4, D): by channel and parameter."""
     predictors: Floats
-    """(G, 2 D, D): from this row's inputs and the last row's to each feature's prediction error."""
+    """(G, 2 D D), from `interleave`."""
     typical: Floats
     """(G, MODE_SIGNALS, D): each signal's mean."""
     cap: Floats
@@ -77,6 +79,21 @@ class SensorModel(NamedTuple):
     """In a fleet, how many of a machine's first rows show where it began; else 0."""
     carries: bool
     """Whether a row is compared with the last one across a change of mode."""
+
+
+def interleave(weights: Floats) -> Floats:
+    """Lay out weights, (m, 2 D, D), from this row's inputs and the last row's to each feature's prediction
+    error, in the order in which they are read.
+    """
+    count, _, width = weights.shape
+    blocks = weights.reshape(count, 2, width, width // WIDTH, WIDTH)
+    return blocks.transpose(0, 3, 2, 1, 4).reshape(count, 2 * width * width).copy()
+
+
+def weights_for(model: SensorModel, mode: int, feature: int) -> Floats:
+    """(D,) the weight of each of this row's inputs in a feature's prediction error."""
+    blocks = model.predictors[mode].reshape(-1, len(model.cap), 2, WIDTH)
+    return blocks[feature // WIDTH, :, 0, feature % WIDTH]
 
 
 @inline
@@ -217,17 +234,21 @@ def watch_errors(
     sums: Floats,
     overall: Floats,
 ) -> None:
-    """Add what the sensors say of each other. It follows `watch_levels`; `weights` is (2 D, D)."""
+    """Add what the sensors say of each other. It follows `watch_levels`; `weights` is from `interleave`."""
     now, last, width = channels[_INPUT], memory[LAST_INPUT], channels.shape[1]
     misfit = splat(0.0)
     for lane in range(0, width, WIDTH):
         # Four running sums, because each multiply-add waits for the one before it.
         a, b, c, d = splat(0.0), splat(0.0), splat(0.0), splat(0.0)
-        for source in range(0, width, 2):
-            a = fma(now[source], load(weights, (source, lane)), a)
-            b = fma(now[source + 1], load(weights, (source + 1, lane)), b)
-            c = fma(last[source], load(weights, (width + source, lane)), c)
-            d = fma(last[source + 1], load(weights, (width + source + 1, lane)), d)
+        at = 2 * width * lane
+        for block in range(0, width, WIDTH):
+            for pair in range(WIDTH // 2):
+                source = block + 2 * pair
+                a = fma(spread(now, source), load(weights, at), a)
+                b = fma(spread(last, source), load(weights, at + WIDTH), b)
+                c = fma(spread(now, source + 1), load(weights, at + 2 * WIDTH), c)
+                d = fma(spread(last, source + 1), load(weights, at + 3 * WIDTH), d)
+                at += 4 * WIDTH
         residual = (a + b) + (c + d)
         error = _clip(_compress(model.compression, mode, RESIDUAL, lane, residual), CAP)
         _note(model, mode, sums, ERROR, lane, error)
@@ -258,7 +279,7 @@ def trace(model: SensorModel, history: History, predictors: Ints, out: Trace | N
     count, width = history.points.shape
     if out is None:
         shapes = (count, CHANNELS, width), (count, MODE_SIGNALS, width), (count, REACH + width)
-        out = Trace(*map(np.empty, shapes))
+        out = Trace(*map(aligned, shapes))
     out.channels[:], out.by_mode[:], out.overall[:] = np.nan, 0, 0
     rows = history.points, history.modes, history.breaks, history.ages, predictors
     sums = out.by_mode.reshape(count, MODE_SIGNALS * width)

@@ -26,6 +26,7 @@ from core.drift.sensors import (
 )
 from core.jit import inline, kernel
 from core.pieces import Pieces
+from core.simd import aligned, realigned
 from core.slots import SlotArrays
 
 # What is kept for each stream. Its age is how many rows have been watched, and is the clock for the rest.
@@ -72,7 +73,8 @@ class Watch:
     """The evidence and the alert state of each stream."""
 
     def __init__(self, detector: Detector, policy: Policy) -> None:
-        self._detector, self._policy = detector, policy
+        parts = detector.layout, detector.sensors, detector.chain, detector.gauges, policy
+        self._model = tuple(map(realigned, parts))
         gauges, width = detector.gauges, detector.layout.width
         signals, groups, scales = len(gauges.centre), len(gauges.pool), len(gauges.scales)
         self.state = SlotArrays(
@@ -88,7 +90,7 @@ class Watch:
             progress=((6,), np.int64),
             alarm=((ALARM_FIELDS,), np.int64),
         )
-        self._scratch = np.zeros((CHANNELS, width)), np.zeros((scales, signals))
+        self._scratch = aligned((CHANNELS, width)), aligned((scales, signals))
 
     def scene(self, slot: int, indices: Floats) -> Scene:
         evidence = Evidence(*(self.state[name][slot] for name in Evidence._fields))
@@ -102,13 +104,12 @@ class Watch:
 
         `on_change(slot, window, firing)` is called while the stream's evidence is as that window left it.
         """
-        detector, streams = self._detector, _Streams(**self.state.arrays)
-        model = (detector.layout, detector.sensors, detector.chain, detector.gauges, self._policy)
+        streams = _Streams(**self.state.arrays)
         drift, alerting = np.empty(indices.shape[1]), np.empty(indices.shape[1], bool)
         piece = window = 0
         while piece < len(pieces.slot):
             piece, window, changed = _advance(
-                *model, streams, *self._scratch, pieces, block, indices, drift, alerting, piece, window
+                *self._model, streams, *self._scratch, pieces, block, indices, drift, alerting, piece, window
             )
             if changed:
                 on_change(int(pieces.slot[piece - 1]), window - 1, bool(alerting[window - 1]))
