@@ -1,8 +1,11 @@
 """From a baseline and settings to all that is needed to watch streams. That is a cache: the rows count."""
 
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache
+from importlib.resources import files
+from pathlib import Path
 
 import numpy as np
 
@@ -24,9 +27,9 @@ from monitor.state.baseline_file import NamedBaseline, learn_again
 from monitor.state.packer import layout_of
 
 MODEL_VERSION = 1
-"""Raise it when a model, or the detector's arrays for a stream, change in meaning but not in layout."""
+"""Raise it when what is fitted here changes in meaning but not in layout. Changes in `core` are noticed."""
 WINDOW_VERSION = 1
-"""The same for the arrays of a stream's window."""
+"""Raise it when the arrays of a stream's window change in meaning but not in layout."""
 _PORTRAIT_ROWS = 1_024
 
 
@@ -99,7 +102,7 @@ def fit(named: NamedBaseline, notes: tuple[str, ...] = (), portray: bool = False
     space = fingerprint(named.features, states, model.scaler, model.regimes)
     marks = Marks(
         fingerprint(space, WINDOW_VERSION, model.window, model.step, model.geometry),
-        fingerprint(space, MODEL_VERSION, _layout(), model.detector),
+        fingerprint(space, MODEL_VERSION, _code("core.drift"), model.detector),
         model.policy.sustain_is_timed,
     )
     portrait = _portray(named.baseline, model) if portray else None
@@ -108,7 +111,7 @@ def fit(named: NamedBaseline, notes: tuple[str, ...] = (), portray: bool = False
 
 def recipe(*ingredients: object) -> str:
     """A stored `Fitted` is as good as a new one if this is the same for all that went into it."""
-    return fingerprint(MODEL_VERSION, WINDOW_VERSION, _layout(), ingredients)
+    return fingerprint(MODEL_VERSION, WINDOW_VERSION, _layout(), _code("core"), ingredients)
 
 
 def adapt(
@@ -134,6 +137,13 @@ def adapt(
 @cache
 def _layout() -> str:
     return fingerprint(layout_of(Fitted))
+
+
+@cache
+def _code(package: str) -> str:
+    """A model read by other code than fitted it can alert for ever, and a version number can be forgotten."""
+    folder = Path(str(files(package)))
+    return fingerprint(*(zlib.crc32(path.read_bytes()) for path in sorted(folder.rglob("*.py"))))
 
 
 def _portray(baseline: Baseline, model: Model) -> Portrait:

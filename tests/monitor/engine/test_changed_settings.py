@@ -72,14 +72,18 @@ def test_a_changed_setting_keeps_baseline_and_alert_and_takes_effect(shared, cha
 
 
 @pytest.mark.parametrize("shared", [False, True])
-@pytest.mark.parametrize("change", ["version", "layout"])
+@pytest.mark.parametrize("change", ["version", "code", "layout"])
 def test_another_releases_detector_keeps_the_windows_and_the_alert(shared, change, healthy, monkeypatch):
     baseline = {"baseline": healthy} if shared else {}
     old = alerting(**baseline)
     data = b"".join(old.save().data)
     expected = windows([send(old, SAVED_AT, END)])
-    module, constant = (fitting, "MODEL_VERSION") if change == "version" else (watch, "ALARM_FIELDS")
-    monkeypatch.setattr(module, constant, getattr(module, constant) + 1)
+    module, name, other = {
+        "version": (fitting, "MODEL_VERSION", fitting.MODEL_VERSION + 1),
+        "code": (fitting, "_code", lambda _: "other"),
+        "layout": (watch, "ALARM_FIELDS", watch.ALARM_FIELDS + 1),
+    }[change]
+    monkeypatch.setattr(module, name, other)
     target = engine(**baseline)
     loaded = target.load(data, 0.0)
     assert "gathered afresh" in notes([loaded])
