@@ -23,7 +23,7 @@ class Relearn(msgspec.Struct, tag="relearn", frozen=True):
 
 
 class Tick(msgspec.Struct, tag="tick", frozen=True):
-    """A look at the clock. It need be recorded only if it raised an alert."""
+    """A look at the clock. Of several in a row that raise no alert, the last stands for all."""
 
     now: float
 

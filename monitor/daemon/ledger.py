@@ -34,6 +34,7 @@ class Ledger:
         self.outbox = Outbox(name, Backlog())
         self._scoring = scoring
         self._recorded: dict[str, int] = {}
+        self._unrecorded: Tick | None = None
         self._writer: asyncio.Task[None] | None = None
         self._saved_at = time.monotonic()
         self._saving_seconds = 0.0
@@ -59,9 +60,13 @@ class Ledger:
     async def hand_over(self, pipeline: Pipeline, to: Mapping[str, Listener]) -> None:
         """Go on under other settings. If that raises, the old ones stand."""
         old = self.pipeline
-        await self.tick(always_record=True)  # The next engine takes the time since for a time of being down.
+        self._record_tick()
         await self._begin(pipeline, await self._scoring.run(old.save), to)
         await self._scoring.run(old.close)
+
+    async def write_ahead(self, order: Order) -> bool:
+        self._record_tick()
+        return await self.keeper.write_ahead(order)
 
     async def carry_out(self, order: Order) -> tuple[Round, bool]:
         """Score what was written ahead, while it is synced. Also returns whether that succeeded."""
@@ -72,11 +77,11 @@ class Ledger:
         await self._publish(result, snapshot)
         return result, is_synced
 
-    async def tick(self, always_record: bool = False) -> None:
-        tick = Tick(time.time())
+    async def tick(self) -> None:
+        tick = self._unrecorded = Tick(time.time())
         result = await self._scoring.run(lambda: self.pipeline.apply(tick))
-        if result.alerts or always_record:
-            self.keeper.add(tick)
+        if result.alerts:
+            self._record_tick()
             # A full disk must not keep anyone from hearing that rows have stopped.
             await self.keeper.sync()
             await self._publish(result, await self._scoring.run(lambda: self.pipeline.snapshot(tick.now)))
@@ -133,6 +138,11 @@ class Ledger:
             self.outbox.add(result.alerts)
             await asyncio.sleep(0)  # A listener that need not wait, such as the log, takes them now.
         await self._record_listeners()
+
+    def _record_tick(self) -> None:
+        if self._unrecorded:
+            self.keeper.add(self._unrecorded)
+        self._unrecorded = None
 
     async def _record_listeners(self) -> None:
         if self.outbox.taken != self._recorded:

@@ -138,7 +138,7 @@ class Runner:
         """Raises Unavailable, or UserError."""
         async with self._interruption():
             order = Relearn(time.time(), keys)
-            if not await self._keeper.write_ahead(order):
+            if not await self._ledger.write_ahead(order):
                 raise Unavailable(self._problem())
             result, is_synced = await self._ledger.carry_out(order)
         if result.receipts:
@@ -175,7 +175,7 @@ class Runner:
     async def _score(self, waiting: list[Waiting]) -> None:
         while waiting:
             order = Input(time.time(), [delivery for delivery, _ in waiting])
-            if await self._keeper.write_ahead(order):
+            if await self._ledger.write_ahead(order):
                 break
             waiting = await self._hold(waiting)
         else:

@@ -1,7 +1,9 @@
 from itertools import islice
 
 from monitor.cli.demo import demo_monitor
+from monitor.daemon.entries import Input
 from monitor.daemon.pipeline import Pipeline
+from monitor.daemon.settings import StoredSettings
 from monitor.sources import simulated
 from monitor.sources.base import Delivery
 from tests.support.daemon import RunningDaemon
@@ -10,7 +12,9 @@ from tests.support.daemon import RunningDaemon
 def test_one_pump_alerts_within_a_minute_for_the_right_cause_and_recovers():
     blocks = simulated.FAULT_EVERY_SECONDS * simulated.ROWS_PER_SECOND // simulated.BLOCK_ROWS
     bodies = islice(simulated.plant_bodies(now=1.7e9), blocks)
-    result = Pipeline(demo_monitor(), 1.7e9).process([Delivery("document", body) for body in bodies], 1.7e9)
+    monitor = demo_monitor()
+    pipeline = Pipeline(monitor.name, monitor, StoredSettings.of(monitor), vault=None)
+    result = pipeline.apply(Input(1.7e9, [Delivery("document", body) for body in bodies]))
 
     fired, resolved = result.alerts
     assert (fired.stream, resolved.stream, resolved.status) == ("pump-3", "pump-3", "resolved")

@@ -23,7 +23,7 @@ def test_a_fault_in_one_monitor_is_reported_and_stops_neither(monkeypatch):
     ingest, faults = Engine.ingest, [RuntimeError("broken")]
 
     def fail_once(engine, batch, now):
-        if faults:
+        if faults and len(batch):
             raise faults.pop()
         return ingest(engine, batch, now)
 
@@ -44,8 +44,9 @@ def test_endpoints_answer_during_a_long_fit_and_a_stop_waits_for_it(monkeypatch)
     ingest, entered, released = Engine.ingest, threading.Event(), threading.Event()
 
     def slow(engine, batch, now):
-        entered.set()
-        released.wait(60)
+        if len(batch):
+            entered.set()
+            released.wait(60)
         return ingest(engine, batch, now)
 
     async def scenario():

@@ -15,12 +15,13 @@ from monitor.config.load import load_config
 from monitor.daemon.daemon import Daemon
 from monitor.errors import UserError
 from monitor.sources.base import Delivery, Messages
+from monitor.state.checkpoints import FORMAT
 from tests.support.crashes import incident
 from tests.support.readings import monitor_yaml
 
 TABLE = incident()
 PUMPS = "monitors:\n" + monitor_yaml()
-STORED = sorted(Path(__file__).with_name("stored").glob("state-*.tar.xz"))
+STORED = Path(__file__).with_name("stored")
 
 
 @asynccontextmanager
@@ -245,12 +246,12 @@ def test_where_state_goes_by_default(tmp_path, monkeypatch):
         Daemon(load_config(path))
 
 
-@pytest.mark.parametrize("archive", STORED, ids=lambda archive: archive.name)
-def test_a_stored_directory_of_each_format_opens(play, archive):
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+def test_a_stored_directory_of_each_format_opens(play, version):
     """stored/make.py says what it holds."""
 
     async def scenario(first, _):
-        with tarfile.open(archive) as stored:
+        with tarfile.open(STORED / f"state-{version}.tar.xz") as stored:
             stored.extractall(first, filter="data")
         async with running(first) as daemon:
             assert daemon.statuses()[0].storage.damage == 0
