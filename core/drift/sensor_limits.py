@@ -146,7 +146,7 @@ class _SensorLimits:
         """`memory` on the clock of the mode with these rows. Noise forgets while the machine is elsewhere."""
         gaps, counts = np.unique(np.diff(rows), return_counts=True)
         kept = (self.known_memory - 1) / (self.known_memory + 1)
-        kept = np.average(kept[..., None] ** gaps, axis=-1, weights=counts)
+        kept = kept[..., None] ** gaps @ counts / max(counts.sum(), 1)
         return np.asarray(
             1 + (self.memory - 1) * 2 * kept / (1 - kept) / np.maximum(self.known_memory - 1, 1e-9)
         )

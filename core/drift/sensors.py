@@ -93,7 +93,7 @@ def interleave(weights: Floats) -> Floats:
 def weights_for(model: SensorModel, mode: int, feature: int) -> Floats:
     """(D,) the weight of each of this row's inputs in a feature's prediction error."""
     blocks = model.predictors[mode].reshape(-1, len(model.cap), 2, WIDTH)
-    return blocks[feature // WIDTH, :, 0, feature % WIDTH]
+    return np.asarray(blocks[feature // WIDTH, :, 0, feature % WIDTH])
 
 
 @inline

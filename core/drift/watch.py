@@ -74,7 +74,7 @@ class Watch:
 
     def __init__(self, detector: Detector, policy: Policy) -> None:
         parts = detector.layout, detector.sensors, detector.chain, detector.gauges, policy
-        self._model = tuple(map(realigned, parts))
+        self._model: tuple[Layout, SensorModel, ChainModel, Gauges, Policy] = tuple(map(realigned, parts))
         gauges, width = detector.gauges, detector.layout.width
         signals, groups, scales = len(gauges.centre), len(gauges.pool), len(gauges.scales)
         self.state = SlotArrays(
