@@ -108,7 +108,7 @@ def survey(
         if header.index < line.index < rows[0].index:
             if (
                 Kind.STAMP in line.kinds
-                or 2 * line.readable >= len(line.cells)
+                or 2 * line.readable >= max(rows[0].readable, 1)
                 or len(line.cells) != len(header.cells)
             ):
                 break

@@ -148,3 +148,8 @@ def test_another_encoding_is_named():
 def test_too_many_columns_are_refused():
     with pytest.raises(UserError, match="limit"):
         read(",".join(["1"] * (limits.COLUMNS + 1)))
+
+
+def test_a_first_row_with_one_bad_cell_is_not_taken_for_units():
+    batch = read("site,people,budget\nNorth,95000,about 1200\nSouth,4900,300\nEast,100,20\n")
+    assert columns(batch) == {"people": [95000, 4900, 100], "budget": [None, 300, 20]}
