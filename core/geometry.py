@@ -1,5 +1,7 @@
 """What a baseline settles about the space in which regimes are measured."""
 
+from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -167,6 +169,7 @@ def _directions(rows: Floats, pooled: Floats, rounding: Floats) -> tuple[Flags, 
     spans, loadings = np.zeros(features, bool), np.zeros((features, features))
     typical = np.linalg.norm(pooled, axis=0)
     basis = np.zeros((features, 0))
+    step_of = cache(lambda feature: grid_step(rows[:_GRID_ROWS, feature], rounding[feature]))
     for feature in np.flatnonzero(typical > rounding).tolist():
         rest = pooled[:, feature]
         for _ in range(2):  # The second pass removes what rounding left of the first.
@@ -174,7 +177,7 @@ def _directions(rows: Floats, pooled: Floats, rounding: Floats) -> tuple[Flags, 
         left = float(np.linalg.norm(rest))
         if left < _COLLINEAR * typical[feature]:
             weights, _ = _sparse_weights(pooled, feature, np.flatnonzero(spans))
-            if left <= _DEPENDENT * typical[feature] + _rounding_spread(rows, rounding, feature, weights):
+            if left <= _DEPENDENT * typical[feature] + _rounding_spread(step_of, rounding, feature, weights):
                 loadings[feature] = weights
                 continue
         spans[feature], loadings[feature, feature], typical[feature] = True, 1.0, left
@@ -182,11 +185,13 @@ def _directions(rows: Floats, pooled: Floats, rounding: Floats) -> tuple[Flags, 
     return spans, loadings, typical
 
 
-def _rounding_spread(rows: Floats, rounding: Floats, feature: int, weights: Floats) -> float:
+def _rounding_spread(
+    step_of: Callable[[int], float], rounding: Floats, feature: int, weights: Floats
+) -> float:
     """How far an exact copy or sum strays from its terms once all are rounded, as in a file."""
     sizes = np.abs(weights)
     sizes[feature] = 1.0
-    steps = [sizes[j] * grid_step(rows[:_GRID_ROWS, j], rounding[j]) for j in np.flatnonzero(sizes)]
+    steps = [sizes[j] * step_of(j) for j in np.flatnonzero(sizes).tolist()]
     return float(sizes @ rounding + _GRID_MARGIN * np.linalg.norm(steps) / np.sqrt(12))
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from core.arrays import Floats, Ints
 from core.jit import inline, kernel
-from core.simd import WIDTH, equal, fma, load, padded, store
+from core.simd import WIDTH, aligned, equal, fma, load, padded, store
 
 MEAN, MISSING, SCATTER = range(3)
 """Where each part starts, in blocks. The first block of the scatter is its main diagonal."""
@@ -39,18 +39,13 @@ def new_moments(columns: int) -> Moments:
     """A table with the empty entry alone."""
     width = padded(columns)
     values = np.zeros((1, (SCATTER + columns // 2 + 1) * width))
-    deviations = aligned_zeros(_ZEROS + 1, 2 * width)
+    deviations = aligned((_ZEROS + 1, 2 * width))
     return Moments(columns, width, np.zeros(1, np.int64), values, deviations, np.zeros(_GROUPS, np.int64))
 
 
 def line_offset(buffer: Floats) -> int:
     """The first index at which vectors lie within one cache line each."""
     return -(buffer.ctypes.data // buffer.itemsize) % WIDTH
-
-
-def aligned_zeros(rows: int, width: int) -> Floats:
-    buffer = np.zeros(rows * width + WIDTH)
-    return buffer[line_offset(buffer) :][: rows * width].reshape(rows, width)
 
 
 @kernel

@@ -7,6 +7,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from core.arrays import Arrays, Ints
 from core.jit import kernel
+from core.simd import aligned
 
 
 class SlotArrays:
@@ -26,7 +27,7 @@ class SlotArrays:
         """Make room for at least this many slots. Arrays fetched earlier may then be out of date."""
         for name, array in self.arrays.items():
             if len(array) < slots:
-                grown = np.zeros((max(slots, 2 * len(array)), *array.shape[1:]), array.dtype)
+                grown = aligned((max(slots, 2 * len(array)), *array.shape[1:]), array.dtype)
                 grown[: len(array)] = array
                 self.arrays[name] = grown
 

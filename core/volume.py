@@ -7,8 +7,8 @@ import numpy as np
 from core.arrays import Flags, Floats, Ints
 from core.geometry import Geometry
 from core.jit import allocating_kernel, kernel
-from core.moments import Moments, aligned_zeros, scatter
-from core.simd import WIDTH, fma, load, padded, store
+from core.moments import Moments, scatter
+from core.simd import WIDTH, aligned, fma, load, padded, store
 
 _LOST = 1e-13
 """A pivot below this share of its column's scatter is rounding error."""
@@ -16,7 +16,7 @@ _LOST = 1e-13
 
 def factor_scratch(features: int) -> tuple[Floats, Ints]:
     """Room for a factor, and for the feature and the column behind each of its axes."""
-    return aligned_zeros(features, padded(features)), np.zeros((2, features), np.int64)
+    return aligned((features, padded(features))), np.zeros((2, features), np.int64)
 
 
 @kernel

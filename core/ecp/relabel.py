@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 from core.arrays import Floats, Ints
 from core.dbi import dbi
 from core.jit import kernel
-from core.moments import aligned_zeros
-from core.simd import WIDTH, load, padded, store
+from core.simd import WIDTH, aligned, load, padded, store
 
 TIE = 1e-9
 """Indices this close, relatively, differ by the order of summing alone."""
@@ -74,7 +73,7 @@ def _block_sizes(count: int, rows: int) -> list[int]:
 def _scores(terms: Floats, labellings: Ints) -> Floats:
     count, width = int(labellings[0].max()) + 1, terms.shape[1]
     scores, radii = np.empty(len(labellings)), np.full(padded(count), np.nan)
-    sums = aligned_zeros(len(labellings) * count, width)
+    sums = aligned((len(labellings) * count, width))
     _add_up(terms, np.ascontiguousarray(labellings, np.int64), count, sums)
     _score_each(sums.reshape(-1, count, width), np.zeros((width - 2, len(radii))), radii, scores)
     return scores

@@ -70,11 +70,11 @@ class RegimesConfig(Section):
     @field_validator("method")
     @classmethod
     def _known_method(cls, method: str) -> str:
-        from core.regimes.methods import METHODS
+        from core.regimes.methods import METHODS, check_method
 
-        names = sorted({"auto", *METHODS})
-        if method not in names:
-            raise ValueError(f"must be one of {', '.join(names)}")
+        if method not in METHODS:
+            raise ValueError(f"must be one of {', '.join(sorted(METHODS))}")
+        check_method(method)
         return method
 
 
