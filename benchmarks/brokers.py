@@ -29,7 +29,7 @@ KILLS = 50
 TOPIC = "plant/p7/telemetry"
 SETTINGS = "fields: {time: ts, key: pump}, baseline: {size: 5000}, window: {size: 5000, step: 500}"
 WARM_UP = 0.25
-"""The share of a backlog that is not timed: it covers connecting and learning."""
+"""The share of Kafka's backlog that is not timed. MQTT is timed whole: so much of it is read ahead."""
 
 
 def records(count: int) -> list[bytes]:
@@ -59,7 +59,7 @@ def mosquitto(folder: Path, *settings: str) -> Iterator[tuple[Mosquitto, str]]:
         broker.stop()
 
 
-def rates(progress: Callable[[], int], total: int, pid: int) -> tuple[float, float]:
+def rates(progress: Callable[[], int], total: int, pid: int, untimed: float = 0) -> tuple[float, float]:
     """Messages for each second on the clock, and for each that the process spends on any core."""
 
     def reach(goal: float) -> tuple[int, float, float]:
@@ -68,13 +68,13 @@ def rates(progress: Callable[[], int], total: int, pid: int) -> tuple[float, flo
         ticks = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
         return done, time.monotonic(), sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
 
-    first, last = reach(WARM_UP * total), reach(total)
+    first, last = reach(untimed * total), reach(total)
     count, seconds, busy = (end - start for start, end in zip(first, last, strict=True))
     return count / seconds, count / busy
 
 
-def daemon_rates(subject: Connected, total: int) -> tuple[float, float]:
-    return rates(lambda: time.sleep(0.1) or rows_of(subject), total, subject.daemon.process.pid)
+def daemon_rates(subject: Connected, total: int, untimed: float = 0) -> tuple[float, float]:
+    return rates(lambda: time.sleep(0.1) or rows_of(subject), total, subject.daemon.process.pid, untimed)
 
 
 def compare(name: str, bare: tuple[float, float], own: tuple[float, float]) -> None:
@@ -146,10 +146,10 @@ def kafka(folder: Path) -> None:
                 count += len(pl.read_ndjson(b"\n".join(map(Message.value, polled))))
             return count
 
-        bare = rates(take, KAFKA_BACKLOG, os.getpid())
+        bare = rates(take, KAFKA_BACKLOG, os.getpid(), WARM_UP)
         consumer.close()
         with daemon_on(f"type: kafka, brokers: '{broker.address}', topic: {topic}", folder) as subject:
-            compare("Kafka", bare, daemon_rates(subject, KAFKA_BACKLOG))
+            compare("Kafka", bare, daemon_rates(subject, KAFKA_BACKLOG, WARM_UP))
 
 
 def kills_over(name: str, run: Callable[[pl.DataFrame], dict], folder: Path) -> None:

@@ -9,18 +9,18 @@ from contextlib import suppress
 from io import BytesIO
 from typing import Any
 
-from paho.mqtt.client import Client, MQTTMessage
-from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
+from paho.mqtt.enums import MQTTProtocolVersion
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
 from monitor.sources.mqtt import MqttSource, MqttTls
+from monitor.sources.mqtt.client import Arrival, BufferedClient
 
 RECEIVE_MAXIMUM = 65_535
 MOST_HELD_BYTES = 128 << 20
 ANSWER_SECONDS = 10.0
-_OVERHEAD_BYTES = 600
+_OVERHEAD_BYTES = 300
 _READ_BYTES = 1 << 20
 _PARSE_BYTES = 1 << 16
 _NOT_READY = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
@@ -34,27 +34,6 @@ class VersionRefusedError(LinkError):
     pass
 
 
-class _BufferedClient(Client):
-    """Reads from and writes to memory. On a socket, paho makes four system calls for each message."""
-
-    def __init__(self, **settings: Any) -> None:
-        self.incoming = BytesIO()
-        self.outgoing = bytearray()
-        super().__init__(CallbackAPIVersion.VERSION2, manual_ack=True, reconnect_on_failure=False, **settings)
-
-    def _sock_recv(self, bufsize: int) -> bytes:
-        if data := self.incoming.read(bufsize):
-            return data
-        raise BlockingIOError
-
-    def _sock_send(self, buf: bytes | bytearray) -> int:
-        self.outgoing += buf
-        return len(buf)
-
-    def ping(self) -> None:
-        self._send_pingreq()
-
-
 class Link:
     """It never reconnects, so an acknowledgement cannot reach a later connection."""
 
@@ -64,7 +43,7 @@ class Link:
         self.resumed = False
         """Whether the broker still had the session."""
         self._grants: list[ReasonCode] = []
-        self.arrived: list[MQTTMessage] = []
+        self.arrived: list[Arrival] = []
         self._stirred = asyncio.Event()
         self._source, self._version_5 = source, version_5
         self._loop = asyncio.get_running_loop()
@@ -77,13 +56,14 @@ class Link:
         self._keep_alive = source.keep_alive
         self._heard_at = 0.0
         self._timer: asyncio.TimerHandle | None = None
-        self._client = client = _BufferedClient(
+        self._client = client = BufferedClient(
+            self._on_arrival,
             client_id=client_id,
             protocol=MQTTProtocolVersion.MQTTv5 if version_5 else MQTTProtocolVersion.MQTTv311,
             clean_session=None if version_5 else not source.session_expiry,
         )
         client.on_connect, client.on_subscribe = self._on_connect, self._on_subscribe
-        client.on_message, client.on_disconnect = self._on_message, self._on_disconnect
+        client.on_disconnect = self._on_disconnect
 
     async def open(self) -> None:
         try:
@@ -125,11 +105,11 @@ class Link:
         self._stirred.clear()
         await self._stirred.wait()
 
-    def acknowledge(self, messages: Sequence[MQTTMessage]) -> None:
+    def acknowledge(self, messages: Sequence[Arrival]) -> None:
         if self.error:
             return
         for message in messages:
-            self._client.ack(message.mid, message.qos)
+            self._client.acknowledge(message)
             self._held_bytes -= len(message.payload) + _OVERHEAD_BYTES
         self._resume()
         self._flush()
@@ -259,7 +239,7 @@ class Link:
     def _on_subscribe(self, _client: Any, _data: Any, _mid: int, grants: list[ReasonCode], _: Any) -> None:
         self._grants = grants
 
-    def _on_message(self, _client: Any, _data: Any, message: MQTTMessage) -> None:
+    def _on_arrival(self, message: Arrival) -> None:
         self.arrived.append(message)
         self._held_bytes += len(message.payload) + _OVERHEAD_BYTES
 

@@ -6,16 +6,14 @@ import logging
 import re
 import socket
 import struct
-import time
 from collections import deque
 from collections.abc import Sequence
 from functools import lru_cache, partial
 from zlib import crc32
 
-from paho.mqtt.client import MQTTMessage
-
 from monitor.sources.base import Messages, Position
 from monitor.sources.mqtt import MqttSource
+from monitor.sources.mqtt.client import Arrival
 from monitor.sources.mqtt.topics import Pattern, route
 
 log = logging.getLogger(__name__)
@@ -62,7 +60,7 @@ class Session:
         self._counted = set(self._marks) if resumed else set()
         self._resumed = resumed
 
-    def is_ready_for(self, waiting: Sequence[MQTTMessage]) -> bool:
+    def is_ready_for(self, waiting: Sequence[Arrival]) -> bool:
         """False while it is too early to tell whether bare numbers are the data, or stray among records."""
         if self._payload != "auto":
             return True
@@ -75,15 +73,14 @@ class Session:
             log.info("%s: each message is one reading, named by its topic; see source.payload", self._name)
         return self._payload != "auto" or not numbers
 
-    def take(self, messages: Sequence[MQTTMessage]) -> Messages:
+    def take(self, messages: Sequence[Arrival]) -> Messages:
         """Those that have not been counted yet."""
         payloads, keys, features, times = [], [], [], []
-        epoch = time.time_ns() - time.monotonic_ns()
         if len(self._last) > MOST_TOPICS:
             self._last, self._retained = {}, {}
             self.former_filters = self.filters
         for message in messages:
-            topic, payload = message.topic, bytes(message.payload)
+            topic, payload = message.topic, message.payload
             checksum = crc32(payload)
             mark = crc32(payload, message.mid)
             self._marks.append(mark)
@@ -97,7 +94,7 @@ class Session:
             payloads.append(payload)
             keys.append(found.key)
             features.append(found.feature)
-            times.append(epoch + int(message.timestamp * 1e9))
+            times.append(message.time)
         return Messages(
             payloads, keys if any(keys) else None, features if self._payload == "readings" else None, times
         )

@@ -7,10 +7,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
-from paho.mqtt.client import MQTTMessage
-
 from monitor.sources.base import Inlet
 from monitor.sources.mqtt import MqttSource
+from monitor.sources.mqtt.client import Arrival
 from monitor.sources.mqtt.link import Link, LinkError, VersionRefusedError
 from monitor.sources.mqtt.session import Session
 from monitor.sources.relay import Relay
@@ -111,7 +110,7 @@ class Subscriber:
         doubtful = self._unacknowledged + max(self._last_acknowledged, _ACKNOWLEDGED_MARKS)
         await relay.send(fresh, self._session.position(doubtful), partial(self._acknowledge, link, messages))
 
-    def _acknowledge(self, link: Link, messages: Sequence[MQTTMessage]) -> None:
+    def _acknowledge(self, link: Link, messages: Sequence[Arrival]) -> None:
         link.acknowledge(messages)
         self._unacknowledged -= len(messages)
         self._last_acknowledged = len(messages)

@@ -84,6 +84,15 @@ def test_a_key_in_any_format_comes_before_the_topic(mosquitto, read, payload):
     assert (reading.wait_for_rows(1).keys, reading.column("flow")) == (["p7"], [1.5])
 
 
+def test_properties_are_passed_over(mosquitto, read):
+    broker = mosquitto().start()
+    reading = read(source(broker)).wait_until_up()
+    publish = [require("mosquitto_pub"), "-h", "127.0.0.1", "-p", str(broker.port), "-V", "5", "-q", "2"]
+    note = ["-D", "publish", "user-property", "note", "long" * 100]
+    subprocess.run([*publish, *note, "-t", "plant/a/telemetry", "-m", '{"flow": 1.5}'], check=True)
+    assert reading.wait_for_rows(1).payloads == [b'{"flow": 1.5}']
+
+
 def test_bare_numbers_are_joined_into_rows(mosquitto, read):
     broker = mosquitto().start()
     reading = read(source(broker, "plant/#")).wait_until_up()
