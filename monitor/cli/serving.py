@@ -1,5 +1,6 @@
 """What `run` and `demo` share."""
 
+import os
 import signal
 import sys
 from collections.abc import Callable, Mapping
@@ -30,6 +31,8 @@ def run_daemon(
     # The imports take a second, and a stop during them should be as clean as any other.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: sys.exit(0))
+    # Huge pages would make the room that a fleet's arrays hold in reserve resident.
+    os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")
     from monitor.daemon.process import serve
     from monitor.logs import start_logging
 

@@ -77,10 +77,10 @@ class Daemon:
                 raise UserError("the daemon is stopping")
             try:
                 notes = await self._reload()
-            except UserError as error:
+            except Exception as error:
                 self.is_reload_successful = False
-                log.error("the reload failed: %s", error)
-                raise
+                log.error("the reload failed: %s", error, exc_info=not isinstance(error, UserError))
+                raise UserError(str(error)) from None
         self.is_reload_successful = True
         log.info("reloaded: %s", "; ".join(notes) or "no monitor has changed")
         return notes

@@ -35,7 +35,7 @@ class Uploads:
         held.callback(self._open.discard, request.content)
         parts: list[bytes] = []
         size = 0
-        while part := await asyncio.wait_for(request.content.readany(), SILENCE_SECONDS):
+        while part := await _next_part(request.content):
             if size + len(part) > limit:
                 return None
             if size <= SMALL_BYTES < size + len(part):
@@ -49,6 +49,11 @@ class Uploads:
         for body in self._open:
             if not body.is_eof():
                 body.set_exception(Stopping())
+
+
+async def _next_part(body: StreamReader) -> bytes:
+    async with asyncio.timeout(SILENCE_SECONDS):
+        return await body.readany()
 
 
 UPLOADS = web.AppKey("uploads", Uploads)

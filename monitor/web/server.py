@@ -72,7 +72,13 @@ class Server:
         self._certificates = Certificates(daemon.config.tls) if daemon.config.tls else None
         if self._certificates:
             daemon.reload_hooks.append(self._certificates.renew)
-        self._runner = web.AppRunner(app, access_log=None, logger=log, shutdown_timeout=DRAIN_SECONDS)
+        self._runner = web.AppRunner(
+            app,
+            access_log=None,
+            logger=log,
+            shutdown_timeout=DRAIN_SECONDS,
+            read_bufsize=ingest.SMALL_BYTES // 2,
+        )
 
     async def start(self) -> str:
         """Listen, and return the page's address. Raises OSError with a message fit for a user."""
