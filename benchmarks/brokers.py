@@ -29,7 +29,7 @@ KILLS = 50
 TOPIC = "plant/p7/telemetry"
 SETTINGS = "fields: {time: ts, key: pump}, baseline: {size: 5000}, window: {size: 5000, step: 500}"
 WARM_UP = 0.25
-"""The share of Kafka's backlog that is not timed. MQTT is timed whole: so much of it is read ahead."""
+"""The share of Kafka's backlog that is not timed. MQTT reads far ahead, so it is timed from launch."""
 
 
 def records(count: int) -> list[bytes]:
@@ -59,22 +59,26 @@ def mosquitto(folder: Path, *settings: str) -> Iterator[tuple[Mosquitto, str]]:
         broker.stop()
 
 
+def cpu_seconds(pid: int) -> float:
+    ticks = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+
+
 def rates(progress: Callable[[], int], total: int, pid: int, untimed: float = 0) -> tuple[float, float]:
     """Messages for each second on the clock, and for each that the process spends on any core."""
 
     def reach(goal: float) -> tuple[int, float, float]:
         while (done := progress()) < goal:
             pass
-        ticks = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-        return done, time.monotonic(), sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+        return done, time.monotonic(), cpu_seconds(pid)
 
     first, last = reach(untimed * total), reach(total)
     count, seconds, busy = (end - start for start, end in zip(first, last, strict=True))
     return count / seconds, count / busy
 
 
-def daemon_rates(subject: Connected, total: int, untimed: float = 0) -> tuple[float, float]:
-    return rates(lambda: time.sleep(0.1) or rows_of(subject), total, subject.daemon.process.pid, untimed)
+def daemon_rates(subject: Connected, total: int) -> tuple[float, float]:
+    return rates(lambda: time.sleep(0.1) or rows_of(subject), total, subject.daemon.process.pid, WARM_UP)
 
 
 def compare(name: str, bare: tuple[float, float], own: tuple[float, float]) -> None:
@@ -125,8 +129,11 @@ def mqtt(folder: Path) -> None:
             payloads = records(MQTT_BACKLOG)
             for start in range(0, MQTT_BACKLOG, 2000):
                 broker.publish((TOPIC, payload) for payload in payloads[start : start + 2000])
-            subject.start()
-            own = daemon_rates(subject, MQTT_BACKLOG)
+            began = time.monotonic()
+            pid = subject.start().process.pid
+            while rows_of(subject) < MQTT_BACKLOG:
+                time.sleep(0.1)
+            own = MQTT_BACKLOG / (time.monotonic() - began), MQTT_BACKLOG / cpu_seconds(pid)
         client.reconnect()
         compare("MQTT", rates(lambda: client.loop() or count, MQTT_BACKLOG, os.getpid()), own)
 
@@ -149,7 +156,7 @@ def kafka(folder: Path) -> None:
         bare = rates(take, KAFKA_BACKLOG, os.getpid(), WARM_UP)
         consumer.close()
         with daemon_on(f"type: kafka, brokers: '{broker.address}', topic: {topic}", folder) as subject:
-            compare("Kafka", bare, daemon_rates(subject, KAFKA_BACKLOG, WARM_UP))
+            compare("Kafka", bare, daemon_rates(subject, KAFKA_BACKLOG))
 
 
 def kills_over(name: str, run: Callable[[pl.DataFrame], dict], folder: Path) -> None:
