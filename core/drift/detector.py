@@ -19,6 +19,10 @@ from core.scaler import Scaler
 from core.simd import realigned
 
 
+_WINDOWS_REMEMBERED = 4
+_ROWS_REMEMBERED = 1024
+
+
 @dataclass(frozen=True)
 class Detector:
     layout: Layout
@@ -31,7 +35,7 @@ def fit_detector(history: History, scaler: Scaler, lag: int, false_alarm_rate: f
     count, width = history.points.shape
     modes, states = history.regimes if width else 1, history.regimes if history.regimes > 1 else 0
     layout, begin, pool = lay_out(width, modes, states)
-    signals = begin[-1]
+    signals, longest = begin[-1], min(count, max(_WINDOWS_REMEMBERED * pace.window, _ROWS_REMEMBERED))
     gauges = Gauges(
         begin,
         pool,
@@ -42,8 +46,8 @@ def fit_detector(history: History, scaler: Scaler, lag: int, false_alarm_rate: f
         noise=np.ones((len(LENGTHS), signals)),
         is_size=np.zeros(signals, bool),
         floor=np.full(signals, np.inf),
-        # No one row is evidence, and no average longer than half the baseline can be checked against it.
-        scales=LENGTHS[1 : max(np.sum(count >= LENGTHS), 3)],
+        # No one row is evidence, and no average longer than the baseline can be checked against it.
+        scales=LENGTHS[1 : max(np.sum(longest >= LENGTHS), 3)],
     )
     calibration = Calibration(
         history, layout, gauges, false_alarm_rate, pace.step, 2 * pace.patience + history.cycle

@@ -10,6 +10,7 @@ from monitor.daemon.pipeline import Pipeline
 from monitor.daemon.runner import Runner, Unavailable
 from monitor.daemon.scoring_thread import ScoringThread
 from monitor.daemon.status import Status
+from monitor.engine.detail import StreamDetail
 from monitor.errors import UserError
 from monitor.state.directory import StateDirectory
 
@@ -42,6 +43,10 @@ class Daemon:
 
     def statuses(self) -> list[Status]:
         return [status for runner in self.runners.values() if (status := runner.status())]
+
+    async def detail(self, monitor: str, key: str) -> StreamDetail | None:
+        """None unless that stream is being watched."""
+        return await self.runners[monitor].detail(key) if monitor in self.runners else None
 
     async def start(self) -> None:
         """Raises UserError only if no monitor can start."""

@@ -13,6 +13,7 @@ from monitor.config.scoring import ScoringConfig
 from monitor.daemon.entries import Input, Order, Relearn, Tick
 from monitor.daemon.memory import Head, Memory
 from monitor.daemon.settings import StoredSettings
+from monitor.engine.detail import StreamDetail
 from monitor.engine.engine import Engine
 from monitor.engine.output import Alert, Output, Snapshot
 from monitor.errors import UserError
@@ -53,12 +54,15 @@ class Pipeline:
         """While it repeats what was logged before."""
         self._name, self._config = name, config
         self._decoder = Decoder(config.format, config.fields)
-        self._engine = Engine(config, name, vault=vault)
+        self._engine = Engine(config, name, vault=vault, details=True)
         self._rejections = RejectionLog(log, name)
         self._receipts: OrderedDict[str, Receipt] = OrderedDict()
         self._alerts: list[Alert] = []
         self._has_read = False
         self._now = 0.0
+
+    def detail(self, key: str) -> StreamDetail | None:
+        return self._engine.detail(key)
 
     def save(self) -> Memory:
         saved = self._engine.save()

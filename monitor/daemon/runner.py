@@ -19,6 +19,7 @@ from monitor.daemon.reader import Reader
 from monitor.daemon.scoring_thread import ScoringThread
 from monitor.daemon.settings import StoredSettings
 from monitor.daemon.status import Status
+from monitor.engine.detail import StreamDetail
 from monitor.engine.engine import Engine
 from monitor.engine.output import Snapshot
 from monitor.errors import UserError
@@ -70,6 +71,11 @@ class Runner:
         name, source, problem = self.config.name, self.config.source.type, self._problem()
         up, queued, storage = self._reader.is_up, self._inbox.size, self._keeper.storage
         return Status(name, source, up, queued, self._failures, snapshot, storage, problem)
+
+    async def detail(self, key: str) -> StreamDetail | None:
+        if self._worker is None:
+            return None
+        return await self._scoring.run(lambda: self._ledger.pipeline.detail(key))
 
     def scores_as(self, config: MonitorConfig) -> bool:
         return self._ledger.pipeline.settings == StoredSettings.of(config)
