@@ -169,7 +169,11 @@ def _directions(rows: Floats, pooled: Floats, rounding: Floats) -> tuple[Flags, 
     spans, loadings = np.zeros(features, bool), np.zeros((features, features))
     typical = np.linalg.norm(pooled, axis=0)
     basis = np.zeros((features, 0))
-    step_of = cache(lambda feature: grid_step(rows[:_GRID_ROWS, feature], rounding[feature]))
+
+    @cache
+    def step_of(feature: int) -> float:
+        return grid_step(rows[:_GRID_ROWS, feature], rounding[feature])
+
     for feature in np.flatnonzero(typical > rounding).tolist():
         rest = pooled[:, feature]
         for _ in range(2):  # The second pass removes what rounding left of the first.

@@ -7,7 +7,8 @@ from collections.abc import Callable, Sequence
 from monitor.config.service import Config, MonitorConfig
 from monitor.daemon.outbox import Listener, Transition
 from monitor.daemon.pipeline import Pipeline
-from monitor.daemon.runner import Runner, Unavailable
+from monitor.daemon.runner import Unavailable
+from monitor.daemon.runners import AnyRunner, new_runner
 from monitor.daemon.scoring_thread import ScoringThread
 from monitor.daemon.status import Status
 from monitor.engine.detail import StreamDetail
@@ -123,7 +124,7 @@ class Daemon:
             raise UserError("; ".join(problems) + ". The rest of the new config is in force.")
         return notes
 
-    async def _plan(self, monitor: MonitorConfig) -> tuple[MonitorConfig, Runner, Pipeline | None]:
+    async def _plan(self, monitor: MonitorConfig) -> tuple[MonitorConfig, AnyRunner, Pipeline | None]:
         """Whatever can be wrong with new settings shows here, before anything is changed."""
         present = self.runners.get(monitor.name)
         if present and present.failure and present.config == monitor:
@@ -137,7 +138,7 @@ class Daemon:
             raise UserError(f"monitor {monitor.name}: {error}") from None
 
     async def _carry_out(
-        self, monitor: MonitorConfig, runner: Runner, pipeline: Pipeline | None
+        self, monitor: MonitorConfig, runner: AnyRunner, pipeline: Pipeline | None
     ) -> list[str]:
         present = self.runners.get(monitor.name)
         if runner is present:
@@ -158,9 +159,9 @@ class Daemon:
             runner.checkpoint_seconds = self.config.checkpoint_seconds
             runner.serve_listeners()
 
-    def _new_runner(self, monitor: MonitorConfig) -> Runner:
+    def _new_runner(self, monitor: MonitorConfig) -> AnyRunner:
         folder = self._directory.folder_of(monitor.name) if self._directory else None
-        return Runner(monitor, folder, self._scoring, self.listeners)
+        return new_runner(monitor, folder, self._scoring, self.listeners)
 
     def _mention_state_if_unused(self, name: str) -> None:
         if self._directory and name not in self.runners:

@@ -1,0 +1,6 @@
+"""Which kind of runner a monitor gets."""
+
+from monitor.daemon.runner import Runner
+
+AnyRunner = Runner
+new_runner = Runner
