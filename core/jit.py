@@ -3,11 +3,12 @@
 import linecache
 import zlib
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.extending import is_jitted
+
+from core.kernel_cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -37,6 +38,5 @@ def _compile(function: Function, **options: bool) -> Function:
     function.__qualname__ += f"_{zlib.crc32(repr((source, kernels, numbers)).encode()):08x}"
 
     compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
-    with suppress(RuntimeError):  # No writable folder for the cache: compile at each start.
-        compiled.enable_caching()
+    compiled._cache = KernelCache(function)  # All that `enable_caching` does, but with Numba's own class.
     return cast(Function, compiled)

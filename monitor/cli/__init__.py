@@ -6,6 +6,7 @@ from importlib import import_module
 
 import click
 
+from monitor.cli.compiling import announce_compiling
 from monitor.errors import UserError
 
 COMMANDS = {
@@ -19,6 +20,7 @@ COMMANDS = {
     "relearn": "Ask a running daemon to accept today's behaviour as normal.",
     "score": "Score one table with every measure.",
     "balance": "Give the index between two columns of shares.",
+    "warm": "Compile now, so that no later start has to.",
 }
 
 
@@ -51,6 +53,7 @@ def main(arguments: list[str] | None = None) -> int:
     """Run a command and return its exit status: 0 done, 2 bad usage, config or input, 1 anything else."""
     # The matrices are small, so BLAS threads would only spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    announce_compiling()
     try:
         return int(bsimon.main(arguments, prog_name="bsimon", standalone_mode=False) or 0)
     except click.exceptions.NoArgsIsHelpError as error:
