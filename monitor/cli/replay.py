@@ -18,9 +18,15 @@ from monitor.cli.scoring_options import scoring_config, scoring_options
 )
 @click.option("--windows", metavar="OUT.csv", help="Write each window's scores; - is standard output.")
 @click.option("--alerts", metavar="OUT.jsonl", help="Write each change of state; - is standard output.")
+@click.option("--report", metavar="OUT.html", help="Write charts and alerts as one self-contained page.")
 @scoring_options
 def command(
-    files: tuple[str, ...], baseline: str | None, windows: str | None, alerts: str | None, **options: Any
+    files: tuple[str, ...],
+    baseline: str | None,
+    windows: str | None,
+    alerts: str | None,
+    report: str | None,
+    **options: Any,
 ) -> None:
     """Score the history in FILE, as the daemon would have, and print the alerts with their causes.
 
@@ -28,8 +34,10 @@ def command(
     """
     config = scoring_config(options, baseline)
     settings_files = [options["config"], config.baseline.file, config.regimes.volumes]
-    check_paths(files, settings_files, {"--windows": windows, "--alerts": alerts})
+    check_paths(files, settings_files, {"--windows": windows, "--alerts": alerts, "--report": report})
 
     from monitor.cli.history.replay import replay
 
-    replay(files, config, windows, alerts, fit_baseline=baseline is None and options["config"] is None)
+    replay(
+        files, config, windows, alerts, report, fit_baseline=baseline is None and options["config"] is None
+    )

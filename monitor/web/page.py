@@ -1,76 +1,62 @@
-"""`GET /`: monitors, streams and alerts as tables that refresh themselves."""
+"""`GET /`, the live page, and `GET /page/VIEW`, from which it draws."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
-from html import escape
-from typing import Any
+import time
+from collections.abc import Callable
+from functools import partial
 
 from aiohttp import web
 
+from monitor.daemon.daemon import Daemon
 from monitor.daemon.status import Status
-from monitor.web.api import list_alerts, list_streams
-from monitor.web.common import DAEMON
+from monitor.page import live
+from monitor.page.document import content_policy, render_document
+from monitor.web.common import DAEMON, answer
 
-SHOWN = 100
-_POLICY = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'"
-_HEAD = """<!doctype html>
-<html lang="en"><meta charset="utf-8"><meta http-equiv="refresh" content="2"><title>bsimon</title>
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<style>
-:root { color-scheme: light dark; font: 15px/1.5 system-ui, sans-serif }
-body { max-width: 72rem; margin: 2rem auto; padding: 0 1rem }
-table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums }
-th, td { text-align: left; padding: .3rem .6rem; border-bottom: 1px solid #8884; overflow-wrap: anywhere }
-.alerting, .firing { background: #e5484d33 } .stale { background: #f5a62333 }
-</style>
-<h1>bsimon</h1>
-<p><a href="metrics">Metrics</a> · <a href="api/v1/streams">Streams</a> ·
-<a href="api/v1/alerts">Alerts</a></p>
-"""
+DETAIL_SECONDS = 3.0
+"""Scoring may be busy for minutes with a baseline, and the page must not take that for an outage."""
+
+_HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 
 
 async def page(request: web.Request) -> web.Response:
-    text = await asyncio.to_thread(render_page, request.app[DAEMON].statuses())
-    return web.Response(text=text, content_type="text/html", headers={"Content-Security-Policy": _POLICY})
+    policy = content_policy(is_live=True) + "; frame-ancestors 'none'"
+    headers = _HEADERS | {"Content-Security-Policy": policy}
+    return web.Response(body=render_document(), content_type="text/html", charset="utf-8", headers=headers)
 
 
-def render_page(statuses: Sequence[Status]) -> str:
-    if not statuses:
-        return _HEAD + "<p>Starting.</p>"
-    listing = list_streams(statuses, limit=SHOWN)
-    stream_columns = ("monitor", "stream", "status", "rows", "drift", "bsi", "bsi_radius", "dbi", "waiting")
-    return (
-        _HEAD
-        + _table(f"Streams, worst first (up to {SHOWN})", listing["streams"], stream_columns)
-        + _table(
-            "Latest alerts", list_alerts(statuses)["recent"][:SHOWN], ("time", "monitor", "status", "summary")
-        )
-        + _table(
-            "Monitors",
-            listing["monitors"],
-            ("monitor", "source", "source_up", "streams", "rows", "rejected", "problem"),
-        )
-    )
+async def view(request: web.Request) -> web.Response:
+    daemon, query = request.app[DAEMON], request.query
+    statuses, search, offset = daemon.statuses(), query.get("search", ""), _offset(query.get("offset", ""))
+    make: Callable[[], object]
+    match request.match_info["view"]:
+        case "fleet":
+            make = partial(live.fleet, statuses, search, query.get("state", ""), offset)
+        case "alerts":
+            make = partial(live.alerts, statuses, search, offset)
+        case "stream":
+            status = next((each for each in statuses if each.name == query.get("monitor")), None)
+            make = await _stream(daemon, status, query.get("stream", "")) if status else _nothing
+        case _:
+            make = _nothing
+    frame = {"now": time.time(), "is_healthy": daemon.is_healthy, "overview": live.overview(statuses)}
+    return await asyncio.to_thread(lambda: answer(frame | {"view": make()}, headers=_HEADERS))
 
 
-def _table(title: str, records: Sequence[Mapping[str, Any]], columns: Sequence[str]) -> str:
-    if not records:
-        return f"<h2>{title}</h2><p>None so far.</p>"
-    head = "".join(f"<th>{column}</th>" for column in columns)
-    rows = "".join(
-        f'<tr class="{record.get("status", "")}">'
-        + "".join(f"<td>{escape(_cell(record[column]))}</td>" for column in columns)
-        + "</tr>"
-        for record in records
-    )
-    return f"<h2>{title}</h2><table><tr>{head}</tr>{rows}</table>"
+async def _stream(daemon: Daemon, status: Status, key: str) -> Callable[[], object]:
+    try:
+        async with asyncio.timeout(DETAIL_SECONDS):
+            return partial(live.stream, status, key, await daemon.detail(status.name, key))
+    except TimeoutError:
+        return partial(live.stream, status, key, None, is_busy=True)
 
 
-def _cell(value: object) -> str:
-    if isinstance(value, float):
-        return f"{value:.3f}"
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if isinstance(value, dict):
-        return ", ".join(f"{name}: {count}" for name, count in value.items() if count)
-    return "" if value is None else str(value)
+def _nothing() -> None:
+    return None
+
+
+def _offset(text: str) -> int:
+    return int(text) if text.isdecimal() and len(text) < 10 else 0
+
+
+ROUTES = (web.get("/", page), web.get("/page/{view:fleet|stream|alerts|monitors}", view))

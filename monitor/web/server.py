@@ -12,10 +12,9 @@ from prometheus_client.exposition import gzip_accepted
 from monitor.config.values import Address, is_loopback
 from monitor.daemon.daemon import Daemon
 from monitor.metrics import render
-from monitor.web import api, control, ingest
+from monitor.web import api, control, ingest, page
 from monitor.web.common import DAEMON
 from monitor.web.guard import guard
-from monitor.web.page import page
 from monitor.web.tls import Certificates
 
 log = logging.getLogger(__name__)
@@ -48,7 +47,7 @@ async def ready(request: web.Request) -> web.Response:
 
 
 ROUTES = (
-    web.get("/", page),
+    *page.ROUTES,
     web.get("/metrics", metrics),
     web.get("/-/healthy", healthy),
     web.get("/-/ready", ready),

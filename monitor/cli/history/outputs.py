@@ -1,4 +1,4 @@
-"""The files of `--windows` and `--alerts`."""
+"""The files of `--windows`, `--alerts` and `--report`."""
 
 import sys
 from collections.abc import Iterable

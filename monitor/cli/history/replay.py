@@ -3,10 +3,11 @@
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack
+from pathlib import Path
 
 from core.span import Span
 from monitor.batch import Batch
-from monitor.cli.history.console import Console
+from monitor.cli.history.console import Console, printable
 from monitor.cli.history.outputs import WindowsTable, open_output, write_alerts
 from monitor.cli.history.paths import is_standard_output
 from monitor.cli.history.reading import end_to_end, recordings, shorter_baselines
@@ -18,29 +19,37 @@ from monitor.engine.sentences import count
 from monitor.engine.shared import NO_TIMES
 from monitor.engine.watch import SCORING_STOPPED
 from monitor.errors import UserError
+from monitor.page.report import Report
 
 _NOW = 0.0
 """History has no wall clock, so nothing goes stale."""
 
 
 def replay(
-    files: Sequence[str], config: ScoringConfig, windows: str | None, alerts: str | None, fit_baseline: bool
+    files: Sequence[str],
+    config: ScoringConfig,
+    windows: str | None,
+    alerts: str | None,
+    report: str | None,
+    fit_baseline: bool,
 ) -> None:
     """With `fit_baseline`, a short stream learns from its first third."""
     began = time.perf_counter()
-    console = Console(files, owns_output=not (is_standard_output(windows) or is_standard_output(alerts)))
+    console = Console(files, owns_output=not any(map(is_standard_output, (windows, alerts, report))))
     summary = Summary(console)
     with ExitStack() as stack:
         stack.enter_context(console)
         table = WindowsTable(stack.enter_context(open_output(windows))) if windows else None
         alert_file = stack.enter_context(open_output(alerts)) if alerts else None
+        report_file = stack.enter_context(open_output(report)) if report else None
+        views = Report([printable(Path(name).name) if name != "-" else "standard input" for name in files])
         items = end_to_end(recordings(files, config, console))
         sizes: dict[str, Span] = {}
         if fit_baseline:
             sizes, items = shorter_baselines(items)
             console.notes([_describe_choice(sizes)])
 
-        engine = Engine(config, sizes=sizes, saves=False)
+        engine = Engine(config, sizes=sizes, details=bool(report), saves=False)
         starts_file = True
         for batch in items:
             if batch and starts_file:
@@ -52,6 +61,8 @@ def replay(
                 table.write(output.windows)
             if alert_file:
                 write_alerts(alert_file, output.alerts)
+            if report_file:
+                views.add(output)
             for rejection in output.rejections:
                 if rejection.reason == SCORING_STOPPED:
                     raise UserError(rejection.example)
@@ -59,6 +70,8 @@ def replay(
         end = engine.snapshot(_NOW)
         if not summary.windows:
             raise UserError(summary.why_nothing_was_scored(end))
+        if report_file:
+            report_file.write(views.render(engine, end))
     summary.finish(end, time.perf_counter() - began)
 
 

@@ -2,8 +2,7 @@ import numpy as np
 
 from monitor.engine.output import SCORES, Alert
 from monitor.web.api import list_alerts, list_streams
-from monitor.web.page import render_page
-from tests.support.snapshots import HOSTILE_NAMES, status_of
+from tests.support.snapshots import status_of
 
 
 def test_streams_are_listed_worst_first_across_monitors():
@@ -28,10 +27,3 @@ def test_alerts_are_listed_newest_first():
     listing = list_alerts([status_of("a", recent=(fired, resolved))])
     assert listing["alerts"] == []
     assert [alert["status"] for alert in listing["recent"]] == ["resolved", "firing"]
-
-
-def test_names_stay_text_on_the_page():
-    alerts = tuple(Alert(name, 5, None, "firing", name) for name in HOSTILE_NAMES)
-    page = render_page([status_of(HOSTILE_NAMES, recent=alerts)])
-    assert "<script" not in page
-    assert page.count("&lt;script&gt;a()&lt;/script&gt;") == 2

@@ -1,0 +1,113 @@
+// Shows the view that the address names, and keeps it up to date.
+
+import { alertsView } from "./alerts.js";
+import { fill, h } from "./dom.js";
+import { fleetView } from "./fleet.js";
+import { streamName, utc, whole } from "./format.js";
+import { MONITORS_TITLE, monitorsView, troubleOf } from "./monitors.js";
+import { address, currentRoute, streamAddress } from "./route.js";
+import { isLive, load } from "./source.js";
+import { streamView } from "./stream.js";
+
+const REFRESH_MS = 2000;
+const VIEWS = { fleet: fleetView, stream: streamView, alerts: alertsView, monitors: monitorsView };
+const TABS = { fleet: "Streams", alerts: "Alerts", monitors: MONITORS_TITLE };
+const [tabs, pulse, banners, main] = ["tabs", "pulse", "banners", "view"].map((id) =>
+  document.getElementById(id),
+);
+
+let shown = null;
+let lastAnswer = null;
+let turn = 0;
+let timer;
+
+async function refresh() {
+  clearTimeout(timer);
+  const { view, query } = currentRoute();
+  if (!Object.hasOwn(VIEWS, view)) return location.replace(address("fleet"));
+  mount(view, query);
+  const mine = ++turn;
+  const answer = await load(view, query).catch(() => null);
+  if (mine !== turn) return;
+  if (isLive) timer = setTimeout(() => document.hidden || refresh(), REFRESH_MS);
+  lastAnswer = answer ?? lastAnswer;
+  showFrame(view, query, answer !== null);
+  if (answer) shown.update(answer);
+}
+
+/** A view stays while only its search or page changes. */
+function mount(view, query) {
+  const id = view === "stream" ? streamAddress(query) : view;
+  if (shown?.id !== id) {
+    const isFirst = !shown;
+    shown?.life.abort();
+    const life = new AbortController();
+    shown = { id, life, ...VIEWS[view](life.signal) };
+    main.replaceChildren(shown.element);
+    if (!isFirst) main.focus({ preventScroll: true });
+  }
+  if (shown.hash !== location.hash) scrollTo(0, 0);
+  shown.hash = location.hash;
+}
+
+function showFrame(view, query, isReached) {
+  const { firing = 0, monitors = [] } = lastAnswer?.overview ?? {};
+  const tab = ([name, text]) =>
+    h(
+      "a",
+      { href: address(name), "aria-current": name === (view === "stream" ? "fleet" : view) && "page" },
+      text,
+      name === "alerts" && firing > 0 && h("span.count", whole(firing)),
+    );
+  fill(tabs, Object.entries(TABS).map(tab));
+  const [tone, text] = isLive
+    ? isReached
+      ? ["healthy", "Live"]
+      : ["alerting", "Offline"]
+    : ["plain", `Report on ${monitors[0].monitor}`];
+  fill(pulse, h(`span.pulse.${tone}`, text));
+  fill(banners, isReached ? warnings(lastAnswer) : offlineBanner());
+  main.classList.toggle("outdated", !isReached);
+  const mark = isReached ? (firing ? `(${whole(firing)}) ` : "") : "(offline) ";
+  document.title = `${mark}${TABS[view] ?? streamName(query)} · bsimon`;
+}
+
+function offlineBanner() {
+  const age = lastAnswer ? ` What you see is from ${utc(lastAnswer.now)}.` : "";
+  return h("p.banner.alerting", h("strong", "The daemon cannot be reached."), age, " Trying again.");
+}
+
+function warnings({ overview, is_healthy }) {
+  const [first, ...others] = overview.monitors.filter(troubleOf);
+  const more = others.length > 0 && ` ${whole(others.length)} more with trouble.`;
+  return [
+    is_healthy === false &&
+      h("p.banner.alerting", h("strong", "Scoring has stopped."), " See the daemon's log."),
+    first &&
+      h(
+        "p.banner.stale",
+        h("a", { href: address("monitors") }, first.monitor),
+        ` ${troubleOf(first)}.`,
+        more,
+      ),
+  ];
+}
+
+/** A report of one stream opens on it. */
+async function start() {
+  if (!isLive && !location.hash) {
+    const { view } = await load("fleet", {});
+    if (view.total === 1) location.replace(streamAddress(view.items[0]));
+  }
+  addEventListener("hashchange", refresh);
+  document.addEventListener("visibilitychange", () => document.hidden || refresh());
+  document.addEventListener("keydown", (event) => {
+    const search = main.querySelector(".search");
+    if (event.key !== "/" || !search || event.target === search) return;
+    event.preventDefault();
+    search.focus();
+  });
+  refresh();
+}
+
+start();

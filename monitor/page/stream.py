@@ -1,0 +1,72 @@
+"""One stream in depth."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from core.arrays import Floats, Ints
+from monitor.config.spans import describe_span
+from monitor.engine.detail import StreamDetail
+from monitor.engine.history import PastWindows
+from monitor.engine.output import NO_TIME, SCORES
+from monitor.page.incidents import Incident
+from monitor.page.regime_map import regime_map
+
+MOST_WINDOWS = 1_000
+MOST_INCIDENTS = 20
+
+
+def stream_view(
+    summary: dict[str, Any], detail: StreamDetail | None, incidents: Sequence[Incident]
+) -> dict[str, Any]:
+    """`incidents` are the stream's, the most urgent first. One that is learning has no `detail`."""
+    blamed = [cause.feature for each in incidents[:1] for cause in each.fired.causes if cause.feature]
+    return {
+        **summary,
+        "incidents": [each.describe() for each in incidents[:MOST_INCIDENTS]],
+        "older_incidents": len(incidents[MOST_INCIDENTS:]),
+        "detail": _describe(detail, blamed) if detail else None,
+    }
+
+
+def _describe(detail: StreamDetail, blamed: Sequence[str]) -> dict[str, Any]:
+    return {
+        "window": describe_span(detail.window),
+        "step": describe_span(detail.step),
+        "shared": detail.shared,
+        "notes": detail.notes,
+        "bands": {name: _short(np.array(band)) for name, band in detail.bands.items()},
+        "history": _history(detail.history),
+        "regime_kind": detail.regime_kind,
+        "regimes": detail.regimes,
+        **{name: _short(getattr(detail, name)) for name in ("p", "q", "baseline_p", "baseline_q")},
+        "map": regime_map(detail, blamed),
+    }
+
+
+def _history(past: PastWindows) -> dict[str, Any]:
+    kept = _worst_of_each_stretch(past)
+    times = past.time[kept]
+    # A clock that stands still or goes back cannot be an axis.
+    is_timed = len(times) > 0 and (times != NO_TIME).all() and (times[1:] >= times[:-1]).all()
+    return {
+        "row": past.row[kept].tolist(),
+        "seconds": (times / 1e9).round(3).tolist() if is_timed and times[-1] > times[0] else None,
+        "alerting": past.alerting[kept].astype(int).tolist(),
+        **{name: _short(getattr(past, name)[kept]) for name in SCORES},
+    }
+
+
+def _worst_of_each_stretch(past: PastWindows) -> Ints:
+    """Places in `past`, ascending. The last window is always one."""
+    if len(past.row) <= MOST_WINDOWS:
+        return np.arange(len(past.row))
+    stretch = (past.row - past.row[0]) * (MOST_WINDOWS - 1) // (past.row[-1] - past.row[0])
+    order = np.lexsort((-past.drift, ~past.alerting, stretch))
+    return order[np.unique(stretch[order], return_index=True)[1]]
+
+
+def _short(values: Floats) -> list[float]:
+    """Five digits are more than a chart shows, and a third of the bytes."""
+    return [float(f"{value:.5g}") for value in values.tolist()]
