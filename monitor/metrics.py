@@ -9,6 +9,7 @@ import platform
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
+from itertools import compress, islice, repeat
 from typing import Any, get_args
 
 import numpy as np
@@ -19,12 +20,16 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.exposition import choose_encoder
 
 from core.arrays import Floats
-from monitor.daemon.status import Status
+from monitor.daemon.status import Measures, Status, Tally
 from monitor.engine.output import INDICES, Snapshot
 from monitor.formats.report import Reason
 
 MOST_SHARES = 100_000
 """For each monitor, how many pairs of stream and regime have their p and q exported."""
+MOST_LISTED = 100_000
+"""For each monitor, the most series of a metric of features or causes."""
+MOST_CAUSES = 5
+"""For each alert."""
 _USUAL_REASONS = (*get_args(Reason), "unreadable", "late", "future", "stream_limit")
 """These start at zero, since `increase()` misses the first step of a counter that was absent."""
 _END = b"# EOF\n"
@@ -65,6 +70,21 @@ class StreamFamily(Family):
     values: Callable[[Snapshot], NDArray[Any]]
 
 
+@dataclass(frozen=True)
+class SparseFamily(Family):
+    """A metric that only some streams have. A row is the labels after `monitor`, and then the value."""
+
+    rows: Callable[[Status], Iterable[tuple[str | float, ...]]]
+
+
+def _for_notifier(name: str, help: str, value: Callable[[Tally], int]) -> DaemonFamily:
+    def samples(overview: Overview) -> list[tuple[Sequence[str], float]]:
+        tallies = {name: tally for status in overview.statuses for name, tally in status.notifiers.items()}
+        return [([notifier], value(tally)) for notifier, tally in tallies.items()]
+
+    return DaemonFamily(name, help, ("notifier",), samples)
+
+
 def _for_monitor(name: str, help: str, value: Callable[[Status], float | None]) -> DaemonFamily:
     def samples(overview: Overview) -> list[tuple[Sequence[str], float]]:
         return [([each.name], known) for each in overview.statuses if (known := value(each)) is not None]
@@ -96,7 +116,25 @@ def _rejected(overview: Overview) -> Iterator[tuple[Sequence[str], float]]:
             yield [status.name, reason], count
 
 
-STREAM_FAMILIES = (
+def _measured(status: Status) -> Iterator[tuple[str, Measures]]:
+    scored = compress(status.snapshot.keys, status.snapshot.scored.tolist())
+    return ((key, status.measures[key]) for key in scored if key in status.measures)
+
+
+def _entropies(status: Status) -> Iterator[tuple[str, str, float]]:
+    for key, measures in _measured(status):
+        yield from zip(repeat(key), measures.features, measures.gpe.tolist())
+
+
+def _causes(status: Status) -> Iterator[tuple[str | float, ...]]:
+    for alert in status.snapshot.firing:
+        distinct = dict.fromkeys((each.kind, each.regime or "", each.feature or "") for each in alert.causes)
+        yield from (
+            (alert.stream, *cause, rank) for rank, cause in enumerate(islice(distinct, MOST_CAUSES), 1)
+        )
+
+
+STREAM_FAMILIES: tuple[StreamFamily | SparseFamily, ...] = (
     _score("bsi", "Boltzmann-Shannon index of the last window, from 0 to 1."),
     _score("bsi_radius", "Boltzmann-Shannon index with each regime's typical radius as its geometry."),
     _score("dbi", "Davies-Bouldin index of the last window. Lower means better separated regimes."),
@@ -125,6 +163,30 @@ STREAM_FAMILIES = (
     ),
     _for_stream(
         "bsimon_stale", "1 while nothing has arrived for stale_after, else 0.", lambda now: now.stale
+    ),
+    SparseFamily(
+        "bsimon_alert_cause",
+        "The rank of each cause of a standing drift alert when it fired. 1 is the strongest.",
+        ("monitor", "stream", "kind", "regime", "feature"),
+        _causes,
+    ),
+    SparseFamily(
+        "bsimon_ecp_p_value",
+        "The chance that rows without clusters would look as well separated as the last window's.",
+        ("monitor", "stream"),
+        lambda status: ((key, measures.ecp) for key, measures in _measured(status)),
+    ),
+    SparseFamily(
+        "bsimon_gpe",
+        "Geometric partition entropy: how evenly the last window's readings fill their range, from 0 to 1.",
+        ("monitor", "stream", "feature"),
+        _entropies,
+    ),
+    SparseFamily(
+        "bsimon_slowest_timescale_rows",
+        "The slowest implied timescale of the given states in the last window, where that can show it.",
+        ("monitor", "stream"),
+        lambda status: ((key, measures.timescale) for key, measures in _measured(status)),
     ),
 )
 
@@ -171,6 +233,20 @@ DAEMON_FAMILIES = (
         "Damaged checkpoints, gaps in the journal and abandoned input found at the start.",
         lambda status: status.storage.damage,
     ),
+    _for_notifier(
+        "bsimon_notifications_total", "Changes of alert state that were delivered.", lambda of: of.delivered
+    ),
+    _for_notifier(
+        "bsimon_notification_failures_total", "Attempts at delivery that failed.", lambda of: of.failures
+    ),
+    _for_notifier(
+        "bsimon_notifications_dropped_total",
+        "Changes of alert state that were refused for good, or failed for a day.",
+        lambda of: of.dropped,
+    ),
+    _for_notifier(
+        "bsimon_notifications_queued", "Changes of alert state that wait for delivery.", lambda of: of.queued
+    ),
     DaemonFamily("bsimon_build_info", "Always 1.", ("version", "python_version"), lambda _: [(_BUILD, 1)]),
     DaemonFamily(
         "bsimon_config_last_reload_successful",
@@ -198,6 +274,9 @@ def render(
     parts = []
     for family in STREAM_FAMILIES:
         parts.append(encode(_Collected([family.empty()])).removesuffix(_END))
+        if isinstance(family, SparseFamily):
+            parts += [lines for status in statuses for lines in _sparse_lines(family, status)]
+            continue
         values = np.concatenate([np.zeros(0), *(family.values(status.snapshot) for status in statuses)])
         parts.append(_lines(family.name, label_sets[family.labels[-1]], values))
     few = [_collect(family, Overview(statuses, is_reload_successful)) for family in DAEMON_FAMILIES]
@@ -229,6 +308,17 @@ def _label_sets(statuses: Sequence[Status]) -> dict[str, pl.Series]:
         "stream": streams,
         "regime": streams.gather(np.concatenate(owners)) + "," + _label("regime", regimes),
     }
+
+
+def _sparse_lines(family: SparseFamily, status: Status) -> Iterator[bytes]:
+    """In parts, so that few rows exist as Python objects at once."""
+    rows = islice(family.rows(status), MOST_LISTED)
+    while part := list(islice(rows, 10_000)):
+        *columns, values = zip(*part, strict=True)
+        labels = _label("monitor", [status.name])
+        for name, column in zip(family.labels[1:], columns, strict=True):
+            labels = labels + "," + _label(name, column)
+        yield _lines(family.name, labels, np.array(values, float))
 
 
 def _label(name: str, values: Sequence[str]) -> pl.Series:

@@ -1,16 +1,20 @@
 """The whole config file."""
 
 import re
+import socket
 import ssl
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from monitor.config.base import Section
 from monitor.config.scoring import ScoringConfig
 from monitor.config.spans import SECOND, DurationOrAuto
 from monitor.config.values import Address, ExistingFile, ListenAddress, Secret, StateFolder
+from monitor.notify import NotifierConfig
+from monitor.notify.base import Notifier, names_of
+from monitor.notify.http import split_web_url
 from monitor.sources import SourceConfig
 
 
@@ -66,6 +70,9 @@ class Config(Section):
         description="Further names under which a daemon on loopback is reached, such as a reverse proxy's. "
         "Others are refused, so that a web page cannot reach it by pointing a name of its own here.",
     )
+    external_url: str | None = Field(
+        None, description="Where people reach the live page, for links in alerts. Default: where it listens."
+    )
     log_level: Literal["debug", "info", "warning", "error"] = Field(
         "info", description="The least that is logged."
     )
@@ -79,6 +86,39 @@ class Config(Section):
         None, description="How often state is saved whole, which keeps the journal short. `auto` is a minute."
     )
     monitors: tuple[MonitorConfig, ...] = Field(min_length=1)
+    notify: tuple[NotifierConfig, ...] = Field((), description="Where [alerts go](notifications.md).")
+
+    @field_validator("external_url")
+    @classmethod
+    def _can_lead_a_link(cls, url: str | None) -> str | None:
+        if url is None:
+            return None
+        parts = split_web_url(url)
+        if "@" in parts.netloc or parts.query or parts.fragment:
+            raise ValueError("goes into every alert, so it must have no login, ? or #")
+        return parts.geturl().rstrip("/")
+
+    @field_validator("notify")
+    @classmethod
+    def _are_distinct(cls, notifiers: tuple[Notifier, ...], info: ValidationInfo) -> tuple[Notifier, ...]:
+        names = names_of(notifiers)
+        known = [monitor.name for monitor in info.data.get("monitors", ())]
+        for index, (name, notifier) in enumerate(zip(names, notifiers, strict=True)):
+            if name in names[:index]:
+                raise ValueError(f"two notifiers are named {name!r}; give each a `name` of its own")
+            if known and (unknown := [each for each in notifier.monitors if each not in known]):
+                raise ValueError(f"{name} is for {unknown[0]!r}, but the monitors are {', '.join(known)}")
+        return notifiers
+
+    @property
+    def notifiers(self) -> dict[str, Notifier]:
+        return dict(zip(names_of(self.notify), self.notify, strict=True))
+
+    def site(self, port: int | None = None) -> str:
+        """The live page's address for others, without a last slash. `port` is the one that was taken."""
+        host = socket.gethostname() if self.listen.host in ("", "0.0.0.0", "::") else self.listen.host
+        scheme = "https" if self.tls else "http"
+        return self.external_url or f"{scheme}://{Address(host, port or self.listen.port)}"
 
     @property
     def state_path(self) -> Path | None:

@@ -1,7 +1,9 @@
 """What the endpoints know of a monitor."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from core.arrays import Floats
 from monitor.engine.output import Snapshot
 
 
@@ -18,6 +20,29 @@ class Storage:
 
 
 @dataclass(frozen=True)
+class Tally:
+    """How a notifier fares, over all its monitors."""
+
+    delivered: int = 0
+    failures: int = 0
+    """Attempts that failed."""
+    dropped: int = 0
+    queued: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Measures:
+    """Of a sample of one stream's last window. NaN is unknown."""
+
+    ecp: float
+    timescale: float
+    """The slowest, in rows."""
+    features: tuple[str, ...]
+    gpe: Floats
+    """(features,)"""
+
+
+@dataclass(frozen=True)
 class Status:
     """A monitor at one moment. Any thread may read it."""
 
@@ -30,3 +55,7 @@ class Status:
     storage: Storage = field(default_factory=Storage)
     problem: str = ""
     """Why it takes no rows, if it could not start or cannot write its journal."""
+    measures: Mapping[str, Measures] = field(default_factory=dict)
+    """By key, for the streams that have had their turn."""
+    notifiers: Mapping[str, Tally] = field(default_factory=dict)
+    """By name, those that its alerts go to."""
