@@ -18,6 +18,7 @@ COMMANDS = {
     "check": "Validate a config without starting anything.",
     "status": "Show the streams of a running daemon.",
     "relearn": "Ask a running daemon to accept today's behaviour as normal.",
+    "notify": "Send a test alert to each notifier of a config.",
     "score": "Score one table with every measure.",
     "balance": "Give the index between two columns of shares.",
     "warm": "Compile now, so that no later start has to.",

@@ -3,15 +3,20 @@
 import asyncio
 import logging
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from urllib.parse import urlsplit
 
 from monitor.config.service import Config, MonitorConfig
+from monitor.daemon.notifications import Notifications
 from monitor.daemon.outbox import Listener, Transition
 from monitor.daemon.pipeline import Pipeline
 from monitor.daemon.runner import Unavailable
 from monitor.daemon.runners import AnyRunner, new_runner
 from monitor.daemon.scoring_thread import ScoringThread
 from monitor.daemon.status import Status
+from monitor.daemon.surveyor import Surveyor
 from monitor.engine.detail import StreamDetail
+from monitor.engine.output import Alert
 from monitor.errors import UserError
 from monitor.state.directory import StateDirectory
 
@@ -36,6 +41,10 @@ class Daemon:
         self._changing = asyncio.Lock()
         self._is_stopped = False
         self.runners = {each.name: self._new_runner(each) for each in config.monitors}
+        self._notifications = Notifications(self.listeners, config.state_path, self._standing)
+        self._surveyor = Surveyor(self.runners)
+        self._surveying: asyncio.Task[None] | None = None
+        self._port: int | None = None
 
     @property
     def is_healthy(self) -> bool:
@@ -43,19 +52,27 @@ class Daemon:
         return not self._scoring.is_hung and not any(runner.has_crashed for runner in self.runners.values())
 
     def statuses(self) -> list[Status]:
-        return [status for runner in self.runners.values() if (status := runner.status())]
+        return [
+            replace(
+                status, measures=self._surveyor.measures(name), notifiers=self._notifications.tallies(name)
+            )
+            for name, runner in self.runners.items()
+            if (status := runner.status())
+        ]
 
     async def detail(self, monitor: str, key: str) -> StreamDetail | None:
         """None unless that stream is being watched."""
         return await self.runners[monitor].detail(key) if monitor in self.runners else None
 
-    async def start(self) -> None:
-        """Raises UserError only if no monitor can start."""
+    async def start(self, url: str = "") -> None:
+        """`url` is where the page is served. Raises UserError only if no monitor can start."""
+        self._port = urlsplit(url).port
         async with self._changing:
             if self._directory:
                 log.info("keeping state in %s", self._directory.path)
                 for name in self._directory.monitors():
                     self._mention_state_if_unused(name)
+            self._notifications.configure(self.config, self._port)
             self._apply_settings()
             for runner in self.runners.values():
                 await runner.start()
@@ -64,6 +81,8 @@ class Daemon:
                 raise UserError("; ".join(f"monitor {name}: {why}" for name, why in failed.items()))
             for name, why in failed.items():
                 log.error("%s: could not start, and is tried again at the next reload: %s", name, why)
+            self._notifications.begin()
+            self._surveying = asyncio.create_task(self._surveyor.run())
             await asyncio.sleep(0)  # The last source takes its first step.
             self.is_ready = True
 
@@ -71,7 +90,11 @@ class Daemon:
         self.is_ready = False
         async with self._changing:
             self._is_stopped = True
+            if self._surveying:
+                self._surveying.cancel()
+            await self._notifications.flush()
             await asyncio.gather(*(runner.stop() for runner in self.runners.values()))
+            self._notifications.close()
         self._scoring.close()
         if self._directory:
             self._directory.release()
@@ -108,6 +131,7 @@ class Daemon:
         self.config = config.model_copy(update=fixed)
         for commit in commits:
             commit()
+        self._notifications.configure(self.config, self._port)
 
         for name in sorted(self.runners.keys() - {monitor.name for monitor in config.monitors}):
             await self.runners.pop(name).stop()
@@ -120,6 +144,7 @@ class Daemon:
             except (UserError, OSError, Unavailable) as error:
                 problems.append(f"monitor {monitor.name}: {error}")
         self._apply_settings()
+        self._notifications.begin()
         if problems:
             raise UserError("; ".join(problems) + ". The rest of the new config is in force.")
         return notes
@@ -158,6 +183,11 @@ class Daemon:
         for runner in self.runners.values():
             runner.checkpoint_seconds = self.config.checkpoint_seconds
             runner.serve_listeners()
+
+    def _standing(self, monitor: str) -> Sequence[Alert] | None:
+        runner = self.runners.get(monitor)
+        status = runner.status() if runner and not runner.failure else None
+        return status.snapshot.firing if status else None
 
     def _new_runner(self, monitor: MonitorConfig) -> AnyRunner:
         folder = self._directory.folder_of(monitor.name) if self._directory else None

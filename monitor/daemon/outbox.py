@@ -2,8 +2,9 @@
 
 import asyncio
 import logging
+from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Container, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -33,6 +34,28 @@ it must hold no secret. It runs on the event loop, and holds up nothing however 
 """
 
 
+class Follower(ABC):
+    """A listener that sees how much waits for it, and says when and how much it is offered."""
+
+    def __init__(self) -> None:
+        self.outboxes: dict[Outbox, str] = {}
+        """Those that serve it, with its name in each. They keep this up to date."""
+
+    def waiting(self, monitors: Container[str]) -> int:
+        return sum(box.waiting(name) for box, name in self.outboxes.items() if box.monitor in monitors)
+
+    @property
+    @abstractmethod
+    def most_at_once(self) -> int: ...
+
+    @abstractmethod
+    async def ready(self, monitor: str) -> None:
+        """Transitions gather until this returns."""
+
+    @abstractmethod
+    async def __call__(self, transitions: Sequence[Transition]) -> None: ...
+
+
 @dataclass(frozen=True)
 class Backlog:
     """An outbox at one moment."""
@@ -49,12 +72,15 @@ class Outbox:
     def __init__(self, monitor: str, backlog: Backlog) -> None:
         self.last = backlog.last
         self.taken = dict(backlog.taken)
-        self._monitor = monitor
+        self.monitor = monitor
         self._alerts = deque(backlog.alerts, MOST_WAITING)
         self._couriers: dict[str, tuple[Listener, asyncio.Task[None], asyncio.Event]] = {}
 
     def __len__(self) -> int:
         return len(self._alerts)
+
+    def waiting(self, name: str) -> int:
+        return min(self.last - self.taken.get(name, self.last), len(self))
 
     def backlog(self) -> Backlog:
         return Backlog(self.last, tuple(self._alerts), tuple(self.taken.items()))
@@ -75,41 +101,53 @@ class Outbox:
     def serve(self, listeners: Mapping[str, Listener]) -> None:
         """A name stands for a listener across restarts. A new one begins with what is waiting."""
         self.mark({name: self.taken.get(name, self.last - len(self)) for name in listeners})
-        for name, (listener, task, _) in list(self._couriers.items()):
+        for name, (listener, _, _) in list(self._couriers.items()):
             if listeners.get(name) != listener:
-                task.cancel()
-                del self._couriers[name]
+                self._dismiss(name)
         for name in listeners.keys() - self._couriers.keys():
             news = asyncio.Event()
             task = asyncio.create_task(self._carry(name, listeners[name], news))
             self._couriers[name] = listeners[name], task, news
+            if isinstance(follower := listeners[name], Follower):
+                follower.outboxes[self] = name
 
     def close(self) -> None:
-        for _, task, _ in self._couriers.values():
-            task.cancel()
+        for name in list(self._couriers):
+            self._dismiss(name)
+
+    def _dismiss(self, name: str) -> None:
+        listener, task, _ = self._couriers.pop(name)
+        task.cancel()
+        if isinstance(listener, Follower):
+            del listener.outboxes[self]
 
     async def _carry(self, name: str, listener: Listener, news: asyncio.Event) -> None:
         pause = FIRST_RETRY_SECONDS
         while True:
-            while not (offer := self._offer(name)):
+            while not self.waiting(name):
                 news.clear()
                 await news.wait()
+            if isinstance(listener, Follower):
+                await listener.ready(self.monitor)
+            offer = self._offer(
+                name, listener.most_at_once if isinstance(listener, Follower) else MOST_AT_ONCE
+            )
             try:
                 await listener(offer)
             except Exception as error:
                 if pause == FIRST_RETRY_SECONDS:
-                    log.warning("%s: %s failed, and will be tried again: %s", self._monitor, name, error)
+                    log.warning("%s: %s failed, and will be tried again: %s", self.monitor, name, error)
                 await asyncio.sleep(pause)
                 pause = min(2 * pause, LONGEST_RETRY_SECONDS)
             else:
                 pause = FIRST_RETRY_SECONDS
                 self.mark(self.taken | {name: offer[-1].sequence})
 
-    def _offer(self, name: str) -> list[Transition]:
+    def _offer(self, name: str, most: int) -> list[Transition]:
         forgotten = self.last - len(self)
         if (missed := forgotten - self.taken[name]) > 0:
-            log.error("%s: %s is too far behind, and has missed %d alerts", self._monitor, name, missed)
+            log.error("%s: %s is too far behind, and has missed %d alerts", self.monitor, name, missed)
             self.taken[name] = forgotten
         start = self.taken[name] - forgotten
-        alerts = enumerate(islice(self._alerts, start, start + MOST_AT_ONCE), self.taken[name] + 1)
-        return [Transition(self._monitor, sequence, alert) for sequence, alert in alerts]
+        alerts = enumerate(islice(self._alerts, start, start + most), self.taken[name] + 1)
+        return [Transition(self.monitor, sequence, alert) for sequence, alert in alerts]

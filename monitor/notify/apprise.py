@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 MOST_LISTED = 10
 LONGEST_TITLE = 150
+LONGEST_LIST = 1_600
+"""In characters. With the title and a last line, it fits a chat that takes 2,000."""
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 _LIVE_MARKUP = re.compile(r"(?<=@)|(?<=<)(?=[!#])|(?<=\])(?=\()|(?<=:)(?=//)")
 """Within a mention or a link. Apprise escapes the rest, but some chats act on these even in plain text."""
@@ -26,6 +28,7 @@ _LIVE_MARKUP = re.compile(r"(?<=@)|(?<=<)(?=[!#])|(?<=\])(?=\()|(?<=:)(?=//)")
 class AppriseNotifier(Notifier):
     """Mail, chat or push, by [Apprise](https://github.com/caronc/apprise). Needs the extra `apprise`."""
 
+    MOST_AT_ONCE: ClassVar[int] = 100_000
     SPACING_SECONDS: ClassVar[float] = 60.0
 
     type: Literal["apprise"]
@@ -64,8 +67,9 @@ def _client(url: SecretStr) -> "Apprise":
         logging.getLogger(name).propagate = False
     from apprise import Apprise, AppriseAsset
 
-    asset = AppriseAsset(app_id="bsimon", app_desc="bsimon", async_mode=False, http_redirects=False)
-    asset.interpret_emojis = False
+    asset = AppriseAsset(
+        app_id="bsimon", app_desc="bsimon", async_mode=False, http_redirects=False, interpret_emojis=False
+    )
     return Apprise(url.get_secret_value().strip(), asset=asset)
 
 
@@ -78,8 +82,10 @@ def _body(notices: Sequence[Notice]) -> str:
         {each.identity: each for each in notices}.values(), key=lambda each: not each.alert.firing
     )
     parts = [f"{_plain(headline([notice]))}\n{notice.link}" for notice in latest[:MOST_LISTED]]
-    if len(latest) > MOST_LISTED:
-        parts.append(f"And {len(latest) - MOST_LISTED:,} more: {notices[0].site}/")
+    while len(parts) > 1 and sum(map(len, parts)) > LONGEST_LIST:
+        parts.pop()
+    if len(latest) > len(parts):
+        parts.append(f"And {len(latest) - len(parts):,} more: {notices[0].site}/")
     return "\n\n".join(parts)
 
 

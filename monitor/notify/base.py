@@ -41,6 +41,8 @@ def failure_of(status: int, retry_after: float = 0.0) -> Failure:
 class Notifier(Section):
     """Holds settings alone. Queues, retries and counts are the daemon's."""
 
+    MOST_AT_ONCE: ClassVar[int] = 500
+    """Alerts in one message."""
     REPEAT_SECONDS: ClassVar[float] = 0.0
     """How often the receiver must be reminded of alerts, if at all."""
     SPACING_SECONDS: ClassVar[float] = 0.0
@@ -66,6 +68,14 @@ class Notifier(Section):
 
     def serves(self, monitor: str) -> bool:
         return not self.monitors or monitor in self.monitors
+
+    async def attempt(self, notices: Sequence[Notice]) -> Failure | None:
+        """As `send`, but what went wrong is returned, and quotes no secret whatever it was."""
+        try:
+            await self.send(notices)
+        except Exception as error:
+            return error if isinstance(error, Failure) else Failure(f"sending raised {type(error).__name__}")
+        return None
 
     @abstractmethod
     async def send(self, notices: Sequence[Notice]) -> None:

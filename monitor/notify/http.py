@@ -48,6 +48,15 @@ class HttpNotifier(Notifier):
         split_web_url(url.get_secret_value())
         return url
 
+    @field_validator("headers", mode="before")
+    @classmethod
+    def _have_names(cls, headers: object) -> object:
+        if not isinstance(headers, dict) or not all(
+            re.fullmatch(r"[\w.-]+", key, re.ASCII) for key in headers
+        ):
+            raise ValueError("write each as NAME: VALUE, with only letters, digits and _.- in NAME")
+        return headers
+
     @model_validator(mode="after")
     def _can_be_sent(self) -> Self:
         username, password = self._login()
@@ -55,8 +64,6 @@ class HttpNotifier(Notifier):
             raise ValueError("has a password but no username")
         if bool(username) + bool(self.token) + ("authorization" in map(str.lower, self.headers)) > 1:
             raise ValueError("takes only one of a username, a token and an Authorization header")
-        if not all(re.fullmatch(r"[\w.-]+", name, re.ASCII) for name in self.headers):
-            raise ValueError("write each header as NAME: VALUE, with only letters, digits and _.- in NAME")
         if any(map(_CONTROL.search, self._headers().values())):
             raise ValueError("a token or header must be one line of text")
         return self

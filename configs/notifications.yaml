@@ -1,0 +1,36 @@
+# Alerts that reach people:
+#
+#   bsimon notify configs/notifications.yaml      # sends a test alert to each
+#   bsimon run configs/notifications.yaml
+#
+# docs/notifications.md says what each one gets.
+
+state_dir: state
+# external_url: https://bsimon.plant.example      # Where the links lead. Default: the listening address.
+
+monitors:
+  - name: pumps
+    source: {type: http}
+    fields: {time: ts, key: pump}
+
+notify:
+  # One entry for each instance of a cluster.
+  - type: alertmanager
+    url: http://127.0.0.1:9093
+    labels: {site: north}
+    # With TLS and a login:
+    # url: https://alertmanager.example
+    # username: bsimon
+    # password: {file: /run/secrets/alertmanager}
+    # tls: {ca: plant-ca.pem}
+
+  - type: webhook
+    name: tickets                 # Its label in the metrics. Under a name, its queue survives a new URL.
+    url: http://127.0.0.1:8080/alerts
+    monitors: [pumps]             # Default: all.
+    # token: ${TICKETS_TOKEN}
+    # headers: {X-Plant: north}
+
+  # Mail or chat. Needs the extra `apprise`.
+  # - type: apprise
+  #   url: mailtos://bsimon:${MAIL_PASSWORD}@mail.example?to=shift@plant.example
