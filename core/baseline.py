@@ -15,6 +15,7 @@ from core.settings import Settings
 
 FEWEST_ROWS = 10
 _AMPLE_ROWS = 200
+_AMPLE_VISITS = 5
 _AMPLE_ROWS_PER_FEATURE = 10
 
 
@@ -114,6 +115,15 @@ def _learn(
     return baseline, without_means(residuals, streams[kept])
 
 
+def _has_few_visits(baseline: Baseline) -> bool:
+    """Where regimes were visited so seldom, others may not have been at all."""
+    if not baseline.regimes.separated or baseline.regimes.count < 2:
+        return False
+    healthy = baseline.healthy()
+    labels = label(baseline.regimes, baseline.scaler.standardise(healthy.values), healthy.states)
+    return bool(np.count_nonzero(np.diff(labels)) < _AMPLE_VISITS * baseline.regimes.count)
+
+
 def _describe(baseline: Baseline) -> list[Finding]:
     values, rows = baseline.rows.values, int(baseline.kept.sum())
     empty = np.isnan(values).all(axis=0)
@@ -124,6 +134,6 @@ def _describe(baseline: Baseline) -> list[Finding]:
     findings += [Finding("wanders", int(feature)) for feature in np.flatnonzero(baseline.wanders)]
     if not baseline.regimes.separated:
         findings.append(Finding("cells"))
-    if rows < max(_AMPLE_ROWS, _AMPLE_ROWS_PER_FEATURE * values.shape[1]):
+    if rows < max(_AMPLE_ROWS, _AMPLE_ROWS_PER_FEATURE * values.shape[1]) or _has_few_visits(baseline):
         findings.append(Finding("short", rows=rows))
     return findings

@@ -13,7 +13,6 @@ from scipy.sparse.csgraph import connected_components
 from scipy.special import chdtrc
 
 from core.arrays import Flags, Floats, Ints
-from core.drift.chain import count_transitions, transitions_of
 
 _UNDAMPED = 1 - 1e-12
 _CHANCE = 1e-3
@@ -68,5 +67,8 @@ def has_memory(labels: Ints, breaks: Flags, states: int) -> bool:
 
 
 def _count(labels: Ints, breaks: Flags, states: int, lag: int) -> Ints:
-    rows, sources = transitions_of(labels, breaks, max(min(lag, len(labels)), 1))
-    return count_transitions(sources, labels[rows], states)
+    lag = max(min(lag, len(labels)), 1)
+    trajectory = np.cumsum(breaks | (labels < 0))
+    whole = (trajectory[:-lag] == trajectory[lag:]) & (labels[:-lag] >= 0)
+    pairs = labels[:-lag][whole] * states + labels[lag:][whole]
+    return np.bincount(pairs, minlength=states * states).reshape(states, states)

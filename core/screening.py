@@ -11,6 +11,9 @@ _ABSURD_GAP = 1e4
 _MOST_OUTLIERS = 0.1
 _FEW_READINGS = 20
 
+_FINE = 4
+_FEWEST_CYCLES = 2.5
+_ONE_WAVE = 0.65
 _SLOW_SHARE = 0.3
 _SMOOTH = {16: 1.0, 32: 0.7}
 """Von Neumann's ratio for so many blocks: 2 if they are independent, and below these for a random walk."""
@@ -68,7 +71,7 @@ def without_means(points: Floats, groups: Ints) -> Floats:
     return result
 
 
-def _block_means(series: Floats, blocks: int) -> tuple[Floats, Ints]:
+def block_means(series: Floats, blocks: int) -> tuple[Floats, Ints]:
     edges = np.linspace(0, len(series), min(blocks, len(series)) + 1).astype(np.int64)
     return np.add.reduceat(series, edges[:-1]) / np.diff(edges)[:, None], edges
 
@@ -77,9 +80,13 @@ def find_wanderers(residuals: Floats) -> Flags:
     """Sensors whose level, in `residuals` of shape (n, d), moves smoothly through the whole baseline."""
     wanders = np.zeros(residuals.shape[1], bool)
     for blocks, smooth in _SMOOTH.items():
-        means, _ = _block_means(residuals, blocks)
+        means, _ = block_means(residuals, blocks)
         slow, steps = means.var(axis=0), (np.diff(means, axis=0) ** 2).mean(axis=0)
         wanders |= (steps < smooth * slow) & (slow > _SLOW_SHARE * residuals.var(axis=0))
+    # A cycle is smooth too, but most of it is one wave that repeats.
+    power = np.abs(np.fft.rfft(means - means.mean(axis=0), _FINE * len(means), axis=0)) ** 2
+    repeats = power.argmax(axis=0) >= _FINE * _FEWEST_CYCLES
+    wanders[repeats & (2 * power.max(axis=0) > _ONE_WAVE * len(means) ** 2 * slow)] = False
     return wanders
 
 
@@ -111,9 +118,9 @@ def find_fault(residuals: Floats) -> tuple[Flags, int | None]:
     if len(residuals) < 5 * _FAULT_BLOCKS:
         return faulty, None
     blocks = min(_FAULT_BLOCKS, len(residuals) // _FEW_READINGS)
-    levels, edges = _block_means(residuals, blocks)
+    levels, edges = block_means(residuals, blocks)
     changes = np.abs(np.diff(residuals, axis=0, prepend=residuals[:1]))
-    steps, _ = _block_means(changes, blocks)
+    steps, _ = block_means(changes, blocks)
     usual_step = np.median(steps, axis=0)
     moves = np.median(changes, axis=0) > usual_step / 2  # Others come in bursts by nature.
     noisiness = np.log(np.maximum(steps, 1e-3 * usual_step + 1e-300))

@@ -25,13 +25,18 @@ class Calibration:
     shortest_alert: float
     """In rows, as is `step`."""
 
-    def quantile(self, share: float, signals: int) -> Floats:
+    def quantile(self, share: float, signals: int, scales: int = len(LENGTHS)) -> Floats:
         """The Gaussian quantile at each of LENGTHS, if this many `signals` have this `share` of the budget.
 
         The budget is in time. A short average errs more often, and each error costs a whole alert.
+        `scales` is at how many the signals can pass their limits at all.
         """
         cost = _LINGER + self.shortest_alert / np.maximum(LENGTHS, self.step)
-        chances = share * self.false_alarm_rate / (2 * max(signals, 1) * len(self.gauges.scales) * cost)
+        chances = (
+            share
+            * self.false_alarm_rate
+            / (2 * max(signals, 1) * min(len(self.gauges.scales), scales) * cost)
+        )
         return np.array([[-NormalDist().inv_cdf(chance)] for chance in chances])
 
     def measure(self, series: Floats, rows: Ints, jolt: Floats, peers: int = 0) -> tuple[Floats, Scatter]:
@@ -39,7 +44,7 @@ class Calibration:
         centre = series.mean(axis=0)
         scatter = measure_scatter(np.ascontiguousarray(series), centre, jolt, peers or len(rows))
         between = _between_streams(series, centre, scatter.variance, self.history.streams[rows])
-        return centre, replace(scatter, between=between)
+        return centre, replace(scatter, between=between, machines=int(self.history.streams[-1]) + 1)
 
     def set(
         self, group: int, centre: Floats, scatter: Scatter, nature: Nature, z: Floats, offset: int = 0

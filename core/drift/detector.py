@@ -18,7 +18,6 @@ from core.drift.sensors import SensorModel
 from core.scaler import Scaler
 from core.simd import realigned
 
-
 _WINDOWS_REMEMBERED = 4
 _ROWS_REMEMBERED = 1024
 
@@ -31,6 +30,12 @@ class Detector:
     gauges: Gauges
 
 
+def _whole_groups(layout: Layout) -> list[int]:
+    """Those in which a fault shows for as long as it lasts. In a pool, one regime's fault comes and goes."""
+    sensors = [*range(layout.modes), *[layout.overall] * (layout.modes == 1)]
+    return [*sensors, *range(layout.entries, layout.routes + layout.states + 1)]
+
+
 def fit_detector(history: History, scaler: Scaler, lag: int, false_alarm_rate: float, pace: Pace) -> Detector:
     count, width = history.points.shape
     modes, states = history.regimes if width else 1, history.regimes if history.regimes > 1 else 0
@@ -41,6 +46,7 @@ def fit_detector(history: History, scaler: Scaler, lag: int, false_alarm_rate: f
         pool,
         expiry=np.full(len(pool), float(pace.window)),
         by_row=np.arange(len(pool)) <= layout.overall,
+        is_whole=np.isin(np.arange(len(pool)), _whole_groups(layout)),
         centre=np.zeros(signals),
         gain=np.zeros((2, len(LENGTHS), signals)),
         noise=np.ones((len(LENGTHS), signals)),
@@ -55,7 +61,7 @@ def fit_detector(history: History, scaler: Scaler, lag: int, false_alarm_rate: f
 
     sensor_model, trace = fit_sensors(history, modes, scaler, pace.window)
     calibrate_sensors(calibration, sensor_model, trace, scaler)
-    chain_model, chain_trace = fit_chain(history.labels, history.breaks, states, lag)
+    chain_model, exits = fit_chain(history.labels, history.breaks, states, lag)
     if states:
-        calibrate_chain(calibration, chain_trace)
+        calibrate_chain(calibration, exits)
     return Detector(layout, realigned(sensor_model), realigned(chain_model), realigned(gauges))

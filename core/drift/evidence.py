@@ -21,7 +21,7 @@ _PLAIN = 1.5
 _FALLEN = 0.4
 _SMALL_PART = 0.4
 _MOST_LEEWAY = 3.0
-_DOUBT = 1.0
+_DOUBT = 1.5
 _ROOT = 0.7
 _RECEDING_ROWS = 48
 _RECOVERY = 10.0
@@ -48,6 +48,8 @@ class Gauges(NamedTuple):
     """(N,) rows of absence after which a group's evidence is dropped."""
     by_row: Flags
     """(N,) whether the group's short scales are recent rows, unlike those of routes or dwell times."""
+    is_whole: Flags
+    """(N,) whether the end of its evidence is the end of a fault."""
     centre: Floats
     """(M,) each signal's mean in the baseline."""
     gain: Floats
@@ -161,8 +163,10 @@ def wipe(gauges: Gauges, evidence: Evidence, first: int, stop: int) -> None:
 
 
 @kernel
-def _latch(gauges: Gauges, evidence: Evidence, group: int, ratios: Floats) -> tuple[float, bool]:
-    """Latch and release a group's signals.
+def _latch(
+    gauges: Gauges, evidence: Evidence, group: int, least: float, ratios: Floats
+) -> tuple[float, bool]:
+    """Latch a group's signals that reach the ratio `least`, and release those that have recovered.
 
     Of the strongest that has just recovered, returns the ratio, and whether it was plain at a short scale.
     """
@@ -183,22 +187,30 @@ def _latch(gauges: Gauges, evidence: Evidence, group: int, ratios: Floats) -> tu
             plain = evidence.plain[signal]
             fallen = plain > 0 and ratios[plain - 1, signal] < _FALLEN
             fallen &= evidence.means[plain - 1, signal] / evidence.means[best, signal] < _FALLEN
-            if latches[signal] > 1 + _RECOVERY or fallen:
+            if latches[signal] > 1 + (
+                _DOUBT if fallen else _RECOVERY if gauges.by_row[group] else _RECOVERY / 2
+            ):
                 for scale in range(len(gauges.scales)):
                     evidence.means[scale, signal] = 0.0
                 latches[signal] = 0.0
                 if ratio > recovered:
                     recovered, sharp = ratio, 0 < plain <= 2
                 continue
-        elif ratio >= 1:
+        elif ratio >= least:
             latches[signal], evidence.plain[signal] = 1.0, 0
         for scale in range(evidence.plain[signal] or len(gauges.scales), 0, -1):
-            if ratios[scale - 1, signal] >= _PLAIN:
+            # After a long step, a short scale holds more rows than it will the next time.
+            sums, squares = evidence.weights[group, scale - 1, 0], evidence.weights[group, scale - 1, 1]
+            if (
+                ratios[scale - 1, signal] >= _PLAIN
+                and sums * sums <= 1.5 * gauges.scales[scale - 1] * squares
+            ):
                 evidence.plain[signal] = scale
         state[LATCHED] += latches[signal] > 0
         state[_PEAK] = max(state[_PEAK], ratio)
         if gauges.by_row[group]:
             state[_FRESH] = max(state[_FRESH], ratios[0, signal], ratios[1, signal])
+        if gauges.by_row[group] and gauges.is_whole[group]:
             state[_STANDING] = max(state[_STANDING], ratio * (0 < latches[signal] < 1 + _DOUBT))
     return recovered, sharp
 
@@ -209,7 +221,8 @@ def weigh(
 ) -> tuple[float, bool]:
     """Take in the rows since the last call. Return the largest ratio, and whether any signal is latched.
 
-    If an incident ends now, the machine gets `settling` rows to settle. None ends while rows are `far`.
+    If an incident ends now, the machine gets `settling` rows to settle: 0 unless an alert stands.
+    None ends while rows are `far`.
     """
     groups, aftermath = evidence.groups, evidence.aftermath
     leeway = aftermath[_LEEWAY] if row < aftermath[_SETTLING_UNTIL] else 1.0
@@ -220,9 +233,11 @@ def weigh(
             _absorb(gauges, evidence, group)
             state[_PEAK] = rate(gauges, evidence, group, leeway, ratios)
             state[_FRESH] = state[_STANDING] = 0.0
-            if state[_PEAK] >= 1 or state[LATCHED]:
-                own, own_sharp = _latch(gauges, evidence, group, ratios)
-                if own > recovered:
+            # Visits are few, so their averages are slow. They take over an alert that one long spell raised.
+            least = HOLD if settling and not gauges.by_row[group] else 1.0
+            if state[_PEAK] >= least or state[LATCHED]:
+                own, own_sharp = _latch(gauges, evidence, group, least, ratios)
+                if own > recovered and gauges.is_whole[group]:
                     recovered, sharp = own, own_sharp
             for lane in range(gauges.begin[group], gauges.begin[group + 1], WIDTH):
                 store(evidence.sums, lane, splat(0.0))

@@ -12,6 +12,9 @@ from core.drift.limits import LENGTHS
 from core.results import Cause
 from core.scaler import Scaler
 
+SIGNIFICANT = 3.5
+"""In standard errors. Far less than firing takes, since few questions are asked once it has."""
+
 
 class Scene(NamedTuple):
     evidence: Evidence
@@ -69,6 +72,9 @@ class Inquiry:
         node = np.minimum(np.rint(np.log(rows) / np.log(4)).astype(int), len(LENGTHS) - 1)
         self.errors: Floats = np.sqrt(np.take_along_axis(gauges.noise, node, axis=0) / rows)
         """(S, M): the standard error of each average while healthy."""
+        z = self.means / self.errors
+        self.significance: Floats = np.take_along_axis(z, np.abs(z).argmax(axis=0)[None], axis=0)[0]
+        """(M,) in standard errors, at the scale where that is most."""
 
     def signal(self, group: int, offset: int) -> Reading:
         """Of a signal that is never negative."""

@@ -23,6 +23,7 @@ _FEWEST_DEGREES = 4.0
 _CHANCE_GROWTH = 1.3
 _CHANCE = 0.3
 _SKEW_STRETCHES = 100
+_FEW_MACHINES = 10
 _MARGIN = 1.3
 _LARGEST_UNSEEN = 4.0
 
@@ -48,6 +49,8 @@ class Scatter:
     """How m signals scattered in n rows of a baseline."""
 
     rows: int
+    peers: int
+    """The rows of this and all like series, which share one shape."""
     variance: Floats
     """(m,) of one row."""
     memory: Floats
@@ -60,6 +63,7 @@ class Scatter:
     """(2, len(LENGTHS), m): the furthest that each average went, below and above."""
     between: Floats | float = 0.0
     """The variance between machines, which no averaging removes."""
+    machines: int = 1
     misfit: Floats | float = 0.0
     """(len(LENGTHS), m): the variance that a model's own error may add to each average."""
 
@@ -104,7 +108,7 @@ def measure_scatter(series: Floats, centre: Floats, jolt: Floats, peers: int) ->
     skew = (skews / np.minimum(4 / 3 * variance / variance[0], 1)).max(axis=1)
     extremes = np.zeros((2, len(LENGTHS), series.shape[1]))
     extremes[:, :measured] = -lowest, highest
-    return Scatter(count, long_run[0], memory, measured, skew, extremes)
+    return Scatter(count, peers, long_run[0], memory, measured, skew, extremes)
 
 
 def student_quantile(z: Floats | float, degrees: Floats) -> Floats:
@@ -118,8 +122,18 @@ def fit_limits(scatter: Scatter, nature: Nature, z: Floats) -> Floats:
     noise, memory = scatter.noise, scatter.memory[scatter.measured - 1]
     share = noise / scatter.variance
     # Past twice the signal's memory, the variance is as well known as it is at that length.
-    quantile = student_quantile(z, 2 * scatter.rows * np.maximum(share, 1 / 3 / memory) / memory)
-    error = scatter.variance * scatter.memory[-1] / scatter.rows
+    # Of a size only the shape is in doubt here, as its mean is allowed for below.
+    degrees = (
+        2 * np.where(nature.is_size, scatter.peers, scatter.rows) * np.maximum(share, 1 / 3 / memory) / memory
+    )
+    # The part that lies between machines is known only from as many as there were.
+    between = np.minimum(scatter.between / noise, 1)
+    quantile = student_quantile(
+        z, 1 / ((1 - between) ** 2 / degrees + between**2 / max(scatter.machines, _FEW_MACHINES))
+    )
+    error = np.maximum(
+        scatter.variance * scatter.memory[-1] / scatter.rows, scatter.between / scatter.machines
+    )
     variance = np.maximum(noise, scatter.between) + scatter.misfit
     gaussian = quantile * np.sqrt(variance + error)
 

@@ -7,20 +7,18 @@ import numpy as np
 
 from core.arrays import Floats
 from core.drift import sensors
-from core.drift.inquiry import Inquiry, Rank, Suspect
+from core.drift.inquiry import SIGNIFICANT, Inquiry, Rank, Suspect
 from core.drift.sensors import ERROR, GAIN, LEVEL, MISFIT, MISSING, MODE_SIGNALS, SPREAD, STEP, STUCK
 from core.results import Cause, Kind
 
 _MOST_SENSORS = 12
-_SIGNIFICANT = 3.5
-"""In standard errors. Far less than firing takes, since few questions are asked once it has."""
 _SHARED = 0.6
 """A second regime whose signal is this near its limit shows that a change is not confined to one."""
-_GRADUAL = 0.55
+_GRADUAL = 0.6
 _RECENT_ROWS = 60
+_FURTHEST_RAMP = 2.3
 _LATELY = 0.3
 _TOWARDS = 0.8
-_MEAN_SIZE = float(np.sqrt(2 / np.pi))
 
 
 def suspect_sensors(inquiry: Inquiry) -> list[Suspect]:
@@ -35,16 +33,22 @@ def suspect_sensors(inquiry: Inquiry) -> list[Suspect]:
         _Case(inquiry, feature) for feature in np.argsort(-worst, kind="stable")[:_MOST_SENSORS].tolist()
     ]
 
-    # Whatever a prediction's error says, the sensor that has changed by itself is the likelier root.
     loudest = max(worst.max(), overall[sensors.FAR], overall[sensors.ALL_MISFIT])
-    found = [case.diagnose() for case in cases]
-    root = max(range(len(found)), key=lambda index: found[index].weight)
-    found[root] = found[root]._replace(strength=loudest)
-    found += [suspect for case in cases for suspect in case.breakages(loudest)]
-    found += _suspect_novelty(inquiry, cases[root], loudest)
-    # A broken sensor needs no second explanation.
-    broken = {s.cause.feature for s in found if s.rank == Rank.BROKEN and s.strength >= 1}
-    return [s for s in found if s.rank == Rank.BROKEN or s.cause.feature not in broken]
+    broken = [suspect for case in cases for suspect in case.breakages(loudest)]
+    dead = {suspect.cause.feature for suspect in broken if suspect.strength >= 1}
+    # A sensor that has changed upsets the predictions of all others, which have not. Only one that is past
+    # its limits by itself is a further cause.
+    changed = [case.diagnose() for case in cases if case.feature not in dead and case.own_strength >= 1]
+    if dead:
+        return broken + changed
+    root = max(cases, key=lambda case: case.diagnose().weight)
+    others = [suspect for suspect in changed if suspect.cause.feature != root.feature]
+    return [
+        *broken,
+        root.diagnose()._replace(strength=loudest),
+        *others,
+        *_suspect_novelty(inquiry, root, loudest),
+    ]
 
 
 def _by_mode(inquiry: Inquiry, array: Floats) -> Floats:
@@ -60,7 +64,7 @@ def _suspect_novelty(inquiry: Inquiry, root: "_Case", loudest: float) -> list[Su
     far = inquiry.signal(inquiry.layout.overall, sensors.FAR)
     shift = _by_mode(inquiry, inquiry.means)[0, root.mode, LEVEL, :features]
     errors = _by_mode(inquiry, inquiry.errors)[0, root.mode, LEVEL, :features]
-    several = np.sum(np.abs(shift) > np.maximum(np.abs(shift).max() / 2, _SIGNIFICANT / 2 * errors)) > 1
+    several = np.sum(np.abs(shift) > np.maximum(np.abs(shift).max() / 2, SIGNIFICANT / 2 * errors)) > 1
     recent = inquiry.means[0, inquiry.detector.gauges.begin[inquiry.layout.overall] + sensors.FAR]
     if not several or (far.strength < _SHARED and recent < 0.1):
         return []
@@ -96,6 +100,19 @@ class _Case:
     def mode(self) -> int:
         return self._locate(self.ratios[..., :MISSING].max(axis=(0, 2)))[0]
 
+    @property
+    def _reach_signal(self) -> int:
+        return (
+            int(self.inquiry.detector.gauges.begin[self.inquiry.layout.overall])
+            + sensors.REACH
+            + self.feature
+        )
+
+    @property
+    def own_strength(self) -> float:
+        """Of the signals that no other sensor can move."""
+        return float(max(self.ratios[..., :ERROR].max(), self.inquiry.strength[self._reach_signal]))
+
     def _locate(self, strength: Floats) -> tuple[int, int | None]:
         """From the strength in each mode and the pool: the worst mode, and it again if it stands alone."""
         modes, pooled = strength[:-1], strength[-1]
@@ -126,14 +143,15 @@ class _Case:
         inquiry, ratios = self.inquiry, self.ratios[..., :MISSING]
         scale, group, _ = (int(index) for index in np.unravel_index(ratios.argmax(), ratios.shape))
         z = self.means[scale, group, :MISSING] / self.errors[scale, group, :MISSING]
-        reach = inquiry.detector.gauges.begin[inquiry.layout.overall] + sensors.REACH + self.feature
+        reach = self._reach_signal
         strength = float(max(ratios.max(), inquiry.strength[reach]))
-        # The same rows give the level's evidence and the errors', so evidence is not summed.
-        own = np.abs(z[:ERROR]).max()
-        weight = strength * (1 + min(own / _SIGNIFICANT, 2) ** 2)
+        # Of one faulty sensor's errors and their echoes in the others, its own are the most significant.
+        # Errors saturate, though, so what the sensor shows by itself counts too.
+        peaks = np.abs(self.means / self.errors * (self.ratios > 0))[1:, group].max(axis=0)
+        weight = peaks[:MISSING].max() + 2 * max(peaks[:ERROR].max() - SIGNIFICANT + 1, 0)
 
         if inquiry.strength[reach] > ratios.max():
-            return Suspect(Rank.SENSOR, strength, 3 * strength, self._reach(reach))
+            return Suspect(Rank.SENSOR, strength, 3 * abs(inquiry.significance[reach]), self._reach(reach))
         kind = self._kind(scale, group, z)
         value, usual = self._amounts(kind, scale, group)
         other = self._partner() if kind == "correlation" else None
@@ -151,21 +169,26 @@ class _Case:
         growth, square = self._growth(scale, group), z**2
         signed, sizes = [LEVEL, ERROR], [SPREAD, MISFIT]
         # A shift widens the spread about the old centre, by most if it came lately.
-        widening = np.hypot(_LATELY * _MEAN_SIZE, shift[signed]) - _LATELY * _MEAN_SIZE
+        widening = np.hypot(_LATELY * sensors.MEAN_SIZE, shift[signed]) - _LATELY * sensors.MEAN_SIZE
         too_wide = (np.maximum(shift[sizes] - widening, 0) / errors[sizes] / growth[sizes]) ** 2
         # Wider or slower noise lets means stray further.
         strays = square[signed] / np.maximum(growth[[STEP, MISFIT]], 1) ** 2
-        slower = z[STEP] < -_SIGNIFICANT / 2 and abs(shift[LEVEL]) < sensors.KNEE
+        slower = z[STEP] < -SIGNIFICANT / 2 and abs(shift[LEVEL]) < sensors.KNEE
         uneven = (
-            (growth[SPREAD] - growth[STEP]) * _MEAN_SIZE / np.hypot(*errors[[SPREAD, STEP]]) / growth[STEP]
+            (growth[SPREAD] - growth[STEP])
+            * sensors.MEAN_SIZE
+            / np.hypot(*errors[[SPREAD, STEP]])
+            / max(growth[STEP], 1)
         )
-        unchanged = max(_SIGNIFICANT - abs(z[STEP]), 0) ** 2
+        unchanged = max(SIGNIFICANT - abs(z[STEP]), 0) ** 2
 
         unexplained: dict[Kind, float] = {
             "position": square[STEP] + too_wide.max() + 3,
-            "volume": uneven**2 + strays.max() + 2 * unchanged * (abs(z[SPREAD]) < _SIGNIFICANT) + 2,
-            "dynamics": (square[SPREAD] + strays.max()) * (0.1 if slower else 1) + unchanged + 2.5,
-            "correlation": square[:ERROR].max() + strays[1] / 2 + 20 * (abs(z[MISFIT]) < _SIGNIFICANT),
+            "volume": uneven**2 + strays.max() + 2 * unchanged * (abs(z[SPREAD]) < SIGNIFICANT) + 2,
+            "dynamics": (square[SPREAD] / 2 + strays.max() / 10 if slower else square[SPREAD] + strays.max())
+            + unchanged
+            + 2.5,
+            "correlation": square[:ERROR].max() + strays[1] / 2 + 20 * (abs(z[MISFIT]) < SIGNIFICANT),
         }
         kind = min(unexplained, key=unexplained.__getitem__)
         wanders = self.inquiry.detector.sensors.wanders[self.feature]
@@ -186,6 +209,10 @@ class _Case:
             or rows[near] < _RECENT_ROWS
             or not _GRADUAL < level[far] / (level[near] or np.inf) < 1
         ):
+            return 0.0
+        if (
+            abs(self.means[1, self.mode, LEVEL]) > _FURTHEST_RAMP
+        ):  # A ramp is caught before it has come so far.
             return 0.0
         # An exponential average lags a ramp by half its length.
         return float(2 * (level[near] - level[far]) / (rows[far] - rows[near]))

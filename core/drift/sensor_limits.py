@@ -7,6 +7,7 @@ import numpy as np
 
 from core.arrays import Floats, Ints
 from core.drift import sensors
+from core.drift.allowances import WANDER_MARGIN, Allowances
 from core.drift.calibration import Calibration
 from core.drift.limits import LENGTHS, Nature, Scatter
 from core.drift.sensor_fit import FEW_ROWS, members_of
@@ -17,6 +18,8 @@ from core.drift.sensors import (
     MISFIT,
     MISSING,
     MODE_SIGNALS,
+    SHARES,
+    SIZES,
     SPREAD,
     STEP,
     STUCK,
@@ -28,25 +31,13 @@ from core.simd import WIDTH, pad
 
 _BUDGET_SHARE = 0.5
 
-# Real sensors always creep a little. These are in standard deviations, and the last in shares of rows.
-_LEVEL_ALLOWANCE = 0.5
-_SIZE_ALLOWANCE = 0.25
-_SHARE_ALLOWANCE = 0.15
-_SETTLED_SAMPLES = 300
-"""With fewer independent samples than this, a baseline has not shown how far a level creeps."""
-_SETTLED_ROWS = 1000
-_STEADY_MEMORY = 1.5
-_MOST_SLACK = 6.0
-_UNSETTLED = 1.5
-_MOST_SIZE = 1.0
-
-_WANDER_MARGIN = 2.0
-_WALK_DEVIATIONS = 5.0
 _PREDICTOR_ERROR = 8.0
 _DROPOUT_ROWS = 6
 _LONGEST_ECHO = 4
-_SIZES = [SPREAD, STEP, MISFIT]
-_SHARES = [MISSING, STUCK]
+"""For how many rows a fading shock may upset changes and errors."""
+_LONG_VISIT = 4
+"""Times the mean."""
+_FEW_MODES = 8
 
 
 def calibrate_sensors(calibration: Calibration, model: SensorModel, trace: Trace, scaler: Scaler) -> None:
@@ -108,48 +99,72 @@ class _SensorLimits:
         return np.asarray(self.memory[self.pooled[1].measured - 1])
 
     @cached_property
-    def slack(self) -> float:
-        """By how much to widen allowances on a machine that is not steady.
-
-        However slow a steady process is, the size of its prediction errors has no memory.
-        """
-        least = _UNSETTLED if self.model.wanders.any() else 1
-        pooled = self.pooled[1]
-        offsets = np.resize(pooled.between / pooled.variance, self.jolt.shape) * LENGTHS[pooled.measured - 1]
-        memory = (self.known_memory - offsets)[MISFIT, self.model.inputs > 0]
-        return float(np.clip(np.median(memory) / _STEADY_MEMORY, least, _MOST_SLACK)) if len(memory) else 1
+    def allowances(self) -> Allowances:
+        return Allowances(self.model, self.scaler, self.pooled[1])
 
     def calibrate_modes(self) -> None:
-        history, modes = self.calibration.history, self.calibration.layout.modes
+        history, modes, typical = self.calibration.history, self.calibration.layout.modes, self.model.typical
+        centre, pooled = self.pooled
+        if modes == 1:
+            allowance = self.allowances.in_mode(0, history.points[history.modes == 0], pooled)
+            self._set(0, centre, pooled, self.memory, pooled.rows, allowance, typical[0])
+            return
+
         members = members_of(history.modes, modes)
-        allowances = [self._allowance(mode, history.points[rows]) for mode, rows in enumerate(members)]
+        common = np.array([len(rows) >= pooled.rows / modes / 2 for rows in members])
+        widest, variance = np.zeros(self.jolt.shape), pooled.variance
         for mode, rows in enumerate(members):
-            if len(rows) >= FEW_ROWS or modes == 1:
-                own = (
-                    self.calibration.measure(self.series[rows], rows, self.jolt.ravel(), len(self.series))
-                    if modes > 1
-                    else self.pooled
+            if len(rows) >= FEW_ROWS:
+                own, scatter = self.calibration.measure(
+                    self.series[rows], rows, self.jolt.ravel(), pooled.rows
                 )
-                self._set(
-                    mode, *own, self._memory_in(rows), len(rows), allowances[mode], self.model.typical[mode]
-                )
-        if modes > 1:
-            sizes = np.array([len(rows) for rows in members])
-            typical = np.average(self.model.typical, axis=0, weights=sizes)
-            gain = self._set(
-                modes, *self.pooled, self.memory, sizes.mean(), np.max(allowances, axis=0), typical
-            )
-            # Within one visit, the pool would only repeat that mode's own test, on limits that fit it less.
-            gain[:, 2 * history.dwell > LENGTHS] = 0
+                allowance = self.allowances.in_mode(mode, history.points[rows], scatter)
+                self._set(mode, own, scatter, self._memory_in(rows), len(rows), allowance, typical[mode])
+                widest = np.maximum(widest, allowance)
+                # The pool's mix varies, and a sensor that rests in one mode has all its variance in others.
+                variance = np.maximum(variance, scatter.variance * (common[mode] and modes <= _FEW_MODES))
+        widest = np.maximum(widest, self.allowances.in_mode(int(common.argmax()), history.points, pooled))
+        pooled = replace(pooled, variance=variance)
+        gain = self._set(
+            modes, centre, pooled, self.memory, pooled.rows / modes, widest, typical[common].max(0)
+        )
+        # Within one visit, the pool would only repeat that mode's own test, on limits that fit it less.
+        gain[:, 2 * history.dwell > LENGTHS] = 0
+
+    @cached_property
+    def persistence(self) -> Floats:
+        """(D,) each level's correlation from one row to the next, within a visit."""
+        changes = self.model.compression[:, sensors.CHANGE, sensors.GAIN] ** -2
+        return np.asarray(np.clip(1 - np.median(changes, axis=0) / 2, 0, 1 - 1 / self.pooled[1].rows))
+
+    @cached_property
+    def level_memory(self) -> Floats:
+        return np.asarray(
+            np.maximum(self.known_memory[LEVEL], (1 + self.persistence) / (1 - self.persistence))
+        )
 
     def _memory_in(self, rows: Ints) -> Floats:
         """`memory` on the clock of the mode with these rows. Noise forgets while the machine is elsewhere."""
         gaps, counts = np.unique(np.diff(rows), return_counts=True)
-        kept = (self.known_memory - 1) / (self.known_memory + 1)
-        kept = kept[..., None] ** gaps @ counts / max(counts.sum(), 1)
-        return np.asarray(
-            1 + (self.memory - 1) * 2 * kept / (1 - kept) / np.maximum(self.known_memory - 1, 1e-9)
+
+        def on_this_clock(correlation: Floats) -> Floats:
+            return np.asarray(correlation[..., None] ** gaps @ counts / max(counts.sum(), 1))
+
+        known = self.known_memory
+        kept = on_this_clock((known - 1) / (known + 1))
+        memory = 1 + (self.memory - 1) * 2 * kept / (1 - kept) / np.maximum(known - 1, 1e-9)
+        # Few visits can hide what neighbouring rows show. And one long visit can fill a short average.
+        lengths, visits = np.append(LENGTHS, len(rows))[:, None], 1 + counts[gaps > 1].sum()
+        within = lengths <= _LONG_VISIT * len(rows) / visits
+        kept = (
+            np.where(within, self.persistence, on_this_clock(self.persistence))
+            * (lengths - 1)
+            / (lengths + 1)
         )
+        memory[:, [LEVEL, SPREAD]] = np.maximum(
+            memory[:, [LEVEL, SPREAD]], ((1 + kept) / (1 - kept))[:, None]
+        )
+        return np.asarray(memory)
 
     def _set(
         self,
@@ -176,57 +191,26 @@ class _SensorLimits:
         scatter = replace(scatter, variance=variance, skew=skew, memory=memory, misfit=misfit)
 
         # A spike is one row of level, and two of change and of error. A heavy shock takes a while to fade.
-        fading = (model.cap < sensors.LEVEL_CAP) * (self.known_memory[LEVEL] - 1) / 2
-        jolts[:], jolts[_SHARES] = 2 + np.minimum(fading, _LONGEST_ECHO), _DROPOUT_ROWS
+        fading = (model.cap < sensors.LEVEL_CAP) * (self.level_memory - 1)
+        jolts[:], jolts[SHARES] = 2 + np.minimum(fading / 2, _LONGEST_ECHO), _DROPOUT_ROWS
         jolts[[LEVEL, SPREAD]] = 1 + fading
-        floor[:], floor[_SIZES + _SHARES] = np.inf, typical[_SIZES + _SHARES]
-        is_size = np.isin(np.arange(MODE_SIGNALS), _SIZES)[:, None] & (typical > 0.3)
+        floor[:], floor[SIZES + SHARES] = np.inf, typical[SIZES + SHARES]
+        is_size = np.isin(np.arange(MODE_SIGNALS), SIZES)[:, None] & (typical > 0.3)
         nature = Nature(self.jolt.ravel(), jolts.ravel(), allowance.ravel(), floor.ravel(), is_size.ravel())
 
         gain = self.calibration.set(group, centre, scatter, nature, self.z)
         shares = MISSING * len(model.cap)
-        gain[..., :shares] /= np.resize(np.where(model.wanders, _WANDER_MARGIN, 1), shares)
+        gain[..., :shares] /= np.resize(np.where(model.wanders, WANDER_MARGIN, 1), shares)
         gain[0, :, shares:] = 0  # Fewer gaps or repeats than before are no fault.
         return gain
 
-    def _allowance(self, mode: int, points: Floats) -> Floats:
-        """The least lasting shift that counts, for each of a mode's signals: (MODE_SIGNALS, D)."""
-        rows = self.pooled[1].rows
-        creep = np.clip(_SETTLED_SAMPLES * self.memory[-1, LEVEL] / rows, self.slack, _MOST_SLACK)
-        level, slack = _LEVEL_ALLOWANCE * creep, max(self.slack, min(_SETTLED_ROWS / rows, _MOST_SLACK))
-        allowance = np.zeros_like(self.jolt)
-        allowance[[LEVEL, ERROR]], allowance[_SIZES] = level, min(_SIZE_ALLOWANCE * slack, _MOST_SIZE)
-        allowance[MISSING], allowance[STUCK] = _SHARE_ALLOWANCE, _SHARE_ALLOWANCE * min(slack, 4)
-        # A level that may creep takes the spread about its old centre along.
-        allowance[[SPREAD, MISFIT]] = np.maximum(allowance[SPREAD], np.outer([1, 0.5], level - 0.6))
-        if not len(points):
-            return allowance
-
-        gain, offset = self.model.compression[mode, sensors.DEVIATION, :2]
-        # A sensor that was warming up may level off, and then its climb in the baseline is gone.
-        allowance[LEVEL] += 2 * np.abs(offset) * self.model.wanders
-        allowance[LEVEL] /= np.where(self.model.wanders, _WANDER_MARGIN, 1)  # It needs no margin.
-        # One that all but never moved may have been sitting just short of its next step.
-        resting = (points == np.sort(points, axis=0)[len(points) // 2]).mean(axis=0) >= 0.99
-        step = resting * gain * pad(self.scaler.resolution * np.where(self.scaler.varies, 1.5, 2.5))
-        allowance[:MISSING] = np.maximum(allowance[:MISSING], np.outer([1, 1, 2, 2, 2], step))
-        return allowance
-
     def calibrate_reach(self) -> None:
-        calibration, model = self.calibration, self.model
+        calibration, model, reach = self.calibration, self.model, self.trace.overall[:, sensors.REACH :]
         jolt = np.where(model.wanders, sensors.REACH_CAP, model.cap * model.inputs * bool(model.settling))
         if jolt.any():
             rows = np.flatnonzero(calibration.history.ages >= model.settling)
-            centre, scatter = calibration.measure(self.trace.overall[rows, sensors.REACH :], rows, jolt)
-            # A random walk may by chance have stayed close. Its steps, which the track has taken, tell more.
-            unit = 1 / model.compression[:, sensors.DEVIATION, sensors.GAIN].min(axis=0)
-            steps = (
-                self.pooled[1].variance[: len(unit)]
-                * self.known_memory[LEVEL]
-                * (unit / sensors.TRACK_ROWS) ** 2
-            )
-            walk = _WALK_DEVIATIONS * np.sqrt(steps * model.horizon)
-            nature = Nature(jolt, 1, np.where(model.wanders, walk, _LEVEL_ALLOWANCE))
+            centre, scatter = calibration.measure(reach[rows], rows, jolt)
+            nature = Nature(jolt, 1, self.allowances.of_reach(reach))
             # It is 0 until a machine has settled, so 0 must be normal.
             calibration.set(calibration.layout.overall, 0 * centre, scatter, nature, self.z, sensors.REACH)
 
@@ -235,12 +219,8 @@ class _SensorLimits:
         traits = np.zeros((WIDTH, 3))
         traits[sensors.NEW_STATE] = 1, 1, 0
         if inputs > 1:
-            traits[sensors.FAR] = 1, 2 + self.known_memory[LEVEL].max(), 0.05 * self.slack
-            traits[sensors.ALL_MISFIT] = (
-                CAP * inputs,
-                2,
-                min(self.slack * _SIZE_ALLOWANCE, _MOST_SIZE) * inputs,
-            )
+            traits[sensors.FAR] = 1, 2 + self.level_memory.max(), self.allowances.of_far_rows
+            traits[sensors.ALL_MISFIT] = CAP * inputs, 2, self.allowances.of_all_misfits
         jolt, jolts, allowance = traits.T
         rows = np.arange(len(self.trace.overall))
         centre, scatter = calibration.measure(self.trace.overall[:, :WIDTH], rows, jolt)

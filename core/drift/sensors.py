@@ -34,6 +34,8 @@ from core.simd import (
 # size; whether the reading is missing, and whether it repeats the last one.
 LEVEL, SPREAD, STEP, ERROR, MISFIT, MISSING, STUCK = range(7)
 MODE_SIGNALS = 7
+SIZES = [SPREAD, STEP, MISFIT]
+SHARES = [MISSING, STUCK]
 # The overall signals begin with these. Then comes each feature's reach: how far it has gone from the
 # baseline if it wanders, and in a fleet from where this machine began.
 FAR, ALL_MISFIT, NEW_STATE = range(3)
@@ -43,6 +45,8 @@ REACH = WIDTH
 DEVIATION, CHANGE, RESIDUAL, _INPUT = range(4)
 CHANNELS = 4
 GAIN, OFFSET, LOW_SLOPE, HIGH_SLOPE = range(4)
+MEAN_SIZE = float(np.sqrt(2 / np.pi))
+"""Of a standard Gaussian."""
 KNEE = 2.0
 LEVEL_CAP = 10.0
 CAP = 5.0

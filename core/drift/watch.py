@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from core.arrays import Flags, Floats, Ints
 from core.drift.alarm import ALARM_FIELDS, FIRED_AT, FIRING, Pace, decide
 from core.drift.bands import band_ratio
-from core.drift.chain import LEAVES, ChainModel, source_of, watch_exit
+from core.drift.chain import TRAIL_FIELDS, ChainModel, follow, watch_exit
 from core.drift.detector import Detector
 from core.drift.evidence import AFTERMATH_FIELDS, COUNT, GROUP_FIELDS, HOLD, Evidence, Gauges, weigh, wipe
 from core.drift.inquiry import Scene
@@ -55,7 +55,9 @@ class _Streams(NamedTuple):
     plain: NDArray[np.int8]
     aftermath: Floats
     memory: Floats
-    history: Ints
+    trail: Ints
+    since: Ints
+    """The age at which each regime last began or ended."""
     progress: Ints
     alarm: Ints
 
@@ -86,7 +88,8 @@ class Watch:
             plain=((signals,), np.int8),
             aftermath=((AFTERMATH_FIELDS,), np.float64),
             memory=((MEMORY, width), np.float64),
-            history=((detector.chain.lag + 1,), np.int64),
+            trail=((TRAIL_FIELDS,), np.int64),
+            since=((detector.layout.states,), np.int64),
             progress=((6,), np.int64),
             alarm=((ALARM_FIELDS,), np.int64),
         )
@@ -118,23 +121,27 @@ class Watch:
 
 @inline
 def _watch_chain(
-    layout: Layout,
-    chain: ChainModel,
-    begin: Ints,
-    evidence: Evidence,
-    history: Ints,
-    label: int,
-    broken: bool,
+    layout: Layout, chain: ChainModel, begin: Ints, evidence: Evidence, trail: Ints, label: int, broken: bool
 ) -> None:
     if label >= 0:
         evidence.sums[begin[layout.overall] + layout.occupancy + label] += 1
-    source = source_of(history, label, broken)
+    source, length, back = follow(trail, label, broken, chain.lag)
     if source >= 0:
-        evidence.groups[layout.dwells + source, COUNT] += 1
-        if source != label:
-            evidence.sums[begin[layout.dwells + source] + LEAVES] += 1
-            evidence.groups[layout.routes + source, COUNT] += 1
-            watch_exit(chain, source, label, evidence.sums, begin[layout.routes + source])
+        evidence.sums[begin[layout.entries] + label] += 1
+        evidence.groups[layout.entries, COUNT] += 1
+        watch_exit(chain, source, length, back, label, evidence.sums[begin[layout.routes + source] :])
+        evidence.groups[layout.routes + source, COUNT] += 1
+
+
+@inline
+def _note_spells(layout: Layout, begin: Ints, evidence: Evidence, since: Ints, progress: Ints) -> None:
+    """A spell is known only as a window closes, and stands for all rows since the last one."""
+    spells, rows = (
+        evidence.sums[begin[layout.overall] + layout.spells :],
+        evidence.groups[layout.overall, COUNT],
+    )
+    for state in range(layout.states):
+        spells[state] = (progress[_AGE] - since[state]) * (-rows if state == progress[_LAST_MODE] else rows)
 
 
 @inline
@@ -170,7 +177,11 @@ def _take_rows(
             watch_errors(sensors, label, sensors.predictors[label], memory, channels, own, overall)
             evidence.groups[label, COUNT] += 1
         if layout.states:
-            _watch_chain(layout, chain, begin, evidence, streams.history[slot], label, broken)
+            _watch_chain(layout, chain, begin, evidence, streams.trail[slot], label, broken)
+            if label != last_mode:
+                for state in (label, last_mode):
+                    if state >= 0:
+                        streams.since[slot, state] = age
         age, last_mode = age + 1, label
     evidence.groups[layout.overall, COUNT] += age - progress[_AGE]
     progress[_AGE], progress[_LAST_MODE] = age, last_mode
@@ -235,6 +246,7 @@ def _advance(
             continue
 
         progress, alarm = streams.progress[slot], streams.alarm[slot]
+        _note_spells(layout, gauges.begin, evidence, streams.since[slot], progress)
         drift[window], held = _judge(gauges, policy, evidence, progress, alarm, indices[:, window], ratios)
         age = progress[_AGE]
         now = pieces.time[piece] if policy.sustain_is_timed else age

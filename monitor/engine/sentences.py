@@ -26,7 +26,7 @@ def listing(names: Iterable[str], most: int = 8) -> str:
 
 
 def duration(seconds: float) -> str:
-    grain = SECOND if seconds >= 10 else SECOND // 1000
+    grain = SECOND if seconds >= 1 else SECOND // 1000
     return describe_span(Span(round(seconds * SECOND / grain) * grain, timed=True))
 
 
@@ -153,7 +153,7 @@ def describe_findings(findings: Iterable[Finding], features: tuple[str, ...]) ->
 
 
 _FINDINGS = {
-    "short": "the baseline of {rows} is short for this data, so only large changes will raise an alert",
+    "short": "the baseline of {rows} is short for this data: it may lack regimes, and faint changes will pass",
     "outliers": "set aside {rows} of the baseline as outliers",
     "fault": "set aside {rows} of the baseline from row {first:,}, which look like a fault",
     "cells": "the baseline shows one mode of operation, so its regimes are cells cut from that mode",

@@ -92,3 +92,14 @@ def test_a_climb_far_beyond_a_wandering_sensors_own_is_a_trend():
     assert 4_000 < row <= 4_200
     assert (causes[0].kind, causes[0].feature) == ("trend", 0)
     assert causes[0].expected == pytest.approx(0.01, rel=0.2)
+
+
+@pytest.mark.parametrize("kind", ["position", "stuck", "missing"])
+def test_healthy_sensors_are_not_blamed_for_anothers_fault(kind):
+    _, causes = alerts(run(Fault(kind, START, feature=3), seed=2))[0]
+    assert {cause.feature for cause in causes} - {None} == {3}
+
+
+def test_a_step_on_a_sensor_with_a_daily_cycle_stays_an_alert():
+    scores = run(Fault("position", START, size=15), regimes=1, cycle=1.5)
+    assert scores.alerting[scores.row > START + 200].all()

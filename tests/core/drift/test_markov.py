@@ -5,7 +5,7 @@ import pytest
 from deeptime.markov import TransitionCountEstimator
 from deeptime.markov.msm import MarkovStateModel
 
-from core.drift.chain import count_transitions, transitions_of
+from core.drift.chain import fit_chain
 from core.settings import Settings
 from core.span import Span
 from tests.support.scoring import alerts, watch
@@ -34,13 +34,22 @@ def alerts_on(labels, settings=SETTINGS, baseline=BASELINE):
 
 
 @pytest.mark.parametrize("lag", [1, 7])
-def test_transitions_are_counted_as_deeptime_counts_them(lag):
+def test_exits_are_counted_as_deeptime_counts_them(lag):
     labels, breaks = walk((ring(6), 5_000)), np.arange(5_000) == 3_000
     labels[1_000] = -1
-    rows, sources = transitions_of(labels, breaks, lag)
+    _, exits = fit_chain(labels, breaks, 6, lag)
     parts = [labels[:1_000], labels[1_001:3_000], labels[3_000:]]
-    expected = TransitionCountEstimator(lag, "sliding").fit_fetch(parts).count_matrix
-    np.testing.assert_array_equal(count_transitions(sources, labels[rows], 6), expected)
+    expected = TransitionCountEstimator(lag, "sample").fit_fetch(parts).count_matrix
+    counted = np.bincount(6 * exits.sources + exits.targets, minlength=36).reshape(6, 6)
+    np.testing.assert_array_equal(counted, expected * (1 - np.eye(6)))
+
+
+@pytest.mark.parametrize("lag", [1, 4])
+def test_dwell_times_are_those_of_the_chain_at_the_lag(lag):
+    labels = walk((ring(6), 100_000))
+    model, _ = fit_chain(labels, np.zeros(len(labels), bool), 6, lag)
+    stays = np.diag(np.linalg.matrix_power(ring(6), lag))
+    np.testing.assert_allclose(model.stay, 1 / (1 - stays), rtol=0.07)
 
 
 @pytest.mark.parametrize("lag", [1, 5])
@@ -79,3 +88,24 @@ def test_a_thousand_states_are_watched():
     hops[150_000:] = random.choice([0, 1, 500], size=10_000, p=[0.5, 0.3, 0.2])
     [(row, causes)] = alerts_on(hops.cumsum() % 1_000, baseline=100_000)
     assert (150_000 < row <= 154_000, causes[0].kind) == (True, "transitions")
+
+
+def test_a_state_that_no_longer_comes_is_named():
+    random = np.random.default_rng(0)
+    visits = np.r_[random.integers(4, size=3_000), random.integers(3, size=1_000)]
+    lengths = random.geometric(0.1, len(visits))
+    row, causes = alerts_on(np.repeat(visits, lengths))[0]
+    assert 0 < row - lengths[:3_000].sum() < 1_000
+    assert (causes[0].kind, causes[0].regime) == ("occupancy", 3)
+
+
+def test_a_state_that_is_never_left_is_named():
+    labels = walk((ring(5), 35_000))
+    labels[START:] = 1
+    [(row, causes)] = alerts_on(labels)
+    assert (START < row <= START + 400, causes[0].kind, causes[0].regime) == (True, "occupancy", 1)
+
+
+def test_a_long_ring_that_gains_a_direction_is_found():
+    row, causes = alerts_on(walk((ring(30, 0.5, 0.5), START), (ring(30, 0.5, 0.9), 5_000)))[0]
+    assert (START < row <= START + 4_000, causes[0].kind) == (True, "transitions")
