@@ -8,7 +8,6 @@ from pathlib import Path
 import click
 
 from monitor.config.load import load_config
-from monitor.engine.output import Alert
 from monitor.errors import UserError
 from monitor.notify.base import Notifier
 from monitor.notify.notice import Notice
@@ -30,6 +29,8 @@ def command(path: Path, names: tuple[str, ...]) -> int:
         raise UserError(f"{path} has no notifier; list some under `notify:`")
     if unknown := [name for name in names if name not in notifiers]:
         raise UserError(f"no notifier is named {unknown[0]!r}; there are {', '.join(notifiers)}")
+    from monitor.engine.output import Alert
+
     alert = Alert("", 0, None, "firing", SUMMARY, raised_at=time.time())
     chosen = {name: notifiers[name] for name in names or notifiers}
     return 0 if asyncio.run(_try_all(chosen, Notice("test", alert, config.site(), is_test=True))) else 1
