@@ -29,7 +29,7 @@ class Tick(msgspec.Struct, tag="tick", frozen=True):
 
 
 class Start(msgspec.Struct, tag="start", frozen=True):
-    """The monitor started, or was reloaded with other settings."""
+    """The monitor started, or was reloaded with other settings. Orders not yet done come after it."""
 
     now: float
     settings: StoredSettings
@@ -42,9 +42,11 @@ class Taken(msgspec.Struct, tag="taken", frozen=True):
 
 
 class Mark(msgspec.Struct, tag="mark", frozen=True):
-    """What became of the last `Order`. One that is neither done nor abandoned was never acknowledged."""
+    """What became of an `Order`. Orders are carried out in turn, so this is also the end of those before."""
 
     word: Word
+    number: int
+    """The order's, in the journal."""
 
 
 Order = Input | Relearn

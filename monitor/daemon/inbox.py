@@ -1,4 +1,4 @@
-"""The queue between a source and the scoring thread."""
+"""The queue between a source and the journal."""
 
 import asyncio
 
@@ -8,6 +8,8 @@ Waiting = tuple[Delivery, asyncio.Future[Receipt]]
 
 CAPACITY_BYTES = 4 << 20
 _OVERHEAD_BYTES = 256
+_MESSAGE_OVERHEAD_BYTES = 100
+"""Python's, for a payload, its key and its time."""
 
 
 class Inbox:
@@ -32,7 +34,8 @@ class Inbox:
                 await self._emptied.wait()
             receipt: asyncio.Future[Receipt] = asyncio.get_running_loop().create_future()
             self._waiting.append((delivery, receipt))
-            self.size += delivery.size + _OVERHEAD_BYTES
+            count = len(delivery.messages.payloads) if delivery.messages else 0
+            self.size += delivery.size + _OVERHEAD_BYTES + count * _MESSAGE_OVERHEAD_BYTES
             self._stirred.set()
             if self._refusal:
                 self.close(self._refusal)
@@ -45,11 +48,11 @@ class Inbox:
             await self._stirred.wait()
         finally:
             timer.cancel()
+        self._stirred.clear()
 
     def take(self) -> list[Waiting]:
         """All that waits, oldest first."""
         taken, self._waiting, self.size = self._waiting, [], 0
-        self._stirred.clear()
         self._emptied.set()
         return taken
 

@@ -25,7 +25,7 @@ class Keeper:
     """Without a folder it stores nothing, and everything succeeds.
 
     The plain methods block, and are for recovery. The coroutines use a thread of its own, and say whether
-    they succeeded. One task at a time may add to the journal.
+    they succeeded. Entries reach the journal in the order of the calls.
     """
 
     def __init__(self, name: str, folder: Path | None) -> None:
@@ -42,7 +42,7 @@ class Keeper:
         self._thread = ThreadPoolExecutor(1, "journal")
         self._covered = 0
         self._blobs: list[str] = []
-        self._is_retrying = False
+        self._retrying: int | None = None
 
     @property
     def is_checkpointed(self) -> bool:
@@ -59,55 +59,61 @@ class Keeper:
         self.storage = replace(self.storage, checkpointed_at=memory.head.now)
         return memory
 
-    def entries(self) -> Iterator[Entry]:
-        """Those after the `latest` checkpoint."""
-        for record in self._journal.read(self._covered, self._damaged) if self._journal else ():
-            self.journal_bytes += len(record)
-            yield decode_entry(record)
-
-    def mark(self, word: Word) -> None:
+    def entries(self) -> Iterator[tuple[int, Entry]]:
+        """Those after the `latest` checkpoint, with their numbers."""
         if self._journal:
-            self.add(Mark(word))
+            for record in self._journal.read(self._covered, self._damaged):
+                self.journal_bytes += len(record)
+                yield self._journal.last, decode_entry(record)
+
+    def mark(self, word: Word, number: int) -> None:
+        if self._journal:
+            self._journal.add(encode(Mark(word, number)))
             self._attempt(self._journal.write)
 
     @contextmanager
-    def retrying(self) -> Iterator[None]:
-        """Count an attempt at the last order, which stands against it if the process ends meanwhile."""
-        self.mark("retried")
-        self._is_retrying = True
+    def retrying(self, number: int) -> Iterator[None]:
+        """Count an attempt at an order, which stands against it if the process ends meanwhile."""
+        self.mark("retried", number)
+        self._retrying = number
         yield
-        self._is_retrying = False
-        self.mark("done")
+        self._retrying = None
+        self.mark("done", number)
 
     def excuse(self) -> None:
         """The process is about to end because it was asked to."""
-        if self._is_retrying:
-            self.mark("excused")
+        if (number := self._retrying) is not None:
+            self.mark("excused", number)
 
-    def set_aside(self, order: Order) -> None:
+    def set_aside(self, order: Order, number: int) -> None:
         assert self.folder
-        assert self._journal
-        path = self.folder / name_of("abandoned", self._journal.last)
+        path = self.folder / name_of("abandoned", number)
         self._attempt(partial(path.write_bytes, encode(order)))
         self._damaged(
             f"the process ended each time it scored some input, which is skipped and kept as {path}"
         )
+        self.mark("abandoned", number)
 
     def add(self, entry: Entry) -> None:
         """What has happened already. It is written before anything later."""
         if self._journal:
-            self._journal.add(encode(entry))
+            self._thread.submit(self._journal.add, encode(entry))
 
-    async def write_ahead(self, order: Order) -> bool:
+    async def write_ahead(self, order: Order) -> int | None:
+        """Its number, or None if it could not be written."""
+        number = 0
+
         def write(journal: Journal) -> None:
+            nonlocal number
             record = encode(order)
             journal.write_ahead(record)
             self.journal_bytes += len(record)
+            number = journal.last
 
-        return await self._on_thread(write)
+        return number if await self._on_thread(write) else None
 
     async def write(self) -> bool:
-        return self._journal is None or self._journal.is_written or await self._on_thread(Journal.write)
+        return await self._on_thread(Journal.write)
 
     async def sync(self) -> bool:
         is_synced = await self._on_thread(Journal.sync)
@@ -118,12 +124,17 @@ class Keeper:
 
     async def cut(self) -> int:
         """End the journal's segment where a checkpoint will begin. Returns the last entry's number."""
-        assert self._journal
-        if not self.fault:
-            await self._on_thread(Journal.sync)
-        await self._on_thread(Journal.end_segment)
-        self.journal_bytes = 0
-        return self._journal.last
+        last = 0
+
+        def end(journal: Journal) -> None:
+            nonlocal last
+            last, self.journal_bytes = journal.last, 0
+            if not self.fault:
+                journal.sync()
+            journal.end_segment()
+
+        await self._on_thread(end)
+        return last
 
     def draft(self, memory: Memory, number: int) -> None:
         assert self._checkpoints

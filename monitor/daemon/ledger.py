@@ -2,11 +2,13 @@
 
 import asyncio
 import time
-from collections.abc import Mapping
+from collections.abc import Awaitable, Mapping
 from dataclasses import replace
 
 from monitor.config.service import MonitorConfig
-from monitor.daemon.entries import Mark, Order, Start, Taken, Tick
+from monitor.daemon.conveyor import Conveyor
+from monitor.daemon.decoding import Decoded
+from monitor.daemon.entries import Input, Mark, Order, Start, Taken, Tick
 from monitor.daemon.keeper import Keeper
 from monitor.daemon.memory import Memory
 from monitor.daemon.outbox import Backlog, Listener, Outbox
@@ -24,18 +26,23 @@ RETRY_CHECKPOINT_SECONDS = 5.0
 
 
 class Ledger:
-    """It lives on the event loop, and serves one task at a time."""
+    """It lives on the event loop, and serves one task at a time.
+
+    That task writes the journal, and leaves the rest to jobs on the conveyor. So it never waits for scoring,
+    and the state changes in the journal's order.
+    """
 
     pipeline: Pipeline
     snapshot: Snapshot
 
-    def __init__(self, name: str, keeper: Keeper, scoring: ScoringThread) -> None:
+    def __init__(self, name: str, keeper: Keeper, scoring: ScoringThread, conveyor: Conveyor) -> None:
         self.keeper = keeper
         self.outbox = Outbox(name, Backlog())
-        self._scoring = scoring
+        self._scoring, self._conveyor = scoring, conveyor
         self._recorded: dict[str, int] = {}
         self._unrecorded: Tick | None = None
         self._writer: asyncio.Task[None] | None = None
+        self._is_ticking = self._is_handing_over = False
         self._saved_at = time.monotonic()
         self._saving_seconds = 0.0
         self._scoring_seconds = 0.0
@@ -57,36 +64,35 @@ class Ledger:
             self._saved_at = -float("inf")
         await self._begin(pipeline, memory, to)
 
-    async def hand_over(self, pipeline: Pipeline, to: Mapping[str, Listener]) -> None:
-        """Go on under other settings. If that raises, the old ones stand."""
-        old = self.pipeline
+    def hand_over(self, pipeline: Pipeline, to: Mapping[str, Listener]) -> Awaitable[None]:
+        """Go on under other settings, after the orders so far. If that raises, the old ones stand."""
         self._record_tick()
-        await self._begin(pipeline, await self._scoring.run(old.save), to)
-        await self._scoring.run(old.close)
+        # Its entry is written when it is over. Only orders can be told to come after that in spite of it.
+        self._is_handing_over = True
+        job = self._conveyor.start(self._hand_over(pipeline, to))
 
-    async def write_ahead(self, order: Order) -> bool:
+        async def outcome() -> None:
+            if error := await asyncio.shield(job):
+                raise error
+
+        return outcome()
+
+    async def submit(self, order: Order, size: int = 0) -> tuple[asyncio.Task[Round], bool] | None:
+        """Write an order, and sync it while it is carried out. None if it could not be written.
+
+        Returns the job, and whether the sync succeeded.
+        """
         self._record_tick()
-        return await self.keeper.write_ahead(order)
+        number = await self.keeper.write_ahead(order)
+        if number is None:
+            return None
+        syncing = asyncio.create_task(self.keeper.sync())
+        return self._conveyor.start(self._carry_out(order, number, syncing), size), await syncing
 
-    async def carry_out(self, order: Order) -> tuple[Round, bool]:
-        """Score what was written ahead, while it is synced. Also returns whether that succeeded."""
-        syncing = asyncio.ensure_future(self.keeper.sync())
-        result, snapshot = await self._scoring.run(lambda: self._score(order))
-        is_synced = await syncing
-        self.keeper.add(Mark("done"))
-        await self._publish(result, snapshot)
-        return result, is_synced
-
-    async def tick(self) -> None:
-        tick = self._unrecorded = Tick(time.time())
-        result = await self._scoring.run(lambda: self.pipeline.apply(tick))
-        if result.alerts:
-            self._record_tick()
-            # A full disk must not keep anyone from hearing that rows have stopped.
-            await self.keeper.sync()
-            await self._publish(result, await self._scoring.run(lambda: self.pipeline.snapshot(tick.now)))
-        else:
-            await self._record_listeners()
+    def tick(self) -> None:
+        if not (self._is_ticking or self._is_handing_over):
+            self._is_ticking, self._unrecorded = True, Tick(time.time())
+            self._conveyor.start(self._tick(self._unrecorded))
 
     async def checkpoint_if_due(self, interval: float) -> None:
         """Scoring waits only while the state is copied out."""
@@ -99,18 +105,61 @@ class Ledger:
             or self._scoring_seconds >= MOST_SCORING_SECONDS
         )
         is_affordable = self._saving_seconds <= SAVING_SHARE * waited
-        if is_due and is_affordable and (self._writer is None or self._writer.done()):
+        is_free = not self._is_handing_over and (self._writer is None or self._writer.done())
+        if is_due and is_affordable and is_free:
             await self._checkpoint()
 
     async def close(self) -> None:
+        await self._conveyor.drain()
         self.outbox.close()
         await self._record_listeners()
+        await self.keeper.write()
         if self._writer:
             await self._writer
         await self._checkpoint()
         if self._writer:
             await self._writer
         await self._scoring.run(self.pipeline.close)
+
+    async def _hand_over(self, pipeline: Pipeline, to: Mapping[str, Listener]) -> Exception | None:
+        async with self._conveyor.alone():
+            old = self.pipeline
+            try:
+                await self._begin(pipeline, await self._scoring.run(old.save), to)
+                await self._scoring.run(old.close)
+            except Exception as error:
+                return error
+            finally:
+                self._is_handing_over = False
+        return None
+
+    async def _carry_out(self, order: Order, number: int, syncing: Awaitable[bool]) -> Round:
+        async with self._conveyor.passage() as passage:
+            decoded = None
+            if isinstance(order, Input):
+                if self.pipeline.may_repeat(order):
+                    await passage.wait_for_earlier_jobs()
+                decoded = await self._scoring.decode(lambda: self.pipeline.decode(order))
+            await passage.advance()
+            result, snapshot = await self._scoring.run(lambda: self._score(order, decoded))
+            await syncing
+            self.keeper.add(Mark("done", number))
+            await self._publish(result, snapshot)
+        return result
+
+    async def _tick(self, tick: Tick) -> None:
+        async with self._conveyor.passage() as passage:
+            await passage.advance()
+            result = await self._scoring.run(lambda: self.pipeline.apply(tick))
+            if result.alerts:
+                self._record_tick()
+                # A full disk must not keep anyone from hearing that rows have stopped.
+                await self.keeper.sync()
+                await self._publish(result, await self._scoring.run(lambda: self.pipeline.snapshot(tick.now)))
+            else:
+                await self._record_listeners()
+        self._is_ticking = False
+        await self.keeper.write()
 
     async def _begin(self, pipeline: Pipeline, memory: Memory | None, to: Mapping[str, Listener]) -> None:
         start = Start(time.time(), pipeline.settings)
@@ -126,9 +175,9 @@ class Ledger:
         await self.keeper.sync()
         await self._publish(result, snapshot)
 
-    def _score(self, order: Order) -> tuple[Round, Snapshot]:
+    def _score(self, order: Order, decoded: list[Decoded] | None) -> tuple[Round, Snapshot]:
         began = time.monotonic()
-        result = self.pipeline.apply(order)
+        result = self.pipeline.apply(order, decoded)
         self._scoring_seconds += time.monotonic() - began
         return result, self.pipeline.snapshot(time.time())
 
@@ -148,20 +197,29 @@ class Ledger:
         if self.outbox.taken != self._recorded:
             self._recorded = dict(self.outbox.taken)
             self.keeper.add(Taken(self._recorded))
-        await self.keeper.write()
+            await self.keeper.write()
 
     async def _checkpoint(self) -> None:
         if self.keeper.is_checkpointed:
             return
-        self._saved_at, self._scoring_seconds = time.monotonic(), 0.0
         number = await self.keeper.cut()
-        backlog = self.outbox.backlog()
-        try:
-            blobs = await self._scoring.run(lambda: self._draft(number, backlog))
-        except Exception as error:
-            self.keeper.checkpoint_failed(error)
-        else:
-            self._writer = asyncio.create_task(self.keeper.seal(blobs, number))
+        drafting = self._conveyor.start(self._copy_out(number))
+        self._writer = asyncio.create_task(self._seal(drafting, number))
+
+    async def _copy_out(self, number: int) -> list[str] | None:
+        async with self._conveyor.alone():
+            backlog = self.outbox.backlog()
+            await self._record_listeners()  # Or an older entry would take them back from the checkpoint.
+            self._saved_at, self._scoring_seconds = time.monotonic(), 0.0
+            try:
+                return await self._scoring.run(lambda: self._draft(number, backlog))
+            except Exception as error:
+                self.keeper.checkpoint_failed(error)
+                return None
+
+    async def _seal(self, drafting: Awaitable[list[str] | None], number: int) -> None:
+        if (blobs := await drafting) is not None:
+            await self.keeper.seal(blobs, number)
 
     def _draft(self, number: int, backlog: Backlog) -> list[str]:
         began = time.monotonic()

@@ -3,13 +3,12 @@
 import json
 import logging
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import astuple, dataclass, field, replace
-from functools import partial
-from itertools import groupby
 
 from monitor.batch import NO_ROWS, Batch, Rejection
 from monitor.config.scoring import ScoringConfig
+from monitor.daemon.decoding import Decoded, decode_all
 from monitor.daemon.entries import Input, Order, Relearn, Tick
 from monitor.daemon.memory import Head, Memory
 from monitor.daemon.settings import StoredSettings
@@ -19,7 +18,7 @@ from monitor.engine.output import Alert, Output, Snapshot
 from monitor.errors import UserError
 from monitor.formats import Decoder
 from monitor.logs import RejectionLog
-from monitor.sources.base import Delivery, Messages, Position, Receipt
+from monitor.sources.base import Delivery, Position, Receipt
 from monitor.state.vault import Vault
 
 log = logging.getLogger(__name__)
@@ -57,6 +56,8 @@ class Pipeline:
         self._engine = Engine(config, name, vault=vault, details=True)
         self._rejections = RejectionLog(log, name)
         self._receipts: OrderedDict[str, Receipt] = OrderedDict()
+        self._unanswered: set[str] = set()
+        """The identities that are decoded and not yet scored."""
         self._alerts: list[Alert] = []
         self._has_read = False
         self._now = 0.0
@@ -89,13 +90,24 @@ class Pipeline:
             self._restore_decoder(head.decoder, before)
         return self._round([])
 
-    def apply(self, entry: Order | Tick) -> Round:
+    def may_repeat(self, entry: Input) -> bool:
+        """If not, it may be decoded while earlier input is scored, on another thread."""
+        return any(each in self._unanswered or each in self._receipts for each in _identities(entry))
+
+    def decode(self, entry: Input) -> list[Decoded]:
+        """The first half of `apply`. Nothing may be saved between the two."""
+        identities = _identities(entry)
+        self._unanswered.update(identities)
+        known = {each for each in identities if each in self._receipts}
+        return list(decode_all(self._decoder, entry.deliveries, known))
+
+    def apply(self, entry: Order | Tick, decoded: list[Decoded] | None = None) -> Round:
         """Anything but input has a receipt only if it failed."""
         receipts: list[Receipt] = []
         count = len(entry.deliveries) if isinstance(entry, Input) else 1
         try:
             if isinstance(entry, Input):
-                receipts = self._score_all(entry.deliveries, entry.now)
+                receipts = self._score_all(entry, decoded or self.decode(entry))
             elif isinstance(entry, Relearn):
                 self._take(self._engine.relearn(entry.keys, entry.now), entry.now)
             else:
@@ -142,54 +154,52 @@ class Pipeline:
             log.warning("%s: the stored layout of its input does not fit, and is inferred anew", self._name)
             self._decoder = Decoder(self._config.format, self._config.fields)
 
-    def _score_all(self, deliveries: Sequence[Delivery], now: float) -> list[Receipt]:
+    def _score_all(self, entry: Input, decoded: list[Decoded]) -> list[Receipt]:
+        positions = (each.position for each in reversed(entry.deliveries) if each.position)
+        self.position = next(positions, self.position)
         receipts: list[Receipt] = []
-        self.position = next((each.position for each in reversed(deliveries) if each.position), self.position)
-        for is_chunk, run in groupby(deliveries, lambda delivery: delivery.kind == "chunk"):
-            if is_chunk:
-                chunks = [delivery.data for delivery in run]
-                joined = Delivery("chunk", b"".join(chunks))
-                receipts += [self._score(partial(self._decoder.feed, joined.data), joined, now)] * len(chunks)
-            else:
-                receipts += [self._score_one(delivery, now) for delivery in run]
+        identities = _identities(entry)
+        answers = {each: self._receipts[each] for each in identities if each in self._receipts}
+        try:
+            for part in decoded:
+                receipts += [self._answer(part, answers, entry.now)] * len(part.deliveries)
+        finally:
+            self._unanswered.difference_update(identities)
         return receipts
 
-    def _score_one(self, delivery: Delivery, now: float) -> Receipt:
-        if delivery.identity is not None and delivery.identity in self._receipts:
-            return replace(self._receipts[delivery.identity], repeated=True)
-        receipt = self._score(partial(self._decode, delivery), delivery, now)
-        if delivery.identity is not None and receipt.outcome == "scored":
-            self._remember(delivery.identity, receipt)
-        if delivery.kind == "end":
+    def _answer(self, part: Decoded, answers: dict[str, Receipt], now: float) -> Receipt:
+        """`answers` are by identity, and this one joins them."""
+        identity = part.deliveries[0].identity
+        if part.content is None:
+            assert identity is not None
+            return replace(answers[identity], repeated=True)
+        receipt = self._score(part.content, part.deliveries, now)
+        if identity is not None:
+            answers[identity] = receipt
+            if receipt.outcome == "scored":
+                self._remember(identity, receipt)
+        if part.deliveries[0].kind == "end":
             self._take(self._engine.end_recording(now), now)
         return receipt
-
-    def _decode(self, delivery: Delivery) -> Batch:
-        if delivery.kind == "document":
-            return self._decoder.document(delivery.data)
-        if delivery.kind == "messages":
-            given = delivery.messages or Messages([])
-            return self._decoder.messages(given.payloads, given.keys, given.features, given.times)
-        try:
-            return NO_ROWS if delivery.kind == "begin" else self._decoder.finish()
-        finally:
-            self._decoder.restart()
 
     def _remember(self, identity: str, receipt: Receipt) -> None:
         self._receipts[identity] = receipt
         if len(self._receipts) > REMEMBERED_IDENTITIES:
             self._receipts.popitem(last=False)
 
-    def _score(self, decode: Callable[[], Batch], delivery: Delivery, now: float) -> Receipt:
+    def _score(self, batch: Batch | Exception, deliveries: Sequence[Delivery], now: float) -> Receipt:
         try:
-            batch = decode()
+            if isinstance(batch, Exception):
+                raise batch
             output = self._engine.ingest(batch, now)
         except UserError as error:
-            self._reject("unreadable", str(error), _records(delivery), now)
+            self._reject("unreadable", str(error), sum(map(_records, deliveries)), now)
             return Receipt("unreadable", error=str(error))
         except Exception:
             log.exception("%s: scoring failed; this is a fault in bsimon", self._name)
-            self._reject("internal_error", "see the traceback in the log", _records(delivery), now)
+            self._reject(
+                "internal_error", "see the traceback in the log", sum(map(_records, deliveries)), now
+            )
             return FAILED
         self._take(output, now)
         rejections = tuple(astuple(rejection) for rejection in output.rejections)
@@ -211,6 +221,10 @@ class Pipeline:
             log.info("%s: %s", self._name, note)
         for rejection in output.rejections:
             self._rejections.add(rejection, now)
+
+
+def _identities(entry: Input) -> list[str]:
+    return [each.identity for each in entry.deliveries if each.identity is not None]
 
 
 def _records(delivery: Delivery) -> int:

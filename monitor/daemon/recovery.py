@@ -1,6 +1,7 @@
 """From a checkpoint and the journal after it, back to where a monitor stood."""
 
 import logging
+from collections import Counter, deque
 
 import msgspec
 
@@ -31,8 +32,9 @@ class Recovery:
         self._pipeline: Pipeline | None = None
         self._start: Start | None = None
         self._is_exact = True
-        self._unfinished: Order | None = None
-        self._retries = 0
+        self._unfinished: deque[tuple[int, Order | Tick]] = deque()
+        """By number. The first is an order, and the rest wait for it."""
+        self._retries: Counter[int] = Counter()
         self._repeated = 0
 
     def run(self) -> tuple[Pipeline, Memory | None]:
@@ -42,11 +44,11 @@ class Recovery:
         """
         try:
             self._read_checkpoint()
-            for entry in self._keeper.entries():
-                self._repeat(entry)
+            for number, entry in self._keeper.entries():
+                self._repeat(number, entry)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             raise UserError(f"what is stored in {self._keeper.folder} does not fit: {error}") from None
-        if self._unfinished:
+        while self._unfinished:
             self._retry()
         if self._start:
             log.info(
@@ -62,16 +64,14 @@ class Recovery:
             self._memory, self._start = memory, Start(memory.head.now, memory.head.settings)
             self.outbox = Outbox(self._config.name, memory.head.backlog)
 
-    def _repeat(self, entry: Entry) -> None:
+    def _repeat(self, number: int, entry: Entry) -> None:
         self._repeated += 1
         if isinstance(entry, Mark):
             if entry.word in ("retried", "excused"):
-                self._retries += 1 if entry.word == "retried" else -1
+                self._retries[entry.number] += 1 if entry.word == "retried" else -1
             else:
-                self._finish(abandon=entry.word == "abandoned")
-            return
-        self._finish()  # Its mark was lost to damage.
-        if isinstance(entry, Start):
+                self._finish(entry.number, abandon=entry.word == "abandoned")
+        elif isinstance(entry, Start):
             self._rest_unless(entry.settings)
             self._start = entry
             if self._pipeline:
@@ -81,29 +81,36 @@ class Recovery:
             # Under other settings the same numbers are other alerts, which no listener has yet.
             if self._is_exact:
                 self.outbox.mark(entry.sequences)
-        elif isinstance(entry, Tick):
+        elif isinstance(entry, Tick) and not self._unfinished:
             self._apply(entry)
         else:
-            self._unfinished, self._retries = entry, 0
+            self._unfinished.append((number, entry))
 
     def _retry(self) -> None:
-        """The process ended while this was scored, and it may have been the cause."""
-        if self._retries >= MOST_RETRIES:
-            assert self._unfinished
-            self._keeper.set_aside(self._unfinished)
-            self._keeper.mark("abandoned")
-            self._finish(abandon=True)
+        """The process ended before the next order was done, and that may have been the cause."""
+        number, order = self._unfinished[0]
+        assert not isinstance(order, Tick)
+        if self._retries[number] >= MOST_RETRIES:
+            self._keeper.set_aside(order, number)
+            self._finish(number, abandon=True)
             return
         self._awake()
-        with self._keeper.retrying():
-            self._finish()
+        with self._keeper.retrying(number):
+            self._finish(number)
 
-    def _finish(self, abandon: bool = False) -> None:
-        order, self._unfinished = self._unfinished, None
-        if order and abandon:
-            self._awake().abandon(order)
-        elif order:
-            self._apply(order)
+    def _finish(self, last: int, abandon: bool = False) -> None:
+        """The orders up to a number, since damage may have taken a mark, and the ticks that follow."""
+        while self._unfinished:
+            number, entry = self._unfinished[0]
+            if isinstance(entry, Tick):
+                self._apply(entry)
+            elif number > last:
+                return
+            elif abandon and number == last:
+                self._awake().abandon(entry)
+            else:
+                self._apply(entry)
+            self._unfinished.popleft()
 
     def _apply(self, entry: Order | Tick) -> None:
         self.outbox.add(self._awake().apply(entry).alerts)

@@ -2,19 +2,22 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 
 from monitor.config.scoring import ScoringConfig
 from monitor.config.service import MonitorConfig
+from monitor.daemon.conveyor import Conveyor
 from monitor.daemon.entries import Input, Relearn
 from monitor.daemon.inbox import Inbox, Waiting
 from monitor.daemon.keeper import Keeper
 from monitor.daemon.ledger import Ledger
 from monitor.daemon.outbox import Listener
-from monitor.daemon.pipeline import Pipeline
+from monitor.daemon.pipeline import FAILED, Pipeline, Round
 from monitor.daemon.reader import Reader
 from monitor.daemon.scoring_thread import ScoringThread
 from monitor.daemon.settings import StoredSettings
@@ -28,6 +31,12 @@ from monitor.sources.base import Delivery, Receipt
 log = logging.getLogger(__name__)
 
 TICK_SECONDS = 0.5
+JOBS_IN_HAND = 3
+"""One is scored, one decoded and one written. More would only make smaller batches."""
+BACKLOG_BYTES = 256 << 20
+"""Of perishable input that is journalled and not yet scored. Past it, the source waits."""
+PAUSE_SECONDS_A_JOB = 0.02
+LONGEST_PAUSE_SECONDS = 1.0
 
 
 class Unavailable(Exception):
@@ -50,13 +59,15 @@ class Runner:
         """Why it could not start."""
         self._scoring, self._listeners = scoring, listeners
         self._keeper = Keeper(config.name, folder)
-        self._ledger = Ledger(config.name, self._keeper, scoring)
         self._inbox = Inbox()
+        self._conveyor = Conveyor(on_progress=self._wake_if_needed)
+        self._ledger = Ledger(config.name, self._keeper, scoring, self._conveyor)
         self._reader = Reader(config.name, self._inbox)
         self._turn = asyncio.Lock()
         self._worker: asyncio.Task[None] | None = None
         self._nothing: Snapshot | None = None
         self._failures = 0
+        self._taken_at = 0.0
         self._is_draining = self._is_stalled = False
 
     @property
@@ -69,7 +80,8 @@ class Runner:
         if snapshot is None:
             return None
         name, source, problem = self.config.name, self.config.source.type, self._problem()
-        up, queued, storage = self._reader.is_up, self._inbox.size, self._keeper.storage
+        up, storage = self._reader.is_up, self._keeper.storage
+        queued = self._inbox.size + self._conveyor.size
         return Status(name, source, up, queued, self._failures, snapshot, storage, problem)
 
     async def detail(self, key: str) -> StreamDetail | None:
@@ -133,9 +145,12 @@ class Runner:
             await self._reader.stop()
         try:
             async with self._interruption():
-                if pipeline:
-                    await self._ledger.hand_over(pipeline, self._listeners)
-                self.config = config
+                handing_over = pipeline and self._ledger.hand_over(pipeline, self._listeners)
+            if handing_over:
+                await handing_over
+            if reads_anew:
+                await self._conveyor.drain()
+            self.config = config
         finally:
             if reads_anew:
                 self._reader.start(self.config.source, self._ledger.pipeline.position)
@@ -143,10 +158,11 @@ class Runner:
     async def relearn(self, keys: list[str] | None) -> None:
         """Raises Unavailable, or UserError."""
         async with self._interruption():
-            order = Relearn(time.time(), keys)
-            if not await self._ledger.write_ahead(order):
-                raise Unavailable(self._problem())
-            result, is_synced = await self._ledger.carry_out(order)
+            submitted = await self._ledger.submit(Relearn(time.time(), keys))
+        if submitted is None:
+            raise Unavailable(self._problem())
+        job, is_synced = submitted
+        result = await asyncio.shield(job)
         if result.receipts:
             raise UserError(result.receipts[0].error)
         if not is_synced:
@@ -154,44 +170,72 @@ class Runner:
 
     @asynccontextmanager
     async def _interruption(self) -> AsyncIterator[None]:
-        """A turn with the state, once what was delivered before has been scored."""
+        """A turn with the journal, after what was delivered before."""
         if self._worker is None or self._is_stalled or self._is_draining:
             raise Unavailable(self._problem() or "the monitor is starting or stopping")
         async with self._turn:
-            await self._score(self._inbox.take())
+            await self._store()
             yield
 
     async def _work(self) -> None:
         ticked_at = time.monotonic()
         try:
             while self._inbox or not self._is_draining:
-                await self._inbox.wait(TICK_SECONDS)
+                pause = self._pause()
+                if pause > 0:
+                    await self._inbox.wait(min(pause, TICK_SECONDS))
+                if self._conveyor.error:
+                    raise self._conveyor.error
                 async with self._turn:
-                    waiting = self._inbox.take()
-                    await self._score(waiting)
-                    if not waiting or time.monotonic() - ticked_at >= TICK_SECONDS:
-                        await self._ledger.tick()
+                    if self._pause() <= 0:
+                        await self._store()
+                    if time.monotonic() - ticked_at >= TICK_SECONDS:
+                        self._ledger.tick()
                         ticked_at = time.monotonic()
-                    del waiting
                     await self._ledger.checkpoint_if_due(self.checkpoint_seconds)
         except Exception:
             log.exception("%s: the monitor has stopped; this is a fault in bsimon", self.config.name)
             self._inbox.close(Receipt("refused", error="the monitor has stopped; see the daemon's log"))
 
-    async def _score(self, waiting: list[Waiting]) -> None:
+    def _wake_if_needed(self) -> None:
+        if self._inbox:
+            self._inbox.wake()
+
+    def _pause(self) -> float:
+        """Seconds until what has been delivered is to be journalled, unless a job ends first."""
+        jobs = len(self._conveyor)
+        if not self._inbox:
+            return math.inf
+        if jobs < JOBS_IN_HAND:
+            return 0.0
+        if not self.config.source.IS_PERISHABLE or self._conveyor.size >= BACKLOG_BYTES:
+            return math.inf
+        # The further scoring lags, the larger the batches, so that it can catch up.
+        return self._taken_at + min(jobs * PAUSE_SECONDS_A_JOB, LONGEST_PAUSE_SECONDS) - time.monotonic()
+
+    async def _store(self) -> None:
+        size, self._taken_at = self._inbox.size, time.monotonic()
+        waiting = self._inbox.take()
         while waiting:
             order = Input(time.time(), [delivery for delivery, _ in waiting])
-            if await self._ledger.write_ahead(order):
+            if submitted := await self._ledger.submit(order, size):
                 break
             waiting = await self._hold(waiting)
         else:
             return
-        result, is_synced = await self._ledger.carry_out(order)
-        self._failures += any(receipt.outcome == "failed" for receipt in result.receipts)
+        job, is_synced = submitted
         while not is_synced and await self._hold([each for each in waiting if not each[1].done()]):
             is_synced = await self._keeper.sync()
         self._is_stalled = False
-        for (_, promise), receipt in zip(waiting, result.receipts, strict=True):
+        for delivery, promise in waiting:
+            if delivery.kind == "messages" and not promise.done():
+                promise.set_result(Receipt("stored"))
+        job.add_done_callback(partial(self._answer, [promise for _, promise in waiting]))
+
+    def _answer(self, promises: list[asyncio.Future[Receipt]], job: asyncio.Task[Round]) -> None:
+        receipts = [FAILED] * len(promises) if job.cancelled() or job.exception() else job.result().receipts
+        self._failures += any(receipt.outcome == "failed" for receipt in receipts)
+        for promise, receipt in zip(promises, receipts, strict=True):
             if not promise.done():
                 promise.set_result(receipt)
 
@@ -208,7 +252,7 @@ class Runner:
         self._is_stalled = bool(held)
         if held:
             await asyncio.sleep(TICK_SECONDS)
-            await self._ledger.tick()
+            self._ledger.tick()
             await self._ledger.checkpoint_if_due(self.checkpoint_seconds)
         return held
 

@@ -1,4 +1,4 @@
-"""The thread that does all decoding and scoring."""
+"""The thread that does all scoring, and the one that decodes ahead of it."""
 
 import asyncio
 import time
@@ -17,23 +17,31 @@ class ScoringThread:
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
-        self._executor = ThreadPoolExecutor(1, "scoring")
-        self._busy_since: float | None = None
+        self._scoring = ThreadPoolExecutor(1, "scoring")
+        self._decoding = ThreadPoolExecutor(1, "decoding")
+        self._busy_since: dict[ThreadPoolExecutor, float] = {}
 
     @property
     def is_hung(self) -> bool:
-        since = self._busy_since
-        return since is not None and self._clock() - since > HUNG_AFTER_SECONDS
+        return any(self._clock() - since > HUNG_AFTER_SECONDS for since in self._busy_since.copy().values())
 
     async def run(self, job: Callable[[], Result]) -> Result:
-        return await asyncio.get_running_loop().run_in_executor(self._executor, self._timed, job)
+        return await self._run_on(self._scoring, job)
+
+    async def decode(self, job: Callable[[], Result]) -> Result:
+        """On a thread of its own. Polars and the kernels let go of the interpreter, so the two overlap."""
+        return await self._run_on(self._decoding, job)
 
     def close(self) -> None:
-        self._executor.shutdown(wait=False, cancel_futures=True)
+        for thread in (self._scoring, self._decoding):
+            thread.shutdown(wait=False, cancel_futures=True)
 
-    def _timed(self, job: Callable[[], Result]) -> Result:
-        self._busy_since = self._clock()
-        try:
-            return job()
-        finally:
-            self._busy_since = None
+    async def _run_on(self, thread: ThreadPoolExecutor, job: Callable[[], Result]) -> Result:
+        def timed() -> Result:
+            self._busy_since[thread] = self._clock()
+            try:
+                return job()
+            finally:
+                del self._busy_since[thread]
+
+        return await asyncio.get_running_loop().run_in_executor(thread, timed)

@@ -1,8 +1,10 @@
 """Live input to rows."""
 
+import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from itertools import groupby, pairwise
 from typing import Any
 
 import msgspec
@@ -16,7 +18,7 @@ from monitor.errors import UserError
 from monitor.formats import limits
 from monitor.formats.assembly import Assembler, is_newest_first
 from monitor.formats.cells import to_keys
-from monitor.formats.readings import Envelope, Interpreter
+from monitor.formats.readings import Envelope, Interpreter, Readings
 from monitor.formats.report import Report
 from monitor.formats.roles import text_rule
 from monitor.formats.table import Table
@@ -24,6 +26,11 @@ from monitor.formats.text import TextReader
 
 _UNQUOTABLE = bytes(range(32)) + b'"\\'
 _ATTEMPTS = 32
+_SMALL_BYTES = 1 << 15
+"""Below this, a body costs more to begin than to read."""
+_BARE_NUMBER = re.compile(rb"\s*[-+]?\.?\d[\d.eE+-]{0,40}\s*")
+_ONE_WORD = re.compile(rb"\s*[\w.+-]{0,40}\s*")
+_BARE_NUMBERS_TO_TRUST = 5
 
 
 class Decoder:
@@ -41,6 +48,10 @@ class Decoder:
         self._assembler = Assembler(fields, self._report)
         self._heading = b""
         """A header that came as a message of its own, before any row."""
+        self._has_plain_rows = False
+        """Whether the last records were each a row, with a meaning that no earlier one bears on."""
+        self._doubtful: list[tuple[str, str | None, int | None]] = []
+        """The text, key and time of first messages that are bare numbers."""
 
     def feed(self, data: bytes) -> Batch:
         """The next piece of a stream, cut anywhere."""
@@ -61,6 +72,37 @@ class Decoder:
             self._reader.restart()
             return self._reported(self._rows(self._reader.read(data, final=True)))
 
+    def documents(self, bodies: Sequence[bytes]) -> Iterator[Batch | UserError]:
+        """What `document` gives or raises for each. Small bodies that are alike are read together."""
+        for opening, group in groupby(bodies, _opening):
+            alike = list(group)
+            may_join = len(alike) > 1 and self._has_plain_rows and not self._format.encoding
+            if may_join and opening is not None and (batches := self._together(alike, bool(opening))):
+                yield from batches
+                continue
+            for body in alike:
+                try:
+                    yield self.document(body)
+                except UserError as error:
+                    yield error
+
+    def _together(self, bodies: list[bytes], headed: bool) -> list[Batch]:
+        """None of them, unless every line is a good row or the header."""
+        bodies = [body.removesuffix(b"\n") + b"\n" for body in bodies]
+        counts = np.array([body.count(b"\n") - headed for body in bodies])
+        expected = np.arange(1, counts.sum() + 1) + headed * np.arange(1, len(bodies) + 1).repeat(counts)
+        readings = None
+        with suppress(UserError):
+            self._reader.restart()
+            table = self._reader.read(b"".join(bodies), final=True)
+            if counts.all() and np.array_equal(table.numbers, expected):
+                readings = self._interpreter.read(table)
+        if self._report.withdraw() or readings is None:
+            return []
+        batch = self._assembled(readings)
+        first, *rest = (batch[start:end] for start, end in pairwise([0, *counts.cumsum().tolist()]))
+        return [self._reported(first), *rest]
+
     def messages(
         self,
         payloads: Sequence[bytes],
@@ -73,7 +115,13 @@ class Decoder:
         `keys` and `times` (nanoseconds) serve where the content has none. With `features`, each message is
         one reading of the sensor so named: a bare number, or an object with a value and perhaps a time.
         """
-        parts, spans, attempts = [], [slice(0, len(payloads))] if payloads else [], _ATTEMPTS
+        parts: list[Batch] = []
+        if payloads and features is None and (self._doubtful or self._is_doubtful(payloads[0])):
+            payloads, keys, times, strays = self._past_strays(payloads, keys, times)
+            if strays:
+                why = Rejection("unreadable", strays, "a bare number came before the first record")
+                parts.append(replace(NO_ROWS, rejections=(why,)))
+        spans, attempts = [slice(0, len(payloads))] if payloads else [], _ATTEMPTS
         while spans:
             span = spans.pop()
             known = [None if each is None else each[span] for each in (keys, features, times)]
@@ -90,6 +138,29 @@ class Decoder:
                 else:
                     parts.append(replace(NO_ROWS, rejections=(Rejection("unreadable", count, str(error)),)))
         return parts[0] if len(parts) == 1 else Batch.join(parts)
+
+    def _is_doubtful(self, payload: bytes) -> bool:
+        is_open = self._format.type == "auto" and not (self._interpreter.settled or self._heading)
+        return is_open and _BARE_NUMBER.fullmatch(payload) is not None
+
+    def _past_strays(
+        self, payloads: Sequence[bytes], keys: Sequence[str] | None, times: Sequence[int] | None
+    ) -> tuple[Sequence[bytes], Any, Any, int]:
+        """A bare number is a table of one column, or a stray. It is held until the next messages tell.
+
+        Returns what can be read now, and the number of strays.
+        """
+        none = [None] * len(payloads)
+        held = [(text.encode(), key, time) for text, key, time in self._doubtful]
+        messages = [*held, *zip(payloads, keys or none, times or none, strict=True)]
+        words = [_ONE_WORD.fullmatch(each[0]) is not None for each in messages[:_BARE_NUMBERS_TO_TRUST]]
+        if all(words) and len(words) < _BARE_NUMBERS_TO_TRUST:
+            self._doubtful = [(payload.decode(), key, time) for payload, key, time in messages]
+            return [], None, None, 0
+        self._doubtful, strays = [], 0 if all(words) else words.index(False)
+        texts, names, stamps = zip(*messages[strays:], strict=True)
+        known = [name or "" for name in names] if any(names) else None
+        return texts, known, None if None in stamps else stamps, strays
 
     def _messages(self, payloads: Sequence[bytes], keys: Any, features: Any, times: Any) -> Batch:
         self._report.unit = "message"
@@ -121,6 +192,7 @@ class Decoder:
             "interpreter": self._interpreter.state(),
             "assembler": self._assembler.state(),
             "heading": self._heading.hex(),
+            "doubtful": self._doubtful,
         }
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -129,6 +201,7 @@ class Decoder:
         self._interpreter.restore(state["interpreter"])
         self._assembler.restore(state["assembler"])
         self._heading = bytes.fromhex(state["heading"])
+        self._doubtful = list(map(tuple, state.get("doubtful", ())))
         self._report.take()
 
     def _new_reader(self) -> TextReader:
@@ -153,12 +226,26 @@ class Decoder:
         readings = self._interpreter.read(table, envelope)
         if first and is_newest_first(readings):
             self._report.note("The rows are sorted newest first, but live input must come oldest first.")
+        self._has_plain_rows = self._interpreter.settled and readings.tags is None and table.elapsed is None
+        return self._assembled(readings)
+
+    def _assembled(self, readings: Readings) -> Batch:
         assert self._interpreter.roles
         return self._assembler.rows(self._assembler.in_utc(readings, self._interpreter.roles.time))
 
     def _reported(self, batch: Batch) -> Batch:
         rejections, notes = self._report.take()
         return replace(batch, rejections=rejections, notes=notes) if rejections or notes else batch
+
+
+def _opening(body: bytes) -> bytes | None:
+    """Empty for JSON Lines, else the line that may be a header. None if the body is to be read alone."""
+    if len(body) > _SMALL_BYTES or b"\0" in body:
+        return None
+    first, _, rest = body.partition(b"\n")
+    if first.startswith(b"{"):
+        return b"" if first.rstrip().endswith(b"}") else None
+    return first if first and b'"' not in rest else None
 
 
 def _as_objects(payloads: Sequence[bytes], name: str) -> list[bytes]:

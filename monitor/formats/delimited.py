@@ -117,21 +117,25 @@ class DelimitedReader:
             self._report.note("There is no header: columns are called 1, 2, 3 and so on.")
 
     def _parse(self, lines: Lines, layout: Layout) -> Table:
-        lines = without_undecodable(lines.select(~_passed_over(lines, layout)), self._report)
+        skip = _passed_over(lines, layout)
+        # To cut a header off would copy all that follows. One that is as sound as a row is left to Polars.
+        headers = int(len(lines.data) > _HEAD_BYTES and skip[0] and _is_sound(lines[0], layout))
+        skip[:headers] = False
+        lines = without_undecodable(lines.select(~skip), self._report)
         if layout.separator == " ":
             lines = _single_spaced(lines)
         lines, literal_quotes = _with_sound_quotes(lines, layout.separator)
         lines = lines.select(self._well_formed(lines, layout))
-        if not len(lines):
+        if len(lines) == headers:
             return NO_TABLE
-        columns = self._columns(lines, layout)
+        columns = self._columns(lines, layout, headers)
         if literal_quotes:
             columns = {name: _with_quotes(column) for name, column in columns.items()}
-        table = Table(columns, lines.numbers, decimal=layout.decimal)
+        table = Table(columns, lines.numbers[headers:], decimal=layout.decimal)
         if layout.interval:
-            elapsed = np.arange(self._rows, self._rows + len(lines)) * round(layout.interval * 1e9)
+            elapsed = np.arange(self._rows, self._rows + len(table)) * round(layout.interval * 1e9)
             table = replace(table, elapsed=elapsed, start=layout.start)
-        self._rows += len(lines)
+        self._rows += len(table)
         return replace(table, state=layout.names[0]) if layout.labels_only else table
 
     def _well_formed(self, lines: Lines, layout: Layout) -> Flags:
@@ -160,15 +164,15 @@ class DelimitedReader:
         rows: Flags = good & ~blank
         return rows
 
-    def _columns(self, lines: Lines, layout: Layout) -> dict[str, pl.Series]:
-        columns = _read_csv(lines, layout, self._schema)
+    def _columns(self, lines: Lines, layout: Layout, headers: int) -> dict[str, pl.Series]:
+        columns = _read_csv(lines, layout, self._schema, headers)
         gappy = [name for name, column in columns.items() if column.has_nulls() and column.dtype != pl.String]
         if layout.decimal == "," and _has_thousands(lines):  # Polars would take 1.234 for a fraction.
             gappy = [name for name, dtype in self._schema.items() if dtype != pl.String]
         if gappy:
             # Polars makes a null of what it cannot read. Such columns are read as text, now and from now on.
             self._schema |= dict.fromkeys(gappy, pl.String())
-            return _read_csv(lines, layout, self._schema)
+            return _read_csv(lines, layout, self._schema, headers)
         return columns
 
     def state(self) -> dict[str, Any]:
@@ -190,10 +194,13 @@ class DelimitedReader:
         self._open_cell, self._head = Lines.restored(state["open_cell"]), Lines.restored(state["head"])
 
 
-def _read_csv(lines: Lines, layout: Layout, schema: dict[str, pl.DataType]) -> dict[str, pl.Series]:
+def _read_csv(
+    lines: Lines, layout: Layout, schema: dict[str, pl.DataType], headers: int
+) -> dict[str, pl.Series]:
     frame = pl.read_csv(
         lines.data,
         has_header=False,
+        skip_lines=headers,
         schema=schema,
         separator=layout.separator,
         decimal_comma=layout.decimal == ",",
@@ -203,6 +210,12 @@ def _read_csv(lines: Lines, layout: Layout, schema: dict[str, pl.DataType]) -> d
         missing_columns="insert",
     )
     return dict(zip(schema, frame.get_columns(), strict=True))
+
+
+def _is_sound(line: bytes, layout: Layout) -> bool:
+    """Whether no check of a row would take it out."""
+    is_plain = line.isascii() and b'"' not in line and layout.separator != " " and layout.decimal != ","
+    return is_plain and line.count(layout.separator.encode()) + 1 == len(layout.names) <= len(line)
 
 
 def _with_short_preface(lines: Lines) -> Lines:

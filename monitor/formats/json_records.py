@@ -205,6 +205,11 @@ def _is_spread(start: bytes) -> bool:
 
 def _too_deep(lines: Lines) -> Flags:
     deep = np.zeros(len(lines), np.bool_)
+    inner = (
+        lines.total(_OPEN) + lines.total(_OPEN_ARRAY) - np.count_nonzero(lines.array[lines.starts] == _OPEN)
+    )
+    if inner < limits.NESTING:
+        return deep
     opening = lines.find(_OPEN) | lines.find(_OPEN_ARRAY)
     if lines.count(opening).max() > limits.NESTING:
         unquoted = without_escapes(lines).unquoted
@@ -222,6 +227,8 @@ def _holds_more(lines: Lines, columns: dict[str, pl.Series]) -> Flags:
     read = len(columns) - sum(
         column.is_null().to_numpy() for column in columns.values() if column.has_nulls()
     )
+    if lines.total(_COMMA) + len(lines) == np.broadcast_to(read, len(lines)).sum():
+        return np.zeros(len(lines), np.bool_)
     commas = lines.find(_COMMA)
     leaves = lines.count(commas) + 1
     if (leaves > read).any():

@@ -115,10 +115,15 @@ class Lines:
             words.view(np.uint8)[at // 8 : at // 8 + len(packed)] = packed
         return words
 
+    def total(self, byte: int) -> int:
+        """How often a byte occurs in all the lines. Much cheaper than to count it in each."""
+        starts = range(0, len(self.data) if byte in self.data else 0, _CACHED)
+        return sum(int(np.count_nonzero(self.array[at : at + _CACHED] == byte)) for at in starts)
+
     def count(self, bits: Bits) -> Ints:
         """How many of the bits each line has."""
         word, bit = self._end_bits
-        counts: Ints = np.bitwise_count(bits).astype(np.int64).cumsum()[word]
+        counts: Ints = np.bitwise_count(bits).cumsum(dtype=np.int64)[word]
         counts -= np.bitwise_count(bits[word] >> bit)
         counts[1:] -= counts[:-1]
         return counts

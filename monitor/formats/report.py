@@ -43,6 +43,11 @@ class Report:
             self._topics.add(topic or text)
             self._notes.append(text)
 
+    def withdraw(self) -> bool:
+        """Forget the rejections, since their records will be read again. Returns whether there were any."""
+        rejections, self._rejections = self._rejections, {}
+        return bool(rejections)
+
     def take(self) -> tuple[tuple[Rejection, ...], tuple[str, ...]]:
         rejections = tuple(
             Rejection(reason, count, f"{self.unit} {number}: {cause}")

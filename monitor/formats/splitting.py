@@ -65,7 +65,7 @@ class LineSplitter(Splitter):
         lines = Lines.of(data, self._number)
         if RETURN in data:
             endings = np.count_nonzero(lines.array[lines.ends - 1] == RETURN)
-            if np.count_nonzero(lines.array == RETURN) > endings:
+            if lines.total(RETURN) > endings:
                 lines = Lines.of(_LONE_RETURN.sub(b"\n", data).replace(b"\r", b""), self._number)
         self._number += len(lines)
         return without_long(lines, self._report)

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Awaitable
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from typing import Any, ClassVar, Literal, Protocol
 
 from monitor.config.base import Section
 
@@ -44,8 +44,9 @@ class Delivery:
 class Receipt:
     """What became of a delivery. Chunks that were scored together share one."""
 
-    outcome: Literal["scored", "unreadable", "failed", "refused"] = "scored"
-    """Only a document is refused, when it cannot be stored. Other deliveries wait until they can be."""
+    outcome: Literal["scored", "stored", "unreadable", "failed", "refused"] = "scored"
+    """Messages are only said to be stored, as soon as they are.
+    Only a document is refused, when it cannot be stored. Other deliveries wait until they can be."""
     accepted: int = 0
     rejections: tuple[tuple[str, int, str], ...] = ()
     """Reason, count and an example."""
@@ -69,6 +70,9 @@ class Inlet(Protocol):
 
 class Source(Section):
     """A source's settings, and how to read it. Import heavy libraries inside `read`."""
+
+    IS_PERISHABLE: ClassVar[bool] = False
+    """Whether its sender drops what waits too long. Such input is journalled even while scoring stalls."""
 
     @abstractmethod
     async def read(self, inlet: Inlet) -> None:

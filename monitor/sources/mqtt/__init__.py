@@ -43,6 +43,7 @@ class MqttSource(UrlSource):
     """Subscribes to an MQTT broker. See [sources](sources.md#mqtt)."""
 
     LIBRARY = "paho"
+    IS_PERISHABLE = True
     PORTS: ClassVar[dict[str, int]] = {"mqtt": 1883, "mqtts": 8883, "tcp": 1883, "ssl": 8883}
 
     type: Literal["mqtt"]

@@ -54,6 +54,7 @@ class OpcuaSource(UrlSource):
     """Subscribes to variables of an OPC UA server. See [sources](sources.md#opc-ua)."""
 
     LIBRARY = "asyncua"
+    IS_PERISHABLE = True
     PORTS: ClassVar[dict[str, int]] = {"opc.tcp": 4840}
 
     type: Literal["opcua"]

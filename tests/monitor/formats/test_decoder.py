@@ -130,3 +130,43 @@ def post(bodies, **given):
 def publish(bodies, **given):
     payloads = b"\n".join(bodies).split(b"\n")
     return decoder(**given).messages(payloads, keys=["k"] * len(payloads))
+
+
+def outcomes(results):
+    return [
+        str(each) if isinstance(each, UserError) else (content(each), each.rejections) for each in results
+    ]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_bodies_read_together_give_what_each_gives_alone(seed):
+    record = b'{"time": 1700000003, "pump": "c", "flow": 4}'
+    good = [HEADER + ROWS[0], HEADER + ROWS[1] + ROWS[2].strip(), record, record + b"\r\n" + record + b"\n"]
+    odd = [
+        *(
+            HEADER,
+            ROWS[1],
+            b"",
+            b"hello",
+            HEADER + b"soon,a,1,2",
+            HEADER + b'1700000000,"a,1,2',
+            HEADER + b"\n",
+        ),
+        *(b"heat,flow,pump,time\nON,2.5,b,1700000001", HEADER + ROWS[0].replace(b"\n", b"\r") + ROWS[1]),
+        *(record[:-1], record + record, b"[%b]" % record, b"{}", record.replace(b"flow", b"speed")),
+    ]
+    chance = random.Random(seed)
+    bodies = [body for body in chance.choices(good, k=12) for _ in range(chance.randint(1, 4))]
+    for body in chance.sample(odd, 5):
+        bodies.insert(chance.randrange(len(bodies)), body)
+    alone = decoder(key="pump")
+    expected = [result for body in bodies for result in alone.documents([body])]
+    assert outcomes(decoder(key="pump").documents(bodies)) == outcomes(expected)
+
+
+def test_a_large_body_keeps_its_line_numbers_under_a_header_that_comes_again():
+    live = decoder(key="pump")
+    live.document(HEADER + ROWS[0])
+    batch = live.document(HEADER + ROWS[1] * 20_000 + HEADER + b"soon,a,1,2\n" + ROWS[0])
+    assert columns(batch)["flow"] == [2.5] * 20_000 + [1]
+    assert [(each.count, each.example[:11]) for each in batch.rejections] == [(1, "line 20003:")]
