@@ -1,6 +1,57 @@
 """Which kind of runner a monitor gets."""
 
-from monitor.daemon.runner import Runner
+import asyncio
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Protocol
 
-AnyRunner = Runner
-new_runner = Runner
+from monitor.config.service import MonitorConfig
+from monitor.daemon.outbox import Listener
+from monitor.daemon.pipeline import Pipeline
+from monitor.daemon.runner import Runner
+from monitor.daemon.scoring_thread import ScoringThread
+from monitor.daemon.status import Status
+from monitor.engine.detail import StreamDetail
+from monitor.errors import UserError
+from monitor.sources.base import Delivery, Receipt
+from monitor.sources.kafka import is_shared
+
+
+class AnyRunner(Protocol):
+    """What the daemon asks of a monitor. `Runner` says what each means."""
+
+    checkpoint_seconds: float
+    failure: str
+
+    @property
+    def config(self) -> MonitorConfig: ...
+    @property
+    def has_crashed(self) -> bool: ...
+    def status(self) -> Status | None: ...
+    def scores_as(self, config: MonitorConfig) -> bool: ...
+    def excuse(self) -> None: ...
+    def serve_listeners(self) -> None: ...
+    async def detail(self, key: str) -> StreamDetail | None: ...
+    async def prepare(self, config: MonitorConfig) -> Pipeline: ...
+    async def start(self, pipeline: Pipeline | None = None) -> None: ...
+    async def stop(self) -> None: ...
+    async def deliver(self, delivery: Delivery) -> asyncio.Future[Receipt]: ...
+    async def reconfigure(self, config: MonitorConfig, pipeline: Pipeline | None) -> None: ...
+    async def relearn(self, keys: list[str] | None) -> None: ...
+
+
+class _LoneRunner(Runner):
+    async def reconfigure(self, config: MonitorConfig, pipeline: Pipeline | None) -> None:
+        if is_shared(config.source):
+            raise UserError("adding `state_topic` needs a restart")
+        await super().reconfigure(config, pipeline)
+
+
+def new_runner(
+    config: MonitorConfig, folder: Path | None, scoring: ScoringThread, listeners: Mapping[str, Listener]
+) -> AnyRunner:
+    if is_shared(config.source):
+        from monitor.group.runner import GroupRunner  # It needs the extra.
+
+        return GroupRunner(config, folder, scoring, listeners)
+    return _LoneRunner(config, folder, scoring, listeners)

@@ -81,3 +81,14 @@ class FolderVault:
         if not _BLOB_ID.fullmatch(blob):
             raise UserError(f"{blob[:70]!r} is not the name of a stored blob")
         return self._folder / blob
+
+
+class ScratchVault(FolderVault):
+    """A copy of blobs that are safe elsewhere, so it does not wait for the disk."""
+
+    def put(self, data: bytes) -> str:
+        blob = blob_id(data)
+        with self._lock:
+            self._young.add(blob)
+            self._path(blob).write_bytes(data)
+        return blob

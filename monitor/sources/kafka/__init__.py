@@ -1,12 +1,12 @@
 """The `kafka` source."""
 
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, SecretStr, field_validator
+from pydantic import BeforeValidator, Field, SecretStr, field_validator, model_validator
 
 from monitor.config.values import Secret
-from monitor.sources.base import Inlet
+from monitor.sources.base import Inlet, Source
 from monitor.sources.remote import Name, OneOrMore, RemoteSource
 
 _BROKER = re.compile(r"(?:\[[0-9a-fA-F:.]+\]|[\w.-]+)(?::[0-9]{1,5})?")
@@ -30,6 +30,12 @@ def _split(value: Any) -> Any:
     return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
 
 
+def _topic(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", name):
+        raise ValueError(f"{name!r} is not a topic: it may hold letters, digits, '.', '_' and '-'")
+    return name
+
+
 class KafkaSource(RemoteSource):
     """Reads every partition of some Kafka topics. See [sources](sources.md#kafka)."""
 
@@ -41,6 +47,11 @@ class KafkaSource(RemoteSource):
     )
     topic: Annotated[tuple[Name, ...], OneOrMore] = Field(min_length=1, description="One or a list.")
     group: Name | None = Field(None, description="Where offsets are committed. Default: `bsimon-MONITOR`.")
+    state_topic: Name | None = Field(
+        None,
+        description="Share the topic with identical daemons, and keep the state in this compacted topic. "
+        "See [scaling](scaling.md).",
+    )
     message_key: bool = Field(True, description="Whether a message's key names its stream, if no field does.")
     options: dict[str, Secret] = Field(
         {},
@@ -57,10 +68,20 @@ class KafkaSource(RemoteSource):
     @field_validator("topic")
     @classmethod
     def _are_names(cls, topics: tuple[str, ...]) -> tuple[str, ...]:
-        for topic in topics:
-            if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", topic):
-                raise ValueError(f"{topic!r} is not a topic: it may hold letters, digits, '.', '_' and '-'")
-        return tuple(dict.fromkeys(topics))
+        return tuple(dict.fromkeys(map(_topic, topics)))
+
+    @field_validator("state_topic")
+    @classmethod
+    def _is_name(cls, topic: str | None) -> str | None:
+        return topic and _topic(topic)
+
+    @model_validator(mode="after")
+    def _can_be_shared(self) -> Self:
+        if self.state_topic in self.topic:
+            raise ValueError("needs a state_topic that is not its topic")
+        if self.state_topic and len(self.topic) > 1:
+            raise ValueError("can share only one topic: with a state_topic, give each its own monitor")
+        return self
 
     @field_validator("options", mode="before")
     @classmethod
@@ -80,6 +101,11 @@ class KafkaSource(RemoteSource):
             if name == "auto.offset.reset" and text not in _STARTS:
                 raise ValueError("auto.offset.reset must be earliest or latest")
         return options
+
+    @property
+    def group_id(self) -> str:
+        given = self.options.get("group.id")
+        return given.get_secret_value() if given else self.group or f"bsimon-{self.owner.name}"
 
     @property
     def starts_at_end(self) -> bool:
@@ -103,3 +129,8 @@ class KafkaSource(RemoteSource):
         from monitor.sources.kafka.reader import read
 
         await read(self, inlet)
+
+
+def is_shared(source: Source) -> bool:
+    """Whether several daemons read it as a group."""
+    return isinstance(source, KafkaSource) and source.state_topic is not None

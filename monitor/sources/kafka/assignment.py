@@ -57,7 +57,7 @@ class Assignment:
     def recover(self, part: Partition) -> None:
         """Go on in a partition that does not hold the offset at which reading stands."""
         (name, number), wanted = part, self._offsets.get(part, 0)
-        low, high = self._watermarks(part)
+        low, high = self.watermarks(part)
         if wanted < low:
             self._warn(f"{name}[{number}]: {low - wanted:,} messages were deleted before they could be read")
             wanted = low
@@ -102,7 +102,7 @@ class Assignment:
             if found.offset >= 0:
                 offsets[part] = found.offset
             elif self._source.starts_at_end:
-                offsets[part] = self._watermarks(part)[1]
+                offsets[part] = self.watermarks(part)[1]
         return offsets
 
     def _take(self, parts: list[Partition]) -> None:
@@ -110,7 +110,7 @@ class Assignment:
         self._consumer.incremental_assign(starts)
         self._assigned.update(parts)
 
-    def _watermarks(self, part: Partition) -> tuple[int, int]:
+    def watermarks(self, part: Partition) -> tuple[int, int]:
         return self._consumer.get_watermark_offsets(TopicPartition(*part), REQUEST_SECONDS)
 
     def _warn(self, text: str) -> None:

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from bisect import bisect_left
 from collections.abc import Sequence
 from typing import Any
 
@@ -29,7 +30,7 @@ class Poller:
         self._trouble = ("", 0.0)
         self._commit_error = ""
         defaults = {
-            "group.id": source.group or f"bsimon-{source.owner.name}",
+            "group.id": source.group_id,
             "fetch.queue.backoff.ms": 10,  # The default leaves a full queue alone for a second.
             "queued.max.messages.kbytes": QUEUE_KILOBYTES,
         }
@@ -48,6 +49,19 @@ class Poller:
         return text if time.monotonic() < until else ""
 
     def poll(self) -> tuple[Messages, Position]:
+        polled, position = self._consume()
+        return self._unpack(polled), position
+
+    def poll_around(self, offset: int) -> tuple[Messages, Messages, Position]:
+        """For a single partition: the messages before an offset, and the others."""
+        polled, position = self._consume()
+        cut = bisect_left(polled, offset, key=lambda message: message.offset() or 0)
+        return self._unpack(polled[:cut]), self._unpack(polled[cut:]), position
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def _consume(self) -> tuple[list[Message], Position]:
         polled = self._consumer.consume(BATCH_MESSAGES, POLL_SECONDS)
         # Before any recovery, which must start from what has been polled.
         position = self.assignment.advance()
@@ -58,10 +72,7 @@ class Poller:
             polled = [message for message in polled if not message.error()]
         elif polled:
             self._trouble = ("", 0.0)
-        return self._unpack(polled), position
-
-    def close(self) -> None:
-        self._consumer.close()
+        return polled, position
 
     def _unpack(self, polled: Sequence[Message]) -> Messages:
         payloads: list[Any] = list(map(Message.value, polled))

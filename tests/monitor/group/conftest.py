@@ -1,0 +1,3 @@
+from tests.monitor.sources.conftest import kafka
+
+__all__ = ["kafka"]
