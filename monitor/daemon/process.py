@@ -12,6 +12,7 @@ from typing import NoReturn
 
 from monitor.config.service import Config
 from monitor.daemon.daemon import Daemon
+from monitor.daemon.systemd import Systemd
 from monitor.errors import UserError
 from monitor.logs import set_level
 from monitor.web.server import Server
@@ -36,6 +37,7 @@ async def _serve(
 ) -> None:
     daemon = Daemon(config, reread)
     daemon.reload_hooks.append(lambda new: partial(set_level, new.log_level))
+    systemd = Systemd()
     stopping, hung_up = asyncio.Event(), asyncio.Event()
 
     def on_signal() -> None:
@@ -60,21 +62,25 @@ async def _serve(
             announce(url)
         await daemon.start()
         log.info("ready")
-        reloading = asyncio.create_task(_reload_on(hung_up, daemon))
+        systemd.ready()
+        reloading = asyncio.create_task(_reload_on(hung_up, daemon, systemd))
+        feeding = asyncio.create_task(systemd.feed_watchdog(lambda: daemon.is_healthy))
         await stopping.wait()
+        systemd.stopping()
         log.info("stopping")
     finally:
         # Requests under way need their monitors, so these stop last.
         await server.stop()
         await daemon.stop()
     reloading.cancel()
+    feeding.cancel()
     log.info("stopped")
 
 
-async def _reload_on(signalled: asyncio.Event, daemon: Daemon) -> None:
+async def _reload_on(signalled: asyncio.Event, daemon: Daemon, systemd: Systemd) -> None:
     while await signalled.wait():
         signalled.clear()
-        with suppress(UserError):
+        with systemd.reloading(), suppress(UserError):
             await daemon.reload()
 
 
