@@ -1,0 +1,97 @@
+# docs/runbook.md has an entry for each alert. BsimonAbsent expects the scrape job to be named bsimon.
+groups:
+  # A daemon that posts to Alertmanager sends these two itself, with their causes. So that nobody is paged
+  # twice, the rules pass over such a daemon, unless its messages have been stuck for five minutes.
+  - name: bsimon-streams
+    rules:
+      - record: instance:bsimon_alertmanager_delivering:count
+        expr: count by (job, instance) (min_over_time(bsimon_notifications_queued{notifier=~"alertmanager.*"}[5m]) == 0)
+
+      - alert: BsimonDrift
+        expr: bsimon_alerting == 1 unless on (job, instance) instance:bsimon_alertmanager_delivering:count
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ or $labels.stream $labels.monitor }} has drifted from its baseline"
+          description: "The stream's page, or bsimon status, names the causes."
+
+      - alert: BsimonStreamStale
+        expr: bsimon_stale == 1 unless on (job, instance) instance:bsimon_alertmanager_delivering:count
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ or $labels.stream $labels.monitor }} has stopped sending rows"
+          description: "It is not watched until rows come again."
+
+  - name: bsimon-daemon
+    rules:
+      - alert: BsimonAbsent
+        expr: up{job="bsimon"} == 0 or absent(up{job="bsimon"})
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: "bsimon cannot be scraped{{ with $labels.instance }} at {{ . }}{{ end }}"
+          description: "If it is down, no machine is watched."
+
+      - alert: BsimonMonitorDown
+        expr: bsimon_monitor_up == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Monitor {{ $labels.monitor }} is not scoring"
+          description: "It could not start, or cannot write its journal. The log says which."
+
+      - alert: BsimonSourceDown
+        expr: bsimon_source_up == 0 unless on (job, instance, monitor) bsimon_monitor_up == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The source of {{ $labels.monitor }} is down"
+          description: "Rows cannot arrive. bsimon keeps trying, and logs why it fails."
+
+      - alert: BsimonRowsRejected
+        expr: |
+          sum without (reason) (rate(bsimon_rows_rejected_total[10m]))
+            / (sum without (reason) (rate(bsimon_rows_rejected_total[10m])) + rate(bsimon_rows_total[10m]))
+            > 0.01
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.monitor }} rejects {{ $value | humanizePercentage }} of its records"
+          description: "The log gives the reason and an example."
+
+      - alert: BsimonScoringFailing
+        expr: increase(bsimon_scoring_failures_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Scoring has failed in {{ $labels.monitor }}"
+          description: "This is a fault in bsimon. The log has its traceback."
+
+      - alert: BsimonCheckpointsFailing
+        expr: bsimon_last_checkpoint_successful == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.monitor }} cannot write checkpoints"
+          description: "Nothing is lost yet, but its journal grows until it can."
+
+      - alert: BsimonNotificationsFailing
+        expr: increase(bsimon_notification_failures_total[10m]) > 0
+        for: 12m
+        labels: {severity: critical}
+        annotations:
+          summary: "Notifier {{ $labels.notifier }} keeps failing"
+          description: "Alerts may be reaching nobody. The log says why."
+
+      - alert: BsimonNotificationsDropped
+        expr: increase(bsimon_notifications_dropped_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Notifier {{ $labels.notifier }} has given up on an alert"
+          description: "It is still in the log."
+
+      - alert: BsimonReloadFailed
+        expr: bsimon_config_last_reload_successful == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "bsimon could not reload its config"
+          description: "It runs on as it was, but may not survive a restart."
