@@ -43,14 +43,17 @@ class Cause:
     other: int | None = None
 
 
+Causes = tuple[Cause, ...]
+
+
 @dataclass(frozen=True)
 class Transition:
-    """An alert that fired or resolved."""
+    """An alert that fired or resolved. One for missing readings alone fires again if a fault joins them."""
 
     window: int
     """Its place in `Scores`."""
     firing: bool
-    causes: tuple[Cause, ...]
+    causes: Causes
     """Strongest first; empty when it resolves."""
 
 

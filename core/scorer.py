@@ -1,6 +1,7 @@
 """Scores any number of streams against one model, a block of rows at a time."""
 
 from dataclasses import fields
+from functools import partial
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from core.model import Model, modes_of
 from core.panes import Panes
 from core.pieces import Pieces
 from core.recent import Recent
-from core.results import Cause, Scores, Transition
+from core.results import Causes, Scores, Transition
 from core.rows import Rows
 from core.slots import SlotArrays, group_by_slot
 from core.window import Windows
@@ -110,7 +111,7 @@ class Scorer:
         """Take in rows, each of the stream in `slots`, (n,)."""
         order = group_by_slot(slots, self._slots)
         size = _BLOCK_CELLS // max(rows.values.shape[1], 16)
-        changes: dict[int, tuple[Cause, ...]] = {}
+        changes: dict[int, Causes] = {}
         blocks, done = [], 0
         for start in range(0, max(len(order), 1), size):
             blocks.append(self._push_block(slots, rows, order[start : start + size], changes, done))
@@ -158,7 +159,7 @@ class Scorer:
         )
 
     def _push_block(
-        self, slots: Ints, rows: Rows, order: Ints, changes: dict[int, tuple[Cause, ...]], done: int
+        self, slots: Ints, rows: Rows, order: Ints, changes: dict[int, Causes], done: int
     ) -> tuple[Ints | Floats | Flags, ...]:
         """The columns of `Scores`. Causes go in `changes`, by window; `done` windows came before."""
         model = self.model
@@ -168,13 +169,9 @@ class Scorer:
         where = order[pieces.closed_by[closes]], pieces.slot[closes], pieces.row[closes], pieces.time[closes]
         trusted = np.where(where[2] < self._refill["until"][where[1]], np.nan, indices)
 
-        def on_change(slot: int, window: int, firing: bool) -> None:
-            scene = self._watch.scene(slot, trusted[:, window])
-            changes[done + window] = (
-                explain(model.detector, model.scaler, model.normal, scene) if firing else ()
-            )
-
         breaks = np.zeros(len(order), bool) if rows.breaks is None else rows.breaks[order]
         block = Block(points, modes_of(model.regimes, labels), breaks)
-        drift, alerting = self._watch.push(pieces, block, trusted, on_change)
+        explainer = partial(explain, model.detector, model.scaler, model.normal)
+        drift, alerting, causes = self._watch.push(pieces, block, trusted, explainer)
+        changes.update({done + window: found for window, found in causes.items()})
         return *where, *indices, drift, alerting

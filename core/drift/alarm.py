@@ -5,9 +5,10 @@ from typing import NamedTuple
 from core.arrays import Ints
 from core.jit import inline
 
-# What is kept for each stream. ONSET is in the unit of the sustain span; the others count rows.
-FIRING, PENDING, ONSET, LAST_BAD, PATIENCE, FIRED_AT, RESOLVED_AT = range(7)
-ALARM_FIELDS = 7
+# What is kept for each stream. ONSET is in the unit of the sustain span, and other moments count rows.
+# ONLY_GAPS: the alert that stands is for missing readings alone.
+FIRING, PENDING, ONSET, LAST_BAD, PATIENCE, FIRED_AT, RESOLVED_AT, ONLY_GAPS = range(8)
+ALARM_FIELDS = 8
 
 _LEAST_PATIENCE = 8
 _LONGEST_CYCLE = 100
@@ -57,3 +58,15 @@ def decide(alarm: Ints, drift: float, latched: bool, row: int, now: int, sustain
         alarm[FIRING], alarm[RESOLVED_AT] = 0, row
         return True
     return False
+
+
+@inline
+def escalate(alarm: Ints, has_fault: bool, now: int, sustain: int) -> bool:
+    """Whether an alert for missing readings fires anew. A dead sensor may stay so for weeks, and must not
+    hide a fault in the others.
+    """
+    if not has_fault:
+        alarm[ONSET] = now
+    elif now - alarm[ONSET] >= sustain:
+        alarm[ONLY_GAPS] = 0
+    return not alarm[ONLY_GAPS]

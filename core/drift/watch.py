@@ -7,16 +7,29 @@ import numpy as np
 from numpy.typing import NDArray
 
 from core.arrays import Flags, Floats, Ints
-from core.drift.alarm import ALARM_FIELDS, FIRED_AT, FIRING, Pace, decide
+from core.drift.alarm import ALARM_FIELDS, FIRED_AT, FIRING, ONLY_GAPS, Pace, decide, escalate
 from core.drift.bands import band_ratio
 from core.drift.chain import TRAIL_FIELDS, ChainModel, follow, watch_exit
 from core.drift.detector import Detector
-from core.drift.evidence import AFTERMATH_FIELDS, COUNT, GROUP_FIELDS, HOLD, Evidence, Gauges, weigh, wipe
+from core.drift.evidence import (
+    AFTERMATH_FIELDS,
+    COUNT,
+    GROUP_FIELDS,
+    HOLD,
+    LATCHED,
+    Evidence,
+    Gauges,
+    weigh,
+    wipe,
+)
 from core.drift.inquiry import Scene
 from core.drift.layout import Layout
 from core.drift.sensors import (
     CHANNELS,
+    ERROR,
     MEMORY,
+    MISSING,
+    MODE_SIGNALS,
     NEW_STATE,
     READING,
     SensorModel,
@@ -26,6 +39,7 @@ from core.drift.sensors import (
 )
 from core.jit import inline, kernel
 from core.pieces import Pieces
+from core.results import Causes
 from core.simd import aligned, realigned
 from core.slots import SlotArrays
 
@@ -95,28 +109,37 @@ class Watch:
         )
         self._scratch = aligned((CHANNELS, width)), aligned((scales, signals))
 
-    def scene(self, slot: int, indices: Floats) -> Scene:
+    def _scene(self, slot: int, indices: Floats) -> Scene:
         evidence = Evidence(*(self.state[name][slot] for name in Evidence._fields))
         new_state = int(self.state["progress"][slot, _NEW_STATE])
         return Scene(evidence, self.state["memory"][slot, READING], new_state, indices)
 
     def push(
-        self, pieces: Pieces, block: Block, indices: Floats, on_change: Callable[[int, int, bool], None]
-    ) -> tuple[Floats, Flags]:
+        self, pieces: Pieces, block: Block, indices: Floats, explain: Callable[[Scene], Causes]
+    ) -> tuple[Floats, Flags, dict[int, Causes]]:
         """The drift and the alert state for each window that closes, whose `indices` are (3, windows).
 
-        `on_change(slot, window, firing)` is called while the stream's evidence is as that window left it.
+        Also the causes for each window at which an alert fires, and none for one at which it resolves.
         """
         streams = _Streams(**self.state.arrays)
         drift, alerting = np.empty(indices.shape[1]), np.empty(indices.shape[1], bool)
+        changes: dict[int, Causes] = {}
         piece = window = 0
         while piece < len(pieces.slot):
             piece, window, changed = _advance(
                 *self._model, streams, *self._scratch, pieces, block, indices, drift, alerting, piece, window
             )
             if changed:
-                on_change(int(pieces.slot[piece - 1]), window - 1, bool(alerting[window - 1]))
-        return drift, alerting
+                changes[window - 1] = self._announce(pieces.slot[piece - 1], indices[:, window - 1], explain)
+        return drift, alerting, changes
+
+    def _announce(self, slot: int, indices: Floats, explain: Callable[[Scene], Causes]) -> Causes:
+        alarm = self.state["alarm"][slot]
+        causes = explain(self._scene(slot, indices)) if alarm[FIRING] else ()
+        is_new = alarm[FIRED_AT] == self.state["progress"][slot, _AGE]
+        of_sensors = {cause.kind for cause in causes if cause.feature is not None}
+        alarm[ONLY_GAPS] = is_new and of_sensors == {"missing"}
+        return causes if is_new else tuple(sorted(causes, key=lambda cause: cause.kind == "missing"))
 
 
 @inline
@@ -187,6 +210,16 @@ def _take_rows(
     progress[_AGE], progress[_LAST_MODE] = age, last_mode
 
 
+@inline
+def _sensor_has_changed(layout: Layout, begin: Ints, evidence: Evidence) -> bool:
+    """Whether any sensor's own readings, rather than their absence or their prediction, hold an alert."""
+    for mode in range(layout.modes + 1):
+        for offset in range(MODE_SIGNALS * layout.width if evidence.groups[mode, LATCHED] else 0):
+            if evidence.latches[begin[mode] + offset] and not ERROR <= offset // layout.width <= MISSING:
+                return True
+    return False
+
+
 @kernel
 def _judge(
     gauges: Gauges,
@@ -251,6 +284,10 @@ def _advance(
         age = progress[_AGE]
         now = pieces.time[piece] if policy.sustain_is_timed else age
         changed = decide(alarm, drift[window], held, age, now, policy.sustain, policy.pace)
+        if alarm[ONLY_GAPS] and not changed:
+            changed = escalate(
+                alarm, _sensor_has_changed(layout, gauges.begin, evidence), now, policy.sustain
+            )
         alerting[window] = alarm[FIRING] > 0
         window += 1
         if changed:

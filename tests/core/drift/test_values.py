@@ -106,3 +106,12 @@ def test_a_short_baseline_is_reported_and_still_sees_a_large_fault(values):
 
 def test_a_healthy_baseline_loses_no_rows(values):
     assert not {"fault", "outliers", "short", "wanders"} & findings(values).keys()
+
+
+def test_a_dead_sensor_does_not_hide_a_later_fault(values):
+    values[3_000:, 1] = np.nan
+    values[4_000:, 0] += 0.4
+    (_, dead), (row, later) = alerts(watch(values, BASELINE, SETTINGS))
+    assert [cause.kind for cause in dead] == ["missing"]
+    assert (4_000 < row <= 4_100, later[0].kind, later[0].feature) == (True, "position", 0)
+    assert later[-1].kind == "missing"
