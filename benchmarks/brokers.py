@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -16,6 +17,7 @@ from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 
+from benchmarks.processes import cpu_seconds, megabytes
 from benchmarks.report import chosen, percent, print_table
 from core.simulation import Plant
 from tests.support.broker_crashes import Connected, over_kafka, over_mqtt
@@ -23,7 +25,23 @@ from tests.support.crashes import incident, unbroken
 from tests.support.kafka import running_kafka
 from tests.support.mosquitto import Mosquitto
 
-RATE, SECONDS = 5_000, 20
+RATE, SECONDS = 5_000, 25
+STALL_SECONDS = 20
+"""Longer than the 65,535 messages that MQTT lets wait for their acknowledgement."""
+STALLS = f"""
+import sys, time
+from monitor.cli import main
+from monitor.engine.engine import Engine
+
+ingest, stalls = Engine.ingest, [{STALL_SECONDS}]
+
+def stall_once(engine, batch, now):
+    time.sleep(stalls.pop() if stalls and len(batch) else 0)
+    return ingest(engine, batch, now)
+
+Engine.ingest = stall_once
+sys.exit(main())
+"""
 MQTT_BACKLOG, KAFKA_BACKLOG = 150_000, 2_000_000
 KILLS = 50
 TOPIC = "plant/p7/telemetry"
@@ -42,8 +60,10 @@ def records(count: int) -> list[bytes]:
     return table.write_ndjson().encode().splitlines()
 
 
-def daemon_on(source: str, folder: Path) -> Connected:
-    return Connected(folder / "daemon", f"monitors: [{{name: pumps, source: {{{source}}}, {SETTINGS}}}]")
+def daemon_on(source: str, folder: Path, **options: object) -> Connected:
+    return Connected(
+        folder / "daemon", f"monitors: [{{name: pumps, source: {{{source}}}, {SETTINGS}}}]", **options
+    )
 
 
 def rows_of(subject: Connected) -> int:
@@ -57,11 +77,6 @@ def mosquitto(folder: Path, *settings: str) -> Iterator[tuple[Mosquitto, str]]:
         yield broker, f"type: mqtt, url: '{broker.url}', topic: {TOPIC}"
     finally:
         broker.stop()
-
-
-def cpu_seconds(pid: int) -> float:
-    ticks = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
 
 
 def rates(progress: Callable[[], int], total: int, pid: int, untimed: float = 0) -> tuple[float, float]:
@@ -93,7 +108,8 @@ def compare(name: str, bare: tuple[float, float], own: tuple[float, float]) -> N
 
 def steady(folder: Path) -> None:
     payloads = records(RATE * SECONDS)
-    with mosquitto(folder) as (broker, source), daemon_on(source, folder) as subject:
+    command = (sys.executable, "-c", STALLS)
+    with mosquitto(folder) as (broker, source), daemon_on(source, folder, command=command) as subject:
         with broker.publisher(lambda client: client.max_inflight_messages_set(0)) as client:
             began = time.monotonic()
             for number, payload in enumerate(payloads):
@@ -105,7 +121,9 @@ def steady(folder: Path) -> None:
         deadline = time.monotonic() + 60
         while rows_of(subject) < len(payloads) and time.monotonic() < deadline:
             time.sleep(0.5)
-        print_table(["Published", "A second", "Scored"], [(len(payloads), f"{rate:,.0f}", rows_of(subject))])
+        peak = f"{megabytes(subject.daemon.process.pid, 'VmHWM'):.0f} MB"
+        line = (len(payloads), f"{rate:,.0f}", f"{STALL_SECONDS} s", rows_of(subject), peak)
+        print_table(["Published", "A second", "Scoring stalled for", "Scored", "Peak memory"], [line])
 
 
 def mqtt(folder: Path) -> None:

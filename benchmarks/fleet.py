@@ -1,10 +1,8 @@
-"""One daemon with a large fleet, and the rate of durable posts. Linux only.
+"""One daemon with a large fleet. Linux only.
 
 python -m benchmarks.fleet
 """
 
-import io
-import re
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -16,6 +14,7 @@ import click
 import numpy as np
 import polars as pl
 
+from benchmarks.processes import megabytes
 from benchmarks.report import print_table
 from core.simulation import Plant
 from tests.support.crashes import Subject
@@ -64,8 +63,7 @@ def post(daemon: RunningDaemon, body: bytes) -> None:
 
 
 def peak_memory(daemon: RunningDaemon) -> str:
-    kilobytes = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{daemon.process.pid}/status").read_text())
-    return f"{int(kilobytes[0]) * 1024 / 1e6:.0f} MB"
+    return f"{megabytes(daemon.process.pid, 'VmHWM'):.0f} MB"
 
 
 def fleet(subject: Subject, streams: int) -> Iterator[Figure]:
@@ -98,35 +96,14 @@ def fleet(subject: Subject, streams: int) -> Iterator[Figure]:
     yield "Peak memory of that recovery", peak_memory(subject.daemon)
 
 
-def rate(subject: Subject) -> Iterator[Figure]:
-    """Two senders, so that one body arrives while another is scored. Each side's best of five."""
-    sent = list(bodies(10, 100_000))
-
-    def decode() -> None:
-        for body in sent:
-            pl.read_csv(io.BytesIO(body))
-
-    def send() -> None:
-        with ThreadPoolExecutor(2) as senders:
-            list(senders.map(lambda body: post(subject.daemon, body), sent))
-
-    decoding, posting = np.min([(timed(decode), timed(send)) for _ in range(5)], axis=0)
-    rows = len(sent) * BODY_ROWS / 1e6
-    yield f"Polars decoding the same CSV, threads: {pl.thread_pool_size()}", f"{rows / decoding:.2f} M rows/s"
-    yield "Durable posts, 10 streams", f"{rows / posting:.2f} M rows/s, {decoding / posting:.0%} of that"
-
-
 @click.command(help=__doc__)
 @click.option("--streams", default=10_000, show_default=True)
-@click.option("--only", type=click.Choice(["fleet", "rate"]))
-def main(streams: int, only: str | None) -> None:
+def main(streams: int) -> None:
     healthy = pl.DataFrame(replace(PLANT, machine=1).run(20_000).values, schema=PLANT.names, orient="row")
-    for name, measure in {"fleet": lambda subject: fleet(subject, streams), "rate": rate}.items():
-        if only in (None, name):
-            with tempfile.TemporaryDirectory() as scratch:
-                healthy.write_csv(Path(scratch, "healthy.csv"))
-                with Subject(Path(scratch), CONFIG) as subject:
-                    print_table(("Measure", "Result"), measure(subject))
+    with tempfile.TemporaryDirectory() as scratch:
+        healthy.write_csv(Path(scratch, "healthy.csv"))
+        with Subject(Path(scratch), CONFIG) as subject:
+            print_table(("Measure", "Result"), fleet(subject, streams))
 
 
 if __name__ == "__main__":
