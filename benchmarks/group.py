@@ -15,6 +15,7 @@ from pathlib import Path
 import click
 import numpy as np
 import polars as pl
+from confluent_kafka import Producer
 
 from benchmarks.fleet import PLANT, STEP, WINDOW, Figure, peak_memory
 from benchmarks.report import print_table
@@ -70,6 +71,19 @@ def rows_of(streams: int, first: int, count: int) -> Iterator[tuple[int, pl.Data
             yield partition, frame.with_columns(pump="pump-" + pl.Series(stream).cast(str))
 
 
+def trickle(kafka: Kafka, topic: str, frames: dict[int, pl.DataFrame]) -> None:
+    """A step of rows for each partition, spread evenly over as many seconds."""
+    producer, began, turns = Producer(kafka.settings), time.monotonic(), 50 * STEP
+    lines = {partition: frame.write_ndjson().splitlines() for partition, frame in frames.items()}
+    for turn in range(turns):
+        time.sleep(max(began + STEP * turn / turns - time.monotonic(), 0))
+        for partition, own in lines.items():
+            for line in own[len(own) * turn // turns : len(own) * (turn + 1) // turns]:
+                producer.produce(topic, line, partition=partition)
+        producer.poll(0)
+    producer.flush()
+
+
 def cpu_seconds(worker: RunningDaemon) -> float:
     columns = Path(f"/proc/{worker.process.pid}/stat").read_text().rsplit(")", 1)[1].split()
     return (int(columns[11]) + int(columns[12])) / os.sysconf("SC_CLK_TCK")
@@ -98,14 +112,20 @@ def costs(kafka: Kafka, folder: Path, streams: int, own: bool) -> Iterator[Figur
             kafka.produce(group.topic, single, partition=partition)
         worker.wait_for(lambda: monitor_of(worker)["rows"] == streams * (filling + more))
         yield (
-            "CPU for a row in a JSON message",
+            "CPU for a row of a backlog",
             f"{(cpu_seconds(worker) - began) / streams / more * 1e6:.1f} µs",
         )
 
-        began, scrapes = cpu_seconds(worker), [worker.get("/metrics").body for _ in range(5)]
-        yield "CPU for a scrape", f"{(cpu_seconds(worker) - began) / len(scrapes):.2f} s"
-        series = sum(not line.startswith(b"#") for line in scrapes[-1].splitlines())
-        yield "Series for each stream; bytes of a scrape", f"{series / streams:.1f}; {len(scrapes[-1]):,}"
+        began, clock = cpu_seconds(worker), time.monotonic()
+        trickle(kafka, group.topic, dict(rows_of(streams, filling + more, STEP)))
+        worker.wait_for(lambda: monitor_of(worker)["rows"] == streams * (filling + more + STEP))
+        load = (cpu_seconds(worker) - began) / (time.monotonic() - clock)
+        yield "Cores for a row a second from each stream", f"{load:.2f}"
+
+        began, scrape = cpu_seconds(worker), worker.get("/metrics").body
+        yield "CPU for a scrape", f"{cpu_seconds(worker) - began:.2f} s"
+        series = sum(not line.startswith(b"#") for line in scrape.splitlines())
+        yield "Series for each stream; bytes of a scrape", f"{series / streams:.1f}; {len(scrape):,}"
 
         yield "Peak memory while scoring", peak_memory(worker)
         config = group.config.read_text()
@@ -137,7 +157,7 @@ def on_disk(folder: Path, topic: str) -> int:
 
 @click.command(help=__doc__)
 @click.argument("what", type=click.Choice(["ordeal", "costs"]))
-@click.option("--rounds", default=5, show_default=True)
+@click.option("--rounds", default=4, show_default=True)
 @click.option("--streams", type=int, help="Default: 48 in the ordeal, and 10,000 for the costs.")
 @click.option("--own", is_flag=True, help="Each stream learns a baseline of its own.")
 def main(what: str, rounds: int, streams: int | None, own: bool) -> None:

@@ -4,8 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable, Coroutine, Iterable
-from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import suppress
+from concurrent.futures import wait
 from typing import Any, TypeVar
 
 from monitor.group.membership import Membership
@@ -15,6 +14,7 @@ from monitor.group.tenure import Tenure
 from monitor.group.topic import provide_state_topic
 from monitor.group.worker import Worker
 from monitor.sources.kafka.cluster import Cluster, describe
+from monitor.sources.kafka.lane import Lane
 from monitor.sources.kafka.reader import SURVEY_SECONDS
 
 log = logging.getLogger(__name__)
@@ -26,14 +26,16 @@ TROUBLE_SECONDS = 10.0
 SPLIT_SECONDS = 60.0
 """A split is found in samples, so it stands for a while after it was last seen."""
 RETAKE_SECONDS = 10.0
+CLOSE_SECONDS = 3.0
 
 
 class Crew:
+    _thread: Lane
+
     def __init__(self, worker: Worker) -> None:
         self.shards: dict[int, Shard] = {}
         self._worker, self._source, self._name = worker, worker.source, worker.config.name
         self._loop = asyncio.get_running_loop()
-        self._thread = ThreadPoolExecutor(1, "group")
         self._changing = asyncio.Lock()
         self._rosters: dict[int, Roster] = {}
         self._trouble: str | None = None
@@ -78,7 +80,6 @@ class Crew:
         await asyncio.wait([self._member], timeout=TROUBLE_SECONDS)
         for task in (self._member, *self._chores):
             task.cancel()
-        self._thread.shutdown(wait=False)
 
     async def _take(self, partitions: Iterable[int]) -> None:
         async with self._changing:
@@ -110,7 +111,7 @@ class Crew:
             lambda partitions: self._await(self._take(partitions)),
             lambda partitions, is_lost: self._await(self._release(partitions, is_lost)),
         )
-        published_at = time.monotonic()
+        self._thread, published_at = Lane("group"), time.monotonic()
         try:
             while not self._is_leaving or self.shards:
                 if error := await self._blocking(lambda: membership.poll(POLL_SECONDS)):
@@ -120,8 +121,9 @@ class Crew:
                     published_at = time.monotonic()
         finally:
             await self._release(list(self.shards), True)
-            with suppress(RuntimeError):  # The thread has been given up.
-                await self._blocking(membership.close)
+            closing = asyncio.wrap_future(self._thread.submit(membership.close))
+            self._thread.shutdown()
+            await asyncio.wait([closing], timeout=CLOSE_SECONDS)
 
     async def _publish(self, membership: Membership) -> None:
         shown, survey = self.shown(), self._worker.survey

@@ -5,7 +5,6 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -25,6 +24,7 @@ from monitor.group.feed import Feed
 from monitor.group.store import PartitionStore
 from monitor.group.worker import Worker
 from monitor.sources.base import Delivery, Messages
+from monitor.sources.kafka.lane import Lane
 from monitor.state.vault import ScratchVault
 
 log = logging.getLogger(__name__)
@@ -48,7 +48,7 @@ class Tenure:
         self.saved_at: float | None = None
         self._worker, self._config, self._partition = worker, worker.config, partition
         self._name = f"{worker.config.name}[{partition}]"
-        self._thread = ThreadPoolExecutor(1, "partition")
+        self._thread = Lane("partition")
         self._folder = TemporaryDirectory(prefix="bsimon-", dir=worker.scratch, ignore_cleanup_errors=True)
         self._vault = ScratchVault(Path(self._folder.name))
         self._turn = asyncio.Lock()
@@ -126,7 +126,7 @@ class Tenure:
         if hasattr(self, "feed"):
             self._thread.submit(self.feed.close)
         self._thread.submit(self._folder.cleanup)
-        self._thread.shutdown(wait=False)
+        self._thread.shutdown()
 
     def serve_listeners(self) -> None:
         if self._is_open:

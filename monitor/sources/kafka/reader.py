@@ -1,7 +1,6 @@
 """Runs the blocking clients on threads of their own, and hands on what they bring."""
 
 import asyncio
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from confluent_kafka import KafkaException
@@ -9,6 +8,7 @@ from confluent_kafka import KafkaException
 from monitor.sources.base import Inlet, Position
 from monitor.sources.kafka import KafkaSource
 from monitor.sources.kafka.cluster import Cluster, Survey, describe
+from monitor.sources.kafka.lane import Lane
 from monitor.sources.kafka.poller import Poller
 from monitor.sources.relay import PARTING_SECONDS, Relay
 
@@ -29,7 +29,7 @@ class Reader:
         self._source, self._inlet = source, inlet
         self._cluster = Cluster(source)
         self._poller = Poller(source, inlet.position)
-        self._thread = ThreadPoolExecutor(1, "kafka")
+        self._thread = Lane("kafka")
         self._relay = Relay(inlet)
         self._survey: Survey | None = None
         self._followed: Survey | None = None
@@ -45,7 +45,7 @@ class Reader:
             await self._relay.close()
             self._commit()
             closing = asyncio.wrap_future(self._thread.submit(self._poller.close))
-            self._thread.shutdown(wait=False)
+            self._thread.shutdown()
             await asyncio.wait([closing], timeout=PARTING_SECONDS)
 
     async def _watch(self) -> None:

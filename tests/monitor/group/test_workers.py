@@ -46,6 +46,22 @@ def test_a_stale_alert_moves_with_its_stream_and_is_resolved_there(kafka, tmp_pa
         assert group.webhook.histories("stale")["pump-0"][:2] == [(50, "firing"), (50, "resolved")]
 
 
+def test_a_move_raises_no_staleness_however_long_it_takes(kafka, tmp_path):
+    table = incidents(pumps=1, rows=100)
+    with Group(kafka, tmp_path, 1, "100ms", SETTINGS + "    alerts: {stale_after: 5s}\n") as group:
+        worker = group.add()
+        group.send(table[:50])
+        (stream,) = group.settle()
+        saved = "bsimon_last_checkpoint_timestamp_seconds"
+        worker.wait_for(lambda: (worker.scrape().value(saved) or 0) > group.streams(worker)[0]["last_seen"])
+        group.kill(worker)  # The group waits 6 s for it.
+        group.add()
+        assert group.settle() == [stream]
+        group.send(table[50:])
+        group.settle()
+        assert not statuses(group, "stale")
+
+
 def test_a_stream_in_two_partitions_is_named_and_shown_once(kafka, tmp_path):
     table = readings(100, ("a",))
     with Group(kafka, tmp_path, partitions=2) as group:
