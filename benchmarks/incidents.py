@@ -14,6 +14,12 @@ RARE_SHARE = 0.05
 MEMORIES = (0.0, 0.5, 0.9)
 _OF_NO_REGIME = ("novelty", "transitions")
 _OF_NO_SENSOR = (*_OF_NO_REGIME, "occupancy", "separation")
+SCOPES = {
+    "": ({}, FAULT_KINDS),
+    ", visits of 8 rows": ({"dwell": 8}, ("occupancy", "transitions")),
+    ", rare regime": ({"rare": RARE_SHARE}, [kind for kind in FAULT_KINDS if kind not in _OF_NO_REGIME]),
+}
+"""The plant's options, and the faults that are tried on it."""
 
 
 @dataclass(frozen=True)
@@ -35,9 +41,10 @@ class Incident:
     """From the fault's end until no alert stands; infinite if one always does."""
 
 
-def incidents(seed: int, rare: bool, baseline_rows: int, step: int | str) -> Iterator[Incident]:
+def incidents(seed: int, scope: str, baseline_rows: int, step: int | str) -> Iterator[Incident]:
     """Each kind of fault on one plant: a healthy window, two with the fault, and two to recover."""
-    plant = Plant(seed, rare=RARE_SHARE if rare else None, memory=MEMORIES[seed % len(MEMORIES)])
+    options, kinds = SCOPES[scope]
+    plant = Plant(seed, memory=MEMORIES[seed % len(MEMORIES)], **options)
     healthy = replace(plant, machine=1).run(baseline_rows)
     named = learn(batch(healthy.values))
     learned = named.baseline.regimes.assign(named.baseline.scaler.standardise(healthy.values))
@@ -46,8 +53,7 @@ def incidents(seed: int, rare: bool, baseline_rows: int, step: int | str) -> Ite
     ]
 
     window = default_window(named)
-    stop, end, regime = 3 * window, 5 * window, plant.regimes - 1 if rare else None
-    kinds = [kind for kind in FAULT_KINDS if not (rare and kind in _OF_NO_REGIME)]
+    stop, end, regime = 3 * window, 5 * window, plant.regimes - 1 if plant.rare else None
     faults = [Fault(kind, window, stop, regime=regime, feature=seed % plant.features) for kind in kinds]
     runs = [replace(plant, faults=(fault,)).run(end).values for fault in faults]
     _, alerts = replay(engine_on(named, window={"step": step}), fleet(runs))

@@ -8,7 +8,7 @@ import click
 import numpy as np
 
 from benchmarks.detectors import DETECTORS, Detector
-from benchmarks.incidents import MEMORIES, RARE_SHARE, Incident, incidents
+from benchmarks.incidents import MEMORIES, RARE_SHARE, SCOPES, Incident, incidents
 from benchmarks.report import chosen, percent, print_hardware, print_table
 from core.arrays import Floats
 from core.simulation import FAULT_KINDS, Plant
@@ -87,8 +87,8 @@ def summarise(name: str, cases: Sequence[Incident]) -> tuple[str, ...]:
 
 def fault_lines(seeds: range, baseline: int, step: str) -> Iterator[tuple[str, ...]]:
     every = []
-    for rare, scope in ((False, ""), (True, ", rare regime")):
-        cases = [case for seed in seeds for case in incidents(seed, rare, baseline, step)]
+    for scope in SCOPES:
+        cases = [case for seed in seeds for case in incidents(seed, scope, baseline, step)]
         for kind in FAULT_KINDS:
             if own := [case for case in cases if case.kind == kind]:
                 yield summarise(kind + scope, own)
@@ -99,7 +99,8 @@ def fault_lines(seeds: range, baseline: int, step: str) -> Iterator[tuple[str, .
 def print_faults(seeds: range, baseline: int, step: str) -> None:
     print(
         f"Faults that last two windows, on {len(seeds)} plants with AR(1) noise of {MEMORIES} in turn, "
-        f"after a baseline of {baseline:,} rows. A rare regime has {percent(RARE_SHARE, 0)} of the rows. "
+        f"after a baseline of {baseline:,} rows. Visits last 40 rows. "
+        f"A rare regime has {percent(RARE_SHARE, 0)} of the rows. "
         "Shares are of all faults; the other figures are of those found while they lasted. "
         "Lengths are medians, in rows; `never` is not within two windows.\n"
     )

@@ -11,6 +11,7 @@ from core.drift.history import History
 from core.drift.layout import Layout
 from core.drift.limits import LENGTHS, Nature, Scatter, fit_limits, measure_scatter
 
+_RECOVERY = 10.0
 _LINGER = 4
 """An alert outlasts the moments at which a signal is past its limit by about this factor."""
 
@@ -53,6 +54,9 @@ class Calibration:
         gauges, begin = self.gauges, self.gauges.begin[group] + offset
         signals = slice(begin, begin + len(centre))
         gauges.centre[signals] = centre
+        # A group that gets few of the rows has few chances to look recovered by accident.
+        share = scatter.rows / len(self.history.labels)
+        gauges.recovery[group] = max(_RECOVERY + np.log(share), _RECOVERY / 2)
         gauges.gain[:, :, signals] = (nature.jolt > 0) / fit_limits(scatter, nature, z)
         gauges.noise[:, signals] = scatter.variance * scatter.memory[:-1]
         gauges.is_size[signals] = nature.is_size

@@ -45,6 +45,7 @@ def fit_detector(history: History, scaler: Scaler, lag: int, false_alarm_rate: f
         begin,
         pool,
         expiry=np.full(len(pool), float(pace.window)),
+        recovery=np.zeros(len(pool)),
         by_row=np.arange(len(pool)) <= layout.overall,
         is_whole=np.isin(np.arange(len(pool)), _whole_groups(layout)),
         centre=np.zeros(signals),

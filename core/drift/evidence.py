@@ -24,8 +24,6 @@ _MOST_LEEWAY = 3.0
 _DOUBT = 1.5
 _ROOT = 0.7
 _RECEDING_ROWS = 48
-_RECOVERY = 10.0
-"""The log odds by which recent rows must favour health."""
 
 # What is kept for each group: rows not yet weighed, signals latched, and the largest ratio of all, at the
 # short scales, and among signals that show no sign of recovery.
@@ -46,6 +44,8 @@ class Gauges(NamedTuple):
     """(N,) the group that gathers this one with its like, or -1."""
     expiry: Floats
     """(N,) rows of absence after which a group's evidence is dropped."""
+    recovery: Floats
+    """(N,) the log odds by which recent rows must favour health."""
     by_row: Flags
     """(N,) whether the group's short scales are recent rows, unlike those of routes or dwell times."""
     is_whole: Flags
@@ -187,9 +187,7 @@ def _latch(
             plain = evidence.plain[signal]
             fallen = plain > 0 and ratios[plain - 1, signal] < _FALLEN
             fallen &= evidence.means[plain - 1, signal] / evidence.means[best, signal] < _FALLEN
-            if latches[signal] > 1 + (
-                _DOUBT if fallen else _RECOVERY if gauges.by_row[group] else _RECOVERY / 2
-            ):
+            if latches[signal] > 1 + (_DOUBT if fallen else gauges.recovery[group]):
                 for scale in range(len(gauges.scales)):
                     evidence.means[scale, signal] = 0.0
                 latches[signal] = 0.0

@@ -173,46 +173,48 @@ class _Case:
         too_wide = (np.maximum(shift[sizes] - widening, 0) / errors[sizes] / growth[sizes]) ** 2
         # Wider or slower noise lets means stray further.
         strays = square[signed] / np.maximum(growth[[STEP, MISFIT]], 1) ** 2
-        slower = z[STEP] < -SIGNIFICANT / 2 and abs(shift[LEVEL]) < sensors.KNEE
-        uneven = (
-            (growth[SPREAD] - growth[STEP])
-            * sensors.MEAN_SIZE
-            / np.hypot(*errors[[SPREAD, STEP]])
-            / max(growth[STEP], 1)
-        )
-        unchanged = max(SIGNIFICANT - abs(z[STEP]), 0) ** 2
+        mismatch = (growth[SPREAD] - growth[STEP]) * sensors.MEAN_SIZE / max(growth[STEP], 1)
+        uneven = mismatch**2 / np.sum(errors[[SPREAD, STEP]] ** 2)
+        # Slower noise is often caught by one long excursion, and shows for what it is over more rows.
+        step = min(z[STEP], self._step_in_all(scale)) if z[STEP] < 0 else z[STEP]
+        slower = step < -SIGNIFICANT / 2 and abs(shift[LEVEL]) < sensors.KNEE
+        excursions = square[SPREAD] / 3 + strays.max() / 20 if slower else square[SPREAD] + strays.max()
+        unchanged = max(SIGNIFICANT - abs(step), 0) ** 2
 
         unexplained: dict[Kind, float] = {
-            "position": square[STEP] + too_wide.max() + 3,
-            "volume": uneven**2 + strays.max() + 2 * unchanged * (abs(z[SPREAD]) < SIGNIFICANT) + 2,
-            "dynamics": (square[SPREAD] / 2 + strays.max() / 10 if slower else square[SPREAD] + strays.max())
-            + unchanged
-            + 2.5,
+            "position": step**2 + too_wide.max() + 3,
+            "volume": uneven + strays.max() + 2 * unchanged * (abs(z[SPREAD]) < SIGNIFICANT) + 2,
+            "dynamics": excursions + unchanged + 2.5,
             "correlation": square[:ERROR].max() + strays[1] / 2 + 20 * (abs(z[MISFIT]) < SIGNIFICANT),
         }
         kind = min(unexplained, key=unexplained.__getitem__)
         wanders = self.inquiry.detector.sensors.wanders[self.feature]
         return "trend" if kind == "position" and (wanders or self._slope) else kind
 
+    @property
+    def _all_rows(self) -> int:
+        """The group that has the rows of all modes."""
+        return self.inquiry.layout.modes if self.inquiry.layout.modes > 1 else 0
+
+    def _step_in_all(self, scale: int) -> float:
+        """The change in the size of its steps over all modes, at a longer scale, in standard errors."""
+        at = min(scale + 1, len(self.means) - 1), self._all_rows, STEP
+        return float(self.means[at] / self.errors[at])
+
     @cached_property
     def _slope(self) -> float:
         """The level's change for each row, if it has crept there; 0 if it has jumped.
 
-        A jump is caught before a long average has felt much of it.
+        A jump is caught before a long average has felt much of it, and a ramp before it has come far.
         """
-        group = -1 if self.inquiry.layout.modes > 1 else 0
-        rows, level = self.inquiry.rows[:, : self.means.shape[1]][:, group], self.means[:, group, LEVEL]
-        near = int(np.argmax(rows >= _RECENT_ROWS))
+        levels = self.means[..., LEVEL]
+        confined = abs(levels[-1, self._all_rows]) < abs(levels[-1, self.mode]) / 2
+        group = self.mode if confined else self._all_rows
+        rows, level = self.inquiry.rows[:, group], levels[:, group]
+        near = int(np.argmax(rows >= _RECENT_ROWS / (4 if confined else 1)))
         far = int(np.argmax(rows >= 3 * rows[near]))
-        if (
-            far <= near
-            or rows[near] < _RECENT_ROWS
-            or not _GRADUAL < level[far] / (level[near] or np.inf) < 1
-        ):
-            return 0.0
-        if (
-            abs(self.means[1, self.mode, LEVEL]) > _FURTHEST_RAMP
-        ):  # A ramp is caught before it has come so far.
+        gradual = far > near and _GRADUAL < level[far] / (level[near] or np.inf) < 1
+        if not gradual or abs(levels[1, self.mode]) > _FURTHEST_RAMP:
             return 0.0
         # An exponential average lags a ramp by half its length.
         return float(2 * (level[near] - level[far]) / (rows[far] - rows[near]))
