@@ -60,7 +60,7 @@ async def _serve(
         log.info("listening on %s", url)
         if announce:
             announce(url)
-        await daemon.start()
+        await daemon.start(url)
         log.info("ready")
         systemd.ready()
         reloading = asyncio.create_task(_reload_on(hung_up, daemon, systemd))

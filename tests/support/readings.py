@@ -1,12 +1,7 @@
 """A small table for tests of the service. Run as a module, it is replayed, which compiles the kernels."""
 
-import tempfile
-from pathlib import Path
-
 import numpy as np
 import polars as pl
-
-from tests.support.programs import run_bsimon
 
 SETTINGS = """
     fields: {time: ts, key: pump}
@@ -38,10 +33,3 @@ def readings(rows=1000, pumps=("a",), fault_from=None):
 def monitor_yaml(source="{type: http}", name="pumps"):
     """One entry of `monitors`, with the same settings as `FLAGS`."""
     return f"  - name: {name}\n    source: {source}{SETTINGS}"
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        table = Path(folder, "readings.csv")
-        readings(fault_from=800).write_csv(table)
-        run_bsimon("replay", table, *FLAGS)
