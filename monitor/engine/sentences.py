@@ -153,7 +153,7 @@ def describe_findings(findings: Iterable[Finding], features: tuple[str, ...]) ->
 
 
 _FINDINGS = {
-    "short": "the baseline of {rows} is short for this data: it may lack regimes, and faint changes will pass",
+    "short": "the baseline of {rows} is short for this data: it may lack regimes, and miss faint changes",
     "outliers": "set aside {rows} of the baseline as outliers",
     "fault": "set aside {rows} of the baseline from row {first:,}, which look like a fault",
     "cells": "the baseline shows one mode of operation, so its regimes are cells cut from that mode",
