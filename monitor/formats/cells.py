@@ -33,6 +33,8 @@ GROUPED_BY_COMMA = r"^[-+]?[1-9][0-9]{0,2},[0-9]{3}$"
 GROUPED_BY_POINT = r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$"
 _WHOLE = re.compile(r"(-?[0-9]+)[.,]0*")
 _FEW = 32
+_JUNK = " ;," + "".join(map(chr, range(32)))
+_REMARKED = re.compile(r"(-?[0-9][0-9.]*)\s+(?:#|//).*")
 
 
 def to_numbers(column: pl.Series, decimal: Decimal) -> tuple[Floats, str | None]:
@@ -105,11 +107,16 @@ def factorise(text: pl.Series) -> tuple[Ints, pl.Series]:
     return codes.to_numpy().astype(np.int64), cells
 
 
+def without_junk(text: str) -> str:
+    """A name or label less the space around it, and the stray separators that the end of a line may add."""
+    return text.rstrip(_JUNK).strip()
+
+
 def to_keys(text: pl.Series) -> Labels:
-    """Text as it stands, but for space around it."""
+    """Text as it stands, but for space around it and stray separators after it."""
     codes, cells = factorise(text)
     names = cells.to_list()
-    return _merged(codes, names, list(map(str.strip, names)))
+    return _merged(codes, names, list(map(without_junk, names)))
 
 
 def to_states(text: pl.Series) -> Labels:
@@ -121,7 +128,9 @@ def to_states(text: pl.Series) -> Labels:
 
 @lru_cache(maxsize=4096)
 def _state(cell: str) -> str:
-    cell = cell.strip()
+    cell = without_junk(cell)
+    if remarked := _REMARKED.fullmatch(cell):  # Only after a number, since "pump #2" is a label.
+        cell = remarked[1]
     if re.fullmatch(r"-?[0-9]\.[0-9]+[eE]\+[0-9]{2}", cell):  # As numpy.savetxt writes whole numbers.
         cell = repr(float(cell))
     if whole := _WHOLE.fullmatch(cell):

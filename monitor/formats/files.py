@@ -19,7 +19,7 @@ from monitor.formats.cells import to_numbers
 from monitor.formats.opening import file_tables
 from monitor.formats.readings import Interpreter, Readings
 from monitor.formats.report import Report, setting
-from monitor.formats.roles import Roles, text_rule
+from monitor.formats.roles import Roles, assign_roles, text_rule
 from monitor.formats.stamps import AmbiguousDatesError
 from monitor.formats.table import Table
 from monitor.formats.text import TextReader
@@ -98,7 +98,7 @@ def read_frame(
     """A whole table, in the order of the file, for those who need more columns than a batch has.
 
     Returns every record's cells as written, the good records as a batch, and their rows in the frame.
-    A long table is not joined.
+    A long table is not joined. A record whose time is left empty has that of the one before.
     """
     report = Report()
     reader = TextReader(format, fields, lambda _: True, report)
@@ -106,7 +106,7 @@ def read_frame(
         tables = list(_upright(file_tables(path, format, reader, report), format, report))
         if not tables:
             raise UserError("there are no rows")
-        whole = _joined(tables)
+        whole = _with_stamps(_joined(tables), fields)
         interpreter = Interpreter(fields, report)
         (readings,) = _readings([whole], fields, interpreter)
     assert interpreter.roles
@@ -143,6 +143,24 @@ def _joined(tables: list[Table]) -> Table:
         complete=True,
         elapsed=np.concatenate(elapsed) if elapsed else None,
     )
+
+
+def _with_stamps(table: Table, fields: FieldsConfig) -> Table:
+    """With each empty time taken from the stream's record before it, or failing that, after it.
+
+    Those at the end stay empty: they are likelier a table's totals.
+    """
+    roles = assign_roles(table, fields, Report())
+    gappy = [name for name in roles.time if name in table.columns and table.columns[name].has_nulls()]
+    if not gappy:
+        return table
+    stamps = pl.col(gappy)
+    filled: pl.Expr = pl.when(stamps.backward_fill().is_not_null()).then(
+        stamps.forward_fill().backward_fill()
+    )
+    if roles.key and roles.key in table.columns:
+        filled = filled.over(roles.key)
+    return replace(table, columns=pl.DataFrame(table.columns).with_columns(filled).to_dict())
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from monitor.config.input import FieldsConfig, FormatConfig
 from monitor.errors import UserError
 from monitor.formats import names
-from monitor.formats.cells import GROUPED_BY_COMMA, GROUPED_BY_POINT
+from monitor.formats.cells import GROUPED_BY_COMMA, GROUPED_BY_POINT, without_junk
 from monitor.formats.kinds import Kind
 from monitor.formats.report import setting
 from monitor.formats.spellings import spelling_of
@@ -153,7 +153,8 @@ def _column_names(found: Survey, usual: int) -> list[str]:
     filled = max((i + 1 for row in found.rows for i, cell in enumerate(row.cells[:usual]) if cell), default=1)
     if found.header is None:
         return [str(place) for place in range(1, max(filled, usual - 1) + 1)]
-    cells = lined_up(found.header, found.rows[0]) or found.header.cells
+    *cells, last = lined_up(found.header, found.rows[0]) or found.header.cells
+    cells.append(without_junk(last))
     named = max((i + 1 for i, cell in enumerate(cells) if cell), default=1)
     return cells[: max(named, filled)]
 

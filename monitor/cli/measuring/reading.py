@@ -12,7 +12,7 @@ from monitor.config.input import FieldsConfig, FormatConfig
 from monitor.engine.sentences import count
 from monitor.errors import UserError
 from monitor.formats import names, read_file, read_frame
-from monitor.formats.cells import to_states
+from monitor.formats.cells import to_keys, to_states
 from monitor.formats.features import choose_features
 from monitor.formats.report import Report, quote, setting
 from monitor.formats.roles import assign_roles
@@ -50,16 +50,18 @@ def read_table(
         raise UserError(str(error).replace(setting("fields.ignore"), next(flags, "--ignore"))) from None
     columns = [find_column(frame, "--state", name) for name in states]
     true_column = truth and find_column(frame, "--truth", truth)
-    if assign_roles(Table.of(frame.head(100)), fields, Report()).tag:
+    roles = assign_roles(Table.of(frame.head(100)), fields, Report())
+    turns = _turns(frame, roles.key)[places]
+    if roles.tag:
         if file == "-" or columns or truth:
             raise UserError("a table of one reading a record is scored from a file, without label columns")
         batch = Batch.join(list(read_file(file, format, fields)))
-        places = np.arange(len(batch))
+        places = turns = np.arange(len(batch))
     if not len(batch):
         raise UserError(f"{file}: no row can be used" + "".join(f"; {r.example}" for r in batch.rejections))
 
     features, left_out = choose_features(batch.features, batch.values, batch.keys, fields)
-    order, breaks = _trajectories(batch, places)
+    order, breaks = _trajectories(batch, turns)
     values = batch.values.T[[batch.features.index(name) for name in features]].take(order, axis=1).T
 
     def labels(column: str) -> Labels:
@@ -88,8 +90,15 @@ def skipped(batch: Batch) -> list[str]:
     ]
 
 
-def _trajectories(batch: Batch, places: Ints) -> tuple[Ints, Flags]:
-    """The order of the rows, and the breaks in that order. `places` (n,) are their records in the file."""
+def _turns(frame: pl.DataFrame, key: str | None) -> Ints:
+    """Each record's place, were the file sorted by key."""
+    if key is None or key not in frame.columns:
+        return np.arange(len(frame))
+    return np.argsort(np.argsort(to_keys(frame[key].cast(pl.String)).codes, kind="stable"))
+
+
+def _trajectories(batch: Batch, turns: Ints) -> tuple[Ints, Flags]:
+    """The order of the rows, and the breaks in that order. `turns` (n,) count skipped records too."""
     keys = batch.keys.codes if batch.keys else np.zeros(len(batch), np.int64)
     order = np.argsort(keys, kind="stable")
     breaks = np.diff(keys[order], prepend=-1) != 0
@@ -104,7 +113,7 @@ def _trajectories(batch: Batch, places: Ints) -> tuple[Ints, Flags]:
         steps = np.diff(batch.times[order])
         if (forwards := steps[(steps > 0) & ~breaks[1:]]).size:
             breaks[1:] |= (steps < 0) | (steps > GAP * np.median(forwards))
-    if not batch.keys:
-        # A skipped record was a step of the trajectory. Among several keys, whose it was is not known.
-        breaks[1:] |= (np.abs(np.diff(order)) == 1) & (np.abs(np.diff(places[order])) > 1)
+    # A skipped record was a step of the trajectory.
+    kept = np.cumsum(np.bincount(turns))[turns]
+    breaks[1:] |= (np.abs(np.diff(kept[order])) == 1) & (np.abs(np.diff(turns[order])) > 1)
     return order, breaks

@@ -26,6 +26,8 @@ from monitor.engine.sentences import count, listing
 from monitor.engine.volumes import VOLUMES_NEED_STATES, read_volumes
 from monitor.errors import UserError
 
+_LEAST_RECURRING = 0.75
+
 
 @dataclass(frozen=True)
 class Request:
@@ -183,9 +185,14 @@ class _Scoring:
     def _dynamics(self, labelling: _Labelling) -> Result:
         table, lag = self._table, self._request.lag
         trajectory = labelling.codes, table.breaks, len(labelling.labels)
-        if not (lag or table.timed or not table.features or has_memory(*trajectory)):
+        certain = lag or table.timed or not table.features
+        if not (certain or has_memory(*trajectory)):
             return {}
         chain = fit_markov(*trajectory, lag or 1)
+        # In a table sorted by class, the regimes that are found follow each other and do not come back.
+        recurring = chain.counts[chain.connected].sum() / max(chain.counts.sum(), 1)
+        if not certain and labelling.method and recurring < _LEAST_RECURRING:
+            return {}
         apart = np.array(labelling.labels, object)[~chain.connected]
         if not chain.counts.any():
             self.notes.append(f"No trajectory is long enough for a transition at lag {lag or 1}.")

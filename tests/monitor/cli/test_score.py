@@ -162,3 +162,38 @@ def test_labels_that_look_like_slips_are_pointed_out(score):
 
 def test_more_than_a_thousand_states_are_refused(score):
     assert "limit is 1,000" in score.text({"s": range(1001)}, "--state s", status=2)
+
+
+def test_regimes_found_in_a_table_sorted_by_class_are_no_trajectory(score):
+    assert "transition_matrix" not in score(IRIS, "--method kmeans --regimes 3")
+
+
+@pytest.mark.parametrize(
+    "stamp", [lambda row: 1_700_000_000 + row, lambda row: f"2024-01-01T{row // 60:02}:{row % 60:02}:00Z"]
+)
+def test_a_row_whose_time_is_empty_counts(score, stamp):
+    times = [stamp(row) if row % 10 else None for row in range(150)]
+    result = score({"time": times} | IRIS, "--state species")
+    assert (result["rows"], indices(result)) == (150, pytest.approx(BY_SPECIES))
+
+
+def test_totals_without_a_time_are_no_row(score):
+    table = "time,x,state\n1,0.5,a\n2,1.5,a\n3,4,b\n4,6,b\n,12,\n"
+    assert score(table, "--state state")["rows"] == 4
+
+
+def test_no_transition_is_counted_across_an_empty_row_of_a_keyed_trajectory(score):
+    rows = ["1.5,a", "2.5,a", ",", "3.5,b", "4,b"]
+    table = "unit,x,state\n" + "".join(f"{unit},{row}\n" for row in rows for unit in "uv")
+    assert score(table, "--key unit --state state --lag 1")["transition_counts"] == [[2, 0], [0, 2]]
+
+
+@pytest.mark.parametrize(
+    ("after_header", "after_some"), [("", ";"), ("", " ;;"), (";;", ";;"), ("\0", "\0"), ("", " # checked")]
+)
+def test_junk_at_the_ends_of_lines_makes_no_new_labels(score, after_header, after_some):
+    lines = (",".join(map(str, [*row, label])) for row, label in zip(VALUES, SPECIES, strict=True))
+    rows = "".join(line + (after_some if at % 7 == 3 else "") + "\n" for at, line in enumerate(lines))
+    result = score(f"a,b,c,d,species{after_header}\n{rows}", "--state species")
+    assert [own["label"] for own in result["regimes"]] == ["0", "1", "2"]
+    assert indices(result) == pytest.approx(BY_SPECIES)
