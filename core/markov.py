@@ -9,8 +9,6 @@ imposed. Prinz and others, Journal of Chemical Physics 134, 174105, 2011.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
-from scipy.special import chdtrc
 
 from core.arrays import Flags, Floats, Ints
 
@@ -41,7 +39,7 @@ def fit_markov(labels: Ints, breaks: Flags, states: int, lag: int = 1) -> Markov
     ([[0.75, 0.25], [0.25, 0.75]], [4.0, 4.0], [1.4427])
     """
     counts, steps = _count(labels, breaks, states, lag), _count(labels, breaks, states, 1)
-    part = connected_components(counts > 0, connection="strong")[1]
+    part = _parts(counts > 0)
     connected = part == np.lexsort((np.bincount(part, counts.sum(axis=1)), np.bincount(part)))[-1]
     inner = counts[np.ix_(connected, connected)]
     eigenvalues = np.linalg.eigvals(inner / np.maximum(inner.sum(axis=1, keepdims=True), 1))
@@ -58,12 +56,22 @@ def fit_markov(labels: Ints, breaks: Flags, states: int, lag: int = 1) -> Markov
 
 def has_memory(labels: Ints, breaks: Flags, states: int) -> bool:
     """Whether each label tells of the next, and not merely because the rows are sorted by label."""
+    from scipy.special import chdtrc  # A monitor starts without SciPy.
+
     steps = _count(labels, breaks, states, 1)
     if steps.sum() - steps.trace() < states:
         return False
     expected = np.outer(steps.sum(axis=1), steps.sum(axis=0)) / steps.sum()
     pearson = np.sum((steps - expected)[expected > 0] ** 2 / expected[expected > 0])
     return bool(chdtrc((states - 1) ** 2, pearson) < _CHANCE)
+
+
+def _parts(leads: Flags) -> Ints:
+    """For each state, the first that it both reaches and is reached from, by the steps in `leads` (K, K)."""
+    reach = leads | np.eye(len(leads), dtype=bool)
+    while ((further := np.linalg.matrix_power(reach.astype(np.float32), 2) > 0) != reach).any():
+        reach = further
+    return np.asarray((reach & reach.T).argmax(axis=1))
 
 
 def _count(labels: Ints, breaks: Flags, states: int, lag: int) -> Ints:

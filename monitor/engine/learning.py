@@ -10,6 +10,7 @@ from monitor.config.input import FieldsConfig
 from monitor.engine.labels import StateLabels, in_order_of_appearance, natural_order
 from monitor.engine.sample import Sample
 from monitor.engine.sentences import describe_findings, listing
+from monitor.engine.timescales import describe_timescales
 from monitor.formats.features import choose_features
 from monitor.state.baseline_file import NamedBaseline
 
@@ -47,6 +48,7 @@ def learn(
     baseline = learn_baseline(rows, settings, len(numbers), starts=starts)
 
     notes = [*choices, *describe_findings(baseline.findings, features)]
+    notes += describe_timescales(baseline, settings.lag)
     if empty := sample.empty_features:
         notes.append(f"empty or text throughout the baseline, so not watched: {listing(empty)}")
     if len(block) < sample.seen:

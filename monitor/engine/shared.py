@@ -20,6 +20,7 @@ from monitor.engine.sample import Sample
 from monitor.engine.sentences import count, describe_findings
 from monitor.engine.settings import needs_times, settings_of
 from monitor.engine.streams import Streams
+from monitor.engine.timescales import describe_timescales
 from monitor.engine.volumes import read_volumes
 from monitor.errors import UserError
 from monitor.state.baseline_file import BASELINE_FILE, NamedBaseline, read_baseline
@@ -117,4 +118,5 @@ def _adapt(stored: NamedBaseline, config: ScoringConfig, path: Path) -> Learned:
         named = adapt(stored, settings_of(config, stored.settings), fields, volumes)
     except ValueError as error:
         raise UserError(f"{path}: no baseline can be learned with these settings: {error}") from None
-    return Learned(named, tuple(describe_findings(named.baseline.findings, named.features)))
+    findings = describe_findings(named.baseline.findings, named.features)
+    return Learned(named, (*findings, *describe_timescales(named.baseline, named.settings.lag)))

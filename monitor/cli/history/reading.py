@@ -3,6 +3,7 @@
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,9 @@ from monitor.batch import Batch
 from monitor.cli.history.console import Console
 from monitor.config.scoring import ScoringConfig
 from monitor.engine.learning import DEFAULT_ROWS, LEAST_ROWS
-from monitor.formats import read_file
+from monitor.engine.sentences import listing
+from monitor.errors import UserError
+from monitor.formats import names, read_file
 
 LOOK_AHEAD_BYTES = 256 << 20
 
@@ -21,10 +24,30 @@ Items = Iterator[Batch | None]
 
 
 def recordings(files: Sequence[str], config: ScoringConfig, console: Console) -> Iterator[Iterator[Batch]]:
+    known: dict[str, None] = {}
     for name in files:
-        batches = read_file(name, config.format, config.fields, console.advance)
+        batches = _continuing(read_file(name, config.format, config.fields, console.advance), name, known)
         # A thread that waits on a pipe could not be stopped after an error.
         yield _decoded_ahead(batches) if Path(name).is_file() else batches
+
+
+def _continuing(batches: Iterator[Batch], file: str, known: dict[str, None]) -> Iterator[Batch]:
+    """With the features spelled as in earlier files. `known` holds those names, and gains this file's."""
+    earlier = tuple(known)
+    given: tuple[str, ...] = ()
+    spelled = given
+    for batch in batches:
+        if batch.features != given:
+            given = batch.features
+            absent = dict.fromkeys(name for name in earlier if name not in given)
+            spelled = tuple(name if name in earlier else names.find(name, absent) or name for name in given)
+            spelled = spelled if len(set(spelled)) == len(given) else given
+            if earlier and given and batch.keys is None and known.keys().isdisjoint(spelled):
+                raise UserError(
+                    f"{file} has the features {listing(given)}, and the input before it {listing(earlier)}"
+                )
+            known.update(dict.fromkeys(spelled))
+        yield batch if spelled == given else replace(batch, features=spelled)
 
 
 def _decoded_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:

@@ -144,3 +144,27 @@ def test_a_failed_run_keeps_an_earlier_result(bsimon, tmp_path):
     (tmp_path / "out.csv").write_text("earlier")
     bsimon("replay", "plant.csv", "--baseline", 5000, "--windows", "out.csv", status=2)
     assert (tmp_path / "out.csv").read_text() == "earlier"
+
+
+def test_a_later_file_may_spell_its_header_in_another_case(bsimon, tmp_path):
+    header, rows = (tmp_path / "healthy.csv").read_text().split("\n", 1)
+    (tmp_path / "loud.csv").write_text(f"{header.upper()}\n{rows}")
+    flags = ("--baseline", 600, *SPANS)
+    assert scores(bsimon, "healthy.csv", "loud.csv", *flags) == scores(
+        bsimon, "healthy.csv", "healthy.csv", *flags
+    )
+
+
+def test_a_later_file_of_other_sensors_is_refused(bsimon, tmp_path):
+    (tmp_path / "other.csv").write_text("x,y\n1.5,2\n2.5,1\n")
+    assert "other.csv has the features x, y" in bsimon("replay", "healthy.csv", "other.csv", status=2).err
+
+
+def test_given_states_come_with_the_baselines_timescales(bsimon, tmp_path):
+    # Each state is left once in ten steps: -1 / ln 0.8 = 4.481.
+    (tmp_path / "states.csv").write_text("state\n" + "".join(f"{row // 10 % 2}\n" for row in range(1001)))
+    note = "implied timescales of the baseline at lag 1, in rows: 4.481\n"
+    assert note in bsimon("learn", "states.csv", "--out", "saved").err
+    assert note in bsimon("replay", "states.csv", "--baseline", "saved", "--state", "state").err
+    assert note in bsimon("replay", "states.csv", "--baseline", 601).err
+    assert "at lag 2" in bsimon("replay", "states.csv", "--baseline", 601, "--lag", 2).err

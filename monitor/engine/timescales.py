@@ -1,0 +1,24 @@
+"""How slowly a baseline's given states mix, in words."""
+
+import numpy as np
+
+from core.baseline import Baseline
+from core.markov import fit_markov
+
+_SHOWN = 3
+_MOST_STATES = 300
+"""Eigenvalues take cubic time, and each stream may have a baseline of its own."""
+
+
+def describe_timescales(baseline: Baseline, lag: int) -> list[str]:
+    """A note, or none if the regimes were learned or no two states lead to each other."""
+    if baseline.rows.states is None or baseline.regimes.count > _MOST_STATES:
+        return []
+    rows = baseline.healthy()
+    assert rows.states is not None
+    assert rows.breaks is not None
+    slowest = fit_markov(rows.states, rows.breaks, baseline.regimes.count, lag).timescales[:_SHOWN]
+    if not len(slowest):
+        return []
+    figures = (np.format_float_positional(time, 4, fractional=False, trim="-") for time in slowest)
+    return [f"slowest implied timescales of the baseline at lag {lag}, in rows: {', '.join(figures)}"]
