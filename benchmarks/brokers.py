@@ -67,7 +67,7 @@ def daemon_on(source: str, folder: Path, **options: object) -> Connected:
 
 
 def rows_of(subject: Connected) -> int:
-    return int(subject.daemon.scrape().value("bsimon_rows_total"))
+    return subject.daemon.get("/api/v1/streams?limit=0").json()["monitors"][0]["rows"]
 
 
 @contextmanager

@@ -27,6 +27,7 @@ from tests.support.programs import BSIMON, run_bsimon
 STREAMS = 10
 BODY_ROWS = 25_000
 SENDERS = 4
+REST_SECONDS = 6
 RATE_COLUMNS = ("Door", "Target", "Polars, M rows/s", "bsimon", "Share", "Share by CPU time")
 Cost = tuple[float, float]
 """Seconds on the clock, and on all cores together."""
@@ -151,9 +152,11 @@ def answers(folder: Path, values: np.ndarray, repeats: int) -> Iterator[tuple[st
             seconds = cost(partial(post_all, subject, bodies, senders))[0]
             yield f"Durable posts of one row, {senders} at once", "", f"{len(bodies) / seconds:,.0f} a second"
 
-        seconds, busy = cost(partial(time.sleep, 5), partial(cpu_seconds, daemon.process.pid))
-        figures = f"{percent(busy / seconds)}, {megabytes(daemon.process.pid, 'VmRSS'):.0f} MB"
-        yield "Idle, with one stream: share of a core, memory", "1 %, 250 MB", figures
+        time.sleep(REST_SECONDS)
+        seconds, busy = cost(partial(time.sleep, REST_SECONDS), partial(cpu_seconds, daemon.process.pid))
+        resident, own = (megabytes(daemon.process.pid, field) for field in ("VmRSS", "RssAnon"))
+        figures = f"{percent(busy / seconds)}, {resident:.0f} MB ({own:.0f} MB without mapped files)"
+        yield "Idle, with one stream: share of a core, resident memory", "1 %, 250 MB", figures
 
         def ready() -> float:
             subject.daemon.stop()

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Literal
 
 
-def megabytes(pid: int, field: Literal["VmRSS", "VmHWM"]) -> float:
-    """Of resident memory: now, or at its peak."""
+def megabytes(pid: int, field: Literal["VmRSS", "VmHWM", "RssAnon"]) -> float:
+    """Of resident memory: now, at its peak, or now without what is mapped from files."""
     return int(re.findall(rf"{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) * 1024 / 1e6
 
 

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
+from monitor.daemon.heap import Heap
+
 Result = TypeVar("Result")
 
 HUNG_AFTER_SECONDS = 600.0
@@ -19,6 +21,7 @@ class ScoringThread:
         self._clock = clock
         self._scoring = ThreadPoolExecutor(1, "scoring")
         self._decoding = ThreadPoolExecutor(1, "decoding")
+        self._heap = Heap()
         self._busy_since: dict[ThreadPoolExecutor, float] = {}
 
     @property
@@ -43,5 +46,6 @@ class ScoringThread:
                 return job()
             finally:
                 del self._busy_since[thread]
+                self._heap.tidy(self._clock())
 
         return await asyncio.get_running_loop().run_in_executor(thread, timed)

@@ -52,7 +52,7 @@ class DelimitedReader:
         return self._parse(lines, self._layout) if self._layout and len(lines) else NO_TABLE
 
     def read_messages(self, payloads: list[bytes]) -> Table:
-        data = b"\n".join(payloads) + b"\n"
+        data = b"\n".join([*payloads, b""])
         self.restart()
         table = self.read(data, final=True)
         ends = np.fromiter(map(len, payloads), np.int64, len(payloads)).cumsum() + np.arange(len(payloads))

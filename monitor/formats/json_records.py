@@ -61,7 +61,7 @@ class JsonReader:
         return self._parse(self._splitter.split(data, final))
 
     def read_messages(self, payloads: list[bytes]) -> Table:
-        lines = Lines.of(b"\n".join(payloads) + b"\n")
+        lines = Lines.of(b"\n".join([*payloads, b""]))
         if len(lines) != len(payloads) or lines.starting(b"[").any():
             parts = [self._lines_of(payload, number) for number, payload in enumerate(payloads, 1)]
             numbers = np.repeat(np.arange(1, len(parts) + 1), [part.count(b"\n") for part in parts])
