@@ -82,7 +82,7 @@ spec:
             timeoutSeconds: 10
             failureThreshold: 4
           resources:
-            requests: {cpu: 500m, memory: 2Gi, ephemeral-storage: 1Gi}
+            requests: {cpu: 250m, memory: 2Gi, ephemeral-storage: 1Gi}
             limits: {memory: 3Gi}
           securityContext:
             allowPrivilegeEscalation: false
