@@ -53,10 +53,11 @@ class Input:
     def encode(self, table: pl.DataFrame) -> bytes:
         return (table.write_csv() if self.format == "CSV" else table.write_ndjson()).encode()
 
-    def decode(self, source: bytes | Path) -> None:
+    def decode(self, *sources: bytes | Path) -> None:
         schema = {"ts": pl.String, "pump": pl.String} if self.is_keyed else {}
         read = pl.read_csv if self.format == "CSV" else pl.read_ndjson
-        read(source, schema=schema | dict.fromkeys(PLANT.names, pl.Float64))
+        for source in sources:
+            read(source, schema=schema | dict.fromkeys(PLANT.names, pl.Float64))
 
     def config(self) -> str:
         return (
@@ -82,7 +83,7 @@ def compared(door: str, target: int, rows: int, bare: np.ndarray, own: np.ndarra
 
 
 def replay(*arguments: object) -> None:
-    """In this process, where all is loaded after the first time: that leaves start-up aside."""
+    """In this process, where all is loaded after the first time."""
     from click.testing import CliRunner
 
     from monitor.cli.replay import command
@@ -92,13 +93,18 @@ def replay(*arguments: object) -> None:
 
 
 def replays(folder: Path, values: np.ndarray, repeats: int) -> Iterator[tuple[str, ...]]:
+    """Fitting a model to the baseline is start-up too, so the cost of a short file is taken off."""
+    whole, short, few = folder / "whole.txt", folder / "short.txt", STREAMS * WINDOW
     for input in INPUTS:
-        path = folder / "rows.txt"
-        path.write_bytes(input.encode(input.table(values)))
-        flags = ("--baseline", folder / "healthy.baseline", "--window", WINDOW, "--step", STEP)
-        run = partial(replay, path, *flags, *(("--time", "ts", "--key", "pump") if input.is_keyed else ()))
-        bare, own = np.min([(cost(partial(input.decode, path)), cost(run)) for _ in range(repeats)], axis=0)
-        yield compared(f"`replay` of {input}", 40 if input.format == "CSV" else 60, len(values), bare, own)
+        table = input.table(values)
+        whole.write_bytes(input.encode(table))
+        short.write_bytes(input.encode(table[:few]))
+        flags = ["--baseline", folder / "healthy.baseline", "--window", WINDOW, "--step", STEP]
+        flags += ["--time", "ts", "--key", "pump"] if input.is_keyed else []
+        jobs = [partial(input.decode, whole), *(partial(replay, path, *flags) for path in (whole, short))]
+        bare, own, start_up = np.min([list(map(cost, jobs)) for _ in range(repeats)], axis=0)
+        own = (own - start_up) * len(table) / (len(table) - few)
+        yield compared(f"`replay` of {input}", 40 if input.format == "CSV" else 60, len(table), bare, own)
 
 
 def post_all(subject: Subject, bodies: list[bytes], senders: int = SENDERS) -> None:
@@ -120,13 +126,8 @@ def posts(folder: Path, values: np.ndarray, repeats: int) -> Iterator[tuple[str,
         with Subject(folder / f"posts-{number}", input.config()) as subject:
             cpu = partial(cpu_seconds, subject.daemon.process.pid)
             post_all(subject, bodies[:2])
-            costs = [
-                (
-                    cost(lambda: list(map(input.decode, bodies))),  # noqa: B023
-                    cost(partial(post_all, subject, bodies), cpu),
-                )
-                for _ in range(repeats)
-            ]
+            decoding, posting = partial(input.decode, *bodies), partial(post_all, subject, bodies)
+            costs = [(cost(decoding), cost(posting, cpu)) for _ in range(repeats)]
         yield compared(f"Durable posts of {input}", 40, len(values), *np.min(costs, axis=0))
 
 
@@ -176,7 +177,7 @@ PARTS = {"replay": replays, "posts": posts, "answers": answers}
 
 
 @click.command(help=__doc__)
-@click.option("--rows", default=1_000_000, show_default=True)
+@click.option("--rows", type=click.IntRange(min=200_000), default=600_000, show_default=True)
 @click.option("--repeats", default=3, show_default=True)
 @click.option("--only", type=click.Choice(list(PARTS)), multiple=True)
 def main(rows: int, repeats: int, only: tuple[str, ...]) -> None:
