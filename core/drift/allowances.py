@@ -37,6 +37,8 @@ _RESTING = 0.99
 _DEVIATIONS = 5.0
 """How far out a random walk, or a machine in its fleet, may be."""
 _WALK_BLOCKS = 16
+_ONE_WAY = 0.9
+_ANY_DISTANCE = 1e9
 
 
 @dataclass(frozen=True)
@@ -93,10 +95,13 @@ class Allowances:
         """(D,), given the baseline's `reach`, (n, D).
 
         A random walk may by chance have stayed close. Its steps tell more: in variance, two thirds of a
-        block's walk shows between its mean and the next block's.
+        block's walk shows between its mean and the next block's. A sensor that only climbs or only falls,
+        such as a meter, may go any distance.
         """
         steps = np.diff(block_means(reach, _WALK_BLOCKS)[0], axis=0)
-        return np.where(self.model.wanders, _DEVIATIONS * np.sqrt(1.5 * np.sum(steps**2, axis=0)), _LEVEL)
+        walk = _DEVIATIONS * np.sqrt(1.5 * np.sum(steps**2, axis=0))
+        walk[np.abs(steps.sum(axis=0)) > _ONE_WAY * np.abs(steps).sum(axis=0)] = _ANY_DISTANCE
+        return np.where(self.model.wanders, walk, _LEVEL)
 
     @property
     def of_far_rows(self) -> float:

@@ -20,6 +20,8 @@ class Scene(NamedTuple):
     evidence: Evidence
     reading: Floats
     """(D,) the stream's last point."""
+    mode: int
+    """That point's."""
     new_state: int
     """The last code that the baseline lacked."""
     indices: Floats

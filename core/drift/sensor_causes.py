@@ -247,9 +247,14 @@ class _Case:
             # The average that fired still holds healthy rows, and bounds each. The shortest holds fewest.
             usual, recent = self._in_units(model.centre[self.mode, feature]), self.means[0, self.mode, LEVEL]
             level = recent if recent / (shift[LEVEL] or 1) > 1.5 else shift[LEVEL]
-            last = self._in_units(self.inquiry.scene.reading[feature])
+            # Past the bound only a reading tells how far it is. The last one may be of another mode.
+            scene = self.inquiry.scene
+            last = (
+                usual
+                + self.inquiry.scaler.spread[feature] * (scene.reading - model.centre[scene.mode])[feature]
+            )
             beyond = (last - usual) * np.sign(level) > sensors.CAP * unit and abs(recent) > sensors.KNEE
-            return last if beyond else usual + unit * float(level), usual
+            return float(last) if beyond else usual + unit * float(level), usual
         growth = self._growth(scale, group)
         if kind == "volume":
             clearer = (

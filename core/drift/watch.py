@@ -111,8 +111,8 @@ class Watch:
 
     def _scene(self, slot: int, indices: Floats) -> Scene:
         evidence = Evidence(*(self.state[name][slot] for name in Evidence._fields))
-        new_state = int(self.state["progress"][slot, _NEW_STATE])
-        return Scene(evidence, self.state["memory"][slot, READING], new_state, indices)
+        mode, new_state = self.state["progress"][slot, [_LAST_MODE, _NEW_STATE]].tolist()
+        return Scene(evidence, self.state["memory"][slot, READING], mode, new_state, indices)
 
     def push(
         self, pieces: Pieces, block: Block, indices: Floats, explain: Callable[[Scene], Causes]

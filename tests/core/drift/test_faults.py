@@ -103,3 +103,13 @@ def test_healthy_sensors_are_not_blamed_for_anothers_fault(kind):
 def test_a_step_on_a_sensor_with_a_daily_cycle_stays_an_alert():
     scores = run(Fault("position", START, size=15), regimes=1, cycle=1.5)
     assert scores.alerting[scores.row > START + 200].all()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_large_shift_is_measured_from_the_mean_of_its_own_regime(seed):
+    random = np.random.default_rng(seed)
+    states = random.integers(2, size=3_000)
+    values = random.normal(size=(3_000, 2)) + 8 * states[:, None]
+    values[2_500:, 0] += 9
+    cause = alerts(watch(values, 2_000, states=states))[0][1][0]
+    assert (cause.kind, cause.value - cause.expected) == ("position", pytest.approx(9, abs=3))

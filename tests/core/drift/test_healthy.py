@@ -63,3 +63,9 @@ def test_the_machines_of_a_fleet_may_differ():
     worn[100:, 2] += np.linspace(0, 2.5, 200)
     [(_, causes)] = alerts(score(model, worn))
     assert (causes[0].kind, causes[0].feature) == ("trend", 2)
+
+
+def test_a_meter_that_climbs_for_ever_is_no_fault():
+    random = np.random.default_rng(0)
+    values = np.column_stack([random.poisson(3, 60_000).cumsum(), random.normal(size=60_000)])
+    assert alerts(watch(values, 1_000)) == []

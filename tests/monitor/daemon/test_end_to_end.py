@@ -55,7 +55,7 @@ def test_posted_rows_give_the_scores_of_replay_and_an_alert(start_daemon, replay
         ("a", "normal"),
     ]
     assert alert["summary"] in daemon.log
-    assert "vibration" in daemon.get("/").text
+    assert "vibration" in daemon.get("/page/alerts").text
 
 
 def test_a_real_prometheus_scrapes_the_scores_of_replay(start_daemon, replayed, tmp_path):
