@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from monitor.daemon.outbox import Follower, Transition
+from monitor.daemon.outbox import Follower, Outbox, Transition
 from monitor.daemon.sender import Sender
 from monitor.daemon.status import Tally
 from monitor.daemon.told import Told
@@ -28,6 +28,16 @@ class Audience:
     site: str
 
 
+@dataclass(frozen=True)
+class _Resolved:
+    """The end of an alert, which is repeated for a while."""
+
+    notice: Notice
+    until: float
+    outbox: Outbox | None
+    """None if the channel ended the alert itself."""
+
+
 class Channel(Follower):
     """It outlives reloads, so a mended address gets what has queued up."""
 
@@ -40,8 +50,7 @@ class Channel(Follower):
         self.sender = Sender(name, audience.notifier)
         self._told, self._standing = told, standing
         self._turn = asyncio.Lock()
-        self._resolved: dict[tuple[str, str, str], tuple[Notice, float]] = {}
-        """With the time until which each is repeated."""
+        self._resolved: dict[tuple[str, str, str], _Resolved] = {}
         self._own_queue = 0
         self._tending: asyncio.Task[None] | None = None
 
@@ -74,11 +83,10 @@ class Channel(Follower):
         if transitions[0].monitor in self.audience.monitors:
             async with self._turn:
                 site = self.audience.site
-                await self._tell(
-                    [Notice(each.monitor, each.alert, site, each.sequence) for each in transitions]
-                )
+                notices = [Notice(each.monitor, each.alert, site, each.sequence) for each in transitions]
+                await self._tell(notices, transitions[0].outbox)
 
-    async def _tell(self, notices: Sequence[Notice]) -> None:
+    async def _tell(self, notices: Sequence[Notice], outbox: Outbox | None = None) -> None:
         """An alert is noted as standing from before its start is sent until after its end is."""
         await self._told.note(notice for notice in notices if notice.alert.firing)
         await self.sender.deliver(notices)
@@ -89,7 +97,7 @@ class Channel(Follower):
             until = time.monotonic() + RESOLVED_REPEATS * interval
             for identity in latest:
                 self._resolved.pop(identity, None)
-            self._resolved |= {notice.identity: (notice, until) for notice in ended}
+            self._resolved |= {notice.identity: _Resolved(notice, until, outbox) for notice in ended}
 
     async def _tend(self) -> None:
         remind_at = 0.0
@@ -129,8 +137,13 @@ class Channel(Follower):
     async def _remind(self) -> bool:
         """Returns whether all went out. None is queued, since the next reminder says the same."""
         now, site = time.monotonic(), self.audience.site
-        self._resolved = {identity: entry for identity, entry in self._resolved.items() if entry[1] > now}
-        latest = {identity: notice for identity, (notice, _) in self._resolved.items()}
+        # An outbox leaves with its partition, on whose next owner the alert may have fired again.
+        self._resolved = {
+            identity: each
+            for identity, each in self._resolved.items()
+            if each.until > now and (each.outbox is None or each.outbox in self.outboxes)
+        }
+        latest = {identity: each.notice for identity, each in self._resolved.items()}
         for monitor in self.audience.monitors:
             standing = [Notice(monitor, alert, site) for alert in self._standing(monitor) or ()]
             latest |= {notice.identity: notice for notice in standing}

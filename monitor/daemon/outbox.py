@@ -5,7 +5,7 @@ import logging
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Awaitable, Callable, Container, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 
 from monitor.engine.output import Alert
@@ -24,6 +24,8 @@ class Transition:
     sequence: int
     """Counts a monitor's transitions from 1, across restarts. One that is offered again has the same."""
     alert: Alert
+    outbox: "Outbox | None" = field(default=None, compare=False, repr=False)
+    """The one that offered it."""
 
 
 Listener = Callable[[Sequence[Transition]], Awaitable[None]]
@@ -150,4 +152,4 @@ class Outbox:
             self.taken[name] = forgotten
         start = self.taken[name] - forgotten
         alerts = enumerate(islice(self._alerts, start, start + most), self.taken[name] + 1)
-        return [Transition(self.monitor, sequence, alert) for sequence, alert in alerts]
+        return [Transition(self.monitor, sequence, alert, self) for sequence, alert in alerts]

@@ -13,6 +13,7 @@ from monitor.daemon.notifications import Notifications
 from monitor.daemon.outbox import Backlog, Outbox
 from monitor.daemon.status import Tally
 from monitor.engine.output import Alert
+from monitor.group.announcer import Announced, Announcer
 from monitor.notify.alertmanager import AlertmanagerNotifier
 from monitor.notify.apprise import AppriseNotifier
 from tests.support.receivers import Receiver
@@ -20,6 +21,10 @@ from tests.support.receivers import Receiver
 
 def alert(stream, status="firing"):
     return Alert(str(stream), 1, None, status, f"{stream}: it shakes", raised_at=time.time())
+
+
+def streams(post):
+    return [each["labels"]["stream"] for each in post.content]
 
 
 async def until(condition):
@@ -113,9 +118,6 @@ def test_a_storm_reaches_a_person_as_a_few_messages_even_if_it_trickles_in(monke
 def test_alertmanager_is_reminded_of_what_stands_and_for_a_while_of_what_ended(monkeypatch):
     monkeypatch.setattr(AlertmanagerNotifier, "REPEAT_SECONDS", 0.2)
 
-    def streams(post):
-        return [each["labels"]["stream"] for each in post.content]
-
     async def run(manager):
         async with serving([alert("a")], type="alertmanager", url=manager.url) as (outbox, _):
             await until(lambda: manager.posts)
@@ -130,3 +132,22 @@ def test_alertmanager_is_reminded_of_what_stands_and_for_a_while_of_what_ended(m
         datetime.fromisoformat(manager.posts[at].content[0]["endsAt"]).timestamp() for at in (0, -1)
     )
     assert began + 4 * 0.2 - 0.001 <= first < last
+
+
+def test_an_end_is_not_repeated_once_its_partition_has_moved(monkeypatch):
+    monkeypatch.setattr(AlertmanagerNotifier, "REPEAT_SECONDS", 0.05)
+    monkeypatch.setattr(channel, "RESOLVED_REPEATS", 100_000)
+
+    async def run(manager):
+        async with serving(type="alertmanager", url=manager.url) as (staying, _):
+            moving = Announcer(
+                "pumps", Announced(backlog=Backlog(1, (alert("b", "resolved"),))), lambda: True
+            )
+            moving.serve({name: listener for name, (listener, _, _) in staying._couriers.items()})
+            staying.add([alert("a", "resolved")])
+            await until(lambda: manager.posts and sorted(streams(manager.posts[-1])) == ["a", "b"])
+            moving.outbox.close()
+            await until(lambda: streams(manager.posts[-1]) == ["a"])
+
+    with Receiver() as manager:
+        asyncio.run(run(manager))
