@@ -28,7 +28,7 @@ from monitor.engine.streams import Streams
 from monitor.engine.volumes import VOLUMES_NEED_STATES, read_volumes
 from monitor.engine.watch import Scored, Watch
 from monitor.errors import UserError
-from monitor.formats.names import find_all
+from monitor.formats.names import find_all, respelled
 from monitor.state.baseline_file import BASELINE_FILE, read_baseline
 
 _WINDOWS_TO_RELEARN = 4
@@ -224,7 +224,7 @@ class Baselines:
             return (
                 "the baseline has given states; name the input's column of them with --state (fields.state)"
             )
-        if not self.shared.states and set(features).isdisjoint(batch.features):
+        if not self.shared.states and set(features).isdisjoint(respelled(batch.features, features)):
             return (
                 f"the baseline has the features {listing(features)}, and the input {listing(batch.features)}"
             )
@@ -232,7 +232,7 @@ class Baselines:
 
     def _score_shared(self, block: Block, now: float) -> Scored:
         assert self.shared is not None
-        features = self.shared.features
+        features, block = self.shared.features, self.shared.respell(block)
         if block.features != features and (absent := [n for n in features if n not in block.features]):
             self._journal.note(
                 f"in the baseline but not in the input, so missing: {listing(absent)}", "absent", 1

@@ -65,6 +65,7 @@ class OwnWatches:
     def _score(self, stream: int, rows: Block, places: Ints, now: float) -> Scored:
         """`places` says where each row is in the block that has just come; -1 if it came before."""
         watch = self.watches[stream]
+        rows = watch.respell(rows)
         watch.point_out(rows, self._streams.key(stream), self._journal)
         scored = watch.score(np.zeros(len(rows), np.int64), rows, self._streams, now)
         self._state["due"][stream] = _AT_ONCE if watch.failure else watch.scorer.due(0)

@@ -19,6 +19,7 @@ from monitor.engine.labels import StateCodes, StateLabels
 from monitor.engine.output import INDICES, Alert, Texts, WindowScores
 from monitor.engine.sentences import about, listing, name_cause
 from monitor.engine.streams import Streams
+from monitor.formats.names import respelled
 
 SCORING_STOPPED = "scoring_stopped"
 
@@ -67,6 +68,12 @@ class Watch:
         holes = np.flatnonzero(np.diff(baseline.number) != 1)
         tail = baseline[holes[-1] + 1 if len(holes) else 0 :]
         self.scorer.prime(slot, self._rows(tail), int(tail.number[-1]) + 1)
+
+    def respell(self, block: Block) -> Block:
+        """With the features spelled as in the baseline."""
+        if block.features == self.features:
+            return block
+        return replace(block, features=respelled(block.features, self.features))
 
     def score(self, slots: Ints, block: Block, streams: Streams, now: float) -> Scored:
         if not self.failure:

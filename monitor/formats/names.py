@@ -2,6 +2,7 @@
 
 import difflib
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable
 from functools import lru_cache
 
@@ -92,6 +93,16 @@ def find(given: str, names: Collection[str], by_position: bool = False) -> str |
     if by_position and re.fullmatch(r"\s*[1-9][0-9]{0,5}\s*", given) and int(given) <= len(names):
         return list(names)[int(given) - 1]
     return None
+
+
+@lru_cache(maxsize=256)
+def respelled(given: tuple[str, ...], known: tuple[str, ...]) -> tuple[str, ...]:
+    """`given`, spelled as in `known` wherever just one name of each differs only in letter case or space."""
+    exact = set(given).intersection(known)
+    ours, theirs = ([name for name in each if name not in exact] for each in (given, known))
+    ours_alike, theirs_alike = Counter(map(fold, ours)), Counter(map(fold, theirs))
+    sole = {fold(name): name for name in theirs if ours_alike[fold(name)] == theirs_alike[fold(name)] == 1}
+    return tuple(name if name in exact else sole.get(fold(name), name) for name in given)
 
 
 def find_all(given: Iterable[str], names: Collection[str], by_position: bool) -> tuple[list[str], list[str]]:

@@ -39,9 +39,7 @@ def _continuing(batches: Iterator[Batch], file: str, known: dict[str, None]) -> 
     for batch in batches:
         if batch.features != given:
             given = batch.features
-            absent = dict.fromkeys(name for name in earlier if name not in given)
-            spelled = tuple(name if name in earlier else names.find(name, absent) or name for name in given)
-            spelled = spelled if len(set(spelled)) == len(given) else given
+            spelled = names.respelled(given, earlier)
             if earlier and given and batch.keys is None and known.keys().isdisjoint(spelled):
                 raise UserError(
                     f"{file} has the features {listing(given)}, and the input before it {listing(earlier)}"

@@ -168,3 +168,17 @@ def test_given_states_come_with_the_baselines_timescales(bsimon, tmp_path):
     assert note in bsimon("replay", "states.csv", "--baseline", "saved", "--state", "state").err
     assert note in bsimon("replay", "states.csv", "--baseline", 601).err
     assert "at lag 2" in bsimon("replay", "states.csv", "--baseline", 601, "--lag", 2).err
+
+
+@pytest.mark.parametrize("baseline", ["healthy.csv", "saved"])
+@pytest.mark.parametrize(
+    "header", [(" FLOW", "Pressure ", "CURRENT", "Vibration"), ("flow", "pressure", "current", "Vibration")]
+)
+def test_a_header_in_another_letter_case_matches_the_baseline(bsimon, tmp_path, baseline, header):
+    bsimon("learn", "healthy.csv", "--out", "saved", *SPANS)
+    write_table(tmp_path / "other.csv", VALUES, header, time=TIMES)
+    other, plain = (
+        scores(bsimon, f"{name}.csv", "--baseline", baseline, *SPANS) for name in ("other", "plant")
+    )
+    assert plain
+    assert other == plain

@@ -168,3 +168,13 @@ def test_rows_without_times_are_stamped_on_arrival_if_windows_are_durations():
 def test_input_that_the_shared_baseline_cannot_score_is_rejected(healthy):
     output = engine(baseline=healthy).ingest(batch(np.ones((5, 1)), features=("other",)), 0.0)
     assert [(r.reason, r.count) for r in output.rejections] == [("baseline_mismatch", 5)]
+
+
+def test_a_streams_own_baseline_matches_features_in_another_letter_case():
+    values, plain, other = readings(1200), engine(), engine()
+    for target in (plain, other):
+        target.ingest(batch(values[:700]), 0.0)
+    expected = windows(feed(plain, values[700:]))
+    outputs = feed(other, values[700:], features=("FLOW", "Pressure", "current", "VIBRATION"))
+    assert windows(outputs)["bsi"].tolist() == expected["bsi"].tolist()
+    assert not notes(outputs)
