@@ -1,6 +1,7 @@
 """Decoded rows: what formats hand to the engine."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -45,6 +46,15 @@ class Rejection:
     """Where the first of them was and what was wrong with it, for the log."""
 
 
+def merge_rejections(rejections: Iterable[Rejection]) -> list[Rejection]:
+    """One for each reason, with the first example."""
+    merged: dict[str, Rejection] = {}
+    for rejection in rejections:
+        first = merged.get(rejection.reason, replace(rejection, count=0))
+        merged[rejection.reason] = replace(first, count=first.count + rejection.count)
+    return list(merged.values())
+
+
 @dataclass(frozen=True)
 class Batch:
     """Accepted rows in order of arrival, all streams mixed."""
@@ -60,6 +70,8 @@ class Batch:
     rejections: tuple[Rejection, ...] = ()
     notes: tuple[str, ...] = ()
     """What was inferred or left out, each said once, for the user to read."""
+    breaks: Flags | None = None
+    """(n,) true where the stream's record before this one was skipped for having no state."""
 
     def __len__(self) -> int:
         return len(self.values)
@@ -68,7 +80,8 @@ class Batch:
         """Some of the rows, without the rejections and notes."""
         times = None if self.times is None else self.times[rows]
         keys, states = self.keys and self.keys[rows], self.states and self.states[rows]
-        return Batch(self.features, self.values[rows], times, keys, states)
+        breaks = None if self.breaks is None else self.breaks[rows]
+        return Batch(self.features, self.values[rows], times, keys, states, breaks=breaks)
 
     @staticmethod
     def join(batches: "list[Batch]") -> "Batch":
@@ -77,9 +90,12 @@ class Batch:
         features = tuple(dict.fromkeys(name for part in parts for name in part.features))
         places = {name: place for place, name in enumerate(features)}
         values = np.full((sum(map(len, parts)), len(features)), np.nan, order="F")
+        breaks = np.zeros(len(values), np.bool_)
         start = 0
         for part in parts:
             values[start : start + len(part), [places[name] for name in part.features]] = part.values
+            if part.breaks is not None:
+                breaks[start : start + len(part)] = part.breaks
             start += len(part)
         times = [part.times for part in parts if part.times is not None]
         keys = [part.keys for part in parts if part.keys]
@@ -92,6 +108,7 @@ class Batch:
             Labels.join(states) if states else None,
             tuple(rejection for batch in batches for rejection in batch.rejections),
             tuple(note for batch in batches for note in batch.notes),
+            breaks if breaks.any() else None,
         )
 
 

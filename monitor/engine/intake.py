@@ -58,14 +58,17 @@ class Intake:
         )
         states = np.full(len(batch), NO_STATE) if batch.states is None else self.labels.number(batch.states)
         routed = Routed(batch.features, batch.values, taken.admission.streams[codes], stamps, states)
+        breaks = batch.breaks
         if len(batch) and (routed.streams.min() < 0 or states.min() == PAST_LIMIT):
             taken.rejections += self._past_limits(routed, batch)
-            routed = routed[(routed.streams >= 0) & (states != PAST_LIMIT)]
+            within = (routed.streams >= 0) & (states != PAST_LIMIT)
+            routed, breaks = routed[within], None if breaks is None else breaks[within]
 
         if self.held is not None and (due := np.isin(self.held.streams, taken.admission.streams)).any():
             routed = Routed.join([self.held[due], routed])
+            breaks = None if breaks is None else np.append(np.zeros(due.sum(), np.bool_), breaks)
             self._keep_held(~due)
-        return self._place(routed, taken, final=False)
+        return self._place(routed, taken, final=False, breaks=breaks)
 
     def end(self) -> Taken:
         """The end of a recording. Held rows are settled, and whatever comes next starts after a break."""
@@ -84,7 +87,7 @@ class Intake:
         if self.held is not None:
             self._keep_held(~np.isin(self.held.streams, streams))
 
-    def _place(self, routed: Routed, taken: Taken, final: bool) -> Taken:
+    def _place(self, routed: Routed, taken: Taken, final: bool, breaks: Flags | None = None) -> Taken:
         placed = self.timeline.place(routed.streams, routed.stamps, final)
         if placed.fate.any():
             self._account(routed, placed.fate.astype(np.int64), taken)
@@ -96,7 +99,7 @@ class Intake:
                 number=placed.number,
                 clock=placed.clock,
                 before=placed.before,
-                breaks=placed.breaks,
+                breaks=placed.breaks if breaks is None else placed.breaks | breaks[placed.order],
             )
         return taken
 

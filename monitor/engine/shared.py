@@ -8,7 +8,7 @@ import numpy as np
 
 from core.slots import SlotArrays
 from core.span import Span
-from monitor.batch import Batch, Rejection
+from monitor.batch import Batch, Rejection, merge_rejections
 from monitor.config.scoring import ScoringConfig
 from monitor.engine.block import Block
 from monitor.engine.fitting import adapt
@@ -86,15 +86,6 @@ def _leading(block: Block, size: Span | None, began: SlotArrays) -> Block:
     first = block.number == 0
     began["clock"][block.streams[first]] = block.clock[first]
     return block[block.clock - began["clock"][block.streams] < size.length]
-
-
-def merge_rejections(rejections: Iterable[Rejection]) -> list[Rejection]:
-    """One for each reason, with the first example."""
-    merged: dict[str, Rejection] = {}
-    for rejection in rejections:
-        first = merged.get(rejection.reason, replace(rejection, count=0))
-        merged[rejection.reason] = replace(first, count=first.count + rejection.count)
-    return list(merged.values())
 
 
 def open_shared(path: Path, config: ScoringConfig) -> Learned:

@@ -91,13 +91,14 @@ class Decoder:
         bodies = [body.removesuffix(b"\n") + b"\n" for body in bodies]
         counts = np.array([body.count(b"\n") - headed for body in bodies])
         expected = np.arange(1, counts.sum() + 1) + headed * np.arange(1, len(bodies) + 1).repeat(counts)
-        readings = None
+        readings, open_keys = None, self._interpreter.open_keys
         with suppress(UserError):
             self._reader.restart()
             table = self._reader.read(b"".join(bodies), final=True)
             if counts.all() and np.array_equal(table.numbers, expected):
                 readings = self._interpreter.read(table)
         if self._report.withdraw() or readings is None:
+            self._interpreter.open_keys = open_keys
             return []
         batch = self._assembled(readings)
         first, *rest = (batch[start:end] for start, end in pairwise([0, *counts.cumsum().tolist()]))

@@ -14,7 +14,8 @@ from monitor.batch import NO_ROWS, Batch
 from monitor.config.input import FieldsConfig, FormatConfig
 from monitor.errors import UserError
 from monitor.formats import names
-from monitor.formats.assembly import Assembler, is_newest_first
+from monitor.formats.assembly import Assembler, is_newest_first, series_of
+from monitor.formats.breaks import passed_on
 from monitor.formats.cells import to_numbers
 from monitor.formats.opening import file_tables
 from monitor.formats.readings import Interpreter, Readings
@@ -230,6 +231,9 @@ def _in_order(
     if newest_first:
         report.note("The file is sorted newest first, and is read from its end.")
         whole = whole[np.arange(len(whole.batch))[::-1]]
+        if whole.batch.breaks is not None:
+            breaks = passed_on(whole.batch.breaks, series_of(whole)[0])
+            whole = replace(whole, batch=replace(whole.batch, breaks=breaks))
     whole = assembler.in_utc(whole, time)
     order = np.arange(len(whole.batch))
     if whole.tags is not None and whole.batch.times is not None:  # Exports often go sensor by sensor.

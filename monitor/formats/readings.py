@@ -13,6 +13,7 @@ from monitor.batch import Batch, Labels
 from monitor.config.input import FieldsConfig
 from monitor.errors import UserError
 from monitor.formats import limits, names
+from monitor.formats.breaks import find_breaks
 from monitor.formats.cells import to_keys, to_numbers, to_states
 from monitor.formats.report import Report, quote, setting
 from monitor.formats.roles import Roles, assign_roles, first_cells
@@ -72,6 +73,8 @@ class Interpreter:
         """Every column so far, and whether it may be a feature."""
         self.tags: set[str] = set()
         """The sensors of a long table so far."""
+        self.open_keys: frozenset[str] = frozenset()
+        """The streams whose last record had neither reading nor state."""
         self._columns: tuple[str, ...] | None = None
         self._features: tuple[str, ...] = ()
 
@@ -99,7 +102,10 @@ class Interpreter:
         )
         if tags and len(self.tags) < limits.COLUMNS:
             self.tags.update(tags.names)
-        good = self._good(table, roles, readings)
+        good, empty = self._sift(table, roles, readings)
+        if states and not tags and (self.open_keys or empty.any()):
+            breaks, self.open_keys = find_breaks(empty, good | empty, keys, self.open_keys)
+            readings = replace(readings, batch=replace(readings.batch, breaks=breaks))
         if not self.settled and good.any():
             self.settled = True
             self._announce(table, roles, readings)
@@ -176,7 +182,8 @@ class Interpreter:
         parts = [self._column(table, name) for name in roles.time]
         return parts[0] if len(parts) == 1 else parts[0].str.strip_chars() + " " + parts[1].str.strip_chars()
 
-    def _good(self, table: Table, roles: Roles, readings: Readings) -> Flags:
+    def _sift(self, table: Table, roles: Roles, readings: Readings) -> tuple[Flags, Flags]:
+        """The good records, and those whose only fault is to be empty. The bad are reported."""
         batch, report = readings.batch, self._report
         missing = np.isnan(batch.values).all(axis=1)
         # A row of labels alone is whole, and a long table says when a sensor is unavailable.
@@ -186,15 +193,14 @@ class Interpreter:
         untimed = batch.times == NO_TIME if batch.times is not None else np.zeros(len(table), np.bool_)
         unkeyed = batch.keys.codes < 0 if batch.keys else np.zeros(len(table), np.bool_)
         bad: Flags = empty | untimed | unkeyed
+        empty = bad & ~untimed & ~unkeyed
         if bad.any():
             report.reject_all("time", untimed, table.numbers, lambda row: self._time_fault(table, roles, row))
             report.reject_all(
                 "key", unkeyed & ~untimed, table.numbers, lambda _: self._lack(table, "key", roles.key)
             )
-            report.reject_all(
-                "empty", bad & ~untimed & ~unkeyed, table.numbers, lambda _: self._reading_fault(table)
-            )
-        return ~bad
+            report.reject_all("empty", empty, table.numbers, lambda _: self._reading_fault(table))
+        return ~bad, empty
 
     def _time_fault(self, table: Table, roles: Roles, row: int) -> str:
         cell = self._stamp_text(table, roles)[row] if roles.time else None
@@ -226,12 +232,14 @@ class Interpreter:
             "roles": msgspec.to_builtins(self.roles) if self.settled else None,
             "seen": list(self.seen.items()),
             "date_order": self.stamps.order,
+            "open_keys": sorted(self.open_keys),
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         self.roles = msgspec.convert(state["roles"], Roles | None)
         self.settled, self.seen, self._columns = self.roles is not None, dict(state["seen"]), None
         self.stamps.order = state["date_order"]
+        self.open_keys = frozenset(state["open_keys"])
 
 
 def _numbers_rows(table: Table, name: str) -> bool:

@@ -8,11 +8,10 @@ import msgspec
 import numpy as np
 
 from core.arrays import Floats
-from monitor.batch import Rejection
+from monitor.batch import Rejection, merge_rejections
 from monitor.engine.engine import Engine
 from monitor.engine.output import Alert, Output, Snapshot, WindowScores
 from monitor.engine.sentences import listing
-from monitor.engine.shared import merge_rejections
 from monitor.page.document import render_document
 from monitor.page.fleet import Past, Roster, fleet_view
 from monitor.page.incidents import Incident, pair_up
