@@ -38,10 +38,6 @@ class Journal:
         self._marker = b""
         self._is_listed = False
 
-    @property
-    def is_written(self) -> bool:
-        return self._written == len(self._unsynced)
-
     def read(self, after: int, on_damage: Callable[[str], None]) -> Iterator[bytes]:
         """The sound records whose numbers are above `after`. New ones are numbered on from these."""
         self.last = after
