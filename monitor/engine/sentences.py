@@ -70,7 +70,7 @@ def _number(value: float, digits: int) -> str:
 
 
 def _percent(share: float) -> str:
-    return f"{100 * share:.0f}%" if share >= 0.1 or share == 0 else f"{100 * share:.2g}%"
+    return f"{100 * share:.0f}%" if share >= 0.1 or share < 1e-5 else f"{100 * share:.2g}%"
 
 
 def _volume(c: _Parts) -> str:

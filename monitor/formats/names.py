@@ -35,6 +35,11 @@ def words(name: str) -> tuple[str, ...]:
     return tuple(word.lower() for word in _WORD.findall(_ASIDE.sub(" ", name[:200])))
 
 
+MACHINES = {"machine", "device", "asset", "host", "hostname", "instance", "station", "serial", "stream"}
+MACHINES |= {"unit", "pump", "engine", "motor", "turbine", "vehicle", "equipment", "trajectory", "key"}
+_FILLERS = {"id", "name", "no", "nr", "number", "operating", "operation", "op"}
+
+
 def names_time(name: str) -> bool:
     """Whether the name says that this is the time of the row, as `cycle_time` does not."""
     own = set(words(name.rpartition(".")[2]))
@@ -145,3 +150,8 @@ def distinct(names: Iterable[str]) -> tuple[str, ...]:
             unique = f"{name}_{taken[name]}"
         taken[unique] = 1
     return tuple(taken)
+
+
+def is_called(name: str, nouns: set[str]) -> bool:
+    own = set(words(name.rpartition(".")[2])) - _FILLERS
+    return bool(own & nouns) and own <= nouns | MACHINES

@@ -11,10 +11,7 @@ from monitor.formats.cells import to_keys, to_numbers
 from monitor.formats.files import Head, Reading
 from monitor.formats.table import Table
 
-_MACHINES = {"machine", "device", "asset", "host", "hostname", "instance", "station", "serial", "stream"}
-_MACHINES |= {"unit", "pump", "engine", "motor", "turbine", "vehicle", "equipment", "trajectory", "key"}
 _STATES = {"state", "mode", "regime", "phase"}
-_FILLERS = {"id", "name", "no", "nr", "number", "operating", "operation", "op"}
 _MOST_STATES = 64
 _ROWS_PER_LABEL = 3
 _MOST_TRIALS = 8
@@ -24,7 +21,7 @@ _PLAIN = 0.95
 def suggest_key(head: Head, fields: FieldsConfig, reading: Reading) -> tuple[str, str] | None:
     """A column that tells machines apart, and why it seems to."""
     labels = _label_columns(head.table, fields, reading)
-    named = [name for name in labels if _is_called(name, _MACHINES)]
+    named = [name for name in labels if names.is_called(name, names.MACHINES)]
     times = reading.batch.times
     if reading.roles.tag:  # There a unit is that of the reading.
         named = [name for name in named if not names.names_remark(name)]
@@ -53,12 +50,7 @@ def suggest_state(head: Head, fields: FieldsConfig, reading: Reading) -> str | N
     """A column that is called a state or a mode, and holds a few labels."""
     labels = _label_columns(head.table, fields, reading)
     few = (name for name, codes in labels.items() if codes.max() < _MOST_STATES)
-    return None if reading.roles.tag else next((name for name in few if _is_called(name, _STATES)), None)
-
-
-def _is_called(name: str, nouns: set[str]) -> bool:
-    own = set(names.words(name.rpartition(".")[2])) - _FILLERS
-    return bool(own & nouns) and own <= nouns | _MACHINES
+    return None if reading.roles.tag else next((name for name in few if names.is_called(name, _STATES)), None)
 
 
 def _label_columns(table: Table, fields: FieldsConfig, reading: Reading) -> dict[str, Ints]:

@@ -19,6 +19,7 @@ from monitor.engine.sentences import count
 from monitor.engine.shared import NO_TIMES
 from monitor.engine.watch import SCORING_STOPPED
 from monitor.errors import UserError
+from monitor.formats import names
 from monitor.page.report import Report
 
 _NOW = 0.0
@@ -81,6 +82,9 @@ def _check_fit(batch: Batch, engine: Engine, console: Console) -> None:
     if problem:
         console.notes(batch.notes)
         raise UserError(problem)
+    machine = next((name for name in batch.features if names.is_called(name, names.MACHINES)), None)
+    if machine and batch.keys is None:
+        console.notes([f"all rows are taken as one machine's; if {machine!r} tells several apart, use --key"])
 
 
 def _describe_choice(sizes: dict[str, Span]) -> str:
