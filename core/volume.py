@@ -16,7 +16,9 @@ _LOST = 1e-13
 
 def factor_scratch(features: int) -> tuple[Floats, Ints]:
     """Room for a factor, and for the feature and the column behind each of its axes."""
-    return aligned((features, padded(features))), np.zeros((2, features), np.int64)
+    # Columns are walked, and lines that are a power of two apart would evict each other from the cache.
+    width = WIDTH * (padded(features) // WIDTH | 1)
+    return aligned((features, width)), np.zeros((2, features), np.int64)
 
 
 @kernel

@@ -111,6 +111,12 @@ def rate(gauges: Gauges, evidence: Evidence, group: int, leeway: float, ratios: 
     return float(largest(peak))
 
 
+@kernel
+def rate_all(gauges: Gauges, evidence: Evidence, ratios: Floats) -> None:
+    for group in range(len(evidence.groups)):
+        rate(gauges, evidence, group, 1.0, ratios)
+
+
 @inline
 def _absorb(gauges: Gauges, evidence: Evidence, group: int) -> None:
     """Centre a group's new sums, and add them to its averages and to its pool."""

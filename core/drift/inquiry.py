@@ -7,7 +7,7 @@ import numpy as np
 
 from core.arrays import Floats
 from core.drift.detector import Detector
-from core.drift.evidence import Evidence, rate
+from core.drift.evidence import Evidence, rate_all
 from core.drift.limits import LENGTHS
 from core.results import Cause
 from core.scaler import Scaler
@@ -64,8 +64,7 @@ class Inquiry:
         gauges, (sums, squares) = detector.gauges, scene.evidence.weights.T
         self.means = scene.evidence.means
         self.ratios = np.zeros_like(self.means)
-        for group in np.flatnonzero(sums[0]).tolist():
-            rate(gauges, scene.evidence, group, 1.0, self.ratios)
+        rate_all(gauges, scene.evidence, self.ratios)
         self.strength: Floats = self.ratios.max(axis=0)
         self.rows: Floats = np.maximum(sums**2 / np.maximum(squares, 1e-300), 1)
         """(S, N): the effective length of each average."""
