@@ -32,6 +32,7 @@ WRITTEN_NUMBER = re.compile(_WRITTEN, re.IGNORECASE)
 GROUPED_BY_COMMA = r"^[-+]?[1-9][0-9]{0,2},[0-9]{3}$"
 GROUPED_BY_POINT = r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$"
 _WHOLE = re.compile(r"(-?[0-9]+)[.,]0*")
+_LEDGER_NEGATIVE = r"^\(([0-9][0-9.,]*)\)$|^([0-9][0-9.,]*)-$"
 _FEW = 32
 _JUNK = " ;," + "".join(map(chr, range(32)))
 _REMARKED = re.compile(r"(-?[0-9][0-9.]*)\s+(?:#|//).*")
@@ -69,7 +70,7 @@ def _read_few(cells: tuple[str, ...], decimal: Decimal) -> tuple[Floats, str | N
 
 
 def _read(cells: pl.Series, decimal: Decimal) -> tuple[Floats, str | None]:
-    text = cells.str.strip_chars().str.to_lowercase()
+    text = cells.str.strip_chars().str.to_lowercase().str.replace(_LEDGER_NEGATIVE, "-${1}${2}")
     numbers = np.full(len(text), np.nan)
     written = text.str.contains(_WRITTEN)
     if written.any():

@@ -96,3 +96,8 @@ def test_bookkeeping_columns_are_left_out_and_rising_sensors_are_not():
 def test_a_counter_that_is_asked_for_is_kept():
     kept, _ = choose_features(["n"], np.arange(50.0)[:, None], None, FieldsConfig(features=["n"]))
     assert kept == ("n",)
+
+
+@pytest.mark.parametrize("cell", ["(2.5)", "2.5-"])
+def test_a_negative_reading_may_be_written_as_in_a_ledger(cell):
+    assert columns(read(f"a,b\n1,1\n{cell},2\n3,3\n"))["a"] == [1, -2.5, 3]
