@@ -1,6 +1,7 @@
 """Learns what is frozen from healthy rows: their scale and their regimes."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -39,6 +40,18 @@ class Baseline:
         return _select(self.rows, self.streams, self.kept)
 
 
+class _Fit(NamedTuple):
+    """A baseline, and the m rows that it kept."""
+
+    baseline: Baseline
+    points: Floats
+    """(m, d)."""
+    labels: Ints | None
+    """(m,), or None where regimes are mere cells."""
+    residuals: Floats
+    """(m, d): the points less the means of their regime and machine."""
+
+
 def label(regimes: Regimes, points: Floats, states: Ints | None) -> Ints:
     """Each row's regime: the given one, or else the learned one."""
     return regimes.assign(points) if states is None else states
@@ -61,30 +74,30 @@ def learn_baseline(rows: Rows, settings: Settings, states: int = 0, starts: Ints
         kept[:] = True
     if not kept.all():
         findings.append(Finding("outliers", rows=int(np.sum(~kept))))
-    baseline, residuals = _learn(rows, streams, kept, settings, states)
+    fit = _learn(rows, streams, kept, settings, states)
 
     # A gross fault is learned as regimes of its own, and a lesser one shows within the regimes.
-    for search in (_find_false_regimes, lambda _, residuals: find_fault(residuals)):
-        faulty, feature = search(baseline, residuals)
+    for search in (_find_false_regimes, lambda fit: find_fault(fit.residuals)):
+        faulty, feature = search(fit)
         if feature is not None:
             aside = np.flatnonzero(kept)[faulty]
             findings.append(Finding("fault", feature, len(aside), int(aside[0])))
             kept[aside] = False
-            baseline, residuals = _learn(rows, streams, kept, settings, states)
+            fit = _learn(rows, streams, kept, settings, states)
 
-    wanders = find_wanderers(residuals) & baseline.scaler.varies
-    if wanders.any() and not baseline.regimes.separated and (baseline.scaler.varies & ~wanders).any():
+    varies = fit.baseline.scaler.varies
+    wanders = find_wanderers(fit.residuals) & varies
+    if wanders.any() and fit.labels is None and (varies & ~wanders).any():
         # Cells cut along a wandering sensor would be left behind by it.
-        baseline, _ = _learn(rows, streams, kept, settings, states, usable=~wanders)
-    baseline = replace(baseline, wanders=wanders)
-    return replace(baseline, findings=(*findings, *_describe(baseline)))
+        fit = _learn(rows, streams, kept, settings, states, usable=~wanders)
+    baseline = replace(fit.baseline, wanders=wanders)
+    return replace(baseline, findings=(*findings, *_describe(baseline, fit.labels)))
 
 
-def _find_false_regimes(baseline: Baseline, residuals: Floats) -> tuple[Flags, int | None]:
-    if baseline.rows.states is not None or not baseline.regimes.separated:
-        return np.zeros(len(residuals), bool), None
-    points = baseline.scaler.standardise(baseline.healthy().values)
-    return find_false_regimes(points[:, : residuals.shape[1]], baseline.regimes.assign(points))
+def _find_false_regimes(fit: _Fit) -> tuple[Flags, int | None]:
+    if fit.baseline.rows.states is not None or fit.labels is None:
+        return np.zeros(len(fit.points), bool), None
+    return find_false_regimes(fit.points, fit.labels)
 
 
 def _select(rows: Rows, streams: Ints, kept: Flags) -> Rows:
@@ -95,8 +108,7 @@ def _select(rows: Rows, streams: Ints, kept: Flags) -> Rows:
 
 def _learn(
     rows: Rows, streams: Ints, kept: Flags, settings: Settings, states: int, usable: Flags | None = None
-) -> tuple[Baseline, Floats]:
-    """The baseline of the rows that are kept, and those rows less the means of their regime and machine."""
+) -> _Fit:
     healthy = _select(rows, streams, kept)
     features = rows.values.shape[1]
     scaler = fit_scaler(healthy.values, settings.standardise)
@@ -108,23 +120,21 @@ def _learn(
     else:
         regimes = given_regimes(points, scaler, healthy.states, states)
 
-    residuals = points[:, :features]
-    if regimes.separated:
-        residuals = without_means(residuals, label(regimes, points, healthy.states))
+    labels = label(regimes, points, healthy.states) if regimes.separated else None
+    points = points[:, :features]
+    residuals = points if labels is None else without_means(points, labels)
     baseline = Baseline(rows, streams, kept, scaler, regimes, np.zeros(features, bool), ())
-    return baseline, without_means(residuals, streams[kept])
+    return _Fit(baseline, points, labels, without_means(residuals, streams[kept]))
 
 
-def _has_few_visits(baseline: Baseline) -> bool:
+def _has_few_visits(labels: Ints | None, regimes: int) -> bool:
     """Where regimes were visited so seldom, others may not have been at all."""
-    if not baseline.regimes.separated or baseline.regimes.count < 2:
+    if labels is None or regimes < 2:
         return False
-    healthy = baseline.healthy()
-    labels = label(baseline.regimes, baseline.scaler.standardise(healthy.values), healthy.states)
-    return bool(np.count_nonzero(np.diff(labels)) < _AMPLE_VISITS * baseline.regimes.count)
+    return bool(np.count_nonzero(np.diff(labels)) < _AMPLE_VISITS * regimes)
 
 
-def _describe(baseline: Baseline) -> list[Finding]:
+def _describe(baseline: Baseline, labels: Ints | None) -> list[Finding]:
     values, rows = baseline.rows.values, int(baseline.kept.sum())
     empty = np.isnan(values).all(axis=0)
     findings = [Finding("empty", int(feature)) for feature in np.flatnonzero(empty)]
@@ -134,6 +144,7 @@ def _describe(baseline: Baseline) -> list[Finding]:
     findings += [Finding("wanders", int(feature)) for feature in np.flatnonzero(baseline.wanders)]
     if not baseline.regimes.separated:
         findings.append(Finding("cells"))
-    if rows < max(_AMPLE_ROWS, _AMPLE_ROWS_PER_FEATURE * values.shape[1]) or _has_few_visits(baseline):
+    few_rows = rows < max(_AMPLE_ROWS, _AMPLE_ROWS_PER_FEATURE * values.shape[1])
+    if few_rows or _has_few_visits(labels, baseline.regimes.count):
         findings.append(Finding("short", rows=rows))
     return findings

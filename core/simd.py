@@ -171,7 +171,6 @@ splat = _operation(1, lambda _, value: value)
 fma = _operation(3, _llvm("fmuladd"))
 """`fma(a, b, c)` is `a * b + c`."""
 absolute = _operation(1, _llvm("fabs"))
-root = _operation(1, _llvm("sqrt"))
 minimum = _operation(2, _pick("<"))
 """Like `maximum`, it gives its second argument where either is NaN."""
 maximum = _operation(2, _pick(">"))

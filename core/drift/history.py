@@ -1,6 +1,7 @@
 """A baseline, as calibration takes it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -20,22 +21,22 @@ class History:
     """(n,) which machine each row came from."""
     wanders: Flags
 
-    @property
+    @cached_property
     def modes(self) -> Ints:
         """(n,) the labels; but without sensors, all rows share a single empty mode."""
         return self.labels if self.points.shape[1] else np.zeros_like(self.labels)
 
-    @property
+    @cached_property
     def dwell(self) -> float:
         """The mean length of a visit, in rows."""
         return len(self.labels) / (1 + np.count_nonzero(np.diff(self.labels)))
 
-    @property
+    @cached_property
     def cycle(self) -> float:
         """About how many rows a round of the regimes takes; 0 for a single one."""
         return self.regimes * self.dwell if self.regimes > 1 else 0.0
 
-    @property
+    @cached_property
     def ages(self) -> Ints:
         """(n,) how many rows of its machine came before each."""
         return np.arange(len(self.streams)) - np.searchsorted(self.streams, self.streams)

@@ -53,7 +53,6 @@ class Reading(NamedTuple):
     strength: float
     value: float
     usual: float
-    rows: float
 
 
 class Inquiry:
@@ -83,6 +82,4 @@ class Inquiry:
         strength = float(self.strength[signal])
         scale = (self.ratios if strength else np.abs(self.means) / self.errors)[:, signal].argmax()
         usual = float(self.detector.gauges.centre[signal])
-        return Reading(
-            strength, max(usual + float(self.means[scale, signal]), 0), usual, self.rows[scale, group]
-        )
+        return Reading(strength, max(usual + float(self.means[scale, signal]), 0), usual)

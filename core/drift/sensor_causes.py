@@ -38,14 +38,14 @@ def suspect_sensors(inquiry: Inquiry) -> list[Suspect]:
     dead = {suspect.cause.feature for suspect in broken if suspect.strength >= 1}
     # A sensor that has changed upsets the predictions of all others, which have not. Only one that is past
     # its limits by itself is a further cause.
-    changed = [case.diagnose() for case in cases if case.feature not in dead and case.own_strength >= 1]
+    changed = [case.diagnosis for case in cases if case.feature not in dead and case.own_strength >= 1]
     if dead:
         return broken + changed
-    root = max(cases, key=lambda case: case.diagnose().weight)
+    root = max(cases, key=lambda case: case.diagnosis.weight)
     others = [suspect for suspect in changed if suspect.cause.feature != root.feature]
     return [
         *broken,
-        root.diagnose()._replace(strength=loudest),
+        root.diagnosis._replace(strength=loudest),
         *others,
         *_suspect_novelty(inquiry, root, loudest),
     ]
@@ -139,7 +139,8 @@ class _Case:
                 )
         return found
 
-    def diagnose(self) -> Suspect:
+    @cached_property
+    def diagnosis(self) -> Suspect:
         inquiry, ratios = self.inquiry, self.ratios[..., :MISSING]
         scale, group, _ = (int(index) for index in np.unravel_index(ratios.argmax(), ratios.shape))
         z = self.means[scale, group, :MISSING] / self.errors[scale, group, :MISSING]
