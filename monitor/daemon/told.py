@@ -1,7 +1,6 @@
 """Which alerts a notifier believes to stand, so that it hears of their end even if their monitor is gone."""
 
 import logging
-import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
@@ -9,6 +8,7 @@ from typing import Literal
 import msgspec
 
 from monitor.notify.notice import Notice
+from monitor.state.archive import replacing
 from monitor.state.directory import make_folder
 from monitor.threads import run_aside
 
@@ -62,9 +62,5 @@ class Told:
 
 def _replace(path: Path, data: bytes) -> None:
     make_folder(path.parent)
-    draft = path.with_suffix(".draft")
-    with draft.open("wb") as file:
+    with replacing(path) as file:
         file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)

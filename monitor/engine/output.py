@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from core.arrays import Flags, Floats, Ints
+from core.drift.bands import INDICES as INDICES
 from core.results import Kind
 from core.timeline import NO_TIME as NO_TIME
 from monitor.batch import Rejection
 
-INDICES = ("bsi", "bsi_radius", "dbi")
 SCORES = (*INDICES, "drift")
 
 Texts = NDArray[np.object_]

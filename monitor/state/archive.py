@@ -19,6 +19,7 @@ import numpy as np
 
 from core.arrays import Arrays
 from monitor.errors import UserError
+from monitor.state.directory import sync_folder
 from monitor.state.packer import Model, pack, unpack
 
 _DIGEST_BYTES = hashlib.sha256().digest_size
@@ -126,8 +127,4 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+    sync_folder(path.parent)
