@@ -19,7 +19,7 @@ from paho.mqtt.properties import Properties
 
 from benchmarks.processes import cpu_seconds, megabytes
 from benchmarks.report import chosen, percent, print_table
-from core.simulation import Plant
+from bsimon.core.simulation import Plant
 from tests.support.broker_crashes import Connected, over_kafka, over_mqtt
 from tests.support.crashes import incident, unbroken
 from tests.support.kafka import running_kafka
@@ -30,8 +30,8 @@ STALL_SECONDS = 20
 """Longer than the 65,535 messages that MQTT lets wait for their acknowledgement."""
 STALLS = f"""
 import sys, time
-from monitor.cli import main
-from monitor.engine.engine import Engine
+from bsimon.monitor.cli import main
+from bsimon.monitor.engine.engine import Engine
 
 ingest, stalls = Engine.ingest, [{STALL_SECONDS}]
 

@@ -15,11 +15,11 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import scale
 
 from benchmarks.report import print_hardware, print_table
-from core.arrays import Floats, Ints
-from core.regimes.learn import learn_regimes
-from core.regimes.methods import METHODS
-from core.scaler import fit_scaler
-from core.simulation import Plant
+from bsimon.core.arrays import Floats, Ints
+from bsimon.core.regimes.learn import learn_regimes
+from bsimon.core.regimes.methods import METHODS
+from bsimon.core.scaler import fit_scaler
+from bsimon.core.simulation import Plant
 
 Labelled = tuple[Floats, Ints]
 ROWS = 400

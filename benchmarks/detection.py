@@ -21,7 +21,7 @@ import polars as pl
 from benchmarks.detectors import DETECTORS, Detector
 from benchmarks.report import chosen, percent, print_hardware, print_table
 from benchmarks.scores import f1, false_alarms, longest_run, nab
-from core.arrays import Flags
+from bsimon.core.arrays import Flags
 
 Figures = dict[str, str]
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from benchmarks.engines import batch, engine_on, fleet, learn, replay, standing
 from benchmarks.peers import PEERS
-from core.arrays import Flags, Floats, Ints
-from monitor.config.scoring import AlertsConfig, ScoringConfig
-from monitor.engine.engine import Engine
+from bsimon.core.arrays import Flags, Floats, Ints
+from bsimon.monitor.config.scoring import AlertsConfig, ScoringConfig
+from bsimon.monitor.engine.engine import Engine
 
 DETECTORS = ("bsimon", *PEERS)
 

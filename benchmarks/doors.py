@@ -86,7 +86,7 @@ def replay(*arguments: object) -> None:
     """In this process, where all is loaded after the first time."""
     from click.testing import CliRunner
 
-    from monitor.cli.replay import command
+    from bsimon.monitor.cli.replay import command
 
     result = CliRunner().invoke(command, list(map(str, arguments)), catch_exceptions=False)
     assert result.exit_code == 0, result.output

@@ -14,8 +14,8 @@ import numpy as np
 from benchmarks.engines import batch, engine_on
 from benchmarks.report import print_hardware, print_table
 from benchmarks.workload import BATCH_ROWS, PLANT, STEP, WINDOW, batch_bsi, batch_dbi, learn_plant, split
-from core.arrays import Floats, Ints
-from monitor.engine.output import INDICES, WindowScores
+from bsimon.core.arrays import Floats, Ints
+from bsimon.monitor.engine.output import INDICES, WindowScores
 
 _COMPARED_WINDOWS = 20
 

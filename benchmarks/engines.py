@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from core.arrays import Flags, Floats, Ints
-from core.model import fit_model
-from monitor.batch import Batch, Labels
-from monitor.config.scoring import ScoringConfig
-from monitor.engine.engine import Engine
-from monitor.engine.output import Alert, WindowScores
-from monitor.engine.shared import learn_shared
-from monitor.state.baseline_file import BASELINE_FILE, NamedBaseline
+from bsimon.core.arrays import Flags, Floats, Ints
+from bsimon.core.model import fit_model
+from bsimon.monitor.batch import Batch, Labels
+from bsimon.monitor.config.scoring import ScoringConfig
+from bsimon.monitor.engine.engine import Engine
+from bsimon.monitor.engine.output import Alert, WindowScores
+from bsimon.monitor.engine.shared import learn_shared
+from bsimon.monitor.state.baseline_file import BASELINE_FILE, NamedBaseline
 
 
 def batch(values: Floats, keys: Labels | None = None, times: Ints | None = None) -> Batch:

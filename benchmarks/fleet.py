@@ -16,7 +16,7 @@ import polars as pl
 
 from benchmarks.processes import megabytes
 from benchmarks.report import print_table
-from core.simulation import Plant
+from bsimon.core.simulation import Plant
 from tests.support.crashes import Subject
 from tests.support.daemon import RunningDaemon
 

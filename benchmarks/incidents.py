@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from benchmarks.engines import batch, default_window, engine_on, fleet, learn, replay
-from core.arrays import Floats
-from core.simulation import FAULT_KINDS, Fault, Plant
-from monitor.engine.output import Alert, NamedCause
+from bsimon.core.arrays import Floats
+from bsimon.core.simulation import FAULT_KINDS, Fault, Plant
+from bsimon.monitor.engine.output import Alert, NamedCause
 
 RARE_SHARE = 0.05
 MEMORIES = (0.0, 0.5, 0.9)

@@ -20,11 +20,11 @@ from sklearn.cluster import KMeans
 from sklearn.metrics import davies_bouldin_score
 
 from benchmarks.report import chosen, percent, print_hardware, print_table
-from core.assessment import assess
-from core.ecp import THOROUGH, ecp, stream_ecp
-from core.gpe import gpe
-from core.regimes.learn import learn_regimes
-from core.scaler import fit_scaler
+from bsimon.core.assessment import assess
+from bsimon.core.ecp import THOROUGH, ecp, stream_ecp
+from bsimon.core.gpe import gpe
+from bsimon.core.regimes.learn import learn_regimes
+from bsimon.core.scaler import fit_scaler
 
 ROWS, FEATURES, LEVEL = 600, 4, 0.05
 
@@ -139,7 +139,7 @@ def large_table(rows):
         path = Path(folder, "table.csv")
         pl.DataFrame(values).with_columns(state=labels).write_csv(path, float_precision=6)
         for flags in ("--state state", "--ignore state", "--ignore state --method kmeans --regimes 6"):
-            command = [sys.executable, "-m", "monitor", "score", path, "--json", *flags.split()]
+            command = [sys.executable, "-m", "bsimon", "score", path, "--json", *flags.split()]
             start, before = time.perf_counter(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
             result = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
             cpu = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before

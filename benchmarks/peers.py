@@ -13,7 +13,7 @@ from river import anomaly, drift
 from scipy import stats
 
 from benchmarks.engines import batch, default_window, engine_on, fleet, learn, replay
-from core.arrays import Flags, Floats
+from bsimon.core.arrays import Flags, Floats
 
 Peer = Callable[[Floats, Sequence[Floats], float], list[Flags]]
 

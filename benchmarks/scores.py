@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from core.arrays import Flags, Floats
+from bsimon.core.arrays import Flags, Floats
 
 _NAB_SECONDS = 60
 _NAB_GRID = 1_000

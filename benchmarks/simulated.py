@@ -10,8 +10,8 @@ import numpy as np
 from benchmarks.detectors import DETECTORS, Detector
 from benchmarks.incidents import MEMORIES, RARE_SHARE, SCOPES, Incident, incidents
 from benchmarks.report import chosen, percent, print_hardware, print_table
-from core.arrays import Floats
-from core.simulation import FAULT_KINDS, Plant
+from bsimon.core.arrays import Floats
+from bsimon.core.simulation import FAULT_KINDS, Plant
 
 BUDGETS = (0.001, 0.01)
 FAMILIES = {

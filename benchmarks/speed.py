@@ -20,9 +20,9 @@ from sklearn.metrics import davies_bouldin_score
 from benchmarks.engines import batch, engine_on
 from benchmarks.report import print_hardware, print_table
 from benchmarks.workload import BATCH_ROWS, PLANT, STEP, WINDOW, batch_bsi, learn_plant, split
-from core.arrays import Floats, Ints
-from monitor.batch import Batch, Labels
-from monitor.state.baseline_file import NamedBaseline
+from bsimon.core.arrays import Floats, Ints
+from bsimon.monitor.batch import Batch, Labels
+from bsimon.monitor.state.baseline_file import NamedBaseline
 
 Input = TypeVar("Input")
 Result = TypeVar("Result")

@@ -13,9 +13,9 @@ import polars as pl
 
 from benchmarks.doors import cost, replay
 from benchmarks.report import chosen, print_table
-from core.simulation import Plant
-from monitor.config.input import FieldsConfig, FormatConfig
-from monitor.formats import read_file
+from bsimon.core.simulation import Plant
+from bsimon.monitor.config.input import FieldsConfig, FormatConfig
+from bsimon.monitor.formats import read_file
 
 BASELINE_ROWS = 5_000
 

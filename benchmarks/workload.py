@@ -6,9 +6,9 @@ import numpy as np
 from scipy.spatial.distance import jensenshannon
 
 from benchmarks.engines import batch, learn
-from core.arrays import Floats, Ints
-from core.simulation import Plant
-from monitor.state.baseline_file import NamedBaseline
+from bsimon.core.arrays import Floats, Ints
+from bsimon.core.simulation import Plant
+from bsimon.monitor.state.baseline_file import NamedBaseline
 
 PLANT = Plant(seed=1, features=16, regimes=6)
 WINDOW = 5_000

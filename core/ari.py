@@ -8,8 +8,8 @@ Arabie, Journal of Classification 2, 1985.
 
 import math
 
-from core.arrays import Ints
-from core.nmi import group_sizes
+from bsimon.core.arrays import Ints
+from bsimon.core.nmi import group_sizes
 
 
 def ari(first: Ints, second: Ints) -> float:

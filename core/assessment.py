@@ -5,17 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from core.arrays import Floats, Ints
-from core.calinski_harabasz import calinski_harabasz
-from core.centroids import compact, find_centroids
-from core.dbi_mean_distance import dbi_mean_distance
-from core.ecp import SPARING, THOROUGH, Ecp, ecp
-from core.ecp.choice import Null
-from core.ecp.gaussian import clusterer_of
-from core.regimes.learn import given_regimes
-from core.scaler import Scaler
-from core.silhouette import Silhouette, silhouette
-from core.table import TableScores, score_table
+from bsimon.core.arrays import Floats, Ints
+from bsimon.core.calinski_harabasz import calinski_harabasz
+from bsimon.core.centroids import compact, find_centroids
+from bsimon.core.dbi_mean_distance import dbi_mean_distance
+from bsimon.core.ecp import SPARING, THOROUGH, Ecp, ecp
+from bsimon.core.ecp.choice import Null
+from bsimon.core.ecp.gaussian import clusterer_of
+from bsimon.core.regimes.learn import given_regimes
+from bsimon.core.scaler import Scaler
+from bsimon.core.silhouette import Silhouette, silhouette
+from bsimon.core.table import TableScores, score_table
 
 
 class Assessment(NamedTuple):

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from core.arrays import Flags, Floats, Ints
-from core.regimes.learn import given_regimes, learn_regimes
-from core.regimes.model import Regimes
-from core.results import Finding
-from core.rows import Rows
-from core.scaler import Scaler, fit_scaler
-from core.screening import find_false_regimes, find_fault, find_outliers, find_wanderers, without_means
-from core.settings import Settings
+from bsimon.core.arrays import Flags, Floats, Ints
+from bsimon.core.regimes.learn import given_regimes, learn_regimes
+from bsimon.core.regimes.model import Regimes
+from bsimon.core.results import Finding
+from bsimon.core.rows import Rows
+from bsimon.core.scaler import Scaler, fit_scaler
+from bsimon.core.screening import find_false_regimes, find_fault, find_outliers, find_wanderers, without_means
+from bsimon.core.settings import Settings
 
 FEWEST_ROWS = 10
 _AMPLE_ROWS = 200

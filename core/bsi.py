@@ -9,8 +9,8 @@ import math
 
 import numpy as np
 
-from core.arrays import Floats
-from core.jit import kernel
+from bsimon.core.arrays import Floats
+from bsimon.core.jit import kernel
 
 
 def bsi(population: Floats, resource: Floats) -> float:

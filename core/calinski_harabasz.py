@@ -9,13 +9,13 @@ import math
 
 import numpy as np
 
-from core.centroids import Centroids
+from bsimon.core.centroids import Centroids
 
 
 def calinski_harabasz(centroids: Centroids) -> float:
     """NaN with fewer than two regimes, or if none has any scatter.
 
-    >>> from core.centroids import find_centroids
+    >>> from bsimon.core.centroids import find_centroids
     >>> calinski_harabasz(find_centroids(np.array([[0.0], [2.0], [8.0], [10.0]]), np.array([0, 0, 1, 1])))
     32.0
     """

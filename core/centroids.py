@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csc_array
 
-from core.arrays import Floats, Ints
+from bsimon.core.arrays import Floats, Ints
 
 
 class Centroids(NamedTuple):

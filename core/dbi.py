@@ -8,9 +8,9 @@ Transactions on Intelligent Systems 11(3), 2016.
 
 import math
 
-from core.arrays import Floats
-from core.jit import kernel
-from core.simd import WIDTH, fma, largest, less, load, maximum, splat, where
+from bsimon.core.arrays import Floats
+from bsimon.core.jit import kernel
+from bsimon.core.simd import WIDTH, fma, largest, less, load, maximum, splat, where
 
 
 @kernel

@@ -6,16 +6,16 @@ Davies and Bouldin, IEEE Transactions on Pattern Analysis and Machine Intelligen
 
 import numpy as np
 
-from core.arrays import Ints
-from core.centroids import Centroids
-from core.dbi import dbi
-from core.simd import pad, padded
+from bsimon.core.arrays import Ints
+from bsimon.core.centroids import Centroids
+from bsimon.core.dbi import dbi
+from bsimon.core.simd import pad, padded
 
 
 def dbi_mean_distance(centroids: Centroids, labels: Ints) -> float:
     """NaN unless two regimes lie apart.
 
-    >>> from core.centroids import find_centroids
+    >>> from bsimon.core.centroids import find_centroids
     >>> labels = np.array([0, 0, 1, 1])
     >>> dbi_mean_distance(find_centroids(np.array([[0.0], [2.0], [8.0], [10.0]]), labels), labels)
     0.25

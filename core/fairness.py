@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from core.arrays import Floats
-from core.bsi import bsi
+from bsimon.core.arrays import Floats
+from bsimon.core.bsi import bsi
 
 
 class Balance(NamedTuple):

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from core.arrays import Flags, Floats, Ints
-from core.grid import grid_step
-from core.jit import kernel
-from core.scaler import Scaler
-from core.simd import WIDTH, fma, load, pad, padded, splat, total
+from bsimon.core.arrays import Flags, Floats, Ints
+from bsimon.core.grid import grid_step
+from bsimon.core.jit import kernel
+from bsimon.core.scaler import Scaler
+from bsimon.core.simd import WIDTH, fma, load, pad, padded, splat, total
 
 _DEPENDENT = 1e-9
 """A feature that earlier ones explain to within this share of its spread adds no direction."""

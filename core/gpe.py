@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import entr
 
-from core.arrays import Flags, Floats
+from bsimon.core.arrays import Flags, Floats
 
 INTERVALS = 16
 

@@ -5,7 +5,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from core.arrays import Floats
+from bsimon.core.arrays import Floats
 
 _GAPS = 10
 

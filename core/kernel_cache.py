@@ -11,7 +11,7 @@ from typing import Any
 
 from numba.core.caching import CompileResultCacheImpl, FunctionCache, InTreeCacheLocator, NullCache
 
-from core.compiling import watchers
+from bsimon.core.compiling import watchers
 
 
 class _ReadOnlyLocator(InTreeCacheLocator):  # type: ignore[misc]

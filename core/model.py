@@ -4,20 +4,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from core.arrays import Floats, Ints
-from core.baseline import Baseline, label
-from core.drift.alarm import choose_pace
-from core.drift.bands import INDICES, fit_bands
-from core.drift.detector import Detector, fit_detector
-from core.drift.history import History
-from core.drift.watch import Policy
-from core.geometry import Geometry, fit_geometry
-from core.panes import Panes
-from core.regimes.model import Regimes
-from core.scaler import Scaler
-from core.settings import Settings
-from core.span import Span
-from core.window import Windows
+from bsimon.core.arrays import Floats, Ints
+from bsimon.core.baseline import Baseline, label
+from bsimon.core.drift.alarm import choose_pace
+from bsimon.core.drift.bands import INDICES, fit_bands
+from bsimon.core.drift.detector import Detector, fit_detector
+from bsimon.core.drift.history import History
+from bsimon.core.drift.watch import Policy
+from bsimon.core.geometry import Geometry, fit_geometry
+from bsimon.core.panes import Panes
+from bsimon.core.regimes.model import Regimes
+from bsimon.core.scaler import Scaler
+from bsimon.core.settings import Settings
+from bsimon.core.span import Span
+from bsimon.core.window import Windows
 
 _WINDOWS_IN_BASELINE = 4
 _FEWEST_WINDOWS = 3

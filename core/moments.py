@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from core.arrays import Floats, Ints
-from core.jit import inline, kernel
-from core.simd import WIDTH, aligned, equal, fma, load, padded, store
+from bsimon.core.arrays import Floats, Ints
+from bsimon.core.jit import inline, kernel
+from bsimon.core.simd import WIDTH, aligned, equal, fma, load, padded, store
 
 MEAN, MISSING, SCATTER = range(3)
 """Where each part starts, in blocks. The first block of the scatter is its main diagonal."""

@@ -9,7 +9,7 @@ Research 11, 2010.
 import numpy as np
 from scipy.special import entr
 
-from core.arrays import Ints
+from bsimon.core.arrays import Ints
 
 
 def nmi(first: Ints, second: Ints) -> float:

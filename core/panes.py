@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from core.arrays import Arrays, Flags, Ints
-from core.jit import inline, kernel
-from core.pieces import Pieces
-from core.slots import SlotArrays
-from core.span import Span
+from bsimon.core.arrays import Arrays, Flags, Ints
+from bsimon.core.jit import inline, kernel
+from bsimon.core.pieces import Pieces
+from bsimon.core.slots import SlotArrays
+from bsimon.core.span import Span
 
 GRAINS = 4096
 """Where window and step differ in unit, a window's start is unknown in advance: it gets this many places."""

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from core.arrays import Flags, Ints
+from bsimon.core.arrays import Flags, Ints
 
 
 class Pieces(NamedTuple):

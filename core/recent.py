@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from core.arrays import Floats, Ints
-from core.jit import kernel
-from core.pieces import Pieces
-from core.slots import SlotArrays
+from bsimon.core.arrays import Floats, Ints
+from bsimon.core.jit import kernel
+from bsimon.core.pieces import Pieces
+from bsimon.core.slots import SlotArrays
 
 LARGEST = 1e30
 """Points are kept in single precision, and cut off here."""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from core.arrays import Flags, Floats, Ints
+from bsimon.core.arrays import Flags, Floats, Ints
 
 Kind = Literal[
     "occupancy",

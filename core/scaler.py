@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from core.arrays import Flags, Floats, Ints
-from core.jit import kernel
-from core.simd import aligned, padded
+from bsimon.core.arrays import Flags, Floats, Ints
+from bsimon.core.jit import kernel
+from bsimon.core.simd import aligned, padded
 
 # Products of a few such values still fit in a float.
 _FARTHEST = 1e50

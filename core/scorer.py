@@ -5,19 +5,19 @@ from functools import partial
 
 import numpy as np
 
-from core.arrays import Arrays, Flags, Floats, Ints
-from core.baseline import label
-from core.drift.alarm import FIRING, LAST_BAD, PATIENCE, PENDING
-from core.drift.causes import explain
-from core.drift.watch import Block, Watch
-from core.model import Model, modes_of
-from core.panes import Panes
-from core.pieces import Pieces
-from core.recent import Recent
-from core.results import Causes, Scores, Transition
-from core.rows import Rows
-from core.slots import SlotArrays, group_by_slot
-from core.window import Windows
+from bsimon.core.arrays import Arrays, Flags, Floats, Ints
+from bsimon.core.baseline import label
+from bsimon.core.drift.alarm import FIRING, LAST_BAD, PATIENCE, PENDING
+from bsimon.core.drift.causes import explain
+from bsimon.core.drift.watch import Block, Watch
+from bsimon.core.model import Model, modes_of
+from bsimon.core.panes import Panes
+from bsimon.core.pieces import Pieces
+from bsimon.core.recent import Recent
+from bsimon.core.results import Causes, Scores, Transition
+from bsimon.core.rows import Rows
+from bsimon.core.slots import SlotArrays, group_by_slot
+from bsimon.core.window import Windows
 
 _BLOCK_CELLS = 1 << 18
 """Each stage takes this many readings at a time, which the next then finds in the processor's cache."""

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from core.arrays import Flags, Floats, Ints
+from bsimon.core.arrays import Flags, Floats, Ints
 
 _GAP = 10.0
 _ABSURD_GAP = 1e4

@@ -2,10 +2,10 @@
 
 import math
 
-from core.arrays import Flags, Floats, Ints
-from core.geometry import Geometry
-from core.jit import inline, kernel
-from core.moments import MISSING, Moments
+from bsimon.core.arrays import Flags, Floats, Ints
+from bsimon.core.geometry import Geometry
+from bsimon.core.jit import inline, kernel
+from bsimon.core.moments import MISSING, Moments
 
 MISSING_OF_WINDOW = 0.25
 MISSING_OF_REGIME = 0.5

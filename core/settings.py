@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from core.span import Span
+from bsimon.core.span import Span
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from core.arrays import Floats, Ints
-from core.regimes.sample import spread_rows
+from bsimon.core.arrays import Floats, Ints
+from bsimon.core.regimes.sample import spread_rows
 
 _EXACT_ROWS = 10_000
 _SAMPLED_ROWS = 5_000

@@ -17,7 +17,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from core.arrays import Floats
+from bsimon.core.arrays import Floats
 
 WIDTH = 8
 Lanes = Any

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from core.arrays import Arrays, Ints
-from core.jit import kernel
-from core.simd import aligned
+from bsimon.core.arrays import Arrays, Ints
+from bsimon.core.jit import kernel
+from bsimon.core.simd import aligned
 
 
 class SlotArrays:

@@ -10,10 +10,10 @@ Each regime of each stream has such a queue, of the panes in which it had rows. 
 
 import numpy as np
 
-from core.arrays import Arrays, Floats, Ints
-from core.jit import inline, kernel
-from core.moments import Moments, empty, line_offset, merge, new_moments
-from core.simd import WIDTH
+from bsimon.core.arrays import Arrays, Floats, Ints
+from bsimon.core.jit import inline, kernel
+from bsimon.core.moments import Moments, empty, line_offset, merge, new_moments
+from bsimon.core.simd import WIDTH
 
 MAX_BYTES = 8 << 30
 

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from core.arrays import Floats, Ints
-from core.geometry import fit_geometry
-from core.panes import Panes
-from core.scaler import Scaler
-from core.span import Span
-from core.window import RegimeSummary, Windows
+from bsimon.core.arrays import Floats, Ints
+from bsimon.core.geometry import fit_geometry
+from bsimon.core.panes import Panes
+from bsimon.core.scaler import Scaler
+from bsimon.core.span import Span
+from bsimon.core.window import RegimeSummary, Windows
 
 
 @dataclass(frozen=True)

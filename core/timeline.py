@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from core.arrays import Arrays, Flags, Floats, Ints
-from core.jit import inline, kernel
-from core.slots import SlotArrays
+from bsimon.core.arrays import Arrays, Flags, Floats, Ints
+from bsimon.core.jit import inline, kernel
+from bsimon.core.slots import SlotArrays
 
 NO_TIME = np.iinfo(np.int64).min
 """Stands in an array of times for a row that has none."""

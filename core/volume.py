@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from core.arrays import Flags, Floats, Ints
-from core.geometry import Geometry
-from core.jit import allocating_kernel, kernel
-from core.moments import Moments, scatter
-from core.simd import WIDTH, aligned, fma, load, padded, store
+from bsimon.core.arrays import Flags, Floats, Ints
+from bsimon.core.geometry import Geometry
+from bsimon.core.jit import allocating_kernel, kernel
+from bsimon.core.moments import Moments, scatter
+from bsimon.core.simd import WIDTH, aligned, fma, load, padded, store
 
 _LOST = 1e-13
 """A pivot below this share of its column's scatter is rounding error."""

@@ -6,18 +6,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from core.arrays import Arrays, Flags, Floats, Ints
-from core.bsi import bsi_of_logs
-from core.dbi import dbi
-from core.geometry import Geometry, with_residuals
-from core.jit import kernel
-from core.moments import SCATTER, Moments, add_rows, count_missing
-from core.panes import GRAINS, Panes
-from core.pieces import Pieces
-from core.sensors import HISTORY_SIZE, choose_axes, find_working, follow_readings
-from core.simd import padded
-from core.slots import SlotArrays
-from core.stacks import (
+from bsimon.core.arrays import Arrays, Flags, Floats, Ints
+from bsimon.core.bsi import bsi_of_logs
+from bsimon.core.dbi import dbi
+from bsimon.core.geometry import Geometry, with_residuals
+from bsimon.core.jit import kernel
+from bsimon.core.moments import SCATTER, Moments, add_rows, count_missing
+from bsimon.core.panes import GRAINS, Panes
+from bsimon.core.pieces import Pieces
+from bsimon.core.sensors import HISTORY_SIZE, choose_axes, find_working, follow_readings
+from bsimon.core.simd import padded
+from bsimon.core.slots import SlotArrays
+from bsimon.core.stacks import (
     MAX_BYTES,
     OLDEST,
     OPEN,
@@ -31,7 +31,7 @@ from core.stacks import (
     has_expired,
     seal,
 )
-from core.volume import factor_scratch, log_sizes, singular_values
+from bsimon.core.volume import factor_scratch, log_sizes, singular_values
 
 _LOG_VOLUME, _LOG_RADIUS, _P, _Q = range(4)
 _ENTRIES_PER_REGIME = 3

@@ -18,7 +18,7 @@ OLDEST_PYTHON = (3, 11)
 
 # For each task, what to install, and the modules to run. Further arguments go to the last.
 TASKS = {
-    "demo": (".", [["monitor", "demo"]]),
+    "demo": (".", [["bsimon", "demo"]]),
     "test": (".[dev]", [["pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=worksteal"]]),
     "lint": (".[dev]", [["ruff", "check", "."], ["ruff", "format", "--check", "."], ["mypy"]]),
 }

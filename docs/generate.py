@@ -7,9 +7,9 @@ from typing import Literal, get_args, get_origin
 from pydantic import BaseModel, ByteSize
 from pydantic.fields import FieldInfo
 
-from monitor.config.schema import keys_of, sections_in, type_of
-from monitor.config.service import Config
-from monitor.metrics import DAEMON_FAMILIES, STREAM_FAMILIES
+from bsimon.monitor.config.schema import keys_of, sections_in, type_of
+from bsimon.monitor.config.service import Config
+from bsimon.monitor.metrics import DAEMON_FAMILIES, STREAM_FAMILIES
 
 MARK = "<!-- The rest of this page is written by docs/generate.py. -->\n"
 

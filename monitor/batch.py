@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from core.arrays import Flags, Floats, Ints
+from bsimon.core.arrays import Flags, Floats, Ints
 
 
 @dataclass(frozen=True)

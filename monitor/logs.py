@@ -5,7 +5,7 @@ import re
 import time
 from collections import Counter
 
-from monitor.batch import Rejection
+from bsimon.monitor.batch import Rejection
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
@@ -27,7 +27,7 @@ def start_logging(level: str) -> None:
 
 
 def set_level(level: str) -> None:
-    logging.getLogger("monitor").setLevel(level.upper())
+    logging.getLogger("bsimon").setLevel(level.upper())
 
 
 class RejectionLog:

@@ -19,10 +19,10 @@ from prometheus_client import Metric, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.exposition import choose_encoder
 
-from core.arrays import Floats
-from monitor.daemon.status import Measures, Status, Tally
-from monitor.engine.output import INDICES, Snapshot
-from monitor.formats.report import Reason
+from bsimon.core.arrays import Floats
+from bsimon.monitor.daemon.status import Measures, Status, Tally
+from bsimon.monitor.engine.output import INDICES, Snapshot
+from bsimon.monitor.formats.report import Reason
 
 MOST_SHARES = 100_000
 """For each monitor, how many pairs of stream and regime have their p and q exported."""

@@ -6,13 +6,13 @@ from typing import Any, get_args
 import numpy as np
 import polars as pl
 
-from core.ecp import QUICK, ecp
-from core.ecp.choice import Null
-from core.simulation import Fault, Plant
-from monitor.config.scoring import ScoringConfig
-from monitor.engine.engine import Engine
-from monitor.formats import Decoder
-from monitor.sources.simulated import plant_bodies
+from bsimon.core.ecp import QUICK, ecp
+from bsimon.core.ecp.choice import Null
+from bsimon.core.simulation import Fault, Plant
+from bsimon.monitor.config.scoring import ScoringConfig
+from bsimon.monitor.engine.engine import Engine
+from bsimon.monitor.formats import Decoder
+from bsimon.monitor.sources.simulated import plant_bodies
 
 _BASELINE_ROWS = 600
 _ROWS = 1_000

@@ -13,7 +13,7 @@ def pytest_configure(config):
     """Compile the kernels once before parallel workers start, or each would do so for itself."""
     if getattr(config.option, "numprocesses", None) and not hasattr(config, "workerinput"):
         print("Compiling the kernels, unless they are cached.", file=sys.stderr)
-        subprocess.run([sys.executable, "-m", "monitor", "warm"], cwd=config.rootpath, check=False)
+        subprocess.run([sys.executable, "-m", "bsimon", "warm"], cwd=config.rootpath, check=False)
 
 
 @pytest.fixture

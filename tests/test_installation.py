@@ -19,8 +19,10 @@ def run(*command, **options):
 
 
 def repository_of_the_sources(folder):
-    for package in ("core", "monitor"):
-        shutil.copytree(ROOT / package, folder / package, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("core", "monitor", "src"):
+        shutil.copytree(
+            ROOT / name, folder / name, symlinks=True, ignore=shutil.ignore_patterns("__pycache__")
+        )
     for name in (".gitignore", "LICENSE", "README.md", "pyproject.toml"):
         shutil.copy(ROOT / name, folder)
     git = (require("git"), "-c", "user.name=test", "-c", "user.email=test@example.com")
@@ -74,7 +76,8 @@ def test_a_wheel_and_a_git_url_both_give_a_working_read_only_installation(tmp_pa
 
     for requirement in (next(tmp_path.glob("bsimon-*.whl")), f"git+{repository.as_uri()}"):
         site = install(requirement, prefix)
-        where = "import core, monitor; print(core.__file__, monitor.__file__)"
+        assert {path.name.partition("-")[0] for path in site.iterdir()} == {"borrowed.pth", "bsimon"}
+        where = "from bsimon import core, monitor; print(core.__file__, monitor.__file__)"
         assert (
             run_bsimon("-c", where, command=[prefix / "bin/python"], **options).stdout.count(str(site)) == 2
         )

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from core.arrays import Ints
-from core.jit import inline
+from bsimon.core.arrays import Ints
+from bsimon.core.jit import inline
 
 # What is kept for each stream. ONSET is in the unit of the sustain span, and other moments count rows.
 # ONLY_GAPS: the alert that stands is for missing readings alone.

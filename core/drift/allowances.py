@@ -8,13 +8,23 @@ from functools import cached_property
 
 import numpy as np
 
-from core.arrays import Floats
-from core.drift import sensors
-from core.drift.limits import LENGTHS, Scatter
-from core.drift.sensors import ERROR, LEVEL, MEAN_SIZE, MISFIT, MISSING, SIZES, SPREAD, STUCK, SensorModel
-from core.scaler import Scaler
-from core.screening import block_means
-from core.simd import pad
+from bsimon.core.arrays import Floats
+from bsimon.core.drift import sensors
+from bsimon.core.drift.limits import LENGTHS, Scatter
+from bsimon.core.drift.sensors import (
+    ERROR,
+    LEVEL,
+    MEAN_SIZE,
+    MISFIT,
+    MISSING,
+    SIZES,
+    SPREAD,
+    STUCK,
+    SensorModel,
+)
+from bsimon.core.scaler import Scaler
+from bsimon.core.screening import block_means
+from bsimon.core.simd import pad
 
 WANDER_MARGIN = 2.0
 """A wandering sensor has not shown all its ways, so its limits are this much wider."""

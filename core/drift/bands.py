@@ -4,9 +4,9 @@ from statistics import NormalDist
 
 import numpy as np
 
-from core.arrays import Floats
-from core.drift.limits import student_quantile
-from core.jit import inline
+from bsimon.core.arrays import Floats
+from bsimon.core.drift.limits import student_quantile
+from bsimon.core.jit import inline
 
 INDICES = ("bsi", "bsi_radius", "dbi")
 

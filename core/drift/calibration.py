@@ -5,11 +5,11 @@ from statistics import NormalDist
 
 import numpy as np
 
-from core.arrays import Floats, Ints
-from core.drift.evidence import Gauges
-from core.drift.history import History
-from core.drift.layout import Layout
-from core.drift.limits import LENGTHS, Nature, Scatter, fit_limits, measure_scatter
+from bsimon.core.arrays import Floats, Ints
+from bsimon.core.drift.evidence import Gauges
+from bsimon.core.drift.history import History
+from bsimon.core.drift.layout import Layout
+from bsimon.core.drift.limits import LENGTHS, Nature, Scatter, fit_limits, measure_scatter
 
 _RECOVERY = 10.0
 _LINGER = 4

@@ -6,14 +6,14 @@ rows that fit no regime upset the regimes' shares. So causes are ranked by which
 
 import numpy as np
 
-from core.arrays import Floats
-from core.drift import sensors
-from core.drift.chain_causes import suspect_chain
-from core.drift.detector import Detector
-from core.drift.inquiry import Inquiry, Rank, Scene, Suspect
-from core.drift.sensor_causes import suspect_sensors
-from core.results import Cause, Kind
-from core.scaler import Scaler
+from bsimon.core.arrays import Floats
+from bsimon.core.drift import sensors
+from bsimon.core.drift.chain_causes import suspect_chain
+from bsimon.core.drift.detector import Detector
+from bsimon.core.drift.inquiry import Inquiry, Rank, Scene, Suspect
+from bsimon.core.drift.sensor_causes import suspect_sensors
+from bsimon.core.results import Cause, Kind
+from bsimon.core.scaler import Scaler
 
 MOST_CAUSES = 8
 _HINT = 0.8

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from core.arrays import Flags, Floats, Ints
-from core.drift.predictor import FOLDS, folds_of
-from core.jit import inline, kernel
-from core.simd import WIDTH
+from bsimon.core.arrays import Flags, Floats, Ints
+from bsimon.core.drift.predictor import FOLDS, folds_of
+from bsimon.core.jit import inline, kernel
+from bsimon.core.simd import WIDTH
 
 # A regime's signals, on each exit from it: the length of the visit over the usual; how surprising the
 # destination is; whether it is a rare one, the one that it came from, and each of the usual ones.

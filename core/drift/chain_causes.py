@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from core.arrays import Floats, Ints
-from core.drift import chain
-from core.drift.inquiry import SIGNIFICANT, Inquiry, Rank, Suspect
-from core.results import Cause
-from core.simd import WIDTH
+from bsimon.core.arrays import Floats, Ints
+from bsimon.core.drift import chain
+from bsimon.core.drift.inquiry import SIGNIFICANT, Inquiry, Rank, Suspect
+from bsimon.core.results import Cause
+from bsimon.core.simd import WIDTH
 
 _NEAR_LIMIT = 0.6
 _ALONE = 0.5

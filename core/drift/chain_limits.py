@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from core.arrays import Floats, Ints
-from core.drift import chain
-from core.drift.calibration import Calibration
-from core.drift.chain import Exits
-from core.drift.limits import Nature
-from core.drift.sensor_fit import members_of
-from core.simd import WIDTH, pad
+from bsimon.core.arrays import Floats, Ints
+from bsimon.core.drift import chain
+from bsimon.core.drift.calibration import Calibration
+from bsimon.core.drift.chain import Exits
+from bsimon.core.drift.limits import Nature
+from bsimon.core.drift.sensor_fit import members_of
+from bsimon.core.simd import WIDTH, pad
 
 _BUDGET_SHARE = 0.1
 """For each of the four."""

@@ -4,19 +4,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from core.drift.alarm import Pace
-from core.drift.calibration import Calibration
-from core.drift.chain import ChainModel, fit_chain
-from core.drift.chain_limits import calibrate_chain
-from core.drift.evidence import Gauges
-from core.drift.history import History
-from core.drift.layout import Layout, lay_out
-from core.drift.limits import LENGTHS
-from core.drift.sensor_fit import fit_sensors
-from core.drift.sensor_limits import calibrate_sensors
-from core.drift.sensors import SensorModel
-from core.scaler import Scaler
-from core.simd import realigned
+from bsimon.core.drift.alarm import Pace
+from bsimon.core.drift.calibration import Calibration
+from bsimon.core.drift.chain import ChainModel, fit_chain
+from bsimon.core.drift.chain_limits import calibrate_chain
+from bsimon.core.drift.evidence import Gauges
+from bsimon.core.drift.history import History
+from bsimon.core.drift.layout import Layout, lay_out
+from bsimon.core.drift.limits import LENGTHS
+from bsimon.core.drift.sensor_fit import fit_sensors
+from bsimon.core.drift.sensor_limits import calibrate_sensors
+from bsimon.core.drift.sensors import SensorModel
+from bsimon.core.scaler import Scaler
+from bsimon.core.simd import realigned
 
 _WINDOWS_REMEMBERED = 4
 _ROWS_REMEMBERED = 1024

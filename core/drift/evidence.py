@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from core.arrays import Flags, Floats, Ints
-from core.drift.limits import LENGTHS
-from core.jit import inline, kernel
-from core.simd import WIDTH, fma, largest, load, maximum, splat, store
+from bsimon.core.arrays import Flags, Floats, Ints
+from bsimon.core.drift.limits import LENGTHS
+from bsimon.core.jit import inline, kernel
+from bsimon.core.simd import WIDTH, fma, largest, load, maximum, splat, store
 
 HOLD = 0.7
 """The share of its limit that a latched signal must keep."""

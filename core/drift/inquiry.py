@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from core.arrays import Floats
-from core.drift.detector import Detector
-from core.drift.evidence import Evidence, rate_all
-from core.drift.limits import LENGTHS
-from core.results import Cause
-from core.scaler import Scaler
+from bsimon.core.arrays import Floats
+from bsimon.core.drift.detector import Detector
+from bsimon.core.drift.evidence import Evidence, rate_all
+from bsimon.core.drift.limits import LENGTHS
+from bsimon.core.results import Cause
+from bsimon.core.scaler import Scaler
 
 SIGNIFICANT = 3.5
 """In standard errors. Far less than firing takes, since few questions are asked once it has."""

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from core.arrays import Ints
-from core.drift.sensors import MODE_SIGNALS, REACH
-from core.simd import WIDTH, padded
+from bsimon.core.arrays import Ints
+from bsimon.core.drift.sensors import MODE_SIGNALS, REACH
+from bsimon.core.simd import WIDTH, padded
 
 
 class Layout(NamedTuple):

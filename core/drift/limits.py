@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from core.arrays import Flags, Floats
-from core.jit import kernel
-from core.simd import WIDTH, aligned, fma, load, maximum, minimum, store
+from bsimon.core.arrays import Flags, Floats
+from bsimon.core.jit import kernel
+from bsimon.core.simd import WIDTH, aligned, fma, load, maximum, minimum, store
 
 LENGTHS = np.array([4.0**power for power in range(8)])
 """The lengths of averaging, in rows, for which limits are tabled."""

@@ -6,7 +6,7 @@ divided by its diagonal entry, maps a row to feature j's error.
 
 import numpy as np
 
-from core.arrays import Floats, Ints
+from bsimon.core.arrays import Floats, Ints
 
 FOLDS = 5
 _RIDGES = np.array([1e-6, 1e-4, 1e-3, 1e-2, 1e-1, 1.0, 1e2])

@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from core.arrays import Floats
-from core.drift import sensors
-from core.drift.inquiry import SIGNIFICANT, Inquiry, Rank, Suspect
-from core.drift.sensors import ERROR, GAIN, LEVEL, MISFIT, MISSING, MODE_SIGNALS, SPREAD, STEP, STUCK
-from core.results import Cause, Kind
+from bsimon.core.arrays import Floats
+from bsimon.core.drift import sensors
+from bsimon.core.drift.inquiry import SIGNIFICANT, Inquiry, Rank, Suspect
+from bsimon.core.drift.sensors import ERROR, GAIN, LEVEL, MISFIT, MISSING, MODE_SIGNALS, SPREAD, STEP, STUCK
+from bsimon.core.results import Cause, Kind
 
 _MOST_SENSORS = 12
 _SHARED = 0.6

@@ -4,11 +4,11 @@ from statistics import NormalDist
 
 import numpy as np
 
-from core.arrays import Flags, Floats, Ints
-from core.drift import sensors
-from core.drift.history import History
-from core.drift.predictor import FOLDS, fit_predictors, folds_of
-from core.drift.sensors import (
+from bsimon.core.arrays import Flags, Floats, Ints
+from bsimon.core.drift import sensors
+from bsimon.core.drift.history import History
+from bsimon.core.drift.predictor import FOLDS, fit_predictors, folds_of
+from bsimon.core.drift.sensors import (
     CHANGE,
     DEVIATION,
     GAIN,
@@ -20,8 +20,8 @@ from core.drift.sensors import (
     interleave,
     trace,
 )
-from core.scaler import Scaler
-from core.simd import pad
+from bsimon.core.scaler import Scaler
+from bsimon.core.simd import pad
 
 FEW_ROWS = 30
 """A mode with fewer rows than this borrows its spread from the whole baseline."""

@@ -5,13 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from core.arrays import Floats, Ints
-from core.drift import sensors
-from core.drift.allowances import WANDER_MARGIN, Allowances
-from core.drift.calibration import Calibration
-from core.drift.limits import LENGTHS, Nature, Scatter
-from core.drift.sensor_fit import FEW_ROWS, members_of
-from core.drift.sensors import (
+from bsimon.core.arrays import Floats, Ints
+from bsimon.core.drift import sensors
+from bsimon.core.drift.allowances import WANDER_MARGIN, Allowances
+from bsimon.core.drift.calibration import Calibration
+from bsimon.core.drift.limits import LENGTHS, Nature, Scatter
+from bsimon.core.drift.sensor_fit import FEW_ROWS, members_of
+from bsimon.core.drift.sensors import (
     CAP,
     ERROR,
     LEVEL,
@@ -26,8 +26,8 @@ from core.drift.sensors import (
     SensorModel,
     Trace,
 )
-from core.scaler import Scaler
-from core.simd import WIDTH, pad
+from bsimon.core.scaler import Scaler
+from bsimon.core.simd import WIDTH, pad
 
 _BUDGET_SHARE = 0.5
 

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from core.arrays import Flags, Floats, Ints
-from core.drift.history import History
-from core.jit import inline, kernel
-from core.simd import (
+from bsimon.core.arrays import Flags, Floats, Ints
+from bsimon.core.drift.history import History
+from bsimon.core.jit import inline, kernel
+from bsimon.core.simd import (
     WIDTH,
     Lanes,
     absolute,

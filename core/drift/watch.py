@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from core.arrays import Flags, Floats, Ints
-from core.drift.alarm import ALARM_FIELDS, FIRED_AT, FIRING, ONLY_GAPS, Pace, decide, escalate
-from core.drift.bands import band_ratio
-from core.drift.chain import TRAIL_FIELDS, ChainModel, follow, watch_exit
-from core.drift.detector import Detector
-from core.drift.evidence import (
+from bsimon.core.arrays import Flags, Floats, Ints
+from bsimon.core.drift.alarm import ALARM_FIELDS, FIRED_AT, FIRING, ONLY_GAPS, Pace, decide, escalate
+from bsimon.core.drift.bands import band_ratio
+from bsimon.core.drift.chain import TRAIL_FIELDS, ChainModel, follow, watch_exit
+from bsimon.core.drift.detector import Detector
+from bsimon.core.drift.evidence import (
     AFTERMATH_FIELDS,
     COUNT,
     GROUP_FIELDS,
@@ -22,9 +22,9 @@ from core.drift.evidence import (
     weigh,
     wipe,
 )
-from core.drift.inquiry import Scene
-from core.drift.layout import Layout
-from core.drift.sensors import (
+from bsimon.core.drift.inquiry import Scene
+from bsimon.core.drift.layout import Layout
+from bsimon.core.drift.sensors import (
     CHANNELS,
     ERROR,
     MEMORY,
@@ -37,11 +37,11 @@ from core.drift.sensors import (
     watch_errors,
     watch_levels,
 )
-from core.jit import inline, kernel
-from core.pieces import Pieces
-from core.results import Causes
-from core.simd import aligned, realigned
-from core.slots import SlotArrays
+from bsimon.core.jit import inline, kernel
+from bsimon.core.pieces import Pieces
+from bsimon.core.results import Causes
+from bsimon.core.simd import aligned, realigned
+from bsimon.core.slots import SlotArrays
 
 # What is kept for each stream. Its age is how many rows have been watched, and is the clock for the rest.
 _AGE, _LAST_MODE, _DISTURBED, _OUT_OF_BAND, _NEW_STATE, _LAST_FAR = range(6)

@@ -14,12 +14,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtr
 
-from core.arrays import Floats, Ints
-from core.centroids import compact
-from core.ecp.choice import Null, choose_null
-from core.ecp.gaussian import Clusterer, gaussian_scores, quick_kmeans
-from core.ecp.relabel import TIE, score, shifted_scores, shuffled_scores, summands
-from core.regimes.sample import seeded, spread_rows
+from bsimon.core.arrays import Floats, Ints
+from bsimon.core.centroids import compact
+from bsimon.core.ecp.choice import Null, choose_null
+from bsimon.core.ecp.gaussian import Clusterer, gaussian_scores, quick_kmeans
+from bsimon.core.ecp.relabel import TIE, score, shifted_scores, shuffled_scores, summands
+from bsimon.core.regimes.sample import seeded, spread_rows
 
 _MOST_READINGS = 400_000
 _PLAIN_CASE = 1e-6

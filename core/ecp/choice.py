@@ -4,10 +4,10 @@ from typing import Literal
 
 import numpy as np
 
-from core.arrays import Floats, Ints
-from core.centroids import compact, find_centroids
-from core.regimes.lloyd import best_clustering
-from core.regimes.sample import seeded, spread_rows
+from bsimon.core.arrays import Floats, Ints
+from bsimon.core.centroids import compact, find_centroids
+from bsimon.core.regimes.lloyd import best_clustering
+from bsimon.core.regimes.sample import seeded, spread_rows
 
 Null = Literal["shuffle", "shift", "gaussian"]
 

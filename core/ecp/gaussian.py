@@ -5,15 +5,15 @@ from contextlib import suppress
 
 import numpy as np
 
-from core.arrays import Floats, Ints
-from core.centroids import compact
-from core.ecp.choice import rows_follow_on
-from core.ecp.relabel import score, summands
-from core.jit import kernel
-from core.regimes.learn import learn_regimes
-from core.regimes.lloyd import best_clustering
-from core.regimes.sample import seeded
-from core.scaler import fit_scaler
+from bsimon.core.arrays import Floats, Ints
+from bsimon.core.centroids import compact
+from bsimon.core.ecp.choice import rows_follow_on
+from bsimon.core.ecp.relabel import score, summands
+from bsimon.core.jit import kernel
+from bsimon.core.regimes.learn import learn_regimes
+from bsimon.core.regimes.lloyd import best_clustering
+from bsimon.core.regimes.sample import seeded
+from bsimon.core.scaler import fit_scaler
 
 Clusterer = Callable[[Floats, int], Ints]
 """Labels (n,) for rows (n, d) and a number of regimes. It raises ValueError if it cannot find so many."""

@@ -5,10 +5,10 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from core.arrays import Floats, Ints
-from core.dbi import dbi
-from core.jit import kernel
-from core.simd import WIDTH, aligned, load, padded, store
+from bsimon.core.arrays import Floats, Ints
+from bsimon.core.dbi import dbi
+from bsimon.core.jit import kernel
+from bsimon.core.simd import WIDTH, aligned, load, padded, store
 
 TIE = 1e-9
 """Indices this close, relatively, differ by the order of summing alone."""

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.special import entr
 
-from core.arrays import Floats, Ints
+from bsimon.core.arrays import Floats, Ints
 
 _NEIGHBOUR = 10
 

@@ -1,10 +1,10 @@
 """The default: a mixture where the baseline shows distinct regimes, and otherwise a few cells."""
 
-from core.regimes.cells import cell_count, cut_cells
-from core.regimes.mixture import partition_from_labels
-from core.regimes.partition import Partition
-from core.regimes.sample import Sample
-from core.regimes.search import Groups
+from bsimon.core.regimes.cells import cell_count, cut_cells
+from bsimon.core.regimes.mixture import partition_from_labels
+from bsimon.core.regimes.partition import Partition
+from bsimon.core.regimes.sample import Sample
+from bsimon.core.regimes.search import Groups
 
 
 def learn(sample: Sample, groups: Groups, count: int | None) -> Partition:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from core.regimes.lloyd import cluster
-from core.regimes.partition import Partition, nearest_partition
-from core.regimes.sample import Sample, seeded
-from core.regimes.views import smooth_features
+from bsimon.core.regimes.lloyd import cluster
+from bsimon.core.regimes.partition import Partition, nearest_partition
+from bsimon.core.regimes.sample import Sample, seeded
+from bsimon.core.regimes.views import smooth_features
 
 _MOST_CELLS = 3
 _ROWS_PER_FEATURE = 8

@@ -6,12 +6,12 @@ from itertools import chain
 import numpy as np
 from river.cluster import CluStream
 
-from core.regimes.kmeans import centre_count
-from core.regimes.lloyd import best_clustering, cluster
-from core.regimes.online import as_records, one_by_one
-from core.regimes.partition import Partition, nearest_partition
-from core.regimes.sample import Sample, seeded
-from core.regimes.search import Groups
+from bsimon.core.regimes.kmeans import centre_count
+from bsimon.core.regimes.lloyd import best_clustering, cluster
+from bsimon.core.regimes.online import as_records, one_by_one
+from bsimon.core.regimes.partition import Partition, nearest_partition
+from bsimon.core.regimes.sample import Sample, seeded
+from bsimon.core.regimes.search import Groups
 
 _MICRO_CLUSTERS_PER_REGIME = 5
 _VOTES = 10_000

@@ -3,14 +3,14 @@
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from core.arrays import Floats, Ints
-from core.regimes.agglomeration import Merges, agglomerate, step_chances
-from core.regimes.cells import cell_count
-from core.regimes.lloyd import cluster
-from core.regimes.partition import Partition, nearest_partition
-from core.regimes.sample import Sample, seeded
-from core.regimes.search import Groups
-from core.regimes.views import complete
+from bsimon.core.arrays import Floats, Ints
+from bsimon.core.regimes.agglomeration import Merges, agglomerate, step_chances
+from bsimon.core.regimes.cells import cell_count
+from bsimon.core.regimes.lloyd import cluster
+from bsimon.core.regimes.partition import Partition, nearest_partition
+from bsimon.core.regimes.sample import Sample, seeded
+from bsimon.core.regimes.search import Groups
+from bsimon.core.regimes.views import complete
 
 _MICRO_CLUSTERS = 500
 """Merging takes time that is cubic in their number."""

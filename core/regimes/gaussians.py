@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from core.arrays import Floats, Ints
-from core.jit import inline, kernel
-from core.simd import WIDTH, fma, load, pad, padded, splat, store, total
+from bsimon.core.arrays import Floats, Ints
+from bsimon.core.jit import inline, kernel
+from bsimon.core.simd import WIDTH, fma, load, pad, padded, splat, store, total
 
 MOST_MATRIX_ENTRIES = 4_000_000
 """Beyond this, the smaller groups share the pooled covariance."""

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from core.arrays import Floats
-from core.regimes.cells import cell_count
-from core.regimes.lloyd import best_clustering
-from core.regimes.partition import Partition, nearest_partition
-from core.regimes.sample import Sample, seeded
-from core.regimes.search import Groups
+from bsimon.core.arrays import Floats
+from bsimon.core.regimes.cells import cell_count
+from bsimon.core.regimes.lloyd import best_clustering
+from bsimon.core.regimes.partition import Partition, nearest_partition
+from bsimon.core.regimes.sample import Sample, seeded
+from bsimon.core.regimes.search import Groups
 
 _ROWS_IN_ALL_RUNS = 20_000
 

@@ -6,14 +6,14 @@ from pkgutil import resolve_name
 
 import numpy as np
 
-from core.arrays import Flags, Floats, Ints
-from core.regimes.gaussians import Gaussians, fit_gaussians
-from core.regimes.methods import METHODS, check_method
-from core.regimes.model import Regimes
-from core.regimes.partition import Partition, nearest_partition
-from core.regimes.sample import Sample, draw_sample, spread_rows
-from core.regimes.search import Groups, find_groups
-from core.scaler import Scaler
+from bsimon.core.arrays import Flags, Floats, Ints
+from bsimon.core.regimes.gaussians import Gaussians, fit_gaussians
+from bsimon.core.regimes.methods import METHODS, check_method
+from bsimon.core.regimes.model import Regimes
+from bsimon.core.regimes.partition import Partition, nearest_partition
+from bsimon.core.regimes.sample import Sample, draw_sample, spread_rows
+from bsimon.core.regimes.search import Groups, find_groups
+from bsimon.core.scaler import Scaler
 
 Learner = Callable[[Sample, Groups, int | None], Partition]
 """Takes a sample, the groups that lie apart in it, and the number of regimes that the user wants, if any."""

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from core.arrays import Floats, Ints
+from bsimon.core.arrays import Floats, Ints
 
 
 class Clustering(NamedTuple):

@@ -1,14 +1,14 @@
-"""The regime learners by name. Each is a `core.regimes.learn.Learner`, imported when it is first used."""
+"""The regime learners by name. Each is a `learn.Learner`, imported when it is first used."""
 
 from importlib.util import find_spec
 
 METHODS = {
-    "auto": "core.regimes.auto:learn",
-    "kmeans": "core.regimes.kmeans:learn",
-    "mixture": "core.regimes.mixture:learn",
-    "entropy": "core.regimes.entropy:learn",
-    "online-kmeans": "core.regimes.online_kmeans:learn",
-    "clustream": "core.regimes.clustream:learn",
+    "auto": "bsimon.core.regimes.auto:learn",
+    "kmeans": "bsimon.core.regimes.kmeans:learn",
+    "mixture": "bsimon.core.regimes.mixture:learn",
+    "entropy": "bsimon.core.regimes.entropy:learn",
+    "online-kmeans": "bsimon.core.regimes.online_kmeans:learn",
+    "clustream": "bsimon.core.regimes.clustream:learn",
 }
 _NEED_RIVER = ("online-kmeans", "clustream")
 

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from core.arrays import Floats, Ints
-from core.regimes import kmeans
-from core.regimes.cells import cell_count
-from core.regimes.gaussians import fit_gaussians
-from core.regimes.lloyd import best_clustering
-from core.regimes.partition import Partition, likeliest_partition
-from core.regimes.sample import Sample, seeded
-from core.regimes.search import Groups
-from core.regimes.views import complete
+from bsimon.core.arrays import Floats, Ints
+from bsimon.core.regimes import kmeans
+from bsimon.core.regimes.cells import cell_count
+from bsimon.core.regimes.gaussians import fit_gaussians
+from bsimon.core.regimes.lloyd import best_clustering
+from bsimon.core.regimes.partition import Partition, likeliest_partition
+from bsimon.core.regimes.sample import Sample, seeded
+from bsimon.core.regimes.search import Groups
+from bsimon.core.regimes.views import complete
 
 _MOST_ROUNDS = 60
 _MOST_PRODUCTS = 3e9

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from core.arrays import Floats, Ints
-from core.regimes.gaussians import Gaussians
-from core.regimes.partition import Partition
+from bsimon.core.arrays import Floats, Ints
+from bsimon.core.regimes.gaussians import Gaussians
+from bsimon.core.regimes.partition import Partition
 
 
 @dataclass(frozen=True)

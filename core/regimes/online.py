@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from core.arrays import Floats
-from core.regimes.sample import Sample
-from core.regimes.views import complete
+from bsimon.core.arrays import Floats
+from bsimon.core.regimes.sample import Sample
+from bsimon.core.regimes.views import complete
 
 _BLOCK_ROWS = 4_096
 

@@ -3,11 +3,11 @@
 import numpy as np
 from river.cluster import KMeans
 
-from core.regimes.kmeans import find_centres
-from core.regimes.online import as_records, one_by_one
-from core.regimes.partition import Partition, nearest_partition
-from core.regimes.sample import Sample
-from core.regimes.search import Groups
+from bsimon.core.regimes.kmeans import find_centres
+from bsimon.core.regimes.online import as_records, one_by_one
+from bsimon.core.regimes.partition import Partition, nearest_partition
+from bsimon.core.regimes.sample import Sample
+from bsimon.core.regimes.search import Groups
 
 _START_ROWS = 10
 """How many rows a starting centre counts for."""

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from core.arrays import Floats, Ints
-from core.jit import inline, kernel
-from core.regimes.gaussians import CURVATURE, GRADIENT, RESIDUAL, WORK_ROWS, Gaussians, marginalise
-from core.simd import WIDTH, equal, fma, largest, less, load, maximum, minimum, pad, splat, where
+from bsimon.core.arrays import Floats, Ints
+from bsimon.core.jit import inline, kernel
+from bsimon.core.regimes.gaussians import CURVATURE, GRADIENT, RESIDUAL, WORK_ROWS, Gaussians, marginalise
+from bsimon.core.simd import WIDTH, equal, fma, largest, less, load, maximum, minimum, pad, splat, where
 
 FREEDOM = 4.0
 """Degrees of freedom of the Student densities. With such tails, a regime that widens keeps its rows."""

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from core.arrays import Flags, Floats, Ints
-from core.scaler import Scaler
+from bsimon.core.arrays import Flags, Floats, Ints
+from bsimon.core.scaler import Scaler
 
 _MOST_ROWS = 6_000
 _MOST_READINGS = 400_000

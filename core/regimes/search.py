@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from core.arrays import Flags, Floats, Ints
-from core.regimes.lloyd import cluster
-from core.regimes.sample import Sample, seeded
-from core.regimes.separation import join_overlapping, join_undivided, margins
-from core.regimes.views import views
-from core.regimes.visits import Visits, count_visits
+from bsimon.core.arrays import Flags, Floats, Ints
+from bsimon.core.regimes.lloyd import cluster
+from bsimon.core.regimes.sample import Sample, seeded
+from bsimon.core.regimes.separation import join_overlapping, join_undivided, margins
+from bsimon.core.regimes.views import views
+from bsimon.core.regimes.visits import Visits, count_visits
 
 _MOST_PIECES = 32
 _ROWS_PER_PIECE = 8

@@ -4,9 +4,9 @@ from itertools import combinations
 
 import numpy as np
 
-from core.arrays import Flags, Floats, Ints
-from core.regimes.visits import count_visits, without_blips
-from core.regimes.wander import Track, same_regime
+from bsimon.core.arrays import Flags, Floats, Ints
+from bsimon.core.regimes.visits import count_visits, without_blips
+from bsimon.core.regimes.wander import Track, same_regime
 
 _OVERLAPPING = 1.9
 """Distance over the sum of the spreads. The halves of a Gaussian have 1.3, those of a uniform density 1.7."""

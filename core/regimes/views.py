@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from core.arrays import Flags, Floats
-from core.regimes.lloyd import cluster
-from core.regimes.sample import Sample, seeded
+from bsimon.core.arrays import Flags, Floats
+from bsimon.core.regimes.lloyd import cluster
+from bsimon.core.regimes.sample import Sample, seeded
 
 _MOST_DIMENSIONS = 16
 _ROWS_PER_DIMENSION = 12

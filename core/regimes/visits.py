@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from core.arrays import Flags, Floats, Ints
+from bsimon.core.arrays import Flags, Floats, Ints
 
 _BLIP = 2
 _LASTING = 50

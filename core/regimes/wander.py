@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from core.arrays import Flags, Floats, Ints
+from bsimon.core.arrays import Flags, Floats, Ints
 
 _CHANCE = 30.0
 """Times the squared distance between two means of one population. Clumps were picked for lying apart."""

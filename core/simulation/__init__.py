@@ -1,6 +1,6 @@
 """A simulated plant with known regimes and faults, for the demo, the tests and the benchmarks."""
 
-from core.simulation.faults import FAULT_KINDS, Fault
-from core.simulation.plant import Plant, Run
+from bsimon.core.simulation.faults import FAULT_KINDS, Fault
+from bsimon.core.simulation.plant import Plant, Run
 
 __all__ = ["FAULT_KINDS", "Fault", "Plant", "Run"]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from core.arrays import Flags, Ints
+from bsimon.core.arrays import Flags, Ints
 
 _DEFAULT_SIZES = {
     "occupancy": 4.0,

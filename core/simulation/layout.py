@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from core.arrays import Floats
+from bsimon.core.arrays import Floats
 
 FACTORS = 2
 """Sources of noise that all sensors share."""

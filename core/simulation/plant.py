@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from core.arrays import Floats, Ints
-from core.jit import kernel
-from core.simulation.faults import Fault
-from core.simulation.layout import FACTORS, Layout, draw_layout
+from bsimon.core.arrays import Floats, Ints
+from bsimon.core.jit import kernel
+from bsimon.core.simulation.faults import Fault
+from bsimon.core.simulation.layout import FACTORS, Layout, draw_layout
 
 _CHUNK = 2_048
 """Rows are always made so many at a time, so that they do not depend on how they are asked for."""

@@ -8,11 +8,11 @@ from PIL import Image
 from sklearn.cluster import KMeans
 from sklearn.datasets import load_iris
 
-from core.assessment import assess
-from core.fairness import balance
-from core.markov import fit_markov
-from core.scaler import fit_scaler
-from core.table import score_table
+from bsimon.core.assessment import assess
+from bsimon.core.fairness import balance
+from bsimon.core.markov import fit_markov
+from bsimon.core.scaler import fit_scaler
+from bsimon.core.table import score_table
 
 COLOURS = np.array(["#0072b2", "#e69f00", "#009e73"])
 

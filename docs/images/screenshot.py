@@ -3,7 +3,7 @@
 import tempfile
 from pathlib import Path
 
-from monitor.sources import simulated
+from bsimon.monitor.sources import simulated
 from tests.support.browser import Tab, chromium
 from tests.support.daemon import RunningDaemon
 

@@ -6,8 +6,8 @@ from importlib import import_module
 
 import click
 
-from monitor.cli.compiling import announce_compiling
-from monitor.errors import UserError
+from bsimon.monitor.cli.compiling import announce_compiling
+from bsimon.monitor.errors import UserError
 
 COMMANDS = {
     "demo": "Watch a simulated plant develop a fault.",

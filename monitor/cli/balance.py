@@ -4,8 +4,8 @@ from typing import Any
 
 import click
 
-from monitor.cli.history.paths import check_paths
-from monitor.cli.input_options import input_options, overlay_input
+from bsimon.monitor.cli.history.paths import check_paths
+from bsimon.monitor.cli.input_options import input_options, overlay_input
 
 _FORMAT_FLAGS = ("--format", "--separator", "--header", "--decimal", "--encoding")
 
@@ -24,9 +24,9 @@ def command(
     format, _ = overlay_input(options)
     check_paths([file], [], {})
 
-    from monitor.cli.measuring.groups import balance_groups
-    from monitor.cli.measuring.output import print_result
-    from monitor.cli.measuring.text import balance_lines
+    from bsimon.monitor.cli.measuring.groups import balance_groups
+    from bsimon.monitor.cli.measuring.output import print_result
+    from bsimon.monitor.cli.measuring.text import balance_lines
 
     result = balance_groups(file, format, population, resource, group)
     print_result(result, None if as_json else balance_lines)

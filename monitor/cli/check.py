@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from monitor.config.load import load_config
+from bsimon.monitor.config.load import load_config
 
 
 @click.command("check")

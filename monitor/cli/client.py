@@ -13,7 +13,7 @@ from urllib.parse import urlencode, urlsplit
 
 import click
 
-from monitor.errors import UserError
+from bsimon.monitor.errors import UserError
 
 DEFAULT_URL = "http://127.0.0.1:19464"
 TOKEN_VARIABLE = "BSIMON_TOKEN"
@@ -102,8 +102,8 @@ def printable(text: str) -> str:
 
 
 def _client_of(path: Path) -> Client:
-    from monitor.config.load import load_config
-    from monitor.config.values import Address
+    from bsimon.monitor.config.load import load_config
+    from bsimon.monitor.config.values import Address
 
     config = load_config(path)
     host = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}.get(config.listen.host, config.listen.host)

@@ -3,7 +3,7 @@
 import logging
 from itertools import count
 
-from core import compiling
+from bsimon.core import compiling
 
 _KERNELS_WORTH_A_NOTICE = 4
 """Fewer, for a rare path, are done before anyone wonders."""

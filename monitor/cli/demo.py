@@ -6,13 +6,13 @@ import sys
 import click
 from pydantic import ValidationError
 
-from monitor.cli.serving import listen_option, run_daemon
-from monitor.config.load import describe_error
-from monitor.config.service import Config, MonitorConfig
-from monitor.config.values import Address
-from monitor.errors import UserError
-from monitor.sources import simulated
-from monitor.sources.mqtt import MqttSource
+from bsimon.monitor.cli.serving import listen_option, run_daemon
+from bsimon.monitor.config.load import describe_error
+from bsimon.monitor.config.service import Config, MonitorConfig
+from bsimon.monitor.config.values import Address
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.sources import simulated
+from bsimon.monitor.sources.mqtt import MqttSource
 
 TOPIC = "bsimon-demo/pumps"
 
@@ -50,7 +50,7 @@ def _publish(url: str) -> None:
         raise UserError(f"--publish: {describe_error(failure.errors()[0])}") from None
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: sys.exit(0))
-    from monitor.cli.publishing import publish_plant
+    from bsimon.monitor.cli.publishing import publish_plant
 
     publish_plant(broker)
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from monitor.cli.input_options import input_options, overlay_input
+from bsimon.monitor.cli.input_options import input_options, overlay_input
 
 
 @click.command("init")
@@ -14,7 +14,7 @@ def command(file: str, **options: Any) -> None:
     """Look at the sample FILE, and print a commented config that says what was inferred."""
     format, fields = overlay_input(options)
 
-    from monitor.cli.draft.inference import infer
-    from monitor.cli.draft.writing import write_config
+    from bsimon.monitor.cli.draft.inference import infer
+    from bsimon.monitor.cli.draft.writing import write_config
 
     click.echo(write_config(infer(file, format, fields)).encode(), nl=False)

@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 import click
 from pydantic import ValidationError
 
-from monitor.config.base import Section
-from monitor.config.input import FieldsConfig, FormatConfig
-from monitor.errors import UserError
+from bsimon.monitor.config.base import Section
+from bsimon.monitor.config.input import FieldsConfig, FormatConfig
+from bsimon.monitor.errors import UserError
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 Settings = TypeVar("Settings", bound=Section)

@@ -5,10 +5,10 @@ from typing import Any
 
 import click
 
-from monitor.cli.history.paths import check_paths, is_standard_output
-from monitor.cli.scoring_options import scoring_config, scoring_options
-from monitor.config.scoring import BaselineConfig
-from monitor.errors import UserError
+from bsimon.monitor.cli.history.paths import check_paths, is_standard_output
+from bsimon.monitor.cli.scoring_options import scoring_config, scoring_options
+from bsimon.monitor.config.scoring import BaselineConfig
+from bsimon.monitor.errors import UserError
 
 
 @click.command("learn")
@@ -29,6 +29,6 @@ def command(files: tuple[str, ...], out: str, baseline: str | None, **options: A
         raise UserError("--out must name a file")
     check_paths(files, [options["config"], config.regimes.volumes], {"--out": out})
 
-    from monitor.cli.history.learn import learn
+    from bsimon.monitor.cli.history.learn import learn
 
     learn(files, config, Path(out))

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import click
 
-from monitor.config.load import load_config
-from monitor.errors import UserError
-from monitor.notify.base import Notifier
-from monitor.notify.notice import Notice
+from bsimon.monitor.config.load import load_config
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.notify.base import Notifier
+from bsimon.monitor.notify.notice import Notice
 
 SUMMARY = "This is a test of bsimon's notifications. Nothing is wrong."
 
@@ -29,7 +29,7 @@ def command(path: Path, names: tuple[str, ...]) -> int:
         raise UserError(f"{path} has no notifier; list some under `notify:`")
     if unknown := [name for name in names if name not in notifiers]:
         raise UserError(f"no notifier is named {unknown[0]!r}; there are {', '.join(notifiers)}")
-    from monitor.engine.output import Alert
+    from bsimon.monitor.engine.output import Alert
 
     alert = Alert("", 0, None, "firing", SUMMARY, raised_at=time.time())
     chosen = {name: notifiers[name] for name in names or notifiers}

@@ -8,9 +8,9 @@ import click
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
-from monitor.errors import UserError
-from monitor.sources import simulated
-from monitor.sources.mqtt import MqttSource
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.sources import simulated
+from bsimon.monitor.sources.mqtt import MqttSource
 
 _ANSWER_SECONDS = 10.0
 _MOST_QUEUED = 1_000

@@ -2,7 +2,7 @@
 
 import click
 
-from monitor.cli.client import Client, printable, with_client
+from bsimon.monitor.cli.client import Client, printable, with_client
 
 NAMED = 10
 

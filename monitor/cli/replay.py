@@ -4,8 +4,8 @@ from typing import Any
 
 import click
 
-from monitor.cli.history.paths import check_paths
-from monitor.cli.scoring_options import scoring_config, scoring_options
+from bsimon.monitor.cli.history.paths import check_paths
+from bsimon.monitor.cli.scoring_options import scoring_config, scoring_options
 
 
 @click.command("replay")
@@ -36,7 +36,7 @@ def command(
     settings_files = [options["config"], config.baseline.file, config.regimes.volumes]
     check_paths(files, settings_files, {"--windows": windows, "--alerts": alerts, "--report": report})
 
-    from monitor.cli.history.replay import replay
+    from bsimon.monitor.cli.history.replay import replay
 
     replay(
         files, config, windows, alerts, report, fit_baseline=baseline is None and options["config"] is None

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import click
 
-from monitor.cli.serving import listen_option, run_daemon
-from monitor.config.load import load_config
-from monitor.config.values import Address, parse_state_folder
+from bsimon.monitor.cli.serving import listen_option, run_daemon
+from bsimon.monitor.config.load import load_config
+from bsimon.monitor.config.values import Address, parse_state_folder
 
 
 @click.command("run")

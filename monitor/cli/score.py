@@ -5,10 +5,10 @@ from typing import Any
 
 import click
 
-from core.regimes.methods import METHODS
-from monitor.cli.history.paths import check_paths
-from monitor.cli.input_options import input_options, overlay_input
-from monitor.errors import UserError
+from bsimon.core.regimes.methods import METHODS
+from bsimon.monitor.cli.history.paths import check_paths
+from bsimon.monitor.cli.input_options import input_options, overlay_input
+from bsimon.monitor.errors import UserError
 
 _MOST_REGIMES = 100
 _MOST_COMPARED = 30
@@ -49,10 +49,10 @@ def command(file: str, states: tuple[str, ...], regimes: str | None, as_json: bo
     counts = _counts(regimes)
     check_paths(filter(None, [file, options["volumes"]]), [], {})
 
-    from monitor.cli.measuring.output import print_result
-    from monitor.cli.measuring.reading import read_table
-    from monitor.cli.measuring.scores import Request, score
-    from monitor.cli.measuring.text import score_lines
+    from bsimon.monitor.cli.measuring.output import print_result
+    from bsimon.monitor.cli.measuring.reading import read_table
+    from bsimon.monitor.cli.measuring.scores import Request, score
+    from bsimon.monitor.cli.measuring.text import score_lines
 
     request = Request(
         counts=counts,

@@ -7,11 +7,11 @@ from typing import Any
 import click
 from pydantic import ValidationError
 
-from monitor.cli.input_options import Command, input_options, overlay_input
-from monitor.config.load import describe_error, load_config
-from monitor.config.scoring import ScoringConfig
-from monitor.config.spans import parse_span
-from monitor.errors import UserError
+from bsimon.monitor.cli.input_options import Command, input_options, overlay_input
+from bsimon.monitor.config.load import describe_error, load_config
+from bsimon.monitor.config.scoring import ScoringConfig
+from bsimon.monitor.config.spans import parse_span
+from bsimon.monitor.errors import UserError
 
 # flag: (section, key, placeholder, help)
 _FLAGS = {

@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping
 
 import click
 
-from monitor.config.service import Config
-from monitor.config.values import parse_address
+from bsimon.monitor.config.service import Config
+from bsimon.monitor.config.values import parse_address
 
 listen_option = click.option(
     "--listen",
@@ -33,8 +33,8 @@ def run_daemon(
         signal.signal(number, lambda *_: sys.exit(0))
     # Huge pages would make the room that a fleet's arrays hold in reserve resident.
     os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")
-    from monitor.daemon.process import serve
-    from monitor.logs import start_logging
+    from bsimon.monitor.daemon.process import serve
+    from bsimon.monitor.logs import start_logging
 
     start_logging(config.log_level)
     serve(config, reread, announce)

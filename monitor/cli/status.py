@@ -7,8 +7,8 @@ from typing import Any
 
 import click
 
-from monitor.cli.client import Client, printable, with_client
-from monitor.errors import UserError
+from bsimon.monitor.cli.client import Client, printable, with_client
+from bsimon.monitor.errors import UserError
 
 SHOWN = 50
 

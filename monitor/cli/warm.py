@@ -4,7 +4,7 @@ import time
 
 import click
 
-from core import compiling
+from bsimon.core import compiling
 
 
 @click.command("warm")
@@ -13,7 +13,7 @@ def command() -> None:
 
     Run it after installing or upgrading, as the user who installed. Everyone else can use the result.
     """
-    from monitor.warming import exercise
+    from bsimon.monitor.warming import exercise
 
     click.echo("Compiling whatever is not compiled yet. This can take a minute or two.", err=True)
     compiled: list[None] = []

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import yaml
 
-from monitor.errors import UserError
+from bsimon.monitor.errors import UserError
 
 Location = tuple[str | int, ...]
 

@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from monitor.config.base import Section
+from bsimon.monitor.config.base import Section
 
 FormatName = Literal["auto", "csv", "json", "influx", "parquet", "npy"]
 DateOrder = Literal["auto", "dmy", "mdy", "ymd"]

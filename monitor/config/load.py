@@ -7,10 +7,10 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from monitor.config.document import Document, Location
-from monitor.config.schema import every_key, keys_of, sections_in, type_of
-from monitor.config.service import Config
-from monitor.errors import UserError
+from bsimon.monitor.config.document import Document, Location
+from bsimon.monitor.config.schema import every_key, keys_of, sections_in, type_of
+from bsimon.monitor.config.service import Config
+from bsimon.monitor.errors import UserError
 
 _WORDING = {
     "missing": "is required",

@@ -4,13 +4,13 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, PositiveInt, field_validator, model_validator
 
-from monitor.config.base import Section
-from monitor.config.input import FieldsConfig, FormatConfig
-from monitor.config.spans import DurationOrAuto, SpanOrAuto, SpanOrZero, describe_span
-from monitor.config.values import ExistingFile, OrAuto
+from bsimon.monitor.config.base import Section
+from bsimon.monitor.config.input import FieldsConfig, FormatConfig
+from bsimon.monitor.config.spans import DurationOrAuto, SpanOrAuto, SpanOrZero, describe_span
+from bsimon.monitor.config.values import ExistingFile, OrAuto
 
 FEWEST_BASELINE_ROWS = 10
-"""What `core.baseline` insists on; to import that would make `check` slow."""
+"""What `bsimon.core.baseline` insists on; to import that would make `check` slow."""
 MOST_REGIMES = 1_000
 MOST_STREAMS = 1_000_000
 
@@ -70,7 +70,7 @@ class RegimesConfig(Section):
     @field_validator("method")
     @classmethod
     def _known_method(cls, method: str) -> str:
-        from core.regimes.methods import METHODS, check_method
+        from bsimon.core.regimes.methods import METHODS, check_method
 
         if method not in METHODS:
             raise ValueError(f"must be one of {', '.join(sorted(METHODS))}")

@@ -8,14 +8,14 @@ from typing import Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from monitor.config.base import Section
-from monitor.config.scoring import ScoringConfig
-from monitor.config.spans import SECOND, DurationOrAuto
-from monitor.config.values import Address, ExistingFile, ListenAddress, Secret, StateFolder
-from monitor.notify import NotifierConfig
-from monitor.notify.base import Notifier, names_of
-from monitor.notify.http import split_web_url
-from monitor.sources import SourceConfig
+from bsimon.monitor.config.base import Section
+from bsimon.monitor.config.scoring import ScoringConfig
+from bsimon.monitor.config.spans import SECOND, DurationOrAuto
+from bsimon.monitor.config.values import Address, ExistingFile, ListenAddress, Secret, StateFolder
+from bsimon.monitor.notify import NotifierConfig
+from bsimon.monitor.notify.base import Notifier, names_of
+from bsimon.monitor.notify.http import split_web_url
+from bsimon.monitor.sources import SourceConfig
 
 
 class MonitorConfig(ScoringConfig):

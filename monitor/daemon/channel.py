@@ -5,14 +5,14 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from monitor.daemon.outbox import Follower, Outbox, Transition
-from monitor.daemon.sender import Sender
-from monitor.daemon.status import Tally
-from monitor.daemon.told import Told
-from monitor.engine.output import Alert
-from monitor.engine.sentences import about
-from monitor.notify.base import Notifier
-from monitor.notify.notice import Notice
+from bsimon.monitor.daemon.outbox import Follower, Outbox, Transition
+from bsimon.monitor.daemon.sender import Sender
+from bsimon.monitor.daemon.status import Tally
+from bsimon.monitor.daemon.told import Told
+from bsimon.monitor.engine.output import Alert
+from bsimon.monitor.engine.sentences import about
+from bsimon.monitor.notify.base import Notifier
+from bsimon.monitor.notify.notice import Notice
 
 TEND_SECONDS = 1.0
 RETRY_REMINDER_SECONDS = 5.0

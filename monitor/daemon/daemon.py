@@ -6,19 +6,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from urllib.parse import urlsplit
 
-from monitor.config.service import Config, MonitorConfig
-from monitor.daemon.notifications import Notifications
-from monitor.daemon.outbox import Listener, Transition
-from monitor.daemon.pipeline import Pipeline
-from monitor.daemon.runner import Unavailable
-from monitor.daemon.runners import AnyRunner, new_runner
-from monitor.daemon.scoring_thread import ScoringThread
-from monitor.daemon.status import Status
-from monitor.daemon.surveyor import Surveyor
-from monitor.engine.detail import StreamDetail
-from monitor.engine.output import Alert
-from monitor.errors import UserError
-from monitor.state.directory import StateDirectory
+from bsimon.monitor.config.service import Config, MonitorConfig
+from bsimon.monitor.daemon.notifications import Notifications
+from bsimon.monitor.daemon.outbox import Listener, Transition
+from bsimon.monitor.daemon.pipeline import Pipeline
+from bsimon.monitor.daemon.runner import Unavailable
+from bsimon.monitor.daemon.runners import AnyRunner, new_runner
+from bsimon.monitor.daemon.scoring_thread import ScoringThread
+from bsimon.monitor.daemon.status import Status
+from bsimon.monitor.daemon.surveyor import Surveyor
+from bsimon.monitor.engine.detail import StreamDetail
+from bsimon.monitor.engine.output import Alert
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.state.directory import StateDirectory
 
 log = logging.getLogger(__name__)
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
 
-from monitor.batch import NO_ROWS, Batch
-from monitor.formats import Decoder
-from monitor.sources.base import Delivery, Messages
+from bsimon.monitor.batch import NO_ROWS, Batch
+from bsimon.monitor.formats import Decoder
+from bsimon.monitor.sources.base import Delivery, Messages
 
 
 @dataclass(frozen=True)

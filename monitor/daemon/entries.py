@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 import msgspec
 
-from monitor.daemon.settings import StoredSettings
-from monitor.sources.base import Delivery
+from bsimon.monitor.daemon.settings import StoredSettings
+from bsimon.monitor.sources.base import Delivery
 
 Word = Literal["done", "retried", "excused", "abandoned"]
 

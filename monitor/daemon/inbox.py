@@ -2,7 +2,7 @@
 
 import asyncio
 
-from monitor.sources.base import Delivery, Receipt
+from bsimon.monitor.sources.base import Delivery, Receipt
 
 Waiting = tuple[Delivery, asyncio.Future[Receipt]]
 

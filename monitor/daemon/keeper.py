@@ -10,13 +10,13 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from monitor.daemon.entries import Entry, Mark, Order, Word, decode_entry, encode
-from monitor.daemon.memory import Memory
-from monitor.daemon.status import Storage
-from monitor.state.checkpoints import Checkpoints
-from monitor.state.directory import make_folder, name_of
-from monitor.state.journal import Journal
-from monitor.state.vault import FolderVault, Vault
+from bsimon.monitor.daemon.entries import Entry, Mark, Order, Word, decode_entry, encode
+from bsimon.monitor.daemon.memory import Memory
+from bsimon.monitor.daemon.status import Storage
+from bsimon.monitor.state.checkpoints import Checkpoints
+from bsimon.monitor.state.directory import make_folder, name_of
+from bsimon.monitor.state.journal import Journal
+from bsimon.monitor.state.vault import FolderVault, Vault
 
 log = logging.getLogger(__name__)
 

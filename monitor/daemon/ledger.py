@@ -5,18 +5,18 @@ import time
 from collections.abc import Awaitable, Mapping
 from dataclasses import replace
 
-from monitor.config.service import MonitorConfig
-from monitor.daemon.conveyor import Conveyor
-from monitor.daemon.decoding import Decoded
-from monitor.daemon.entries import Input, Mark, Order, Start, Taken, Tick
-from monitor.daemon.keeper import Keeper
-from monitor.daemon.memory import Memory
-from monitor.daemon.outbox import Backlog, Listener, Outbox
-from monitor.daemon.pipeline import Pipeline, Round
-from monitor.daemon.recovery import Recovery
-from monitor.daemon.scoring_thread import ScoringThread
-from monitor.daemon.settings import StoredSettings
-from monitor.engine.output import Snapshot
+from bsimon.monitor.config.service import MonitorConfig
+from bsimon.monitor.daemon.conveyor import Conveyor
+from bsimon.monitor.daemon.decoding import Decoded
+from bsimon.monitor.daemon.entries import Input, Mark, Order, Start, Taken, Tick
+from bsimon.monitor.daemon.keeper import Keeper
+from bsimon.monitor.daemon.memory import Memory
+from bsimon.monitor.daemon.outbox import Backlog, Listener, Outbox
+from bsimon.monitor.daemon.pipeline import Pipeline, Round
+from bsimon.monitor.daemon.recovery import Recovery
+from bsimon.monitor.daemon.scoring_thread import ScoringThread
+from bsimon.monitor.daemon.settings import StoredSettings
+from bsimon.monitor.engine.output import Snapshot
 
 MOST_JOURNAL_BYTES = 128 << 20
 MOST_SCORING_SECONDS = 10.0

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from core.ecp import stream_ecp
-from core.gpe import INTERVALS, gpe
-from core.recent import Excerpt
-from monitor.daemon.status import Measures
-from monitor.engine.detail import StreamDetail
+from bsimon.core.ecp import stream_ecp
+from bsimon.core.gpe import INTERVALS, gpe
+from bsimon.core.recent import Excerpt
+from bsimon.monitor.daemon.status import Measures
+from bsimon.monitor.engine.detail import StreamDetail
 
 FEWEST_READINGS = 2 * INTERVALS
 _ROWS_PER_STATE = 10
@@ -32,7 +32,7 @@ def measure(detail: StreamDetail, lag: int) -> Measures:
 
 def slowest_timescale(sample: Excerpt, lag: int) -> float:
     """In rows. NaN unless the sample is fine enough to resolve it, and long enough to hold it many times."""
-    from core.markov import fit_markov  # It brings SciPy's graphs, which most daemons never need.
+    from bsimon.core.markov import fit_markov  # It brings SciPy's graphs, which most daemons never need.
 
     known = sample.labels >= 0
     states, codes = np.unique(sample.labels[known], return_inverse=True)

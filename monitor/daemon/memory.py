@@ -6,10 +6,10 @@ from typing import Self
 
 import msgspec
 
-from monitor.daemon.entries import encode
-from monitor.daemon.outbox import Backlog
-from monitor.daemon.settings import StoredSettings
-from monitor.sources.base import Position, Receipt
+from bsimon.monitor.daemon.entries import encode
+from bsimon.monitor.daemon.outbox import Backlog
+from bsimon.monitor.daemon.settings import StoredSettings
+from bsimon.monitor.sources.base import Position, Receipt
 
 
 @dataclass(frozen=True)

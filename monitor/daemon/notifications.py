@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from monitor.config.service import Config
-from monitor.daemon.channel import Audience, Channel
-from monitor.daemon.outbox import Listener
-from monitor.daemon.status import Tally
-from monitor.daemon.told import Told
-from monitor.engine.output import Alert
+from bsimon.monitor.config.service import Config
+from bsimon.monitor.daemon.channel import Audience, Channel
+from bsimon.monitor.daemon.outbox import Listener
+from bsimon.monitor.daemon.status import Tally
+from bsimon.monitor.daemon.told import Told
+from bsimon.monitor.engine.output import Alert
 
 FLUSH_SECONDS = 3.0
 

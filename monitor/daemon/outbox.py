@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
-from monitor.engine.output import Alert
+from bsimon.monitor.engine.output import Alert
 
 log = logging.getLogger(__name__)
 

@@ -6,20 +6,20 @@ from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, field, replace
 
-from monitor.batch import NO_ROWS, Batch, Rejection
-from monitor.config.scoring import ScoringConfig
-from monitor.daemon.decoding import Decoded, decode_all
-from monitor.daemon.entries import Input, Order, Relearn, Tick
-from monitor.daemon.memory import Head, Memory
-from monitor.daemon.settings import StoredSettings
-from monitor.engine.detail import StreamDetail
-from monitor.engine.engine import Engine
-from monitor.engine.output import Alert, Output, Snapshot
-from monitor.errors import UserError
-from monitor.formats import Decoder
-from monitor.logs import RejectionLog
-from monitor.sources.base import Delivery, Position, Receipt
-from monitor.state.vault import Vault
+from bsimon.monitor.batch import NO_ROWS, Batch, Rejection
+from bsimon.monitor.config.scoring import ScoringConfig
+from bsimon.monitor.daemon.decoding import Decoded, decode_all
+from bsimon.monitor.daemon.entries import Input, Order, Relearn, Tick
+from bsimon.monitor.daemon.memory import Head, Memory
+from bsimon.monitor.daemon.settings import StoredSettings
+from bsimon.monitor.engine.detail import StreamDetail
+from bsimon.monitor.engine.engine import Engine
+from bsimon.monitor.engine.output import Alert, Output, Snapshot
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.formats import Decoder
+from bsimon.monitor.logs import RejectionLog
+from bsimon.monitor.sources.base import Delivery, Position, Receipt
+from bsimon.monitor.state.vault import Vault
 
 log = logging.getLogger(__name__)
 

@@ -10,12 +10,12 @@ from contextlib import suppress
 from functools import partial
 from typing import NoReturn
 
-from monitor.config.service import Config
-from monitor.daemon.daemon import Daemon
-from monitor.daemon.systemd import Systemd
-from monitor.errors import UserError
-from monitor.logs import set_level
-from monitor.web.server import Server
+from bsimon.monitor.config.service import Config
+from bsimon.monitor.daemon.daemon import Daemon
+from bsimon.monitor.daemon.systemd import Systemd
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.logs import set_level
+from bsimon.monitor.web.server import Server
 
 log = logging.getLogger(__name__)
 

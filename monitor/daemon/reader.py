@@ -3,8 +3,8 @@
 import asyncio
 import logging
 
-from monitor.daemon.inbox import Inbox
-from monitor.sources.base import Delivery, Position, Receipt, Source
+from bsimon.monitor.daemon.inbox import Inbox
+from bsimon.monitor.sources.base import Delivery, Position, Receipt, Source
 
 log = logging.getLogger(__name__)
 

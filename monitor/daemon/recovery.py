@@ -5,14 +5,14 @@ from collections import Counter, deque
 
 import msgspec
 
-from monitor.config.service import MonitorConfig
-from monitor.daemon.entries import Entry, Mark, Order, Start, Taken, Tick
-from monitor.daemon.keeper import Keeper
-from monitor.daemon.memory import Memory
-from monitor.daemon.outbox import Backlog, Outbox
-from monitor.daemon.pipeline import Pipeline
-from monitor.daemon.settings import StoredSettings, stamps_of
-from monitor.errors import UserError
+from bsimon.monitor.config.service import MonitorConfig
+from bsimon.monitor.daemon.entries import Entry, Mark, Order, Start, Taken, Tick
+from bsimon.monitor.daemon.keeper import Keeper
+from bsimon.monitor.daemon.memory import Memory
+from bsimon.monitor.daemon.outbox import Backlog, Outbox
+from bsimon.monitor.daemon.pipeline import Pipeline
+from bsimon.monitor.daemon.settings import StoredSettings, stamps_of
+from bsimon.monitor.errors import UserError
 
 log = logging.getLogger(__name__)
 

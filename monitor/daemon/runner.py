@@ -9,24 +9,24 @@ from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
 
-from monitor.config.scoring import ScoringConfig
-from monitor.config.service import MonitorConfig
-from monitor.daemon.conveyor import Conveyor
-from monitor.daemon.entries import Input, Relearn
-from monitor.daemon.inbox import Inbox, Waiting
-from monitor.daemon.keeper import Keeper
-from monitor.daemon.ledger import Ledger
-from monitor.daemon.outbox import Listener
-from monitor.daemon.pipeline import FAILED, Pipeline, Round
-from monitor.daemon.reader import Reader
-from monitor.daemon.scoring_thread import ScoringThread
-from monitor.daemon.settings import StoredSettings
-from monitor.daemon.status import Status
-from monitor.engine.detail import StreamDetail
-from monitor.engine.engine import Engine
-from monitor.engine.output import Snapshot
-from monitor.errors import UserError
-from monitor.sources.base import Delivery, Receipt
+from bsimon.monitor.config.scoring import ScoringConfig
+from bsimon.monitor.config.service import MonitorConfig
+from bsimon.monitor.daemon.conveyor import Conveyor
+from bsimon.monitor.daemon.entries import Input, Relearn
+from bsimon.monitor.daemon.inbox import Inbox, Waiting
+from bsimon.monitor.daemon.keeper import Keeper
+from bsimon.monitor.daemon.ledger import Ledger
+from bsimon.monitor.daemon.outbox import Listener
+from bsimon.monitor.daemon.pipeline import FAILED, Pipeline, Round
+from bsimon.monitor.daemon.reader import Reader
+from bsimon.monitor.daemon.scoring_thread import ScoringThread
+from bsimon.monitor.daemon.settings import StoredSettings
+from bsimon.monitor.daemon.status import Status
+from bsimon.monitor.engine.detail import StreamDetail
+from bsimon.monitor.engine.engine import Engine
+from bsimon.monitor.engine.output import Snapshot
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.sources.base import Delivery, Receipt
 
 log = logging.getLogger(__name__)
 

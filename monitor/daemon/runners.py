@@ -5,16 +5,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Protocol
 
-from monitor.config.service import MonitorConfig
-from monitor.daemon.outbox import Listener
-from monitor.daemon.pipeline import Pipeline
-from monitor.daemon.runner import Runner
-from monitor.daemon.scoring_thread import ScoringThread
-from monitor.daemon.status import Status
-from monitor.engine.detail import StreamDetail
-from monitor.errors import UserError
-from monitor.sources.base import Delivery, Receipt
-from monitor.sources.kafka import is_shared
+from bsimon.monitor.config.service import MonitorConfig
+from bsimon.monitor.daemon.outbox import Listener
+from bsimon.monitor.daemon.pipeline import Pipeline
+from bsimon.monitor.daemon.runner import Runner
+from bsimon.monitor.daemon.scoring_thread import ScoringThread
+from bsimon.monitor.daemon.status import Status
+from bsimon.monitor.engine.detail import StreamDetail
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.sources.base import Delivery, Receipt
+from bsimon.monitor.sources.kafka import is_shared
 
 
 class AnyRunner(Protocol):
@@ -51,7 +51,7 @@ def new_runner(
     config: MonitorConfig, folder: Path | None, scoring: ScoringThread, listeners: Mapping[str, Listener]
 ) -> AnyRunner:
     if is_shared(config.source):
-        from monitor.group.runner import GroupRunner  # It needs the extra.
+        from bsimon.monitor.group.runner import GroupRunner  # It needs the extra.
 
         return GroupRunner(config, folder, scoring, listeners)
     return _LoneRunner(config, folder, scoring, listeners)

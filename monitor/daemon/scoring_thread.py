@@ -6,7 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from monitor.daemon.heap import Heap
+from bsimon.monitor.daemon.heap import Heap
 
 Result = TypeVar("Result")
 

@@ -6,9 +6,9 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
-from monitor.daemon.pace import Pace
-from monitor.notify.base import Failure, Notifier, Refusal
-from monitor.notify.notice import Notice, headline
+from bsimon.monitor.daemon.pace import Pace
+from bsimon.monitor.notify.base import Failure, Notifier, Refusal
+from bsimon.monitor.notify.notice import Notice, headline
 
 log = logging.getLogger(__name__)
 

@@ -8,10 +8,10 @@ from typing import Any, Self
 
 from pydantic import BaseModel
 
-from core.span import Span
-from monitor.config.scoring import ScoringConfig
-from monitor.config.service import MonitorConfig
-from monitor.config.spans import describe_span
+from bsimon.core.span import Span
+from bsimon.monitor.config.scoring import ScoringConfig
+from bsimon.monitor.config.service import MonitorConfig
+from bsimon.monitor.config.spans import describe_span
 
 _VERSION = version("bsimon")
 

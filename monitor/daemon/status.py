@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from core.arrays import Floats
-from monitor.engine.output import Snapshot
+from bsimon.core.arrays import Floats
+from bsimon.monitor.engine.output import Snapshot
 
 
 @dataclass(frozen=True)

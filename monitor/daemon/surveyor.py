@@ -8,12 +8,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import compress
 
-from monitor.daemon.pace import Pace
-from monitor.daemon.runners import AnyRunner
-from monitor.daemon.status import Measures
-from monitor.engine.detail import StreamDetail
-from monitor.engine.output import Snapshot
-from monitor.threads import run_aside
+from bsimon.monitor.daemon.pace import Pace
+from bsimon.monitor.daemon.runners import AnyRunner
+from bsimon.monitor.daemon.status import Measures
+from bsimon.monitor.engine.detail import StreamDetail
+from bsimon.monitor.engine.output import Snapshot
+from bsimon.monitor.threads import run_aside
 
 log = logging.getLogger(__name__)
 
@@ -107,6 +107,6 @@ class Surveyor:
 
 def _import_and_measure(detail: StreamDetail, lag: int) -> Measures:
     """Importing takes a while, which neither the start nor the event loop should spend."""
-    from monitor.daemon.measures import measure
+    from bsimon.monitor.daemon.measures import measure
 
     return measure(detail, lag)

@@ -7,10 +7,10 @@ from typing import Literal
 
 import msgspec
 
-from monitor.notify.notice import Notice
-from monitor.state.archive import replacing
-from monitor.state.directory import make_folder
-from monitor.threads import run_aside
+from bsimon.monitor.notify.notice import Notice
+from bsimon.monitor.state.archive import replacing
+from bsimon.monitor.state.directory import make_folder
+from bsimon.monitor.threads import run_aside
 
 log = logging.getLogger(__name__)
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from core.arrays import Ints
-from monitor.engine.block import Block
-from monitor.engine.sample import BOOKKEEPING_COLUMNS
+from bsimon.core.arrays import Ints
+from bsimon.monitor.engine.block import Block
+from bsimon.monitor.engine.sample import BOOKKEEPING_COLUMNS
 
 _GONE = -1
 """In place of the stream of a row that was taken out. The row goes when its block is next copied."""

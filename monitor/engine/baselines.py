@@ -7,29 +7,29 @@ from pathlib import Path
 
 import numpy as np
 
-from core.arrays import Flags, Ints
-from core.slots import SlotArrays
-from core.span import Span
-from monitor.batch import Batch
-from monitor.config.scoring import ScoringConfig
-from monitor.engine.allowance import Allowance
-from monitor.engine.block import Block
-from monitor.engine.fitting import FITTED_FILE, Fitted, adapt, fit, recipe
-from monitor.engine.journal import Journal
-from monitor.engine.labels import StateLabels
-from monitor.engine.learners import Learners
-from monitor.engine.learning import DEFAULT_ROWS, learn
-from monitor.engine.own import SOLE_SLOT, OwnWatches
-from monitor.engine.sentences import about, describe_findings, listing
-from monitor.engine.settings import settings_of
-from monitor.engine.shared import open_shared
-from monitor.engine.store import Store
-from monitor.engine.streams import Streams
-from monitor.engine.volumes import VOLUMES_NEED_STATES, read_volumes
-from monitor.engine.watch import Scored, Watch
-from monitor.errors import UserError
-from monitor.formats.names import find_all, respelled
-from monitor.state.baseline_file import BASELINE_FILE, read_baseline
+from bsimon.core.arrays import Flags, Ints
+from bsimon.core.slots import SlotArrays
+from bsimon.core.span import Span
+from bsimon.monitor.batch import Batch
+from bsimon.monitor.config.scoring import ScoringConfig
+from bsimon.monitor.engine.allowance import Allowance
+from bsimon.monitor.engine.block import Block
+from bsimon.monitor.engine.fitting import FITTED_FILE, Fitted, adapt, fit, recipe
+from bsimon.monitor.engine.journal import Journal
+from bsimon.monitor.engine.labels import StateLabels
+from bsimon.monitor.engine.learners import Learners
+from bsimon.monitor.engine.learning import DEFAULT_ROWS, learn
+from bsimon.monitor.engine.own import SOLE_SLOT, OwnWatches
+from bsimon.monitor.engine.sentences import about, describe_findings, listing
+from bsimon.monitor.engine.settings import settings_of
+from bsimon.monitor.engine.shared import open_shared
+from bsimon.monitor.engine.store import Store
+from bsimon.monitor.engine.streams import Streams
+from bsimon.monitor.engine.volumes import VOLUMES_NEED_STATES, read_volumes
+from bsimon.monitor.engine.watch import Scored, Watch
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.formats.names import find_all, respelled
+from bsimon.monitor.state.baseline_file import BASELINE_FILE, read_baseline
 
 _WINDOWS_TO_RELEARN = 4
 

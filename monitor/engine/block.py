@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from core.arrays import Flags, Floats, Ints
+from bsimon.core.arrays import Flags, Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Routed:
 
 @dataclass(frozen=True)
 class Block(Routed):
-    """Accepted rows. See `core.timeline.Placed` for the added fields."""
+    """Accepted rows. See `bsimon.core.timeline.Placed` for the added fields."""
 
     number: Ints
     clock: Ints

@@ -6,12 +6,12 @@ from typing import Literal
 
 import numpy as np
 
-from core.arrays import Floats
-from core.recent import Excerpt
-from core.scaler import Scaler
-from core.span import Span
-from monitor.engine.fleet import Fleet
-from monitor.engine.history import PastWindows
+from bsimon.core.arrays import Floats
+from bsimon.core.recent import Excerpt
+from bsimon.core.scaler import Scaler
+from bsimon.core.span import Span
+from bsimon.monitor.engine.fleet import Fleet
+from bsimon.monitor.engine.history import PastWindows
 
 
 @dataclass(frozen=True)

@@ -7,22 +7,22 @@ from operator import itemgetter
 
 import numpy as np
 
-from core.span import Span
-from monitor.batch import Batch, Rejection
-from monitor.config.scoring import ScoringConfig
-from monitor.config.spans import describe_span
-from monitor.engine.detail import StreamDetail, take_detail
-from monitor.engine.fleet import Fleet
-from monitor.engine.intake import Taken
-from monitor.engine.loading import load
-from monitor.engine.output import Output, Saved, Snapshot, WindowScores
-from monitor.engine.sample import MOST_FEATURES, TOO_MANY_FEATURES
-from monitor.engine.saving import save
-from monitor.engine.sentences import about, duration, listing
-from monitor.engine.snapshot import take_snapshot
-from monitor.engine.streams import Admission
-from monitor.errors import UserError
-from monitor.state.vault import Vault
+from bsimon.core.span import Span
+from bsimon.monitor.batch import Batch, Rejection
+from bsimon.monitor.config.scoring import ScoringConfig
+from bsimon.monitor.config.spans import describe_span
+from bsimon.monitor.engine.detail import StreamDetail, take_detail
+from bsimon.monitor.engine.fleet import Fleet
+from bsimon.monitor.engine.intake import Taken
+from bsimon.monitor.engine.loading import load
+from bsimon.monitor.engine.output import Output, Saved, Snapshot, WindowScores
+from bsimon.monitor.engine.sample import MOST_FEATURES, TOO_MANY_FEATURES
+from bsimon.monitor.engine.saving import save
+from bsimon.monitor.engine.sentences import about, duration, listing
+from bsimon.monitor.engine.snapshot import take_snapshot
+from bsimon.monitor.engine.streams import Admission
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.state.vault import Vault
 
 
 class Engine:

@@ -9,22 +9,22 @@ from pathlib import Path
 
 import numpy as np
 
-from core.arrays import Floats
-from core.baseline import Baseline, label
-from core.model import Model, fit_model
-from core.panes import Panes
-from core.recent import LARGEST, Excerpt
-from core.settings import Settings
-from core.span import Span
-from core.window import Windows
-from monitor.config.input import FieldsConfig
-from monitor.config.spans import describe_span
-from monitor.engine.sentences import count, listing
-from monitor.engine.volumes import VOLUMES_NEED_STATES
-from monitor.formats.names import find_all
-from monitor.state.archive import Archive, fingerprint
-from monitor.state.baseline_file import NamedBaseline, learn_again
-from monitor.state.packer import layout_of
+from bsimon.core.arrays import Floats
+from bsimon.core.baseline import Baseline, label
+from bsimon.core.model import Model, fit_model
+from bsimon.core.panes import Panes
+from bsimon.core.recent import LARGEST, Excerpt
+from bsimon.core.settings import Settings
+from bsimon.core.span import Span
+from bsimon.core.window import Windows
+from bsimon.monitor.config.input import FieldsConfig
+from bsimon.monitor.config.spans import describe_span
+from bsimon.monitor.engine.sentences import count, listing
+from bsimon.monitor.engine.volumes import VOLUMES_NEED_STATES
+from bsimon.monitor.formats.names import find_all
+from bsimon.monitor.state.archive import Archive, fingerprint
+from bsimon.monitor.state.baseline_file import NamedBaseline, learn_again
+from bsimon.monitor.state.packer import layout_of
 
 MODEL_VERSION = 1
 """Raise it when what is fitted here changes in meaning but not in layout. Changes in `core` are noticed."""
@@ -102,7 +102,7 @@ def fit(named: NamedBaseline, notes: tuple[str, ...] = (), portray: bool = False
     space = fingerprint(named.features, states, model.scaler, model.regimes)
     marks = Marks(
         fingerprint(space, WINDOW_VERSION, model.window, model.step, model.geometry),
-        fingerprint(space, MODEL_VERSION, _code("core.drift"), model.detector),
+        fingerprint(space, MODEL_VERSION, _code("bsimon.core.drift"), model.detector),
         model.policy.sustain_is_timed,
     )
     portrait = _portray(named.baseline, model) if portray else None
@@ -111,7 +111,7 @@ def fit(named: NamedBaseline, notes: tuple[str, ...] = (), portray: bool = False
 
 def recipe(*ingredients: object) -> str:
     """A stored `Fitted` is as good as a new one if this is the same for all that went into it."""
-    return fingerprint(MODEL_VERSION, WINDOW_VERSION, _layout(), _code("core"), ingredients)
+    return fingerprint(MODEL_VERSION, WINDOW_VERSION, _layout(), _code("bsimon.core"), ingredients)
 
 
 def adapt(

@@ -5,23 +5,23 @@ from typing import Literal
 
 import numpy as np
 
-from core.arrays import Ints
-from core.slots import SlotArrays
-from core.span import Span
-from core.timeline import NO_TIME, Timeline
-from monitor.config.scoring import ScoringConfig
-from monitor.engine.allowance import Allowance
-from monitor.engine.baselines import Baselines, Origin
-from monitor.engine.history import History
-from monitor.engine.intake import Intake
-from monitor.engine.journal import Journal
-from monitor.engine.output import SCORES, Alert, WindowScores
-from monitor.engine.sentences import about
-from monitor.engine.settings import needs_times
-from monitor.engine.staleness import Staleness
-from monitor.engine.store import Store
-from monitor.engine.streams import Streams
-from monitor.state.vault import Vault
+from bsimon.core.arrays import Ints
+from bsimon.core.slots import SlotArrays
+from bsimon.core.span import Span
+from bsimon.core.timeline import NO_TIME, Timeline
+from bsimon.monitor.config.scoring import ScoringConfig
+from bsimon.monitor.engine.allowance import Allowance
+from bsimon.monitor.engine.baselines import Baselines, Origin
+from bsimon.monitor.engine.history import History
+from bsimon.monitor.engine.intake import Intake
+from bsimon.monitor.engine.journal import Journal
+from bsimon.monitor.engine.output import SCORES, Alert, WindowScores
+from bsimon.monitor.engine.sentences import about
+from bsimon.monitor.engine.settings import needs_times
+from bsimon.monitor.engine.staleness import Staleness
+from bsimon.monitor.engine.store import Store
+from bsimon.monitor.engine.streams import Streams
+from bsimon.monitor.state.vault import Vault
 
 AlertKind = Literal["drift", "stale"]
 _KINDS: tuple[AlertKind, ...] = ("drift", "stale")

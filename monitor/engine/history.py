@@ -9,10 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from core.arrays import Flags, Floats, Ints
-from core.jit import kernel
-from core.slots import SlotArrays
-from monitor.engine.output import SCORES, WindowScores
+from bsimon.core.arrays import Flags, Floats, Ints
+from bsimon.core.jit import kernel
+from bsimon.core.slots import SlotArrays
+from bsimon.monitor.engine.output import SCORES, WindowScores
 
 _RINGS = 8
 _SHIFT = 2

@@ -5,16 +5,16 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from core.arrays import Flags, Ints
-from core.rows import NO_STATE
-from core.span import Span
-from core.timeline import EARLY, HELD, HOUR, LATE, NO_TIME, RESET, Timeline
-from monitor.batch import Batch, Rejection
-from monitor.engine.block import Block, Routed
-from monitor.engine.labels import MOST_STATES, PAST_LIMIT, StateLabels
-from monitor.engine.output import iso_time
-from monitor.engine.sentences import about
-from monitor.engine.streams import LONGEST_KEY, TOO_LONG, TURNED_AWAY, Admission, Streams
+from bsimon.core.arrays import Flags, Ints
+from bsimon.core.rows import NO_STATE
+from bsimon.core.span import Span
+from bsimon.core.timeline import EARLY, HELD, HOUR, LATE, NO_TIME, RESET, Timeline
+from bsimon.monitor.batch import Batch, Rejection
+from bsimon.monitor.engine.block import Block, Routed
+from bsimon.monitor.engine.labels import MOST_STATES, PAST_LIMIT, StateLabels
+from bsimon.monitor.engine.output import iso_time
+from bsimon.monitor.engine.sentences import about
+from bsimon.monitor.engine.streams import LONGEST_KEY, TOO_LONG, TURNED_AWAY, Admission, Streams
 
 
 @dataclass

@@ -4,8 +4,8 @@ from collections import Counter, deque
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass
 
-from monitor.batch import Rejection
-from monitor.engine.output import Alert, Output, WindowScores
+from bsimon.monitor.batch import Rejection
+from bsimon.monitor.engine.output import Alert, Output, WindowScores
 
 RECENT_ALERTS = 1_000
 NOTES_PER_TOPIC = 10

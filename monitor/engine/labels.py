@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from core.arrays import Ints
-from core.rows import NO_STATE
-from monitor.batch import Labels
+from bsimon.core.arrays import Ints
+from bsimon.core.rows import NO_STATE
+from bsimon.monitor.batch import Labels
 
 MOST_STATES = 1_000
 PAST_LIMIT = -2

@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from core.arrays import Arrays, Flags, Floats, Ints
-from core.settings import Settings
-from core.slots import SlotArrays
-from core.span import Span
-from monitor.config.spans import describe_span
-from monitor.engine.block import Block
-from monitor.engine.learning import KEYED_BUDGET, LEAST_ROWS, RETRYING, SOLE_BUDGET
-from monitor.engine.sample import BOOKKEEPING_COLUMNS, STRETCH, Sample, Thinning
-from monitor.engine.sentences import count, duration
-from monitor.engine.spool import Spool
-from monitor.engine.store import Store
-from monitor.errors import UserError
+from bsimon.core.arrays import Arrays, Flags, Floats, Ints
+from bsimon.core.settings import Settings
+from bsimon.core.slots import SlotArrays
+from bsimon.core.span import Span
+from bsimon.monitor.config.spans import describe_span
+from bsimon.monitor.engine.block import Block
+from bsimon.monitor.engine.learning import KEYED_BUDGET, LEAST_ROWS, RETRYING, SOLE_BUDGET
+from bsimon.monitor.engine.sample import BOOKKEEPING_COLUMNS, STRETCH, Sample, Thinning
+from bsimon.monitor.engine.sentences import count, duration
+from bsimon.monitor.engine.spool import Spool
+from bsimon.monitor.engine.store import Store
+from bsimon.monitor.errors import UserError
 
 
 @dataclass(frozen=True)

@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from core.baseline import learn_baseline
-from core.rows import NO_STATE, Rows
-from core.settings import Settings
-from core.timeline import NO_TIME
-from monitor.config.input import FieldsConfig
-from monitor.engine.labels import StateLabels, in_order_of_appearance, natural_order
-from monitor.engine.sample import Sample
-from monitor.engine.sentences import describe_findings, listing
-from monitor.engine.timescales import describe_timescales
-from monitor.formats.features import choose_features
-from monitor.state.baseline_file import NamedBaseline
+from bsimon.core.baseline import learn_baseline
+from bsimon.core.rows import NO_STATE, Rows
+from bsimon.core.settings import Settings
+from bsimon.core.timeline import NO_TIME
+from bsimon.monitor.config.input import FieldsConfig
+from bsimon.monitor.engine.labels import StateLabels, in_order_of_appearance, natural_order
+from bsimon.monitor.engine.sample import Sample
+from bsimon.monitor.engine.sentences import describe_findings, listing
+from bsimon.monitor.engine.timescales import describe_timescales
+from bsimon.monitor.formats.features import choose_features
+from bsimon.monitor.state.baseline_file import NamedBaseline
 
 RETRYING = ", and now "
 DEFAULT_ROWS = 2_000

@@ -7,18 +7,27 @@ from dataclasses import replace
 
 import numpy as np
 
-from core.arrays import Ints
-from core.rows import NO_STATE
-from monitor.engine.block import Block
-from monitor.engine.fitting import FITTED_FILE, Fitted
-from monitor.engine.fleet import Fleet
-from monitor.engine.own import SOLE_SLOT
-from monitor.engine.saving import FRAME, NAME, AnyRows, Frame, Head, SavedWatch, read_frames, renumbered
-from monitor.engine.sentences import about, count, listing
-from monitor.engine.watch import Watch
-from monitor.errors import UserError
-from monitor.formats.names import fold
-from monitor.state.packer import is_laid_out
+from bsimon.core.arrays import Ints
+from bsimon.core.rows import NO_STATE
+from bsimon.monitor.engine.block import Block
+from bsimon.monitor.engine.fitting import FITTED_FILE, Fitted
+from bsimon.monitor.engine.fleet import Fleet
+from bsimon.monitor.engine.own import SOLE_SLOT
+from bsimon.monitor.engine.saving import (
+    FRAME,
+    NAME,
+    AnyRows,
+    Frame,
+    Head,
+    SavedWatch,
+    read_frames,
+    renumbered,
+)
+from bsimon.monitor.engine.sentences import about, count, listing
+from bsimon.monitor.engine.watch import Watch
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.formats.names import fold
+from bsimon.monitor.state.packer import is_laid_out
 
 _REFITTED = "limits were fitted anew to the stored baseline, as the settings or the release have changed"
 _NEW_WINDOWS = "windows start empty, as the stored ones do not fit the present settings"

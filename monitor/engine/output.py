@@ -9,11 +9,11 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from core.arrays import Flags, Floats, Ints
-from core.drift.bands import INDICES as INDICES
-from core.results import Kind
-from core.timeline import NO_TIME as NO_TIME
-from monitor.batch import Rejection
+from bsimon.core.arrays import Flags, Floats, Ints
+from bsimon.core.drift.bands import INDICES as INDICES
+from bsimon.core.results import Kind
+from bsimon.core.timeline import NO_TIME as NO_TIME
+from bsimon.monitor.batch import Rejection
 
 SCORES = (*INDICES, "drift")
 
@@ -32,7 +32,7 @@ def iso_time(nanoseconds: int | None) -> str | None:
 
 @dataclass(frozen=True)
 class NamedCause:
-    """A `core.results.Cause` with names in place of indices."""
+    """A `bsimon.core.results.Cause` with names in place of indices."""
 
     kind: Kind
     regime: str | None

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from core.arrays import Ints
-from core.slots import SlotArrays
-from monitor.engine.backlog import Backlog, in_order
-from monitor.engine.block import Block
-from monitor.engine.journal import Journal
-from monitor.engine.streams import Streams
-from monitor.engine.watch import Scored, Watch
+from bsimon.core.arrays import Ints
+from bsimon.core.slots import SlotArrays
+from bsimon.monitor.engine.backlog import Backlog, in_order
+from bsimon.monitor.engine.block import Block
+from bsimon.monitor.engine.journal import Journal
+from bsimon.monitor.engine.streams import Streams
+from bsimon.monitor.engine.watch import Scored, Watch
 
 SOLE_SLOT = np.zeros(1, np.int64)
 """Where such a stream is in its scorer."""

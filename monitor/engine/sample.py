@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from core.arrays import Flags
-from core.span import Span
-from monitor.engine.block import Block
+from bsimon.core.arrays import Flags
+from bsimon.core.span import Span
+from bsimon.monitor.engine.block import Block
 
 MOST_FEATURES = 1_024
 TOO_MANY_FEATURES = f"more than {MOST_FEATURES:,} features; choose some with fields.features or --features"

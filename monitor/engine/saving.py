@@ -11,19 +11,19 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from core.arrays import Arrays, Flags, Ints
-from core.span import Span
-from monitor.engine.baselines import Origin
-from monitor.engine.block import Block, Routed
-from monitor.engine.fitting import Marks
-from monitor.engine.fleet import Fleet
-from monitor.engine.journal import SavedJournal
-from monitor.engine.output import Saved
-from monitor.engine.sample import Thinning
-from monitor.engine.spool import Segment
-from monitor.engine.watch import Watch
-from monitor.errors import UserError
-from monitor.state.archive import Archive
+from bsimon.core.arrays import Arrays, Flags, Ints
+from bsimon.core.span import Span
+from bsimon.monitor.engine.baselines import Origin
+from bsimon.monitor.engine.block import Block, Routed
+from bsimon.monitor.engine.fitting import Marks
+from bsimon.monitor.engine.fleet import Fleet
+from bsimon.monitor.engine.journal import SavedJournal
+from bsimon.monitor.engine.output import Saved
+from bsimon.monitor.engine.sample import Thinning
+from bsimon.monitor.engine.spool import Segment
+from bsimon.monitor.engine.watch import Watch
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.state.archive import Archive
 
 NAME = "the saved state"
 _LENGTH_BYTES = 8

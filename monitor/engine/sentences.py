@@ -4,10 +4,10 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from core.results import Cause, Finding, Kind
-from core.span import Span
-from monitor.config.spans import SECOND, describe_span
-from monitor.engine.output import NamedCause
+from bsimon.core.results import Cause, Finding, Kind
+from bsimon.core.span import Span
+from bsimon.monitor.config.spans import SECOND, describe_span
+from bsimon.monitor.engine.output import NamedCause
 
 
 def about(key: str, text: str) -> str:

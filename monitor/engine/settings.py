@@ -3,9 +3,9 @@
 from dataclasses import replace
 from typing import Any
 
-from core.settings import Settings
-from core.span import Span
-from monitor.config.scoring import ScoringConfig
+from bsimon.core.settings import Settings
+from bsimon.core.span import Span
+from bsimon.monitor.config.scoring import ScoringConfig
 
 _ORIGINS = {
     "window": ("window", "size"),

@@ -6,24 +6,24 @@ from pathlib import Path
 
 import numpy as np
 
-from core.slots import SlotArrays
-from core.span import Span
-from monitor.batch import Batch, Rejection, merge_rejections
-from monitor.config.scoring import ScoringConfig
-from monitor.engine.block import Block
-from monitor.engine.fitting import adapt
-from monitor.engine.healthy_table import read_healthy
-from monitor.engine.intake import Intake, Taken
-from monitor.engine.labels import StateLabels
-from monitor.engine.learning import SOLE_BUDGET, learn
-from monitor.engine.sample import Sample
-from monitor.engine.sentences import count, describe_findings
-from monitor.engine.settings import needs_times, settings_of
-from monitor.engine.streams import Streams
-from monitor.engine.timescales import describe_timescales
-from monitor.engine.volumes import read_volumes
-from monitor.errors import UserError
-from monitor.state.baseline_file import BASELINE_FILE, NamedBaseline, read_baseline
+from bsimon.core.slots import SlotArrays
+from bsimon.core.span import Span
+from bsimon.monitor.batch import Batch, Rejection, merge_rejections
+from bsimon.monitor.config.scoring import ScoringConfig
+from bsimon.monitor.engine.block import Block
+from bsimon.monitor.engine.fitting import adapt
+from bsimon.monitor.engine.healthy_table import read_healthy
+from bsimon.monitor.engine.intake import Intake, Taken
+from bsimon.monitor.engine.labels import StateLabels
+from bsimon.monitor.engine.learning import SOLE_BUDGET, learn
+from bsimon.monitor.engine.sample import Sample
+from bsimon.monitor.engine.sentences import count, describe_findings
+from bsimon.monitor.engine.settings import needs_times, settings_of
+from bsimon.monitor.engine.streams import Streams
+from bsimon.monitor.engine.timescales import describe_timescales
+from bsimon.monitor.engine.volumes import read_volumes
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.state.baseline_file import BASELINE_FILE, NamedBaseline, read_baseline
 
 NO_TIMES = (
     "a duration needs a time column, and none was found; name one with --time (fields.time), or give rows"

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from core.arrays import Floats, Ints
-from monitor.engine.fleet import Fleet
-from monitor.engine.output import INDICES, SCORES, Shares, Snapshot
+from bsimon.core.arrays import Floats, Ints
+from bsimon.monitor.engine.fleet import Fleet
+from bsimon.monitor.engine.output import INDICES, SCORES, Shares, Snapshot
 
 
 def take_snapshot(fleet: Fleet, now: float) -> Snapshot:

@@ -7,11 +7,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from core.arrays import Ints
-from monitor.engine.backlog import Backlog, in_order
-from monitor.engine.block import Block
-from monitor.engine.store import Store
-from monitor.errors import UserError
+from bsimon.core.arrays import Ints
+from bsimon.monitor.engine.backlog import Backlog, in_order
+from bsimon.monitor.engine.block import Block
+from bsimon.monitor.engine.store import Store
+from bsimon.monitor.errors import UserError
 
 SPOOL_BYTES = 32 << 20
 """Past this, the rows in memory are written out."""

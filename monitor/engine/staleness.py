@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from core.arrays import Flags, Floats, Ints
-from core.slots import SlotArrays
-from core.span import Span
+from bsimon.core.arrays import Flags, Floats, Ints
+from bsimon.core.slots import SlotArrays
+from bsimon.core.span import Span
 
 USUAL_GAPS = 10
 LEAST_SECONDS = 300.0

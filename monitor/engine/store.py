@@ -7,7 +7,7 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
-from monitor.state.vault import FolderVault, Vault, blob_id
+from bsimon.monitor.state.vault import FolderVault, Vault, blob_id
 
 HELD_BYTES = 16 << 20
 

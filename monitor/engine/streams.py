@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from core.arrays import Flags, Ints
-from core.slots import SlotArrays
+from bsimon.core.arrays import Flags, Ints
+from bsimon.core.slots import SlotArrays
 
 ESTABLISHED_ROWS = 10
 """A stream that has had this many rows keeps its place while it sends."""

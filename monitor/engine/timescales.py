@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from core.baseline import Baseline
-from core.markov import fit_markov
+from bsimon.core.baseline import Baseline
+from bsimon.core.markov import fit_markov
 
 _SHOWN = 3
 _MOST_STATES = 300

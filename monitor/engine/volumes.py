@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from monitor.errors import UserError
+from bsimon.monitor.errors import UserError
 
 VOLUMES_NEED_STATES = "volumes are for given states; name their column with --state (fields.state)"
 

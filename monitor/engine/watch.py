@@ -5,21 +5,21 @@ from itertools import compress
 
 import numpy as np
 
-from core.arrays import Floats, Ints
-from core.results import Scores, Transition
-from core.rows import Rows
-from core.scorer import Scorer
-from core.timeline import NO_TIME
-from monitor.batch import Rejection
-from monitor.engine.allowance import Allowance
-from monitor.engine.block import Block
-from monitor.engine.fitting import Fitted
-from monitor.engine.journal import Journal
-from monitor.engine.labels import StateCodes, StateLabels
-from monitor.engine.output import INDICES, Alert, Texts, WindowScores
-from monitor.engine.sentences import about, listing, name_cause
-from monitor.engine.streams import Streams
-from monitor.formats.names import respelled
+from bsimon.core.arrays import Floats, Ints
+from bsimon.core.results import Scores, Transition
+from bsimon.core.rows import Rows
+from bsimon.core.scorer import Scorer
+from bsimon.core.timeline import NO_TIME
+from bsimon.monitor.batch import Rejection
+from bsimon.monitor.engine.allowance import Allowance
+from bsimon.monitor.engine.block import Block
+from bsimon.monitor.engine.fitting import Fitted
+from bsimon.monitor.engine.journal import Journal
+from bsimon.monitor.engine.labels import StateCodes, StateLabels
+from bsimon.monitor.engine.output import INDICES, Alert, Texts, WindowScores
+from bsimon.monitor.engine.sentences import about, listing, name_cause
+from bsimon.monitor.engine.streams import Streams
+from bsimon.monitor.formats.names import respelled
 
 SCORING_STOPPED = "scoring_stopped"
 

@@ -6,7 +6,7 @@
 `Decoder` does this for live input, and `read_file` for a file.
 """
 
-from monitor.formats.decoder import Decoder
-from monitor.formats.files import read_file, read_frame
+from bsimon.monitor.formats.decoder import Decoder
+from bsimon.monitor.formats.files import read_file, read_frame
 
 __all__ = ["Decoder", "read_file", "read_frame"]

@@ -8,16 +8,16 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from core.arrays import Ints
-from monitor.batch import NO_ROWS, Batch
-from monitor.config.input import FieldsConfig
-from monitor.errors import UserError
-from monitor.formats.clock import WallClock
-from monitor.formats.readings import Readings
-from monitor.formats.report import Report, setting
+from bsimon.core.arrays import Ints
+from bsimon.monitor.batch import NO_ROWS, Batch
+from bsimon.monitor.config.input import FieldsConfig
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.formats.clock import WallClock
+from bsimon.monitor.formats.readings import Readings
+from bsimon.monitor.formats.report import Report, setting
 
 if TYPE_CHECKING:
-    from monitor.formats.joining import Joiner
+    from bsimon.monitor.formats.joining import Joiner
 
 _ZONE_IN_NAME = re.compile(r"(?:GMT|UTC) ?([-+])([01]?[0-9]):?([0-5][0-9])?", re.IGNORECASE)
 
@@ -61,7 +61,7 @@ class Assembler:
         return None
 
     def _joining(self) -> "Joiner":
-        from monitor.formats.joining import Joiner  # Compiled, and most tables do without it.
+        from bsimon.monitor.formats.joining import Joiner  # Compiled, and most tables do without it.
 
         self._joiner = self._joiner or Joiner(self._fields, self._report)
         return self._joiner

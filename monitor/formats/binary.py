@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 from numpy.lib import format as npy
 
-from monitor.errors import UserError
-from monitor.formats import limits
-from monitor.formats.table import Table
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.formats import limits
+from bsimon.monitor.formats.table import Table
 
 _CELLS = 1 << 20
 """In each table that is handed on."""

@@ -4,8 +4,8 @@ from itertools import islice
 
 import numpy as np
 
-from core.arrays import Flags, Ints
-from monitor.batch import Labels
+from bsimon.core.arrays import Flags, Ints
+from bsimon.monitor.batch import Labels
 
 _MOST_OPEN = 100_000
 _KEY_CHARACTERS = 256

@@ -6,9 +6,9 @@ from functools import lru_cache
 import numpy as np
 import polars as pl
 
-from core.arrays import Floats, Ints
-from monitor.batch import Labels
-from monitor.formats.table import Decimal
+from bsimon.core.arrays import Floats, Ints
+from bsimon.monitor.batch import Labels
+from bsimon.monitor.formats.table import Decimal
 
 MISSING = frozenset(
     {"", "-", "--", "---", "?", ".", "null", "nil", "none", "na", "n/a", "n.a.", "#n/a", "<na>", "\\n", "nat"}

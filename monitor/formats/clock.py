@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from core.arrays import Flags, Ints
-from monitor.formats.stamps import DAY, HOUR, SECOND
+from bsimon.core.arrays import Flags, Ints
+from bsimon.monitor.formats.stamps import DAY, HOUR, SECOND
 
 _QUARTER = HOUR // 4
 """Clocks are changed on a quarter of an hour."""

@@ -11,18 +11,18 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from core.arrays import Ints
-from monitor.batch import NO_ROWS, Batch, Labels, Rejection
-from monitor.config.input import FieldsConfig, FormatConfig
-from monitor.errors import UserError
-from monitor.formats import limits
-from monitor.formats.assembly import Assembler, is_newest_first
-from monitor.formats.cells import to_keys
-from monitor.formats.readings import Envelope, Interpreter, Readings
-from monitor.formats.report import Report
-from monitor.formats.roles import text_rule
-from monitor.formats.table import Table
-from monitor.formats.text import TextReader
+from bsimon.core.arrays import Ints
+from bsimon.monitor.batch import NO_ROWS, Batch, Labels, Rejection
+from bsimon.monitor.config.input import FieldsConfig, FormatConfig
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.formats import limits
+from bsimon.monitor.formats.assembly import Assembler, is_newest_first
+from bsimon.monitor.formats.cells import to_keys
+from bsimon.monitor.formats.readings import Envelope, Interpreter, Readings
+from bsimon.monitor.formats.report import Report
+from bsimon.monitor.formats.roles import text_rule
+from bsimon.monitor.formats.table import Table
+from bsimon.monitor.formats.text import TextReader
 
 _UNQUOTABLE = bytes(range(32)) + b'"\\'
 _ATTEMPTS = 32

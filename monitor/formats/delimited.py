@@ -9,15 +9,15 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from core.arrays import Flags
-from monitor.config.input import FieldsConfig, FormatConfig
-from monitor.errors import UserError
-from monitor.formats import limits
-from monitor.formats.layout import COMMENT_MARKS, PATIENCE, Layout, infer_layout
-from monitor.formats.lines import NEWLINE, NO_LINES, RETURN, Lines, just_after, just_before, positions
-from monitor.formats.report import Report, quote, setting
-from monitor.formats.splitting import LineSplitter, join_quoted, without_undecodable
-from monitor.formats.table import NO_TABLE, Table
+from bsimon.core.arrays import Flags
+from bsimon.monitor.config.input import FieldsConfig, FormatConfig
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.formats import limits
+from bsimon.monitor.formats.layout import COMMENT_MARKS, PATIENCE, Layout, infer_layout
+from bsimon.monitor.formats.lines import NEWLINE, NO_LINES, RETURN, Lines, just_after, just_before, positions
+from bsimon.monitor.formats.report import Report, quote, setting
+from bsimon.monitor.formats.splitting import LineSplitter, join_quoted, without_undecodable
+from bsimon.monitor.formats.table import NO_TABLE, Table
 
 _SPACE = ord(" ")
 _LITERAL_QUOTE = "\x1e"

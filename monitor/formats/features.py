@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from core.arrays import Floats, Ints
-from monitor.batch import Labels
-from monitor.config.input import FieldsConfig
-from monitor.formats import names as naming
-from monitor.formats.report import setting
-from monitor.formats.roles import is_epoch
+from bsimon.core.arrays import Floats, Ints
+from bsimon.monitor.batch import Labels
+from bsimon.monitor.config.input import FieldsConfig
+from bsimon.monitor.formats import names as naming
+from bsimon.monitor.formats.report import setting
+from bsimon.monitor.formats.roles import is_epoch
 
 _FEWEST_STEPS = 8
 _MOST_ROWS = 20_000

@@ -9,21 +9,21 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from core.arrays import Ints
-from monitor.batch import NO_ROWS, Batch
-from monitor.config.input import FieldsConfig, FormatConfig
-from monitor.errors import UserError
-from monitor.formats import names
-from monitor.formats.assembly import Assembler, is_newest_first, series_of
-from monitor.formats.breaks import passed_on
-from monitor.formats.cells import to_numbers
-from monitor.formats.opening import file_tables
-from monitor.formats.readings import Interpreter, Readings
-from monitor.formats.report import Report, setting
-from monitor.formats.roles import Roles, assign_roles, text_rule
-from monitor.formats.stamps import AmbiguousDatesError
-from monitor.formats.table import Table
-from monitor.formats.text import TextReader
+from bsimon.core.arrays import Ints
+from bsimon.monitor.batch import NO_ROWS, Batch
+from bsimon.monitor.config.input import FieldsConfig, FormatConfig
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.formats import names
+from bsimon.monitor.formats.assembly import Assembler, is_newest_first, series_of
+from bsimon.monitor.formats.breaks import passed_on
+from bsimon.monitor.formats.cells import to_numbers
+from bsimon.monitor.formats.opening import file_tables
+from bsimon.monitor.formats.readings import Interpreter, Readings
+from bsimon.monitor.formats.report import Report, setting
+from bsimon.monitor.formats.roles import Roles, assign_roles, text_rule
+from bsimon.monitor.formats.stamps import AmbiguousDatesError
+from bsimon.monitor.formats.table import Table
+from bsimon.monitor.formats.text import TextReader
 
 _ROWS = 1 << 16
 """In each batch of a file that had to be read whole."""

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from core.arrays import Ints
-from monitor.config.input import NO_COLUMN, FieldsConfig, FormatConfig
-from monitor.formats import limits
-from monitor.formats.cells import factorise
-from monitor.formats.lines import NO_LINES, Lines
-from monitor.formats.report import Report, quote
-from monitor.formats.splitting import LineSplitter, without_long, without_undecodable
-from monitor.formats.table import NO_TABLE, Table
+from bsimon.core.arrays import Ints
+from bsimon.monitor.config.input import NO_COLUMN, FieldsConfig, FormatConfig
+from bsimon.monitor.formats import limits
+from bsimon.monitor.formats.cells import factorise
+from bsimon.monitor.formats.lines import NO_LINES, Lines
+from bsimon.monitor.formats.report import Report, quote
+from bsimon.monitor.formats.splitting import LineSplitter, without_long, without_undecodable
+from bsimon.monitor.formats.table import NO_TABLE, Table
 
 _NAME = r'(?:[^\s,="\\]|\\.)+'
 _VALUE = r'(?:"(?:[^"\\]|\\.)*"|[^\s,"=\\]+)'

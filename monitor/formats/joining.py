@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from core.arrays import Floats, Ints
-from core.jit import inline, kernel
-from monitor.batch import Batch, Labels
-from monitor.config.input import FieldsConfig
-from monitor.formats import limits, names
-from monitor.formats.readings import Readings
-from monitor.formats.report import Report
-from monitor.formats.stamps import HOUR, NO_TIME, SECOND
+from bsimon.core.arrays import Floats, Ints
+from bsimon.core.jit import inline, kernel
+from bsimon.monitor.batch import Batch, Labels
+from bsimon.monitor.config.input import FieldsConfig
+from bsimon.monitor.formats import limits, names
+from bsimon.monitor.formats.readings import Readings
+from bsimon.monitor.formats.report import Report
+from bsimon.monitor.formats.stamps import HOUR, NO_TIME, SECOND
 
 _GAPS_HELD = 10
 _STEADY_AFTER = 5

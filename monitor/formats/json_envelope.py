@@ -6,8 +6,8 @@ from collections.abc import Set
 import msgspec
 import numpy as np
 
-from monitor.formats import names
-from monitor.formats.lines import NO_LINES, Lines
+from bsimon.monitor.formats import names
+from bsimon.monitor.formats.lines import NO_LINES, Lines
 
 _WRAPPERS = ("data", "rows", "records", "items", "results", "readings", "samples", "measurements", "values")
 _OPENING = re.compile(rb'"(?:%b)"\s*:\s*\[\s*[{\]]' % "|".join(_WRAPPERS).encode(), re.IGNORECASE)

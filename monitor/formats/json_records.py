@@ -12,16 +12,16 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from core.arrays import Flags, Ints
-from monitor.config.input import FieldsConfig, FormatConfig
-from monitor.formats import limits, names
-from monitor.formats.json_envelope import opens_envelope, unwrapped
-from monitor.formats.json_schema import JsonSchema, TooManyColumnsError
-from monitor.formats.json_spread import ObjectSplitter, without_escapes
-from monitor.formats.lines import NO_LINES, Lines, positions
-from monitor.formats.report import Report, quote
-from monitor.formats.splitting import LineSplitter, Splitter, without_long, without_undecodable
-from monitor.formats.table import NO_TABLE, Table
+from bsimon.core.arrays import Flags, Ints
+from bsimon.monitor.config.input import FieldsConfig, FormatConfig
+from bsimon.monitor.formats import limits, names
+from bsimon.monitor.formats.json_envelope import opens_envelope, unwrapped
+from bsimon.monitor.formats.json_schema import JsonSchema, TooManyColumnsError
+from bsimon.monitor.formats.json_spread import ObjectSplitter, without_escapes
+from bsimon.monitor.formats.lines import NO_LINES, Lines, positions
+from bsimon.monitor.formats.report import Report, quote
+from bsimon.monitor.formats.splitting import LineSplitter, Splitter, without_long, without_undecodable
+from bsimon.monitor.formats.table import NO_TABLE, Table
 
 _COMMA, _OPEN, _CLOSE, _OPEN_ARRAY, _CLOSE_ARRAY, _LETTER_N = b",{}[]n"
 # Not JSON, or too large for a float, but what many encoders write for a missing reading.

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from monitor.formats import limits
+from bsimon.monitor.formats import limits
 
 Path = tuple[str | int, ...]
 _ANY_INDEX = 0

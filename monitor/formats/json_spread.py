@@ -4,11 +4,11 @@ import re
 
 import numpy as np
 
-from monitor.formats import limits
-from monitor.formats.json_envelope import opens_envelope
-from monitor.formats.lines import NEWLINE, NO_LINES, Lines, positions
-from monitor.formats.report import quote
-from monitor.formats.splitting import TOO_LONG, Splitter, without_long
+from bsimon.monitor.formats import limits
+from bsimon.monitor.formats.json_envelope import opens_envelope
+from bsimon.monitor.formats.lines import NEWLINE, NO_LINES, Lines, positions
+from bsimon.monitor.formats.report import quote
+from bsimon.monitor.formats.splitting import TOO_LONG, Splitter, without_long
 
 _OPEN, _CLOSE = b"{}"
 _BETWEEN = np.zeros(256, np.bool_)

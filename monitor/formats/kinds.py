@@ -3,8 +3,8 @@
 from enum import Enum
 from functools import lru_cache
 
-from monitor.formats.cells import MISSING, SWITCHES, WRITTEN_NUMBER
-from monitor.formats.spellings import spelling_of
+from bsimon.monitor.formats.cells import MISSING, SWITCHES, WRITTEN_NUMBER
+from bsimon.monitor.formats.spellings import spelling_of
 
 
 class Kind(Enum):

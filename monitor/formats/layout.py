@@ -4,14 +4,14 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
-from monitor.config.input import FieldsConfig, FormatConfig
-from monitor.errors import UserError
-from monitor.formats import names
-from monitor.formats.cells import GROUPED_BY_COMMA, GROUPED_BY_POINT, without_junk
-from monitor.formats.kinds import Kind
-from monitor.formats.report import setting
-from monitor.formats.spellings import spelling_of
-from monitor.formats.survey import (
+from bsimon.monitor.config.input import FieldsConfig, FormatConfig
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.formats import names
+from bsimon.monitor.formats.cells import GROUPED_BY_COMMA, GROUPED_BY_POINT, without_junk
+from bsimon.monitor.formats.kinds import Kind
+from bsimon.monitor.formats.report import setting
+from bsimon.monitor.formats.spellings import spelling_of
+from bsimon.monitor.formats.survey import (
     FEW_ROWS,
     LABEL_HEADERS,
     NO_SEPARATOR,
@@ -21,7 +21,7 @@ from monitor.formats.survey import (
     survey,
     survey_words,
 )
-from monitor.formats.table import Decimal
+from bsimon.monitor.formats.table import Decimal
 
 COMMENT_MARKS = ("#", "%", "//", "!", "@", "*", "--", "&", "```", ";", "$", "~", ">", "' ")
 _SEPARATORS = ("\t", ";", "|", ",")

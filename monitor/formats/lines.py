@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from core.arrays import Flags, Ints
+from bsimon.core.arrays import Flags, Ints
 
 Bits = NDArray[np.uint64]
 NEWLINE, RETURN, QUOTE = b'\n\r"'

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from functools import lru_cache
 
-from monitor.config.input import FieldsConfig
-from monitor.formats.report import quote
+from bsimon.monitor.config.input import FieldsConfig
+from bsimon.monitor.formats.report import quote
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+|#")
 _ASIDE = re.compile(r"\(.*?\)|\[.*?\]|(?:GMT|UTC) ?[-+][\d:]+")

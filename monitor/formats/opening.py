@@ -12,13 +12,13 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, Any
 
-from monitor.config.input import FormatConfig
-from monitor.errors import UserError
-from monitor.formats.binary import npy_tables, parquet_tables
-from monitor.formats.names import listed
-from monitor.formats.report import Report, setting
-from monitor.formats.table import Table
-from monitor.formats.text import TextReader
+from bsimon.monitor.config.input import FormatConfig
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.formats.binary import npy_tables, parquet_tables
+from bsimon.monitor.formats.names import listed
+from bsimon.monitor.formats.report import Report, setting
+from bsimon.monitor.formats.table import Table
+from bsimon.monitor.formats.text import TextReader
 
 BLOCK_BYTES = 1 << 22
 _COMPRESSED: dict[bytes, Callable[[Any], Any]] = {

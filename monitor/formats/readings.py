@@ -8,17 +8,17 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from core.arrays import Flags, Floats, Ints
-from monitor.batch import Batch, Labels
-from monitor.config.input import FieldsConfig
-from monitor.errors import UserError
-from monitor.formats import limits, names
-from monitor.formats.breaks import find_breaks
-from monitor.formats.cells import to_keys, to_numbers, to_states
-from monitor.formats.report import Report, quote, setting
-from monitor.formats.roles import Roles, assign_roles, first_cells
-from monitor.formats.stamps import NO_TIME, StampReader, Stamps
-from monitor.formats.table import Table
+from bsimon.core.arrays import Flags, Floats, Ints
+from bsimon.monitor.batch import Batch, Labels
+from bsimon.monitor.config.input import FieldsConfig
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.formats import limits, names
+from bsimon.monitor.formats.breaks import find_breaks
+from bsimon.monitor.formats.cells import to_keys, to_numbers, to_states
+from bsimon.monitor.formats.report import Report, quote, setting
+from bsimon.monitor.formats.roles import Roles, assign_roles, first_cells
+from bsimon.monitor.formats.stamps import NO_TIME, StampReader, Stamps
+from bsimon.monitor.formats.table import Table
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from typing import Literal
 
 import numpy as np
 
-from core.arrays import Flags, Ints
-from monitor.batch import Rejection
+from bsimon.core.arrays import Flags, Ints
+from bsimon.monitor.batch import Rejection
 
 Reason = Literal["syntax", "columns", "encoding", "size", "time", "key", "empty"]
 _MOST_NOTES = 200

@@ -7,13 +7,13 @@ from functools import lru_cache
 
 import polars as pl
 
-from monitor.config.input import NO_COLUMN, FieldsConfig
-from monitor.errors import UserError
-from monitor.formats import names
-from monitor.formats.kinds import Kind, kind_of
-from monitor.formats.report import Report, quote, setting
-from monitor.formats.spellings import Spelling, spelling_of
-from monitor.formats.table import Table
+from bsimon.monitor.config.input import NO_COLUMN, FieldsConfig
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.formats import names
+from bsimon.monitor.formats.kinds import Kind, kind_of
+from bsimon.monitor.formats.report import Report, quote, setting
+from bsimon.monitor.formats.spellings import Spelling, spelling_of
+from bsimon.monitor.formats.table import Table
 
 _SAMPLE = 20
 _UNIT_WORDS = {"ms": "ms", "millis": "ms", "milliseconds": "ms", "us": "us", "µs": "us", "micros": "us"}

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from core.arrays import Flags
-from monitor.formats import limits
-from monitor.formats.lines import NEWLINE, NO_LINES, RETURN, Lines
-from monitor.formats.report import Report, quote, setting
+from bsimon.core.arrays import Flags
+from bsimon.monitor.formats import limits
+from bsimon.monitor.formats.lines import NEWLINE, NO_LINES, RETURN, Lines
+from bsimon.monitor.formats.report import Report, quote, setting
 
 TOO_LONG = f"the record is longer than the limit of {limits.RECORD_BYTES:,} bytes"
 _LONE_RETURN = re.compile(rb"\r(?!\r?\n)")

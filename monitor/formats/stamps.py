@@ -9,12 +9,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from core.arrays import Flags, Ints
-from monitor.config.input import DateOrder
-from monitor.errors import UserError
-from monitor.formats.cells import factorise, to_numbers
-from monitor.formats.report import Report, quote, setting
-from monitor.formats.spellings import ZEROED, Spelling, spelling
+from bsimon.core.arrays import Flags, Ints
+from bsimon.monitor.config.input import DateOrder
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.formats.cells import factorise, to_numbers
+from bsimon.monitor.formats.report import Report, quote, setting
+from bsimon.monitor.formats.spellings import ZEROED, Spelling, spelling
 
 SECOND = 10**9
 HOUR = 3600 * SECOND

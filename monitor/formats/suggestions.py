@@ -3,13 +3,13 @@
 import numpy as np
 import polars as pl
 
-from core.arrays import Floats, Ints
-from monitor.config.input import FieldsConfig
-from monitor.errors import UserError
-from monitor.formats import names
-from monitor.formats.cells import to_keys, to_numbers
-from monitor.formats.files import Head, Reading
-from monitor.formats.table import Table
+from bsimon.core.arrays import Floats, Ints
+from bsimon.monitor.config.input import FieldsConfig
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.formats import names
+from bsimon.monitor.formats.cells import to_keys, to_numbers
+from bsimon.monitor.formats.files import Head, Reading
+from bsimon.monitor.formats.table import Table
 
 _STATES = {"state", "mode", "regime", "phase"}
 _MOST_STATES = 64

@@ -8,10 +8,10 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
-from monitor.errors import UserError
-from monitor.formats import limits, names
-from monitor.formats.cells import SWITCHES
-from monitor.formats.kinds import Kind, kind_of
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.formats import limits, names
+from bsimon.monitor.formats.cells import SWITCHES
+from bsimon.monitor.formats.kinds import Kind, kind_of
 
 NO_SEPARATOR = "\x1f"
 FEW_ROWS = 3

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from core.arrays import Ints
+from bsimon.core.arrays import Ints
 
 Decimal = Literal["auto", ".", ","]
 

@@ -5,14 +5,14 @@ import re
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from monitor.config.input import FieldsConfig, FormatConfig
-from monitor.errors import UserError
-from monitor.formats import limits
-from monitor.formats.delimited import DelimitedReader
-from monitor.formats.influx import InfluxReader, is_influx
-from monitor.formats.json_records import JsonReader
-from monitor.formats.report import Report
-from monitor.formats.table import NO_TABLE, Table
+from bsimon.monitor.config.input import FieldsConfig, FormatConfig
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.formats import limits
+from bsimon.monitor.formats.delimited import DelimitedReader
+from bsimon.monitor.formats.influx import InfluxReader, is_influx
+from bsimon.monitor.formats.json_records import JsonReader
+from bsimon.monitor.formats.report import Report
+from bsimon.monitor.formats.table import NO_TABLE, Table
 
 
 class Reader(Protocol):

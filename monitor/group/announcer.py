@@ -10,9 +10,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
-from monitor.daemon.outbox import MOST_AT_ONCE, Backlog, Follower, Listener, Outbox, Transition
-from monitor.engine.output import Alert, Snapshot
-from monitor.engine.sentences import about
+from bsimon.monitor.daemon.outbox import MOST_AT_ONCE, Backlog, Follower, Listener, Outbox, Transition
+from bsimon.monitor.engine.output import Alert, Snapshot
+from bsimon.monitor.engine.sentences import about
 
 _LOOK_SECONDS = 0.02
 _SEQUENCES_A_PARTITION = 10**10

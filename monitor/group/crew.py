@@ -7,15 +7,15 @@ from collections.abc import Callable, Coroutine, Iterable
 from concurrent.futures import wait
 from typing import Any, TypeVar
 
-from monitor.group.membership import Membership
-from monitor.group.shard import FAULTS, Shard, explain
-from monitor.group.splits import Roster, describe_split
-from monitor.group.tenure import Tenure
-from monitor.group.topic import provide_state_topic
-from monitor.group.worker import Worker
-from monitor.sources.kafka.cluster import Cluster, describe
-from monitor.sources.kafka.lane import Lane
-from monitor.sources.kafka.reader import SURVEY_SECONDS
+from bsimon.monitor.group.membership import Membership
+from bsimon.monitor.group.shard import FAULTS, Shard, explain
+from bsimon.monitor.group.splits import Roster, describe_split
+from bsimon.monitor.group.tenure import Tenure
+from bsimon.monitor.group.topic import provide_state_topic
+from bsimon.monitor.group.worker import Worker
+from bsimon.monitor.sources.kafka.cluster import Cluster, describe
+from bsimon.monitor.sources.kafka.lane import Lane
+from bsimon.monitor.sources.kafka.reader import SURVEY_SECONDS
 
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")

@@ -3,10 +3,10 @@
 import time
 from dataclasses import replace
 
-from monitor.sources.base import Messages, Position
-from monitor.sources.kafka import KafkaSource
-from monitor.sources.kafka.cluster import Survey
-from monitor.sources.kafka.poller import Poller
+from bsimon.monitor.sources.base import Messages, Position
+from bsimon.monitor.sources.kafka import KafkaSource
+from bsimon.monitor.sources.kafka.cluster import Survey
+from bsimon.monitor.sources.kafka.poller import Poller
 
 _QUIET_SECONDS = 5.0
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, TopicPartition
 
-from monitor.sources.kafka import KafkaSource
-from monitor.sources.kafka.cluster import REQUEST_SECONDS
+from bsimon.monitor.sources.kafka import KafkaSource
+from bsimon.monitor.sources.kafka.cluster import REQUEST_SECONDS
 
 _CLASSIC = {
     "partition.assignment.strategy": "cooperative-sticky",

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from core.arrays import Ints
-from monitor.engine.journal import RECENT_ALERTS
-from monitor.engine.output import Shares, Snapshot
+from bsimon.core.arrays import Ints
+from bsimon.monitor.engine.journal import RECENT_ALERTS
+from bsimon.monitor.engine.output import Shares, Snapshot
 
 
 def merge(parts: Sequence[Snapshot]) -> Snapshot:

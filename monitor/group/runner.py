@@ -7,24 +7,24 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from monitor.config.scoring import ScoringConfig
-from monitor.config.service import MonitorConfig
-from monitor.daemon.outbox import Listener
-from monitor.daemon.pipeline import Pipeline
-from monitor.daemon.runner import Unavailable
-from monitor.daemon.scoring_thread import ScoringThread
-from monitor.daemon.settings import StoredSettings
-from monitor.daemon.status import Status, Storage
-from monitor.engine.detail import StreamDetail
-from monitor.engine.engine import Engine
-from monitor.engine.output import Snapshot
-from monitor.errors import UserError
-from monitor.group.crew import Crew
-from monitor.group.merging import merge
-from monitor.group.shard import FAULTS, explain
-from monitor.group.worker import Worker
-from monitor.sources.base import Delivery, Receipt
-from monitor.sources.kafka import is_shared
+from bsimon.monitor.config.scoring import ScoringConfig
+from bsimon.monitor.config.service import MonitorConfig
+from bsimon.monitor.daemon.outbox import Listener
+from bsimon.monitor.daemon.pipeline import Pipeline
+from bsimon.monitor.daemon.runner import Unavailable
+from bsimon.monitor.daemon.scoring_thread import ScoringThread
+from bsimon.monitor.daemon.settings import StoredSettings
+from bsimon.monitor.daemon.status import Status, Storage
+from bsimon.monitor.engine.detail import StreamDetail
+from bsimon.monitor.engine.engine import Engine
+from bsimon.monitor.engine.output import Snapshot
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.group.crew import Crew
+from bsimon.monitor.group.merging import merge
+from bsimon.monitor.group.shard import FAULTS, explain
+from bsimon.monitor.group.worker import Worker
+from bsimon.monitor.sources.base import Delivery, Receipt
+from bsimon.monitor.sources.kafka import is_shared
 
 
 class GroupRunner:

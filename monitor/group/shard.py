@@ -5,11 +5,11 @@ import logging
 
 from confluent_kafka import KafkaError, KafkaException
 
-from monitor.errors import UserError
-from monitor.group.tenure import Tenure
-from monitor.group.worker import Worker
-from monitor.sources.kafka.assignment import TopicGoneError
-from monitor.sources.kafka.cluster import describe
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.group.tenure import Tenure
+from bsimon.monitor.group.worker import Worker
+from bsimon.monitor.sources.kafka.assignment import TopicGoneError
+from bsimon.monitor.sources.kafka.cluster import describe
 
 log = logging.getLogger(__name__)
 

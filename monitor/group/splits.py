@@ -8,7 +8,7 @@ import random
 from collections.abc import Mapping
 from itertools import compress
 
-from monitor.engine.output import Snapshot
+from bsimon.monitor.engine.output import Snapshot
 
 SAMPLE = 200
 """Brokers allow a note 4,096 bytes."""

@@ -14,10 +14,10 @@ from itertools import count, takewhile
 import msgspec
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, Producer, TopicPartition
 
-from monitor.errors import UserError
-from monitor.group.topic import MESSAGE_BYTES
-from monitor.sources.kafka import KafkaSource
-from monitor.state.vault import Vault
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.group.topic import MESSAGE_BYTES
+from bsimon.monitor.sources.kafka import KafkaSource
+from bsimon.monitor.state.vault import Vault
 
 FORMAT = 1
 CHUNK_BYTES = 900_000

@@ -12,20 +12,20 @@ from typing import TypeVar
 
 import msgspec
 
-from monitor.daemon.entries import Input, Order, Relearn, Tick, encode
-from monitor.daemon.memory import Memory
-from monitor.daemon.pipeline import Pipeline, Round
-from monitor.daemon.settings import StoredSettings
-from monitor.engine.detail import StreamDetail
-from monitor.engine.output import Snapshot
-from monitor.errors import UserError
-from monitor.group.announcer import Announced, Announcer
-from monitor.group.feed import Feed
-from monitor.group.store import PartitionStore
-from monitor.group.worker import Worker
-from monitor.sources.base import Delivery, Messages
-from monitor.sources.kafka.lane import Lane
-from monitor.state.vault import ScratchVault
+from bsimon.monitor.daemon.entries import Input, Order, Relearn, Tick, encode
+from bsimon.monitor.daemon.memory import Memory
+from bsimon.monitor.daemon.pipeline import Pipeline, Round
+from bsimon.monitor.daemon.settings import StoredSettings
+from bsimon.monitor.engine.detail import StreamDetail
+from bsimon.monitor.engine.output import Snapshot
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.group.announcer import Announced, Announcer
+from bsimon.monitor.group.feed import Feed
+from bsimon.monitor.group.store import PartitionStore
+from bsimon.monitor.group.worker import Worker
+from bsimon.monitor.sources.base import Delivery, Messages
+from bsimon.monitor.sources.kafka.lane import Lane
+from bsimon.monitor.state.vault import ScratchVault
 
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")

@@ -4,8 +4,8 @@ from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import AdminClient, ConfigResource, ResourceType  # type: ignore[attr-defined]
 from confluent_kafka.cimpl import NewPartitions, NewTopic
 
-from monitor.errors import UserError
-from monitor.sources.kafka import KafkaSource
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.sources.kafka import KafkaSource
 
 MESSAGE_BYTES = 1_000_000
 _REQUEST_SECONDS = 10.0

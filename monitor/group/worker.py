@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from monitor.config.service import MonitorConfig
-from monitor.daemon.outbox import Listener
-from monitor.daemon.scoring_thread import ScoringThread
-from monitor.sources.kafka import KafkaSource
-from monitor.sources.kafka.cluster import Survey
+from bsimon.monitor.config.service import MonitorConfig
+from bsimon.monitor.daemon.outbox import Listener
+from bsimon.monitor.daemon.scoring_thread import ScoringThread
+from bsimon.monitor.sources.kafka import KafkaSource
+from bsimon.monitor.sources.kafka.cluster import Survey
 
 FROZEN_SECONDS = 3.0
 """Half of the shortest session that brokers allow by default."""

@@ -4,9 +4,9 @@ from typing import Annotated
 
 from pydantic import Field
 
-from monitor.notify.alertmanager import AlertmanagerNotifier
-from monitor.notify.apprise import AppriseNotifier
-from monitor.notify.webhook import WebhookNotifier
+from bsimon.monitor.notify.alertmanager import AlertmanagerNotifier
+from bsimon.monitor.notify.apprise import AppriseNotifier
+from bsimon.monitor.notify.webhook import WebhookNotifier
 
 NotifierConfig = Annotated[
     AlertmanagerNotifier | WebhookNotifier | AppriseNotifier, Field(discriminator="type")

@@ -7,9 +7,9 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import Field, field_validator
 
-from monitor.config.values import Secret
-from monitor.notify.http import HttpNotifier
-from monitor.notify.notice import Notice, timestamp
+from bsimon.monitor.config.values import Secret
+from bsimon.monitor.notify.http import HttpNotifier
+from bsimon.monitor.notify.notice import Notice, timestamp
 
 PATH = "/api/v2/alerts"
 ALERT_NAMES = {"drift": "BsimonDrift", "stale": "BsimonStreamStale"}

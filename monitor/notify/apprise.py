@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 
 from pydantic import Field, SecretStr, field_validator
 
-from monitor.config.values import Secret
-from monitor.notify.base import Failure, Notifier, failure_of
-from monitor.notify.notice import Notice, headline
-from monitor.threads import run_aside
+from bsimon.monitor.config.values import Secret
+from bsimon.monitor.notify.base import Failure, Notifier, failure_of
+from bsimon.monitor.notify.notice import Notice, headline
+from bsimon.monitor.threads import run_aside
 
 if TYPE_CHECKING:
     from apprise import Apprise

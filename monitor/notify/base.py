@@ -10,9 +10,9 @@ from typing import Annotated, ClassVar
 
 from pydantic import BeforeValidator, Field, field_validator
 
-from monitor.config.base import Section
-from monitor.config.values import Secret
-from monitor.notify.notice import Notice
+from bsimon.monitor.config.base import Section
+from bsimon.monitor.config.values import Secret
+from bsimon.monitor.notify.notice import Notice
 
 TIMEOUT_SECONDS = 15.0
 _ABOUT_THE_MESSAGE = (400, 409, 413, 422, 451)

@@ -11,9 +11,9 @@ from urllib.parse import SplitResult, unquote, urlsplit
 
 from pydantic import Field, SecretStr, field_validator, model_validator
 
-from monitor.config.base import Section
-from monitor.config.values import ExistingFile, Secret
-from monitor.notify.base import TIMEOUT_SECONDS, Failure, Notifier, failure_of
+from bsimon.monitor.config.base import Section
+from bsimon.monitor.config.values import ExistingFile, Secret
+from bsimon.monitor.notify.base import TIMEOUT_SECONDS, Failure, Notifier, failure_of
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import quote, urlencode
 
 if TYPE_CHECKING:  # It brings NumPy, which reading a config must not.
-    from monitor.engine.output import Alert
+    from bsimon.monitor.engine.output import Alert
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from monitor.config.values import Secret
-from monitor.notify.http import HttpNotifier
-from monitor.notify.notice import Notice, headline, timestamp
+from bsimon.monitor.config.values import Secret
+from bsimon.monitor.notify.http import HttpNotifier
+from bsimon.monitor.notify.notice import Notice, headline, timestamp
 
 
 class WebhookNotifier(HttpNotifier):

@@ -59,7 +59,7 @@ def _style() -> str:
 
 
 def _read(name: str) -> str:
-    return files("monitor.page").joinpath(f"static/{name}").read_text(encoding="utf-8")
+    return files("bsimon.monitor.page").joinpath(f"static/{name}").read_text(encoding="utf-8")
 
 
 def _digest(text: str) -> str:

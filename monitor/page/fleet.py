@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from core.arrays import Floats, Ints
-from monitor.engine.output import INDICES, Snapshot
-from monitor.page.incidents import without_name
+from bsimon.core.arrays import Floats, Ints
+from bsimon.monitor.engine.output import INDICES, Snapshot
+from bsimon.monitor.page.incidents import without_name
 
 STATES = ("alerting", "stale", "recovered", "waiting", "learning", "healthy")
 """Worst first. Only a report has streams that are `recovered`."""

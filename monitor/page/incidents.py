@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from monitor.engine.output import Alert, iso_time
+from bsimon.monitor.engine.output import Alert, iso_time
 
 
 @dataclass(frozen=True)

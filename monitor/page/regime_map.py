@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from core.arrays import Floats, Ints
-from core.recent import Excerpt
-from monitor.engine.detail import StreamDetail
+from bsimon.core.arrays import Floats, Ints
+from bsimon.core.recent import Excerpt
+from bsimon.monitor.engine.detail import StreamDetail
 
 MOST_POINTS = 400
 MOST_SENSORS = 8

@@ -7,15 +7,15 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from core.arrays import Floats
-from monitor.batch import Rejection, merge_rejections
-from monitor.engine.engine import Engine
-from monitor.engine.output import Alert, Output, Snapshot, WindowScores
-from monitor.engine.sentences import listing
-from monitor.page.document import render_document
-from monitor.page.fleet import Past, Roster, fleet_view
-from monitor.page.incidents import Incident, pair_up
-from monitor.page.stream import stream_view
+from bsimon.core.arrays import Floats
+from bsimon.monitor.batch import Rejection, merge_rejections
+from bsimon.monitor.engine.engine import Engine
+from bsimon.monitor.engine.output import Alert, Output, Snapshot, WindowScores
+from bsimon.monitor.engine.sentences import listing
+from bsimon.monitor.page.document import render_document
+from bsimon.monitor.page.fleet import Past, Roster, fleet_view
+from bsimon.monitor.page.incidents import Incident, pair_up
+from bsimon.monitor.page.stream import stream_view
 
 MOST_STREAMS = 10_000
 MOST_INCIDENTS = 1_000

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from core.arrays import Floats, Ints
-from monitor.config.spans import describe_span
-from monitor.engine.detail import StreamDetail
-from monitor.engine.history import PastWindows
-from monitor.engine.output import NO_TIME, SCORES
-from monitor.page.incidents import Incident
-from monitor.page.regime_map import regime_map
+from bsimon.core.arrays import Floats, Ints
+from bsimon.monitor.config.spans import describe_span
+from bsimon.monitor.engine.detail import StreamDetail
+from bsimon.monitor.engine.history import PastWindows
+from bsimon.monitor.engine.output import NO_TIME, SCORES
+from bsimon.monitor.page.incidents import Incident
+from bsimon.monitor.page.regime_map import regime_map
 
 MOST_WINDOWS = 1_000
 MOST_INCIDENTS = 20

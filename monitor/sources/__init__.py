@@ -4,13 +4,13 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from monitor.sources.file import FileSource
-from monitor.sources.http import HttpSource
-from monitor.sources.kafka import KafkaSource
-from monitor.sources.mqtt import MqttSource
-from monitor.sources.opcua import OpcuaSource
-from monitor.sources.remote import introduce_owner
-from monitor.sources.stdin import StdinSource
+from bsimon.monitor.sources.file import FileSource
+from bsimon.monitor.sources.http import HttpSource
+from bsimon.monitor.sources.kafka import KafkaSource
+from bsimon.monitor.sources.mqtt import MqttSource
+from bsimon.monitor.sources.opcua import OpcuaSource
+from bsimon.monitor.sources.remote import introduce_owner
+from bsimon.monitor.sources.stdin import StdinSource
 
 SourceConfig = Annotated[
     StdinSource | FileSource | HttpSource | MqttSource | KafkaSource | OpcuaSource,

@@ -5,7 +5,7 @@ from collections.abc import Awaitable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, Protocol
 
-from monitor.config.base import Section
+from bsimon.monitor.config.base import Section
 
 CHUNK_BYTES = 1 << 20
 Position = dict[str, Any]

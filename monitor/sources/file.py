@@ -11,9 +11,9 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
-from monitor.config.values import ConfigPath
-from monitor.sources.base import CHUNK_BYTES, Delivery, Inlet, Position, Source
-from monitor.sources.rotation import MARK_BYTES, find_rotated, find_successor, holds
+from bsimon.monitor.config.values import ConfigPath
+from bsimon.monitor.sources.base import CHUNK_BYTES, Delivery, Inlet, Position, Source
+from bsimon.monitor.sources.rotation import MARK_BYTES, find_rotated, find_successor, holds
 
 POLL_SECONDS = 0.02
 POLLS_PER_WAIT = 20

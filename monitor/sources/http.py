@@ -1,11 +1,11 @@
-"""The `http` source. Its endpoint is in `monitor.web.ingest`."""
+"""The `http` source. Its endpoint is in `bsimon.monitor.web.ingest`."""
 
 from typing import Literal
 
 from pydantic import ByteSize, Field
 
-from monitor.config.values import Secret
-from monitor.sources.base import Inlet, Source
+from bsimon.monitor.config.values import Secret
+from bsimon.monitor.sources.base import Inlet, Source
 
 
 class HttpSource(Source):

@@ -4,7 +4,7 @@ import asyncio
 from collections import deque
 from collections.abc import Callable
 
-from monitor.sources.base import Delivery, Inlet, Messages, Position, Receipt
+from bsimon.monitor.sources.base import Delivery, Inlet, Messages, Position, Receipt
 
 PARTING_SECONDS = 2.0
 

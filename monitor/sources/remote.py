@@ -16,9 +16,9 @@ from pydantic import (
     model_validator,
 )
 
-from monitor.config.input import FieldsConfig
-from monitor.config.values import Address, Secret
-from monitor.sources.base import Source
+from bsimon.monitor.config.input import FieldsConfig
+from bsimon.monitor.config.values import Address, Secret
+from bsimon.monitor.sources.base import Source
 
 # The login reaches to the last @, so that no part of an unescaped password is taken for the host and shown.
 _URL = re.compile(r"([\w.]+)://(?:(.*)@)?(?:\[([0-9a-fA-F:.]+)\]|([\w.-]+))(?::([0-9]{1,5}))?(/[^?#\s]*)?")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import count
 from typing import Literal
 
-from monitor.sources.base import Delivery, Inlet, Source
+from bsimon.monitor.sources.base import Delivery, Inlet, Source
 
 PUMPS = ("pump-1", "pump-2", "pump-3", "pump-4")
 AILING_PUMP = "pump-3"
@@ -41,7 +41,7 @@ def plant_bodies(now: float) -> Iterator[bytes]:
     import numpy as np
     import polars as pl
 
-    from core.simulation import Fault, Plant
+    from bsimon.core.simulation import Fault, Plant
 
     def row_at(seconds: int) -> int:
         return HISTORY_ROWS + seconds * ROWS_PER_SECOND

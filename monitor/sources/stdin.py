@@ -5,7 +5,7 @@ import os
 import sys
 from typing import Literal
 
-from monitor.sources.base import CHUNK_BYTES, Delivery, Inlet, Source
+from bsimon.monitor.sources.base import CHUNK_BYTES, Delivery, Inlet, Source
 
 
 class StdinSource(Source):

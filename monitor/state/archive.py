@@ -17,10 +17,10 @@ from typing import Any, BinaryIO, Generic
 
 import numpy as np
 
-from core.arrays import Arrays
-from monitor.errors import UserError
-from monitor.state.directory import sync_folder
-from monitor.state.packer import Model, pack, unpack
+from bsimon.core.arrays import Arrays
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.state.directory import sync_folder
+from bsimon.monitor.state.packer import Model, pack, unpack
 
 _DIGEST_BYTES = hashlib.sha256().digest_size
 _NUMBER_TYPE = re.compile(r"[<|][biuf][1248]")

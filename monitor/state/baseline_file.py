@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from core.arrays import Ints
-from core.baseline import Baseline, learn_baseline
-from core.rows import NO_STATE, Rows
-from core.settings import Settings
-from monitor.state.archive import Archive
-from monitor.state.packer import is_laid_out, pack, unpack
+from bsimon.core.arrays import Ints
+from bsimon.core.baseline import Baseline, learn_baseline
+from bsimon.core.rows import NO_STATE, Rows
+from bsimon.core.settings import Settings
+from bsimon.monitor.state.archive import Archive
+from bsimon.monitor.state.packer import is_laid_out, pack, unpack
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from monitor.errors import UserError
-from monitor.state.directory import PRIVATE_FILE, name_of, numbered, sync_folder
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.state.directory import PRIVATE_FILE, name_of, numbered, sync_folder
 
 FORMAT = 1
 _TITLE = re.compile(rb"bsimon checkpoint ([0-9]{1,9})\n")

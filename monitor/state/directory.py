@@ -4,7 +4,7 @@ import fcntl
 import os
 from pathlib import Path
 
-from monitor.errors import UserError
+from bsimon.monitor.errors import UserError
 
 PRIVATE_FOLDER = 0o700
 PRIVATE_FILE = 0o600

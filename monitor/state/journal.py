@@ -11,8 +11,8 @@ from itertools import pairwise
 from pathlib import Path
 from typing import BinaryIO
 
-from monitor.errors import UserError
-from monitor.state.directory import PRIVATE_FILE, name_of, numbered, sync_folder
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.state.directory import PRIVATE_FILE, name_of, numbered, sync_folder
 
 FORMAT = 1
 _TITLE = b"bsimon journal %d\n" % FORMAT

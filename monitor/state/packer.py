@@ -14,7 +14,7 @@ from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_
 import numpy as np
 from numpy.typing import NDArray
 
-from core.arrays import Arrays
+from bsimon.core.arrays import Arrays
 
 Model = TypeVar("Model")
 

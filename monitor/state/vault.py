@@ -7,8 +7,8 @@ from collections.abc import Set
 from pathlib import Path
 from typing import Protocol
 
-from monitor.errors import UserError
-from monitor.state.archive import replacing
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.state.archive import replacing
 
 _BLOB_ID = re.compile(r"[0-9a-f]{64}")
 

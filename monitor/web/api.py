@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from aiohttp import web
 
-from monitor.daemon.status import Status
-from monitor.engine.output import Alert
-from monitor.web.common import DAEMON, answer, refuse
+from bsimon.monitor.daemon.status import Status
+from bsimon.monitor.engine.output import Alert
+from bsimon.monitor.web.common import DAEMON, answer, refuse
 
 
 async def streams(request: web.Request) -> web.Response:

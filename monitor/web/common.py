@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import msgspec
 from aiohttp import web
 
-from monitor.daemon.daemon import Daemon
+from bsimon.monitor.daemon.daemon import Daemon
 
 DAEMON = web.AppKey("daemon", Daemon)
 

@@ -2,9 +2,9 @@
 
 from aiohttp import web
 
-from monitor.daemon.runner import Unavailable
-from monitor.errors import UserError
-from monitor.web.common import DAEMON, answer, refuse
+from bsimon.monitor.daemon.runner import Unavailable
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.web.common import DAEMON, answer, refuse
 
 
 async def reload(request: web.Request) -> web.Response:

@@ -9,10 +9,10 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from pydantic import SecretStr
 
-from monitor.config.service import Config
-from monitor.config.values import is_loopback
-from monitor.sources.http import HttpSource
-from monitor.web.common import DAEMON, refuse
+from bsimon.monitor.config.service import Config
+from bsimon.monitor.config.values import is_loopback
+from bsimon.monitor.sources.http import HttpSource
+from bsimon.monitor.web.common import DAEMON, refuse
 
 _READING = ("GET", "HEAD")
 

@@ -6,9 +6,9 @@ from contextlib import AsyncExitStack
 
 from aiohttp import StreamReader, web
 
-from monitor.sources.base import Delivery, Receipt
-from monitor.sources.http import HttpSource
-from monitor.web.common import DAEMON, answer, refuse
+from bsimon.monitor.sources.base import Delivery, Receipt
+from bsimon.monitor.sources.http import HttpSource
+from bsimon.monitor.web.common import DAEMON, answer, refuse
 
 LARGE_AT_ONCE = 4
 SMALL_BYTES = 1 << 20

@@ -7,11 +7,11 @@ from functools import partial
 
 from aiohttp import web
 
-from monitor.daemon.daemon import Daemon
-from monitor.daemon.status import Status
-from monitor.page import live
-from monitor.page.document import content_policy, render_document
-from monitor.web.common import DAEMON, answer
+from bsimon.monitor.daemon.daemon import Daemon
+from bsimon.monitor.daemon.status import Status
+from bsimon.monitor.page import live
+from bsimon.monitor.page.document import content_policy, render_document
+from bsimon.monitor.web.common import DAEMON, answer
 
 DETAIL_SECONDS = 3.0
 """Scoring may be busy for minutes with a baseline, and the page must not take that for an outage."""

@@ -9,13 +9,13 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from prometheus_client.exposition import gzip_accepted
 
-from monitor.config.values import Address, is_loopback
-from monitor.daemon.daemon import Daemon
-from monitor.metrics import render
-from monitor.web import api, control, ingest, page
-from monitor.web.common import DAEMON
-from monitor.web.guard import guard
-from monitor.web.tls import Certificates
+from bsimon.monitor.config.values import Address, is_loopback
+from bsimon.monitor.daemon.daemon import Daemon
+from bsimon.monitor.metrics import render
+from bsimon.monitor.web import api, control, ingest, page
+from bsimon.monitor.web.common import DAEMON
+from bsimon.monitor.web.guard import guard
+from bsimon.monitor.web.tls import Certificates
 
 log = logging.getLogger(__name__)
 

@@ -3,7 +3,7 @@
 import ssl
 from collections.abc import Callable
 
-from monitor.config.service import Config, TlsConfig
+from bsimon.monitor.config.service import Config, TlsConfig
 
 
 class Certificates:

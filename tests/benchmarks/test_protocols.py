@@ -8,8 +8,8 @@ from benchmarks.detectors import DETECTORS, Detector
 from benchmarks.engines import standing
 from benchmarks.peers import WINDOW, ks_distances, pca
 from benchmarks.scores import f1, false_alarms, longest_run, nab
-from core.simulation import Fault, Plant
-from monitor.engine.output import WindowScores
+from bsimon.core.simulation import Fault, Plant
+from bsimon.monitor.engine.output import WindowScores
 
 SECONDS = np.arange(400.0)
 

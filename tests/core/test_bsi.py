@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import entropy
 
-from core.bsi import bsi
+from bsimon.core.bsi import bsi
 
 
 def test_the_reference_pair():

@@ -3,11 +3,11 @@ import pytest
 from sklearn.datasets import load_iris, load_wine
 
 from benchmarks.measures import WITH_CLUSTERS, WITHOUT_CLUSTERS, apart, by_kmeans, in_runs, noise, scattered
-from core.assessment import assess
-from core.ecp import QUICK, Effort, ecp, stream_ecp
-from core.ecp.gaussian import quick_kmeans
-from core.ecp.relabel import shifted_scores, shuffled_scores, summands
-from core.scaler import fit_scaler
+from bsimon.core.assessment import assess
+from bsimon.core.ecp import QUICK, Effort, ecp, stream_ecp
+from bsimon.core.ecp.gaussian import quick_kmeans
+from bsimon.core.ecp.relabel import shifted_scores, shuffled_scores, summands
+from bsimon.core.scaler import fit_scaler
 
 BRIEF = Effort(600, 99, 600, 19)
 GIVEN = [name for name in WITHOUT_CLUSTERS | WITH_CLUSTERS if "means" not in name]

@@ -3,7 +3,7 @@ import pytest
 from deeptime.markov import TransitionCountEstimator
 from deeptime.markov.msm import MarkovStateModel, MaximumLikelihoodMSM
 
-from core.markov import fit_markov, has_memory
+from bsimon.core.markov import fit_markov, has_memory
 
 MATRIX = np.array([[0.9, 0.07, 0.03], [0.02, 0.95, 0.03], [0.1, 0.05, 0.85]])
 

@@ -10,13 +10,13 @@ from sklearn import metrics
 from sklearn.cluster import KMeans
 from sklearn.datasets import load_iris
 
-from core.ari import ari
-from core.assessment import assess
-from core.fairness import balance
-from core.gpe import gpe
-from core.nmi import nmi
-from core.scaler import fit_scaler
-from core.silhouette import silhouette
+from bsimon.core.ari import ari
+from bsimon.core.assessment import assess
+from bsimon.core.fairness import balance
+from bsimon.core.gpe import gpe
+from bsimon.core.nmi import nmi
+from bsimon.core.scaler import fit_scaler
+from bsimon.core.silhouette import silhouette
 
 MEASURES = "ari bsi calinski_harabasz dbi_mean_distance ecp fairness gpe markov nmi silhouette"
 
@@ -29,7 +29,7 @@ def measure(values, labels):
 
 @pytest.mark.parametrize("name", MEASURES.split())
 def test_the_example_in_each_docstring_runs(name):
-    failed, attempted = doctest.testmod(importlib.import_module(f"core.{name}"))
+    failed, attempted = doctest.testmod(importlib.import_module(f"bsimon.core.{name}"))
     assert attempted
     assert not failed
 

@@ -2,9 +2,9 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from core.moments import add_rows, merge, scatter
-from core.simd import pad
-from core.stacks import Pool
+from bsimon.core.moments import add_rows, merge, scatter
+from bsimon.core.simd import pad
+from bsimon.core.stacks import Pool
 
 
 @settings(derandomize=True, deadline=None, max_examples=60)

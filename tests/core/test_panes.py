@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from core.panes import GRAINS, Panes
-from core.span import Span
+from bsimon.core.panes import GRAINS, Panes
+from bsimon.core.span import Span
 
 
 def cut(window, step, rows=None, times=None, start=None):

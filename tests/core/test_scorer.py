@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from core.rows import Rows
-from core.scorer import Scorer
-from core.settings import Settings
-from core.simulation import Fault, Plant
-from core.span import Span
+from bsimon.core.rows import Rows
+from bsimon.core.scorer import Scorer
+from bsimon.core.settings import Settings
+from bsimon.core.simulation import Fault, Plant
+from bsimon.core.span import Span
 from tests.support.scoring import alerts, learn, score, watch
 
 COLUMNS = ("row", "bsi", "bsi_radius", "dbi", "drift", "alerting")

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import pdist
 
-from core.simulation import FAULT_KINDS, Fault, Plant
+from bsimon.core.simulation import FAULT_KINDS, Fault, Plant
 
 ROWS = 60_000
 

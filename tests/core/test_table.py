@@ -3,9 +3,9 @@ import pytest
 from sklearn.cluster import KMeans
 from sklearn.datasets import load_iris
 
-from core.bsi import bsi
-from core.scaler import fit_scaler
-from core.table import score_table
+from bsimon.core.bsi import bsi
+from bsimon.core.scaler import fit_scaler
+from bsimon.core.table import score_table
 from tests.support.windows import batch_indices, plant
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from core.timeline import EARLY, HELD, HOUR, LATE, NO_TIME, RESET, Timeline
+from bsimon.core.timeline import EARLY, HELD, HOUR, LATE, NO_TIME, RESET, Timeline
 
 SECOND = 10**9
 START = 1_700_000_040 * SECOND

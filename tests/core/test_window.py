@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from core.span import Span
+from bsimon.core.span import Span
 from tests.support.windows import Stage, assert_equal_to_batch, plant
 
 BSI_ONLY = (0, 1)

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 import yaml
 
+from bsimon.monitor.metrics import DAEMON_FAMILIES, STREAM_FAMILIES
 from deploy.grafana.generate import FOLDER, dashboards
-from monitor.metrics import DAEMON_FAMILIES, STREAM_FAMILIES
 from tests.support.programs import ROOT, require
 
 COMPOSE = ROOT / "deploy/compose"

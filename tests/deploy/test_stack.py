@@ -12,8 +12,8 @@ from urllib.parse import urlencode
 
 import yaml
 
+from bsimon.monitor.sources.simulated import AILING_PUMP
 from deploy.grafana.generate import FOLDER
-from monitor.sources.simulated import AILING_PUMP
 from tests.support.daemon import RunningDaemon, request
 from tests.support.programs import BSIMON, ROOT, free_port, require, wait_for
 

@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from monitor.cli import COMMANDS, main
+from bsimon.monitor.cli import COMMANDS, main
 from tests.support.programs import ROOT, run_bsimon
 
 MINIMAL = str(ROOT / "configs/minimal.yaml")
@@ -35,7 +35,7 @@ def test_a_mistake_is_one_line_and_status_2(arguments, message, capsys):
     "arguments", [["--help"], ["check", MINIMAL], *([name, "--help"] for name in COMMANDS)]
 )
 def test_help_and_check_load_no_heavy_library(arguments):
-    result = run_bsimon(*arguments, command=[sys.executable, "-X", "importtime", "-m", "monitor"])
+    result = run_bsimon(*arguments, command=[sys.executable, "-X", "importtime", "-m", "bsimon"])
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert result.returncode == 0
     assert "click" in imported

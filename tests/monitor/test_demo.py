@@ -1,11 +1,11 @@
 from itertools import islice
 
-from monitor.cli.demo import demo_monitor
-from monitor.daemon.entries import Input
-from monitor.daemon.pipeline import Pipeline
-from monitor.daemon.settings import StoredSettings
-from monitor.sources import simulated
-from monitor.sources.base import Delivery
+from bsimon.monitor.cli.demo import demo_monitor
+from bsimon.monitor.daemon.entries import Input
+from bsimon.monitor.daemon.pipeline import Pipeline
+from bsimon.monitor.daemon.settings import StoredSettings
+from bsimon.monitor.sources import simulated
+from bsimon.monitor.sources.base import Delivery
 from tests.support.daemon import RunningDaemon
 
 

@@ -1,7 +1,7 @@
 import logging
 
-from monitor.batch import Rejection
-from monitor.logs import OneLineFormatter, RejectionLog
+from bsimon.monitor.batch import Rejection
+from bsimon.monitor.logs import OneLineFormatter, RejectionLog
 
 
 def test_a_flood_of_bad_records_is_summed_and_hides_no_other_reason(caplog):

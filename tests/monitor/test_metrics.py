@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from prometheus_client.openmetrics.parser import text_string_to_metric_families as parse_openmetrics
 
-from monitor import metrics
-from monitor.engine.output import SCORES
-from monitor.metrics import DAEMON_FAMILIES, STREAM_FAMILIES, render
+from bsimon.monitor import metrics
+from bsimon.monitor.engine.output import SCORES
+from bsimon.monitor.metrics import DAEMON_FAMILIES, STREAM_FAMILIES, render
 from tests.support.daemon import Scrape
 from tests.support.programs import require
 from tests.support.snapshots import HOSTILE_NAMES, status_of

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from monitor.batch import Batch
-from monitor.config.input import FieldsConfig, FormatConfig
-from monitor.formats import Decoder, read_file
+from bsimon.monitor.batch import Batch
+from bsimon.monitor.config.input import FieldsConfig, FormatConfig
+from bsimon.monitor.formats import Decoder, read_file
 
 
 def settings(**given):

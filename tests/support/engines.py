@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from core.simulation import Plant
-from monitor.batch import Batch, Labels
-from monitor.config.scoring import ScoringConfig
-from monitor.engine.engine import Engine
-from monitor.engine.output import WindowScores
+from bsimon.core.simulation import Plant
+from bsimon.monitor.batch import Batch, Labels
+from bsimon.monitor.config.scoring import ScoringConfig
+from bsimon.monitor.engine.engine import Engine
+from bsimon.monitor.engine.output import WindowScores
 
 SECOND = 10**9
 START = 1_700_000_040 * SECOND

@@ -6,10 +6,10 @@ from contextlib import suppress
 
 import numpy as np
 
-from monitor.batch import Batch
-from monitor.config.service import MonitorConfig
-from monitor.formats import Decoder
-from monitor.sources.base import Receipt
+from bsimon.monitor.batch import Batch
+from bsimon.monitor.config.service import MonitorConfig
+from bsimon.monitor.formats import Decoder
+from bsimon.monitor.sources.base import Receipt
 from tests.support.programs import wait_for
 
 

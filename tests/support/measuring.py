@@ -5,7 +5,7 @@ import json
 import polars as pl
 import pytest
 
-from monitor.cli import main
+from bsimon.monitor.cli import main
 
 
 class Measurer:

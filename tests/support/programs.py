@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
-BSIMON = (sys.executable, "-m", "monitor")
+BSIMON = (sys.executable, "-m", "bsimon")
 PATIENCE_SECONDS = 300
 """Long enough to compile every kernel on a busy machine."""
 

@@ -1,7 +1,7 @@
 """Learning regimes from plain values, as a baseline does."""
 
-from core.regimes.learn import learn_regimes
-from core.scaler import fit_scaler
+from bsimon.core.regimes.learn import learn_regimes
+from bsimon.core.scaler import fit_scaler
 
 
 class Learned:

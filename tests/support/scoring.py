@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from core.baseline import learn_baseline
-from core.model import fit_model
-from core.rows import Rows
-from core.scorer import Scorer
-from core.settings import Settings
+from bsimon.core.baseline import learn_baseline
+from bsimon.core.model import fit_model
+from bsimon.core.rows import Rows
+from bsimon.core.scorer import Scorer
+from bsimon.core.settings import Settings
 
 
 def learn(values, settings=None, states=None, **options):

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from monitor.daemon.status import Status
-from monitor.engine.output import INDICES, SCORES, Shares, Snapshot
+from bsimon.monitor.daemon.status import Status
+from bsimon.monitor.engine.output import INDICES, SCORES, Shares, Snapshot
 
 HOSTILE_NAMES = (
     'say "hi"',

@@ -3,11 +3,11 @@
 import numpy as np
 from scipy.spatial.distance import jensenshannon
 
-from core.geometry import fit_geometry
-from core.panes import Panes
-from core.scaler import fit_scaler
-from core.span import Span
-from core.window import Windows
+from bsimon.core.geometry import fit_geometry
+from bsimon.core.panes import Panes
+from bsimon.core.scaler import fit_scaler
+from bsimon.core.span import Span
+from bsimon.core.window import Windows
 
 
 def plant(rows=2000, features=4, regimes=3, seed=0):

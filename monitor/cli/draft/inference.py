@@ -5,16 +5,16 @@ from pathlib import Path
 
 import numpy as np
 
-from monitor.batch import Batch
-from monitor.config.input import NO_COLUMN, FieldsConfig, FormatConfig
-from monitor.config.scoring import FEWEST_BASELINE_ROWS
-from monitor.engine.learning import DEFAULT_ROWS, LEAST_ROWS
-from monitor.errors import UserError
-from monitor.formats import Decoder
-from monitor.formats.features import choose_features
-from monitor.formats.files import Reading, read_head
-from monitor.formats.opening import BLOCK_BYTES
-from monitor.formats.suggestions import suggest_key, suggest_state
+from bsimon.monitor.batch import Batch
+from bsimon.monitor.config.input import NO_COLUMN, FieldsConfig, FormatConfig
+from bsimon.monitor.config.scoring import FEWEST_BASELINE_ROWS
+from bsimon.monitor.engine.learning import DEFAULT_ROWS, LEAST_ROWS
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.formats import Decoder
+from bsimon.monitor.formats.features import choose_features
+from bsimon.monitor.formats.files import Reading, read_head
+from bsimon.monitor.formats.opening import BLOCK_BYTES
+from bsimon.monitor.formats.suggestions import suggest_key, suggest_state
 
 _ROWS_COMPARED = 100
 _STRAY_SHARE = 0.1

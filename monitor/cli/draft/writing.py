@@ -5,10 +5,10 @@ import textwrap
 
 import yaml
 
-from monitor.cli.draft.inference import Draft
-from monitor.config.base import Section
-from monitor.engine.sentences import count
-from monitor.formats.names import listed
+from bsimon.monitor.cli.draft.inference import Draft
+from bsimon.monitor.config.base import Section
+from bsimon.monitor.engine.sentences import count
+from bsimon.monitor.formats.names import listed
 
 _WIDTH = 110
 _COMMENT_COLUMN = 34

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from monitor.batch import Rejection
-from monitor.engine.sentences import count
+from bsimon.monitor.batch import Rejection
+from bsimon.monitor.engine.sentences import count
 
 if TYPE_CHECKING:
     from rich.progress import Progress

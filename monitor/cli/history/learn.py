@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from monitor.cli.history.console import Console
-from monitor.cli.history.reading import recordings
-from monitor.config.scoring import ScoringConfig
-from monitor.engine.fitting import fit
-from monitor.engine.sentences import count
-from monitor.engine.shared import learn_shared
-from monitor.errors import UserError
-from monitor.state.baseline_file import BASELINE_FILE
+from bsimon.monitor.cli.history.console import Console
+from bsimon.monitor.cli.history.reading import recordings
+from bsimon.monitor.config.scoring import ScoringConfig
+from bsimon.monitor.engine.fitting import fit
+from bsimon.monitor.engine.sentences import count
+from bsimon.monitor.engine.shared import learn_shared
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.state.baseline_file import BASELINE_FILE
 
 
 def learn(files: Sequence[str], config: ScoringConfig, out: Path) -> None:

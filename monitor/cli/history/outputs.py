@@ -8,9 +8,9 @@ from typing import BinaryIO
 
 import polars as pl
 
-from monitor.cli.history.paths import is_standard_output
-from monitor.engine.output import NO_TIME, SCORES, Alert, WindowScores
-from monitor.state.archive import replacing
+from bsimon.monitor.cli.history.paths import is_standard_output
+from bsimon.monitor.engine.output import NO_TIME, SCORES, Alert, WindowScores
+from bsimon.monitor.state.archive import replacing
 
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 _NUMBER = r"^[+-]?[0-9]+(\.[0-9]+)?$"

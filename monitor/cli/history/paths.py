@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from monitor.errors import UserError
+from bsimon.monitor.errors import UserError
 
 
 def is_standard_output(name: str | None) -> bool:

@@ -8,14 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
-from core.span import Span
-from monitor.batch import Batch
-from monitor.cli.history.console import Console
-from monitor.config.scoring import ScoringConfig
-from monitor.engine.learning import DEFAULT_ROWS, LEAST_ROWS
-from monitor.engine.sentences import listing
-from monitor.errors import UserError
-from monitor.formats import names, read_file
+from bsimon.core.span import Span
+from bsimon.monitor.batch import Batch
+from bsimon.monitor.cli.history.console import Console
+from bsimon.monitor.config.scoring import ScoringConfig
+from bsimon.monitor.engine.learning import DEFAULT_ROWS, LEAST_ROWS
+from bsimon.monitor.engine.sentences import listing
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.formats import names, read_file
 
 LOOK_AHEAD_BYTES = 256 << 20
 

@@ -5,22 +5,22 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from core.span import Span
-from monitor.batch import Batch
-from monitor.cli.history.console import Console, printable
-from monitor.cli.history.outputs import WindowsTable, open_output, write_alerts
-from monitor.cli.history.paths import is_standard_output
-from monitor.cli.history.reading import end_to_end, recordings, shorter_baselines
-from monitor.cli.history.summary import Summary
-from monitor.config.scoring import ScoringConfig
-from monitor.engine.engine import Engine
-from monitor.engine.learning import DEFAULT_ROWS
-from monitor.engine.sentences import count
-from monitor.engine.shared import NO_TIMES
-from monitor.engine.watch import SCORING_STOPPED
-from monitor.errors import UserError
-from monitor.formats import names
-from monitor.page.report import Report
+from bsimon.core.span import Span
+from bsimon.monitor.batch import Batch
+from bsimon.monitor.cli.history.console import Console, printable
+from bsimon.monitor.cli.history.outputs import WindowsTable, open_output, write_alerts
+from bsimon.monitor.cli.history.paths import is_standard_output
+from bsimon.monitor.cli.history.reading import end_to_end, recordings, shorter_baselines
+from bsimon.monitor.cli.history.summary import Summary
+from bsimon.monitor.config.scoring import ScoringConfig
+from bsimon.monitor.engine.engine import Engine
+from bsimon.monitor.engine.learning import DEFAULT_ROWS
+from bsimon.monitor.engine.sentences import count
+from bsimon.monitor.engine.shared import NO_TIMES
+from bsimon.monitor.engine.watch import SCORING_STOPPED
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.formats import names
+from bsimon.monitor.page.report import Report
 
 _NOW = 0.0
 """History has no wall clock, so nothing goes stale."""

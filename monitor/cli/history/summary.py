@@ -4,11 +4,11 @@ from collections import Counter
 
 import numpy as np
 
-from monitor.batch import Rejection, merge_rejections
-from monitor.cli.history.console import Console
-from monitor.engine.learning import RETRYING
-from monitor.engine.output import SCORES, Alert, Output, Snapshot, iso_time
-from monitor.engine.sentences import count, listing
+from bsimon.monitor.batch import Rejection, merge_rejections
+from bsimon.monitor.cli.history.console import Console
+from bsimon.monitor.engine.learning import RETRYING
+from bsimon.monitor.engine.output import SCORES, Alert, Output, Snapshot, iso_time
+from bsimon.monitor.engine.sentences import count, listing
 
 _MOST_ALERTS = 500
 _MOST_CAUSES = 4

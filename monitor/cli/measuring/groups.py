@@ -5,16 +5,16 @@ import math
 import numpy as np
 import polars as pl
 
-from core.arrays import Floats
-from core.fairness import balance
-from monitor.cli.measuring.output import Result
-from monitor.cli.measuring.reading import find_column, skipped
-from monitor.config.input import NO_COLUMN, FieldsConfig, FormatConfig
-from monitor.engine.sentences import listing
-from monitor.errors import UserError
-from monitor.formats import read_frame
-from monitor.formats.cells import to_numbers
-from monitor.formats.report import quote, setting
+from bsimon.core.arrays import Floats
+from bsimon.core.fairness import balance
+from bsimon.monitor.cli.measuring.output import Result
+from bsimon.monitor.cli.measuring.reading import find_column, skipped
+from bsimon.monitor.config.input import NO_COLUMN, FieldsConfig, FormatConfig
+from bsimon.monitor.engine.sentences import listing
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.formats import read_frame
+from bsimon.monitor.formats.cells import to_numbers
+from bsimon.monitor.formats.report import quote, setting
 
 _TOTALS = ("total", "totals", "sum", "grand total", "all")
 

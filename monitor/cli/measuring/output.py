@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from monitor.cli.history.console import printable
+from bsimon.monitor.cli.history.console import printable
 
 Result = dict[str, Any]
 """Plain values, as `--json` names them. A float that is not finite is undefined."""

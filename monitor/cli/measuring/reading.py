@@ -5,18 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from core.arrays import Flags, Floats, Ints
-from core.timeline import GAP
-from monitor.batch import Batch, Labels
-from monitor.config.input import FieldsConfig, FormatConfig
-from monitor.engine.sentences import count
-from monitor.errors import UserError
-from monitor.formats import names, read_file, read_frame
-from monitor.formats.cells import to_keys, to_states
-from monitor.formats.features import choose_features
-from monitor.formats.report import Report, quote, setting
-from monitor.formats.roles import assign_roles
-from monitor.formats.table import Table
+from bsimon.core.arrays import Flags, Floats, Ints
+from bsimon.core.timeline import GAP
+from bsimon.monitor.batch import Batch, Labels
+from bsimon.monitor.config.input import FieldsConfig, FormatConfig
+from bsimon.monitor.engine.sentences import count
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.formats import names, read_file, read_frame
+from bsimon.monitor.formats.cells import to_keys, to_states
+from bsimon.monitor.formats.features import choose_features
+from bsimon.monitor.formats.report import Report, quote, setting
+from bsimon.monitor.formats.roles import assign_roles
+from bsimon.monitor.formats.table import Table
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from core.window import RegimeSummary
+from bsimon.core.window import RegimeSummary
 
 
 def why_undefined(measure: str, regimes: RegimeSummary, has_volumes: bool) -> str:

@@ -8,23 +8,23 @@ from unicodedata import normalize
 
 import numpy as np
 
-from core.ari import ari
-from core.arrays import Flags, Ints
-from core.assessment import Assessment, assess
-from core.ecp.choice import Null
-from core.gpe import gpe
-from core.markov import fit_markov, has_memory
-from core.nmi import nmi
-from core.regimes.learn import learn_regimes
-from core.scaler import fit_scaler
-from monitor.batch import Labels
-from monitor.cli.measuring.output import Result
-from monitor.cli.measuring.reading import LabelledTable
-from monitor.cli.measuring.reasons import why_undefined
-from monitor.engine.labels import MOST_STATES, natural_order
-from monitor.engine.sentences import count, listing
-from monitor.engine.volumes import VOLUMES_NEED_STATES, read_volumes
-from monitor.errors import UserError
+from bsimon.core.ari import ari
+from bsimon.core.arrays import Flags, Ints
+from bsimon.core.assessment import Assessment, assess
+from bsimon.core.ecp.choice import Null
+from bsimon.core.gpe import gpe
+from bsimon.core.markov import fit_markov, has_memory
+from bsimon.core.nmi import nmi
+from bsimon.core.regimes.learn import learn_regimes
+from bsimon.core.scaler import fit_scaler
+from bsimon.monitor.batch import Labels
+from bsimon.monitor.cli.measuring.output import Result
+from bsimon.monitor.cli.measuring.reading import LabelledTable
+from bsimon.monitor.cli.measuring.reasons import why_undefined
+from bsimon.monitor.engine.labels import MOST_STATES, natural_order
+from bsimon.monitor.engine.sentences import count, listing
+from bsimon.monitor.engine.volumes import VOLUMES_NEED_STATES, read_volumes
+from bsimon.monitor.errors import UserError
 
 _LEAST_RECURRING = 0.75
 

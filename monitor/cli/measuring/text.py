@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from monitor.cli.measuring.output import Result
-from monitor.engine.sentences import count, listing
+from bsimon.monitor.cli.measuring.output import Result
+from bsimon.monitor.engine.sentences import count, listing
 
 _MEASURES = {
     "bsi": "1: shares of rows and of volume agree",

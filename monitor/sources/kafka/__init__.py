@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, SecretStr, field_validator, model_validator
 
-from monitor.config.values import Secret
-from monitor.sources.base import Inlet, Source
-from monitor.sources.remote import Name, OneOrMore, RemoteSource
+from bsimon.monitor.config.values import Secret
+from bsimon.monitor.sources.base import Inlet, Source
+from bsimon.monitor.sources.remote import Name, OneOrMore, RemoteSource
 
 _BROKER = re.compile(r"(?:\[[0-9a-fA-F:.]+\]|[\w.-]+)(?::[0-9]{1,5})?")
 _SECRET_OPTION = re.compile(r"password|passphrase|secret|token|jaas|\.pem$|_key$|\.config$|username")
@@ -126,7 +126,7 @@ class KafkaSource(RemoteSource):
         return re.sub(r"://[^\s]*@", "://***@", text)
 
     async def read(self, inlet: Inlet) -> None:
-        from monitor.sources.kafka.reader import read
+        from bsimon.monitor.sources.kafka.reader import read
 
         await read(self, inlet)
 

@@ -5,9 +5,9 @@ from contextlib import suppress
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, TopicPartition
 
-from monitor.sources.base import Position
-from monitor.sources.kafka import KafkaSource
-from monitor.sources.kafka.cluster import REQUEST_SECONDS, Survey
+from bsimon.monitor.sources.base import Position
+from bsimon.monitor.sources.kafka import KafkaSource
+from bsimon.monitor.sources.kafka.cluster import REQUEST_SECONDS, Survey
 
 log = logging.getLogger(__name__)
 

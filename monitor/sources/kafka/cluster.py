@@ -7,7 +7,7 @@ from typing import Any
 from confluent_kafka import KafkaError, KafkaException, TopicCollection
 from confluent_kafka.admin import AdminClient
 
-from monitor.sources.kafka import KafkaSource
+from bsimon.monitor.sources.kafka import KafkaSource
 
 REQUEST_SECONDS = 3.0
 _NO_ID = "A" * 22

@@ -8,10 +8,10 @@ from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, Message
 
-from monitor.sources.base import Messages, Position
-from monitor.sources.kafka import KafkaSource
-from monitor.sources.kafka.assignment import Assignment
-from monitor.sources.kafka.cluster import describe
+from bsimon.monitor.sources.base import Messages, Position
+from bsimon.monitor.sources.kafka import KafkaSource
+from bsimon.monitor.sources.kafka.assignment import Assignment
+from bsimon.monitor.sources.kafka.cluster import describe
 
 log = logging.getLogger(__name__)
 

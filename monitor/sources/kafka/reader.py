@@ -5,12 +5,12 @@ from functools import partial
 
 from confluent_kafka import KafkaException
 
-from monitor.sources.base import Inlet, Position
-from monitor.sources.kafka import KafkaSource
-from monitor.sources.kafka.cluster import Cluster, Survey, describe
-from monitor.sources.kafka.lane import Lane
-from monitor.sources.kafka.poller import Poller
-from monitor.sources.relay import PARTING_SECONDS, Relay
+from bsimon.monitor.sources.base import Inlet, Position
+from bsimon.monitor.sources.kafka import KafkaSource
+from bsimon.monitor.sources.kafka.cluster import Cluster, Survey, describe
+from bsimon.monitor.sources.kafka.lane import Lane
+from bsimon.monitor.sources.kafka.poller import Poller
+from bsimon.monitor.sources.relay import PARTING_SECONDS, Relay
 
 SURVEY_SECONDS = 2.0
 COMMIT_SECONDS = 1.0

@@ -6,11 +6,11 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from monitor.config.base import Section
-from monitor.config.values import ExistingFile, Secret
-from monitor.sources.base import Inlet
-from monitor.sources.mqtt.topics import Pattern
-from monitor.sources.remote import Name, OneOrMore, UrlSource
+from bsimon.monitor.config.base import Section
+from bsimon.monitor.config.values import ExistingFile, Secret
+from bsimon.monitor.sources.base import Inlet
+from bsimon.monitor.sources.mqtt.topics import Pattern
+from bsimon.monitor.sources.remote import Name, OneOrMore, UrlSource
 
 
 class MqttTls(Section):
@@ -89,6 +89,6 @@ class MqttSource(UrlSource):
         return self.server.scheme in ("mqtts", "ssl")
 
     async def read(self, inlet: Inlet) -> None:
-        from monitor.sources.mqtt.subscriber import Subscriber
+        from bsimon.monitor.sources.mqtt.subscriber import Subscriber
 
         await Subscriber(self, inlet).run()

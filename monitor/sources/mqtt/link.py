@@ -14,8 +14,8 @@ from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
-from monitor.sources.mqtt import MqttSource, MqttTls
-from monitor.sources.mqtt.client import Arrival, BufferedClient
+from bsimon.monitor.sources.mqtt import MqttSource, MqttTls
+from bsimon.monitor.sources.mqtt.client import Arrival, BufferedClient
 
 RECEIVE_MAXIMUM = 65_535
 MOST_HELD_BYTES = 128 << 20

@@ -11,10 +11,10 @@ from collections.abc import Sequence
 from functools import lru_cache, partial
 from zlib import crc32
 
-from monitor.sources.base import Messages, Position
-from monitor.sources.mqtt import MqttSource
-from monitor.sources.mqtt.client import Arrival
-from monitor.sources.mqtt.topics import Pattern, route
+from bsimon.monitor.sources.base import Messages, Position
+from bsimon.monitor.sources.mqtt import MqttSource
+from bsimon.monitor.sources.mqtt.client import Arrival
+from bsimon.monitor.sources.mqtt.topics import Pattern, route
 
 log = logging.getLogger(__name__)
 

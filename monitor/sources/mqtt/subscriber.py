@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
-from monitor.sources.base import Inlet
-from monitor.sources.mqtt import MqttSource
-from monitor.sources.mqtt.client import Arrival
-from monitor.sources.mqtt.link import Link, LinkError, VersionRefusedError
-from monitor.sources.mqtt.session import Session
-from monitor.sources.relay import Relay
+from bsimon.monitor.sources.base import Inlet
+from bsimon.monitor.sources.mqtt import MqttSource
+from bsimon.monitor.sources.mqtt.client import Arrival
+from bsimon.monitor.sources.mqtt.link import Link, LinkError, VersionRefusedError
+from bsimon.monitor.sources.mqtt.session import Session
+from bsimon.monitor.sources.relay import Relay
 
 log = logging.getLogger(__name__)
 

@@ -7,10 +7,10 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, field_validator, model_validator
 
-from monitor.config.base import Section
-from monitor.config.values import ExistingFile, Secret
-from monitor.sources.base import Inlet
-from monitor.sources.remote import Name, OneOrMore, UrlSource
+from bsimon.monitor.config.base import Section
+from bsimon.monitor.config.values import ExistingFile, Secret
+from bsimon.monitor.sources.base import Inlet
+from bsimon.monitor.sources.remote import Name, OneOrMore, UrlSource
 
 NODE_ID = re.compile(r"(?:nsu=([^;]+);)?((?:ns=[0-9]+;)?(?:i=[0-9]+|[sgb]=.+))")
 
@@ -68,6 +68,6 @@ class OpcuaSource(UrlSource):
 
     async def read(self, inlet: Inlet) -> None:
         await asyncio.to_thread(import_module, "asyncua")  # It takes a second, in which HTTP is still served.
-        from monitor.sources.opcua.subscriber import read
+        from bsimon.monitor.sources.opcua.subscriber import read
 
         await read(self, inlet)

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from monitor.sources.base import Messages
-from monitor.sources.opcua.nodes import Variable
+from bsimon.monitor.sources.base import Messages
+from bsimon.monitor.sources.opcua.nodes import Variable
 
 MOST_ELEMENTS = 2048
 MISSING = b""

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from asyncua import ua
 
-from monitor.sources.opcua import NODE_ID, OpcuaNode
+from bsimon.monitor.sources.opcua import NODE_ID, OpcuaNode
 
 MOST_NODES = 50_000
 

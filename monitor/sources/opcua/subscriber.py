@@ -11,10 +11,10 @@ from asyncua import Client, ua
 from asyncua.crypto import security_policies, uacrypto
 from cryptography import x509
 
-from monitor.sources.base import Delivery, Inlet
-from monitor.sources.opcua import OpcuaSecurity, OpcuaSource
-from monitor.sources.opcua.holder import Change, Holder
-from monitor.sources.opcua.nodes import Variable, find_variables
+from bsimon.monitor.sources.base import Delivery, Inlet
+from bsimon.monitor.sources.opcua import OpcuaSecurity, OpcuaSource
+from bsimon.monitor.sources.opcua.holder import Change, Holder
+from bsimon.monitor.sources.opcua.nodes import Variable, find_variables
 
 log = logging.getLogger(__name__)
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from core.settings import Settings
-from core.span import Span
+from bsimon.core.settings import Settings
+from bsimon.core.span import Span
 from tests.support.scoring import alerts, watch
 
 COLUMNS = (

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from core.settings import Settings
-from core.simulation import FAULT_KINDS, Fault, Plant
-from core.span import Span
+from bsimon.core.settings import Settings
+from bsimon.core.simulation import FAULT_KINDS, Fault, Plant
+from bsimon.core.span import Span
 from tests.support.scoring import alerts, watch
 
 BASELINE, START, STOP, ROWS = 6_000, 7_000, 10_000, 13_000

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from core.settings import Settings
-from core.simulation import Plant
-from core.span import Span
+from bsimon.core.settings import Settings
+from bsimon.core.simulation import Plant
+from bsimon.core.span import Span
 from tests.support.scoring import alerts, learn, score, watch
 
 NOISES = {

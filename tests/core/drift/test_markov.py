@@ -5,9 +5,9 @@ import pytest
 from deeptime.markov import TransitionCountEstimator
 from deeptime.markov.msm import MarkovStateModel
 
-from core.drift.chain import fit_chain
-from core.settings import Settings
-from core.span import Span
+from bsimon.core.drift.chain import fit_chain
+from bsimon.core.settings import Settings
+from bsimon.core.span import Span
 from tests.support.scoring import alerts, watch
 
 BASELINE, START = 20_000, 30_000

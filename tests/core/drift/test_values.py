@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from core.baseline import learn_baseline
-from core.rows import Rows
-from core.settings import Settings
-from core.simulation import Plant
-from core.span import Span
+from bsimon.core.baseline import learn_baseline
+from bsimon.core.rows import Rows
+from bsimon.core.settings import Settings
+from bsimon.core.simulation import Plant
+from bsimon.core.span import Span
 from tests.support.scoring import alerts, watch
 
 BASELINE = 2_000

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import adjusted_rand_score
 
-from core.simulation import Plant
+from bsimon.core.simulation import Plant
 from tests.support.regimes import Learned
 
 PLANTS = {

@@ -10,7 +10,7 @@ from sklearn.datasets import make_moons
 from sklearn.metrics import adjusted_rand_score
 
 from benchmarks.clustering import SETS, agreement
-from core.regimes.agglomeration import agglomerate
+from bsimon.core.regimes.agglomeration import agglomerate
 from tests.support.regimes import Learned
 
 

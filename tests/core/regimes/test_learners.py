@@ -12,8 +12,8 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.mixture import GaussianMixture
 
 from benchmarks.clustering import agreement
-from core.regimes.methods import METHODS
-from core.simulation import Plant
+from bsimon.core.regimes.methods import METHODS
+from bsimon.core.simulation import Plant
 from tests.support.regimes import Learned
 
 every_method = pytest.mark.parametrize("method", METHODS)
@@ -137,5 +137,5 @@ def test_the_mixture_agrees_with_scikit_learn_on_iris():
 
 
 def test_method_names_are_known_without_numpy():
-    code = "import sys, core.regimes.methods; sys.exit('numpy' in sys.modules)"
+    code = "import sys, bsimon.core.regimes.methods; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from core.regimes.gaussians import fit_gaussians
-from core.regimes.learn import given_regimes
-from core.regimes.partition import nearest_partition
-from core.scaler import fit_scaler
-from core.simd import pad
-from core.simulation import Plant
+from bsimon.core.regimes.gaussians import fit_gaussians
+from bsimon.core.regimes.learn import given_regimes
+from bsimon.core.regimes.partition import nearest_partition
+from bsimon.core.scaler import fit_scaler
+from bsimon.core.simd import pad
+from bsimon.core.simulation import Plant
 from tests.support.regimes import Learned
 
 

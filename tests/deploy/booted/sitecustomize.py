@@ -3,8 +3,8 @@
 import threading
 from pathlib import Path
 
-from monitor.daemon import scoring_thread
-from monitor.engine.engine import Engine
+from bsimon.monitor.daemon import scoring_thread
+from bsimon.monitor.engine.engine import Engine
 
 REQUEST = Path("/var/lib/bsimon/hang")
 tick = Engine.tick

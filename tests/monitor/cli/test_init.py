@@ -6,8 +6,8 @@ import gzip
 import numpy as np
 import pytest
 
-from monitor.cli import main
-from monitor.config.load import load_config
+from bsimon.monitor.cli import main
+from bsimon.monitor.config.load import load_config
 from tests.support.programs import run_bsimon
 
 ROWS = 300

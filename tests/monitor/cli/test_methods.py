@@ -4,9 +4,9 @@ import polars as pl
 import pytest
 import yaml
 
-from core.regimes.methods import METHODS
-from core.simulation import Plant
-from monitor.cli import main
+from bsimon.core.regimes.methods import METHODS
+from bsimon.core.simulation import Plant
+from bsimon.monitor.cli import main
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -7,8 +7,8 @@ import sys
 import numpy as np
 import pytest
 
-from core.simulation import Fault
-from monitor.cli import main
+from bsimon.core.simulation import Fault
+from bsimon.monitor.cli import main
 from tests.support.engines import SECOND, engine, feed, readings, seconds, windows, write_table
 
 VALUES = readings(3000, faults=(Fault("position", start=2500, feature=3, size=8),))
@@ -65,7 +65,7 @@ def test_alerts_alone_go_to_standard_output(bsimon):
 
 
 def test_standard_input_gives_what_the_file_gives(bsimon, tmp_path):
-    command = [sys.executable, "-m", "monitor", "replay", "-", "--windows", "-"]
+    command = [sys.executable, "-m", "bsimon", "replay", "-", "--windows", "-"]
     piped = subprocess.run(
         command, input=(tmp_path / "plant.csv").read_bytes(), capture_output=True, check=True
     )

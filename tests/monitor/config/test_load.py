@@ -2,10 +2,10 @@ import re
 
 import pytest
 
-from core.span import Span
-from monitor.config.load import load_config
-from monitor.config.values import Address
-from monitor.errors import UserError
+from bsimon.core.span import Span
+from bsimon.monitor.config.load import load_config
+from bsimon.monitor.config.values import Address
+from bsimon.monitor.errors import UserError
 from tests.support.programs import ROOT
 
 MONITOR = "monitors:\n  - name: pumps\n    source: {type: http}\n"

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from core.span import Span
-from monitor.config.spans import SECOND, describe_span, parse_span
+from bsimon.core.span import Span
+from bsimon.monitor.config.spans import SECOND, describe_span, parse_span
 
 
 @pytest.mark.parametrize("text", [2000, "2000", "2_000", " 2000 rows "])

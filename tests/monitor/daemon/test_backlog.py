@@ -9,10 +9,10 @@ import numpy as np
 import polars as pl
 import pytest
 
-from monitor.daemon import runner
-from monitor.engine.engine import Engine
-from monitor.sources.base import Delivery, Messages
-from monitor.sources.http import HttpSource
+from bsimon.monitor.daemon import runner
+from bsimon.monitor.engine.engine import Engine
+from bsimon.monitor.sources.base import Delivery, Messages
+from bsimon.monitor.sources.http import HttpSource
 from tests.monitor.daemon.test_restart import PUMPS, TABLE, play, post, running, scores, snapshot  # noqa: F401
 from tests.support.crashes import OFTEN, pieces
 from tests.support.programs import PATIENCE_SECONDS

@@ -7,15 +7,15 @@ from datetime import datetime
 
 import pytest
 
-from monitor.config.service import Config
-from monitor.daemon import channel, sender
-from monitor.daemon.notifications import Notifications
-from monitor.daemon.outbox import Backlog, Outbox
-from monitor.daemon.status import Tally
-from monitor.engine.output import Alert
-from monitor.group.announcer import Announced, Announcer
-from monitor.notify.alertmanager import AlertmanagerNotifier
-from monitor.notify.apprise import AppriseNotifier
+from bsimon.monitor.config.service import Config
+from bsimon.monitor.daemon import channel, sender
+from bsimon.monitor.daemon.notifications import Notifications
+from bsimon.monitor.daemon.outbox import Backlog, Outbox
+from bsimon.monitor.daemon.status import Tally
+from bsimon.monitor.engine.output import Alert
+from bsimon.monitor.group.announcer import Announced, Announcer
+from bsimon.monitor.notify.alertmanager import AlertmanagerNotifier
+from bsimon.monitor.notify.apprise import AppriseNotifier
 from tests.support.receivers import Receiver
 
 

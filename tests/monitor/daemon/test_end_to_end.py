@@ -9,7 +9,7 @@ from itertools import pairwise
 import polars as pl
 import pytest
 
-from monitor.engine.output import SCORES
+from bsimon.monitor.engine.output import SCORES
 from tests.support.programs import require, run_bsimon, wait_for
 from tests.support.prometheus import prometheus_scraping
 from tests.support.readings import FLAGS, monitor_yaml, readings

@@ -3,12 +3,12 @@
 import asyncio
 import threading
 
-from monitor.config.service import Config
-from monitor.daemon.daemon import Daemon
-from monitor.daemon.scoring_thread import HUNG_AFTER_SECONDS, ScoringThread
-from monitor.engine.engine import Engine
-from monitor.sources.base import Delivery
-from monitor.web.server import Server
+from bsimon.monitor.config.service import Config
+from bsimon.monitor.daemon.daemon import Daemon
+from bsimon.monitor.daemon.scoring_thread import HUNG_AFTER_SECONDS, ScoringThread
+from bsimon.monitor.engine.engine import Engine
+from bsimon.monitor.sources.base import Delivery
+from bsimon.monitor.web.server import Server
 from tests.support.daemon import Scrape, request
 
 ROWS = Delivery("document", b'{"a": 1.5, "b": 2.5}\n{"a": 2.5, "b": 0.5}\n')

@@ -9,7 +9,7 @@ from tests.support.programs import ROOT
 PROGRAM = """
 import os, numba
 from benchmarks.processes import megabytes
-from monitor.daemon.heap import Heap
+from bsimon.monitor.daemon.heap import Heap
 
 double = numba.njit(lambda number: 2 * number)
 double(1)

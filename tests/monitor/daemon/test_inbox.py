@@ -1,7 +1,7 @@
 import asyncio
 
-from monitor.daemon.inbox import Inbox
-from monitor.sources.base import Delivery
+from bsimon.monitor.daemon.inbox import Inbox
+from bsimon.monitor.sources.base import Delivery
 
 
 def test_a_full_inbox_makes_sources_wait_and_keeps_their_order():

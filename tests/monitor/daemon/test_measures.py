@@ -5,13 +5,13 @@ import numpy as np
 import polars as pl
 import pytest
 
-from core.gpe import gpe
-from core.recent import Excerpt
-from monitor import metrics
-from monitor.daemon.measures import slowest_timescale
-from monitor.daemon.status import Measures
-from monitor.daemon.surveyor import REFRESH_SECONDS, _Survey
-from monitor.engine.output import Alert, NamedCause
+from bsimon.core.gpe import gpe
+from bsimon.core.recent import Excerpt
+from bsimon.monitor import metrics
+from bsimon.monitor.daemon.measures import slowest_timescale
+from bsimon.monitor.daemon.status import Measures
+from bsimon.monitor.daemon.surveyor import REFRESH_SECONDS, _Survey
+from bsimon.monitor.engine.output import Alert, NamedCause
 from tests.support.daemon import Scrape
 from tests.support.readings import monitor_yaml, readings
 from tests.support.snapshots import HOSTILE_NAMES, status_of

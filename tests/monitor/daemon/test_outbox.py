@@ -1,8 +1,8 @@
 import asyncio
 
-from monitor.daemon import outbox as module
-from monitor.daemon.outbox import Backlog, Outbox
-from monitor.engine.output import Alert
+from bsimon.monitor.daemon import outbox as module
+from bsimon.monitor.daemon.outbox import Backlog, Outbox
+from bsimon.monitor.engine.output import Alert
 
 ALERTS = [Alert("a", row, None, "firing", "") for row in range(5)]
 

@@ -11,11 +11,11 @@ from pathlib import Path
 
 import pytest
 
-from monitor.config.load import load_config
-from monitor.daemon.daemon import Daemon
-from monitor.errors import UserError
-from monitor.sources.base import Delivery, Messages
-from monitor.state.checkpoints import FORMAT
+from bsimon.monitor.config.load import load_config
+from bsimon.monitor.daemon.daemon import Daemon
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.sources.base import Delivery, Messages
+from bsimon.monitor.state.checkpoints import FORMAT
 from tests.support.crashes import incident
 from tests.support.readings import monitor_yaml
 

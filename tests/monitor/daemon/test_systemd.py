@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from monitor.daemon.systemd import Systemd
+from bsimon.monitor.daemon.systemd import Systemd
 from tests.support.programs import PATIENCE_SECONDS
 from tests.support.readings import monitor_yaml
 

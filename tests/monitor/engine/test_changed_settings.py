@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from core.drift import watch
-from core.simulation import Fault
-from monitor.engine import fitting
+from bsimon.core.drift import watch
+from bsimon.core.simulation import Fault
+from bsimon.monitor.engine import fitting
 from tests.support.engines import NAMES, alerts, batch, engine, notes, readings, seconds, windows, write_table
 
 SAVED_AT, MENDED_AT, END = 1500, 2100, 3000

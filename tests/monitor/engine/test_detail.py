@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from core.simulation import Fault
-from monitor.engine import allowance
+from bsimon.core.simulation import Fault
+from bsimon.monitor.engine import allowance
 from tests.support.engines import NAMES, batch, engine, feed, readings, seconds, windows, write_table
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from core.simulation import Fault
+from bsimon.core.simulation import Fault
 from tests.support.engines import (
     NAMES,
     SECOND,

@@ -5,9 +5,9 @@ import weakref
 import numpy as np
 import pytest
 
-from core.simulation import Fault
-from monitor.engine import learners, own, spool, store
-from monitor.errors import UserError
+from bsimon.core.simulation import Fault
+from bsimon.monitor.engine import learners, own, spool, store
+from bsimon.monitor.errors import UserError
 from tests.support.engines import alerts, batch, engine, feed, notes, readings, windows, write_table
 
 VALUES = readings(4500, faults=(Fault("position", start=1300, feature=3, size=8),))

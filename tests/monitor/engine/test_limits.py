@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from core.span import Span
-from monitor.engine.block import Block
-from monitor.engine.sample import STRETCH, Sample
+from bsimon.core.span import Span
+from bsimon.monitor.engine.block import Block
+from bsimon.monitor.engine.sample import STRETCH, Sample
 from tests.support.engines import batch, engine, feed, readings, windows, write_table
 
 

@@ -1,5 +1,5 @@
-from core.scorer import Scorer
-from monitor.cli import main
+from bsimon.core.scorer import Scorer
+from bsimon.monitor.cli import main
 from tests.support.engines import batch, engine, readings, write_table
 
 

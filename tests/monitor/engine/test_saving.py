@@ -5,10 +5,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from core.simulation import Fault
-from monitor.engine import baselines, spool, store
-from monitor.errors import UserError
-from monitor.state.vault import FolderVault
+from bsimon.core.simulation import Fault
+from bsimon.monitor.engine import baselines, spool, store
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.state.vault import FolderVault
 from tests.support.engines import (
     SECOND,
     alerts,

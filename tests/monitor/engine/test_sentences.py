@@ -2,9 +2,9 @@ from typing import get_args
 
 import pytest
 
-from core.results import Cause, Kind
-from monitor.engine.output import iso_time
-from monitor.engine.sentences import name_cause
+from bsimon.core.results import Cause, Kind
+from bsimon.monitor.engine.output import iso_time
+from bsimon.monitor.engine.sentences import name_cause
 
 FEATURES = ("flow", "vibration")
 

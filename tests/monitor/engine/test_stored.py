@@ -8,9 +8,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from monitor.engine import saving
-from monitor.errors import UserError
-from monitor.state.baseline_file import read_baseline
+from bsimon.monitor.engine import saving
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.state.baseline_file import read_baseline
 from tests.monitor.engine.stored.write import FOLDER, SETTINGS, pump
 from tests.support.engines import alerts, engine, windows
 

@@ -1,7 +1,7 @@
 import pytest
 
-from monitor.engine.volumes import read_volumes
-from monitor.errors import UserError
+from bsimon.monitor.engine.volumes import read_volumes
+from bsimon.monitor.errors import UserError
 
 
 @pytest.mark.parametrize(

@@ -5,12 +5,12 @@ import json
 import numpy as np
 import pytest
 
-from monitor.batch import Batch
-from monitor.config.input import FieldsConfig, FormatConfig
-from monitor.config.scoring import ScoringConfig
-from monitor.engine.shared import learn_shared
-from monitor.formats import read_file
-from monitor.formats.decoder import Decoder
+from bsimon.monitor.batch import Batch
+from bsimon.monitor.config.input import FieldsConfig, FormatConfig
+from bsimon.monitor.config.scoring import ScoringConfig
+from bsimon.monitor.engine.shared import learn_shared
+from bsimon.monitor.formats import read_file
+from bsimon.monitor.formats.decoder import Decoder
 
 FIELDS = FieldsConfig(key="pump", state="mode")
 HEADER = "time,pump,x,mode\n"

@@ -5,9 +5,9 @@ from contextlib import suppress
 import numpy as np
 import pytest
 
-from monitor.batch import Batch
-from monitor.errors import UserError
-from monitor.formats import limits
+from bsimon.monitor.batch import Batch
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.formats import limits
 from tests.support.decoding import columns, content, decoder, feed, labels, read, rejected, times
 
 HEADER = b"time,pump,flow,heat\n"

@@ -1,7 +1,7 @@
 import pytest
 
-from monitor.errors import UserError
-from monitor.formats import limits
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.formats import limits
 from tests.support.decoding import columns, content, feed, instants, labels, read, rejected, times
 
 HEADER = "time,flow,heat\n"

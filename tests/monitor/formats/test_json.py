@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from monitor.errors import UserError
-from monitor.formats import limits
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.formats import limits
 from tests.support.decoding import columns, content, feed, labels, read, rejected, times
 
 RECORDS = [

@@ -1,6 +1,6 @@
 import pytest
 
-from monitor.formats.names import respelled
+from bsimon.monitor.formats.names import respelled
 
 
 @pytest.mark.parametrize(

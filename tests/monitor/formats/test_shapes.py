@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from monitor.formats import limits
+from bsimon.monitor.formats import limits
 from tests.support.decoding import columns, content, decoder, feed, labels, read, rejected
 
 RECORDS = [{"time": 1_700_000_000 + row, "flow": row / 2} for row in range(3)]

@@ -4,8 +4,8 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pytest
 
-from monitor.errors import UserError
-from monitor.formats import opening
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.formats import opening
 from tests.support.decoding import columns, feed, instants, read, times
 
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from monitor.config.input import FieldsConfig
-from monitor.errors import UserError
-from monitor.formats.features import choose_features
+from bsimon.monitor.config.input import FieldsConfig
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.formats.features import choose_features
 from tests.support.decoding import columns, labels, read
 
 

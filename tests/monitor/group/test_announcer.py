@@ -1,8 +1,8 @@
 import asyncio
 from types import SimpleNamespace
 
-from monitor.engine.output import Alert
-from monitor.group.announcer import Announced, Announcer
+from bsimon.monitor.engine.output import Alert
+from bsimon.monitor.group.announcer import Announced, Announcer
 
 
 def drift(stream, status):

@@ -1,8 +1,8 @@
 import pytest
 import yaml
 
-from monitor.config.load import load_config
-from monitor.sources.kafka import KafkaSource, is_shared
+from bsimon.monitor.config.load import load_config
+from bsimon.monitor.sources.kafka import KafkaSource, is_shared
 from tests.support.programs import ROOT
 
 

@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 from confluent_kafka import KafkaException
 
-from monitor.errors import UserError
-from monitor.group.store import CHUNK_BYTES, PartitionStore
-from monitor.group.topic import provide_state_topic
-from monitor.sources.kafka import KafkaSource
-from monitor.state.vault import ScratchVault
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.group.store import CHUNK_BYTES, PartitionStore
+from bsimon.monitor.group.topic import provide_state_topic
+from bsimon.monitor.sources.kafka import KafkaSource
+from bsimon.monitor.state.vault import ScratchVault
 from tests.support.group import stored
 from tests.support.programs import wait_for
 

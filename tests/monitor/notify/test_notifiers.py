@@ -14,13 +14,13 @@ import pytest
 import trustme
 from pydantic import TypeAdapter
 
-from monitor.cli import main
-from monitor.config.load import load_config
-from monitor.engine.output import Alert, NamedCause
-from monitor.errors import UserError
-from monitor.notify import NotifierConfig, http
-from monitor.notify.base import Refusal
-from monitor.notify.notice import Notice
+from bsimon.monitor.cli import main
+from bsimon.monitor.config.load import load_config
+from bsimon.monitor.engine.output import Alert, NamedCause
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.notify import NotifierConfig, http
+from bsimon.monitor.notify.base import Refusal
+from bsimon.monitor.notify.notice import Notice
 from tests.support.programs import free_port, run_bsimon
 from tests.support.receivers import Receiver
 from tests.support.snapshots import HOSTILE_NAMES

@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 from playwright.sync_api import expect
 
-from monitor.cli import main
+from bsimon.monitor.cli import main
 from tests.support.readings import FLAGS, readings
 
 MARKUP = "</script><!--<img src=x onerror=alert(1)>"

@@ -3,11 +3,11 @@ from dataclasses import replace
 import numpy as np
 from sklearn.decomposition import PCA
 
-from core.simulation import Fault
-from monitor.engine.output import SCORES, Alert
-from monitor.page import live
-from monitor.page.regime_map import regime_map
-from monitor.page.stream import MOST_WINDOWS, stream_view
+from bsimon.core.simulation import Fault
+from bsimon.monitor.engine.output import SCORES, Alert
+from bsimon.monitor.page import live
+from bsimon.monitor.page.regime_map import regime_map
+from bsimon.monitor.page.stream import MOST_WINDOWS, stream_view
 from tests.support.engines import engine, feed, readings, seconds, windows
 from tests.support.snapshots import status_of
 

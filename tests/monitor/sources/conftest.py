@@ -1,6 +1,6 @@
 import pytest
 
-from monitor.sources import relay
+from bsimon.monitor.sources import relay
 from tests.support.inlets import Reading
 from tests.support.kafka import shared_kafka
 from tests.support.mosquitto import Mosquitto

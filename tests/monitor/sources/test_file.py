@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from monitor.sources.file import Follower
+from bsimon.monitor.sources.file import Follower
 
 END = b"<end>"
 

@@ -4,7 +4,7 @@ import pytest
 from confluent_kafka import Producer, TopicPartition
 from confluent_kafka.admin import NewPartitions
 
-from monitor.sources.kafka import reader
+from bsimon.monitor.sources.kafka import reader
 from tests.support.kafka import PASSWORD, USERNAME, Kafka
 from tests.support.programs import wait_for
 

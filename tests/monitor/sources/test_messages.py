@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from monitor.batch import Batch
-from monitor.config.input import FieldsConfig, FormatConfig
-from monitor.formats import Decoder
+from bsimon.monitor.batch import Batch
+from bsimon.monitor.config.input import FieldsConfig, FormatConfig
+from bsimon.monitor.formats import Decoder
 
 RECORD = b'{"flow": 1.5}'
 

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 import pytest
 import trustme
 
-from monitor.sources.mqtt import link
-from monitor.sources.mqtt.topics import Pattern, route
+from bsimon.monitor.sources.mqtt import link
+from bsimon.monitor.sources.mqtt.topics import Pattern, route
 from tests.support.programs import require, wait_for
 
 VERSIONS = pytest.mark.parametrize("version", ["5", "3.1.1"])

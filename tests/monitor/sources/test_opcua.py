@@ -9,12 +9,12 @@ from asyncua.crypto.cert_gen import setup_self_signed_certificate
 from asyncua.crypto.permission_rules import User, UserRole
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
-from monitor.batch import Batch
-from monitor.config.input import FieldsConfig, FormatConfig
-from monitor.formats import Decoder
-from monitor.sources.opcua import subscriber
-from monitor.sources.opcua.holder import Change, Holder
-from monitor.sources.opcua.nodes import Variable
+from bsimon.monitor.batch import Batch
+from bsimon.monitor.config.input import FieldsConfig, FormatConfig
+from bsimon.monitor.formats import Decoder
+from bsimon.monitor.sources.opcua import subscriber
+from bsimon.monitor.sources.opcua.holder import Change, Holder
+from bsimon.monitor.sources.opcua.nodes import Variable
 from tests.support.programs import free_port, wait_for
 
 START = datetime(2024, 3, 1, tzinfo=UTC)

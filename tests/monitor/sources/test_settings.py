@@ -3,9 +3,9 @@ import sys
 
 import pytest
 
-from monitor.config.load import load_config
-from monitor.errors import UserError
-from monitor.sources import remote
+from bsimon.monitor.config.load import load_config
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.sources import remote
 
 
 def load(tmp_path, source):

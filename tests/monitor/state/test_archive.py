@@ -4,9 +4,9 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-from monitor.errors import UserError
-from monitor.state.archive import Archive, replacing
-from monitor.state.packer import pack, unpack
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.state.archive import Archive, replacing
+from bsimon.monitor.state.packer import pack, unpack
 
 
 class Part(NamedTuple):

@@ -2,9 +2,9 @@ import random
 
 import pytest
 
-from monitor.errors import UserError
-from monitor.state import checkpoints
-from monitor.state.checkpoints import Checkpoints
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.state import checkpoints
+from bsimon.monitor.state.checkpoints import Checkpoints
 
 
 def stored(folder, *numbers):

@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from monitor.errors import UserError
-from monitor.state.journal import Journal
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.state.journal import Journal
 
 RECORDS = [b"first", b"", b"third" * 40, b"fourth"]
 

@@ -8,8 +8,8 @@ import ssl
 import pytest
 import trustme
 
-from monitor.cli import main
-from monitor.cli.client import Client
+from bsimon.monitor.cli import main
+from bsimon.monitor.cli.client import Client
 from tests.support.daemon import RunningDaemon
 from tests.support.programs import free_port
 from tests.support.readings import monitor_yaml, readings

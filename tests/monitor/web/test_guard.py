@@ -1,8 +1,8 @@
 import pytest
 from aiohttp.test_utils import make_mocked_request
 
-from monitor.config.service import Config
-from monitor.web.guard import refusal_of
+from bsimon.monitor.config.service import Config
+from bsimon.monitor.web.guard import refusal_of
 
 ALLOWED = None
 OPEN = {"listen": "0.0.0.0:19464"}

@@ -1,7 +1,7 @@
 import numpy as np
 
-from monitor.engine.output import SCORES, Alert
-from monitor.web.api import list_alerts, list_streams
+from bsimon.monitor.engine.output import SCORES, Alert
+from bsimon.monitor.web.api import list_alerts, list_streams
 from tests.support.snapshots import status_of
 
 

@@ -9,7 +9,7 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from monitor.state.checkpoints import FORMAT
+from bsimon.monitor.state.checkpoints import FORMAT
 from tests.monitor.daemon.test_restart import PUMPS, TABLE, post, running
 from tests.support.readings import readings
 

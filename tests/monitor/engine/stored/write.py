@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from monitor.config.scoring import ScoringConfig
-from monitor.engine.engine import Engine
-from monitor.engine.saving import FRAME
-from monitor.engine.shared import learn_shared
-from monitor.state.baseline_file import BASELINE_FILE
+from bsimon.monitor.config.scoring import ScoringConfig
+from bsimon.monitor.engine.engine import Engine
+from bsimon.monitor.engine.saving import FRAME
+from bsimon.monitor.engine.shared import learn_shared
+from bsimon.monitor.state.baseline_file import BASELINE_FILE
 from tests.support.engines import batch
 
 FOLDER = Path(__file__).parent

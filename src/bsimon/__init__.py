@@ -1,0 +1,1 @@
+"""A streaming drift monitor for sensor and Markov-state data."""
