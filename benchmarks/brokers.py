@@ -27,7 +27,7 @@ from tests.support.mosquitto import Mosquitto
 
 RATE, SECONDS = 5_000, 25
 STALL_SECONDS = 20
-"""Longer than the 65,535 messages that MQTT lets wait for their acknowledgement."""
+"""Longer than the 32,768 messages that bsimon lets wait for their acknowledgement."""
 STALLS = f"""
 import sys, time
 from bsimon.monitor.cli import main

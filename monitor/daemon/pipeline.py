@@ -124,7 +124,7 @@ class Pipeline:
         """Get past input that takes the process down, and keep its source from bringing it again."""
         deliveries = entry.deliveries if isinstance(entry, Input) else []
         for delivery in deliveries:
-            self.position = delivery.position or self.position
+            self.position = delivery.advance(self.position)
             self._reject("internal_error", "scoring it ended the process", _records(delivery), entry.now)
             if delivery.identity is not None and len(deliveries) == 1:
                 self._remember(delivery.identity, FAILED)
@@ -155,8 +155,8 @@ class Pipeline:
             self._decoder = Decoder(self._config.format, self._config.fields)
 
     def _score_all(self, entry: Input, decoded: list[Decoded]) -> list[Receipt]:
-        positions = (each.position for each in reversed(entry.deliveries) if each.position)
-        self.position = next(positions, self.position)
+        for delivery in entry.deliveries:
+            self.position = delivery.advance(self.position)
         receipts: list[Receipt] = []
         identities = _identities(entry)
         answers = {each: self._receipts[each] for each in identities if each in self._receipts}

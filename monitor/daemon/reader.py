@@ -33,7 +33,7 @@ class Reader:
 
     async def deliver(self, delivery: Delivery) -> asyncio.Future[Receipt]:
         receipt = await self._inbox.put(delivery)
-        self.position = delivery.position or self.position
+        self.position = delivery.advance(self.position)
         return receipt
 
     def report(self, up: bool, detail: str) -> None:

@@ -30,7 +30,7 @@ class Delivery:
     end: no more will come. document: whole records that stand alone, such as the body of a request."""
     data: bytes = b""
     position: Position | None = None
-    """Where reading goes on after this."""
+    """Where reading goes on after this. A key that it leaves out keeps its value."""
     identity: str | None = None
     """Documents with the same identity count once."""
     messages: Messages | None = None
@@ -38,6 +38,10 @@ class Delivery:
     @property
     def size(self) -> int:
         return len(self.data) + (sum(map(len, self.messages.payloads)) if self.messages else 0)
+
+    def advance(self, position: Position | None) -> Position | None:
+        """The position after this delivery, given the one before it."""
+        return (position or {}) | self.position if self.position else position
 
 
 @dataclass(frozen=True)
@@ -59,7 +63,7 @@ class Inlet(Protocol):
 
     @property
     def position(self) -> Position | None:
-        """That of the last delivery that had one. After a restart, of the last that was stored."""
+        """After the deliveries so far. After a restart, after those that were stored."""
 
     async def deliver(self, delivery: Delivery) -> Awaitable[Receipt]:
         """Wait for room in the queue. What is returned completes when the rows may be acknowledged."""

@@ -70,7 +70,7 @@ class Reading:
             self._thread.join()
 
     async def deliver(self, delivery):
-        self.position = delivery.position or self.position
+        self.position = delivery.advance(self.position)
         if own := delivery.messages:
             self.payloads += own.payloads
             self._batches.append(self._decoder.messages(own.payloads, own.keys, own.features, own.times))

@@ -16,8 +16,8 @@ from paho.mqtt.reasoncodes import ReasonCode
 
 from bsimon.monitor.sources.mqtt import MqttSource, MqttTls
 from bsimon.monitor.sources.mqtt.client import Arrival, BufferedClient
+from bsimon.monitor.sources.mqtt.redelivery import RECEIVE_MAXIMUM
 
-RECEIVE_MAXIMUM = 65_535
 MOST_HELD_BYTES = 128 << 20
 ANSWER_SECONDS = 10.0
 _OVERHEAD_BYTES = 300

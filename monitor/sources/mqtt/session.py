@@ -1,12 +1,9 @@
 """What outlasts a connection: which messages have been counted, and what the topics carry."""
 
-import base64
 import hashlib
 import logging
 import re
 import socket
-import struct
-from collections import deque
 from collections.abc import Sequence
 from functools import lru_cache, partial
 from zlib import crc32
@@ -14,11 +11,11 @@ from zlib import crc32
 from bsimon.monitor.sources.base import Messages, Position
 from bsimon.monitor.sources.mqtt import MqttSource
 from bsimon.monitor.sources.mqtt.client import Arrival
+from bsimon.monitor.sources.mqtt.redelivery import Redeliveries
 from bsimon.monitor.sources.mqtt.topics import Pattern, route
 
 log = logging.getLogger(__name__)
 
-MOST_MARKS = 8192
 MOST_TOPICS = 100_000
 _DECIDING_MESSAGES = 10
 """Fewer than brokers let stand unacknowledged, or no more would come."""
@@ -47,17 +44,14 @@ class Session:
             payload = saved["payload"]
         self._carry(payload)
 
-        packed = base64.b64decode(saved.get("marks", ""))
-        self._marks = deque(struct.unpack(f"<{len(packed) // 4}I", packed), MOST_MARKS)
-        """Checksums of the id and payload of the last messages, whose acknowledgement may have been lost."""
-        self._counted: set[int] = set()
+        self._redeliveries = Redeliveries(saved)
         self._last: dict[str, int] = {}
         """A checksum of each topic's last payload."""
         self._retained: dict[str, int] = {}
         self._resumed = False
 
     def reconnect(self, resumed: bool) -> None:
-        self._counted = set(self._marks) if resumed else set()
+        self._redeliveries.reconnect(resumed)
         self._resumed = resumed
 
     def is_ready_for(self, waiting: Sequence[Arrival]) -> bool:
@@ -81,13 +75,10 @@ class Session:
             self.former_filters = self.filters
         for message in messages:
             topic, payload = message.topic, message.payload
-            checksum = crc32(payload)
-            mark = crc32(payload, message.mid)
-            self._marks.append(mark)
             if (found := self._route(topic)) is None:
                 continue
-            last, self._last[topic] = self._last.get(topic), checksum
-            if message.dup and mark in self._counted:
+            last, self._last[topic] = self._last.get(topic), crc32(payload)
+            if self._redeliveries.is_repeat(message):
                 continue
             if message.retain and self._is_old(found.filter, topic, last):
                 continue
@@ -99,14 +90,13 @@ class Session:
             payloads, keys if any(keys) else None, features if self._payload == "readings" else None, times
         )
 
-    def position(self, doubtful: int) -> Position:
-        """`doubtful`: how many of the last messages the broker might send again."""
-        marks = list(self._marks)[-doubtful:]
+    def position(self) -> Position:
+        """For the delivery of what was last taken."""
         return {
             "client_id": self.client_id,
             "filters": self.filters,
             "payload": self._payload,
-            "marks": base64.b64encode(struct.pack(f"<{len(marks)}I", *marks)).decode(),
+            **self._redeliveries.changes(),
         }
 
     def _is_old(self, filter: str, topic: str, last: int | None) -> bool:

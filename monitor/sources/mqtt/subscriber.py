@@ -3,13 +3,11 @@
 import asyncio
 import logging
 import time
-from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
 from bsimon.monitor.sources.base import Inlet
 from bsimon.monitor.sources.mqtt import MqttSource
-from bsimon.monitor.sources.mqtt.client import Arrival
 from bsimon.monitor.sources.mqtt.link import Link, LinkError, VersionRefusedError
 from bsimon.monitor.sources.mqtt.session import Session
 from bsimon.monitor.sources.relay import Relay
@@ -22,7 +20,6 @@ RESUBSCRIBE_SECONDS = 30.0
 QUIET_SECONDS = 0.001
 GATHER_SECONDS = 0.05
 _OPEN_DELIVERIES = 2
-_ACKNOWLEDGED_MARKS = 64
 
 
 class Subscriber:
@@ -30,8 +27,6 @@ class Subscriber:
         self._source, self._inlet = source, inlet
         self._session = Session(source, inlet.position)
         self._had_session = bool(self._session.former_filters)
-        self._unacknowledged = 0
-        self._last_acknowledged = 0
 
     async def run(self) -> None:
         source = self._source
@@ -64,7 +59,7 @@ class Subscriber:
                 "%s: the broker has lost the session, and the messages that waited in it",
                 self._source.owner.name,
             )
-        self._had_session, self._unacknowledged = True, 0
+        self._had_session = True
         session.reconnect(link.resumed)
         watcher = asyncio.create_task(self._subscribe(link, version))
         try:
@@ -106,14 +101,7 @@ class Subscriber:
     async def _send(self, link: Link, relay: Relay) -> None:
         messages, link.arrived = link.arrived, []
         fresh = self._session.take(messages)
-        self._unacknowledged += len(messages)
-        doubtful = self._unacknowledged + max(self._last_acknowledged, _ACKNOWLEDGED_MARKS)
-        await relay.send(fresh, self._session.position(doubtful), partial(self._acknowledge, link, messages))
-
-    def _acknowledge(self, link: Link, messages: Sequence[Arrival]) -> None:
-        link.acknowledge(messages)
-        self._unacknowledged -= len(messages)
-        self._last_acknowledged = len(messages)
+        await relay.send(fresh, self._session.position(), partial(link.acknowledge, messages))
 
 
 async def _gather(link: Link) -> None:
