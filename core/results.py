@@ -19,6 +19,8 @@ Kind = Literal[
     "trend",
     "balance",
 ]
+Reason = Literal["recovered", "settled", "accepted", "paused", "relearned", "removed"]
+"""Why an alert ended. Only `recovered` means that the machine is back to normal."""
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ _FLAGS: dict[str, tuple[type[Section], str, str]] = {
     "--state": (FieldsConfig, "state", "COL"),
     "--features": (FieldsConfig, "features", "A,B"),
     "--ignore": (FieldsConfig, "ignore", "A,B"),
+    "--context": (FieldsConfig, "context", "A,B"),
     "--timezone": (FieldsConfig, "timezone", "ZONE"),
     "--date-order": (FieldsConfig, "date_order", "dmy|mdy|ymd"),
     "--time-unit": (FieldsConfig, "time_unit", "UNIT"),
@@ -33,7 +34,7 @@ _FLAGS: dict[str, tuple[type[Section], str, str]] = {
     "--decimal": (FormatConfig, "decimal", ".|,"),
     "--encoding": (FormatConfig, "encoding", "NAME"),
 }
-_LISTS = ("features", "ignore")
+_LISTS = ("features", "ignore", "context")
 
 
 def input_options(command: Command) -> Command:

@@ -85,6 +85,9 @@ class FieldsConfig(Section):
     state: Column | None = Field(None, description="The column of given regime labels.")
     features: Columns | None = Field(None, description="The readings to watch. Default: every other number.")
     ignore: Columns = Field((), description="Columns to leave out.")
+    context: Columns = Field(
+        (), description="Weather, load or set-points: they explain other readings, and are never a cause."
+    )
     timezone: Annotated[str, AfterValidator(_timezone)] | None = Field(
         None, description="The zone of stamps that name none, such as Europe/Berlin. Default: UTC."
     )

@@ -3,10 +3,10 @@
 import logging
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Literal
 
 import msgspec
 
+from bsimon.monitor.engine.output import AlertKind
 from bsimon.monitor.notify.notice import Notice
 from bsimon.monitor.state.archive import replacing
 from bsimon.monitor.state.directory import make_folder
@@ -14,7 +14,7 @@ from bsimon.monitor.threads import run_aside
 
 log = logging.getLogger(__name__)
 
-Standing = set[tuple[str, Literal["drift", "stale"]]]
+Standing = set[tuple[str, AlertKind]]
 """Streams, and kinds of alert."""
 
 

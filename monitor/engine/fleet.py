@@ -1,7 +1,7 @@
 """All that a monitor knows of its streams, and how they come and go."""
 
 from collections.abc import Mapping
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from bsimon.monitor.engine.baselines import Baselines, Origin
 from bsimon.monitor.engine.history import History
 from bsimon.monitor.engine.intake import Intake
 from bsimon.monitor.engine.journal import Journal
-from bsimon.monitor.engine.output import SCORES, Alert, WindowScores
+from bsimon.monitor.engine.output import SCORES, Alert, AlertKind, WindowScores
 from bsimon.monitor.engine.sentences import about
 from bsimon.monitor.engine.settings import needs_times
 from bsimon.monitor.engine.staleness import Staleness
@@ -23,8 +23,7 @@ from bsimon.monitor.engine.store import Store
 from bsimon.monitor.engine.streams import Streams
 from bsimon.monitor.state.vault import Vault
 
-AlertKind = Literal["drift", "stale"]
-_KINDS: tuple[AlertKind, ...] = ("drift", "stale")
+_KINDS: tuple[AlertKind, ...] = get_args(AlertKind)
 
 
 class Fleet:

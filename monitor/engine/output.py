@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 
 from bsimon.core.arrays import Flags, Floats, Ints
 from bsimon.core.drift.bands import INDICES as INDICES
-from bsimon.core.results import Kind
+from bsimon.core.results import Kind, Reason
 from bsimon.core.timeline import NO_TIME as NO_TIME
 from bsimon.monitor.batch import Rejection
 
 SCORES = (*INDICES, "drift")
 
+AlertKind = Literal["drift", "change", "stale"]
 Texts = NDArray[np.object_]
 
 
@@ -45,7 +46,7 @@ class NamedCause:
 
 @dataclass(frozen=True)
 class Alert:
-    """A change of state. A stream has at most one alert of each `kind` standing."""
+    """A stream has at most one alert of each `kind` standing. One that stands may fire again, with news."""
 
     stream: str
     """The key; empty without one."""
@@ -55,9 +56,16 @@ class Alert:
     status: Literal["firing", "resolved"]
     summary: str
     causes: tuple[NamedCause, ...] = ()
-    kind: Literal["drift", "stale"] = "drift"
+    kind: AlertKind = "drift"
     raised_at: float = 0.0
     """The `now` of the call that raised it."""
+    id: str = ""
+    """The same for every line of one incident."""
+    began: int | None = None
+    """The incident's estimated onset, in the unit of `time`."""
+    began_row: int | None = None
+    reason: Reason | None = None
+    """Why it resolved."""
 
     @property
     def firing(self) -> bool:
@@ -65,11 +73,15 @@ class Alert:
 
     def to_dict(self) -> dict[str, Any]:
         return {
+            "id": self.id,
             "stream": self.stream,
             "row": self.row,
             "time": iso_time(self.time),
+            "began": iso_time(self.began),
+            "began_row": self.began_row,
             "status": self.status,
             "kind": self.kind,
+            **({} if self.firing else {"reason": self.reason}),
             "summary": self.summary,
             "causes": [asdict(cause) for cause in self.causes],
         }
