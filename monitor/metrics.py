@@ -164,6 +164,16 @@ STREAM_FAMILIES: tuple[StreamFamily | SparseFamily, ...] = (
     _for_stream(
         "bsimon_stale", "1 while nothing has arrived for stale_after, else 0.", lambda now: now.stale
     ),
+    _for_stream(
+        "bsimon_stopped",
+        "1 while the stream's rows fail the running condition, else 0. Absent without a condition.",
+        lambda now: np.where(bool(now.running), now.stopped, np.nan),
+    ),
+    _for_stream(
+        "bsimon_stopped_rows_total",
+        "Rows that failed the running condition. They count in bsimon_rows_total too.",
+        lambda now: np.where(bool(now.running), now.stopped_rows, np.nan),
+    ),
     SparseFamily(
         "bsimon_alert_cause",
         "The rank of each cause of a standing drift alert when it fired. 1 is the strongest.",

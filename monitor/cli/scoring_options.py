@@ -8,6 +8,7 @@ import click
 from pydantic import ValidationError
 
 from bsimon.monitor.cli.input_options import Command, input_options, overlay_input
+from bsimon.monitor.config.condition import parse_condition
 from bsimon.monitor.config.load import describe_error, load_config
 from bsimon.monitor.config.scoring import ScoringConfig
 from bsimon.monitor.config.spans import parse_span
@@ -34,6 +35,8 @@ def scoring_options(command: Command) -> Command:
     command = input_options(command)
     for flag, (section, key, placeholder, description) in reversed(_FLAGS.items()):
         command = click.option(flag, f"{section}_{key}", metavar=placeholder, help=description)(command)
+    description = "Judge and learn from only the rows in which this holds, such as 'load > 0'."
+    command = click.option("--running", metavar="COMPARISON", help=description)(command)
     command = click.option("--monitor", metavar="NAME", help="Which monitor of the config to take.")(command)
     description = "Take the settings from a daemon's config. Flags override it."
     return click.option("--config", metavar="FILE", help=description)(command)
@@ -58,7 +61,12 @@ def scoring_config(options: Mapping[str, Any], baseline: str | None) -> ScoringC
             error = failure.errors()[0]
             flags = [flag for flag, entry in _FLAGS.items() if entry[:2] == (section, *error["loc"][:1])]
             raise UserError(f"{flags[0] if flags else '--' + section}: {describe_error(error)}") from None
-    return config.model_copy(update=sections)
+    if (running := options["running"] or config.running) is not None:
+        try:
+            parse_condition(running).check(fields)
+        except ValueError as error:
+            raise UserError(f"--running: {error}") from None
+    return config.model_copy(update=sections | {"running": running})
 
 
 def _from_file(path: str | None, name: str | None) -> ScoringConfig:

@@ -2,9 +2,10 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, PositiveInt, field_validator, model_validator
+from pydantic import Field, PositiveInt, ValidationInfo, field_validator, model_validator
 
 from bsimon.monitor.config.base import Section
+from bsimon.monitor.config.condition import Condition, parse_condition
 from bsimon.monitor.config.input import FieldsConfig, FormatConfig
 from bsimon.monitor.config.spans import DurationOrAuto, SpanOrAuto, SpanOrZero, describe_span
 from bsimon.monitor.config.values import ExistingFile, OrAuto
@@ -117,3 +118,24 @@ class ScoringConfig(Section):
     regimes: RegimesConfig = RegimesConfig()
     alerts: AlertsConfig = AlertsConfig()
     limits: LimitsConfig = LimitsConfig()
+    running: str | None = Field(
+        None,
+        description="One comparison, such as `load > 0`. Rows that fail it are counted, and neither judged "
+        "nor learned from.",
+    )
+
+    @field_validator("running")
+    @classmethod
+    def _can_be_tested(cls, running: str | None, info: ValidationInfo) -> str | None:
+        if running is not None:
+            parse_condition(running).check(info.data.get("fields", FieldsConfig()))
+        return running
+
+    @property
+    def condition(self) -> Condition | None:
+        return None if self.running is None else parse_condition(self.running)
+
+    @property
+    def fields_to_read(self) -> FieldsConfig:
+        """What a decoder takes: `fields`, with the column of `running` read even if it is not watched."""
+        return condition.added_to(self.fields) if (condition := self.condition) else self.fields

@@ -52,7 +52,7 @@ class Pipeline:
         self.is_quiet = False
         """While it repeats what was logged before."""
         self._name, self._config = name, config
-        self._decoder = Decoder(config.format, config.fields)
+        self._decoder = Decoder(config.format, config.fields_to_read)
         self._engine = Engine(config, name, vault=vault, details=True)
         self._rejections = RejectionLog(log, name)
         self._receipts: OrderedDict[str, Receipt] = OrderedDict()
@@ -152,7 +152,7 @@ class Pipeline:
             self._decoder.restore(state)
         except (LookupError, TypeError, ValueError):
             log.warning("%s: the stored layout of its input does not fit, and is inferred anew", self._name)
-            self._decoder = Decoder(self._config.format, self._config.fields)
+            self._decoder = Decoder(self._config.format, self._config.fields_to_read)
 
     def _score_all(self, entry: Input, decoded: list[Decoded]) -> list[Receipt]:
         for delivery in entry.deliveries:

@@ -16,6 +16,7 @@ from bsimon.monitor.engine.fleet import Fleet
 from bsimon.monitor.engine.intake import Taken
 from bsimon.monitor.engine.loading import load
 from bsimon.monitor.engine.output import Output, Saved, Snapshot, WindowScores
+from bsimon.monitor.engine.running import absent_column
 from bsimon.monitor.engine.sample import MOST_FEATURES, TOO_MANY_FEATURES
 from bsimon.monitor.engine.saving import save
 from bsimon.monitor.engine.sentences import about, duration, listing
@@ -63,6 +64,8 @@ class Engine:
         if self.needs_times and batch.times is None:
             self._journal.note("rows have no time, so they are stamped as they arrive", "arrival", 1)
             batch = replace(batch, times=np.full(len(batch), round(now * 1e9)))
+        if absent := absent_column(fleet.config, batch):
+            self._journal.note(f"{absent}; rows without it leave a stream running or stopped", "running", 1)
         self._retire_silent()
         admission = fleet.intake.admit(batch, partial(fleet.staleness.abandoned, now=now))
         self._admit(admission)
@@ -186,13 +189,14 @@ class Engine:
         for note in taken.resets:
             self._journal.note(note, "time starting anew")
         if taken.block is None:
-            return self._journal.flush()
+            return self._journal.flush(accepted=taken.stopped)
         parts = list(fleet.baselines.score(taken.block, fleet.now))
         windows = parts[0].windows if parts else WindowScores.empty()
         if len(parts) > 1:
             order = np.argsort(np.concatenate([part.closed_by for part in parts]), kind="stable")
             windows = WindowScores.join([part.windows for part in parts])[order]
         if len(windows):
+            windows = fleet.stops.recount_windows(windows)
             fleet.record(windows)
         refusals = [part.refusal for part in parts if part.refusal]
         if refusals:
@@ -201,9 +205,10 @@ class Engine:
             streams = np.unique(taken.block.streams)
             for watch, places, _ in fleet.baselines.watches(streams):
                 fleet.latest["fresh"][streams[places]] &= not watch.failure
-        for _, alert in sorted((entry for part in parts for entry in part.alerts), key=itemgetter(0)):
+        raised = sorted((entry for part in parts for entry in part.alerts), key=itemgetter(0))
+        for alert in fleet.stops.recount_alerts((alert for _, alert in raised), fleet.streams, self._journal):
             # Its stream must stay, for the alert to be resolved.
             fleet.streams.establish(alert.stream)
             self._journal.alert(alert)
-        accepted = len(taken.block) - sum(refusal.count for refusal in refusals)
+        accepted = len(taken.block) + taken.stopped - sum(refusal.count for refusal in refusals)
         return self._journal.flush(replace(windows, keys=fleet.streams.keys), accepted)

@@ -16,6 +16,7 @@ from bsimon.monitor.engine.history import History
 from bsimon.monitor.engine.intake import Intake
 from bsimon.monitor.engine.journal import Journal
 from bsimon.monitor.engine.output import SCORES, Alert, AlertKind, WindowScores
+from bsimon.monitor.engine.running import Stops
 from bsimon.monitor.engine.sentences import about
 from bsimon.monitor.engine.settings import needs_times
 from bsimon.monitor.engine.staleness import Staleness
@@ -48,8 +49,10 @@ class Fleet:
         )
         settings = self.baselines.settings
         self.needs_times = needs_times(settings, config.baseline.size)
+        labels = self.baselines.labels
+        self.stops = Stops(config, labels)
         self.intake = Intake(
-            self.streams, self.baselines.labels, settings.window, settings.step, self.needs_times
+            self.streams, labels, self.stops, settings.window, settings.step, self.needs_times
         )
         self.latest = SlotArrays(
             fresh=((), np.bool_), scores=((len(SCORES),), np.float64), alerting=((), np.bool_)
@@ -59,11 +62,12 @@ class Fleet:
         """The baselines of keys that gave up their place, oldest first."""
 
     @property
-    def tables(self) -> dict[str, SlotArrays | Timeline]:
+    def tables(self) -> dict[str, SlotArrays | Timeline | Stops]:
         """The state that is the same arrays for every stream, whatever the settings."""
         return {
             "streams": self.streams.state,
             "timeline": self.intake.timeline,
+            "stops": self.stops,
             "staleness": self.staleness.state,
             "latest": self.latest,
             "baselines": self.baselines.state,
@@ -142,7 +146,7 @@ class Fleet:
             self.store.release(origin.blob)
         self.latest.clear(streams)
         self.baselines.state["requested"][streams] = self.baselines.shared is not None
-        self.baselines.open(streams, self.intake.timeline.rows(streams))
+        self.baselines.open(streams, self.intake.running_rows(streams))
         for stream in streams.tolist():
             text = "its present behaviour is being learned as normal"
             self.announce(stream, self.streams.key(stream), "drift", "resolved", text)

@@ -13,6 +13,7 @@ from bsimon.monitor.batch import Batch, Rejection
 from bsimon.monitor.engine.block import Block, Routed
 from bsimon.monitor.engine.labels import MOST_STATES, PAST_LIMIT, StateLabels
 from bsimon.monitor.engine.output import iso_time
+from bsimon.monitor.engine.running import Stops
 from bsimon.monitor.engine.sentences import about
 from bsimon.monitor.engine.streams import LONGEST_KEY, TOO_LONG, TURNED_AWAY, Admission, Streams
 
@@ -23,7 +24,9 @@ class Taken:
 
     admission: Admission
     block: Block | None = None
-    """None if no row was accepted."""
+    """None if no row is to be judged."""
+    stopped: int = 0
+    """Rows that were accepted, and failed the `running` condition."""
     rejections: list[Rejection] = field(default_factory=list)
     resets: list[str] = field(default_factory=list)
     """A note on a stream whose clock was set anew."""
@@ -31,11 +34,18 @@ class Taken:
 
 class Intake:
     def __init__(
-        self, streams: Streams, labels: StateLabels, window: Span | None, step: Span | None, timed: bool
+        self,
+        streams: Streams,
+        labels: StateLabels,
+        stops: Stops,
+        window: Span | None,
+        step: Span | None,
+        timed: bool,
     ) -> None:
         """`timed` says whether anything at all is measured in time."""
         self.streams = streams
         self.labels = labels
+        self.stops = stops
         # At least an hour, so that no row is lost when clocks go back in autumn.
         lengths = [span.length for span in (window, step) if span and span.timed]
         allowance = max(HOUR, *lengths) if lengths else None
@@ -47,6 +57,7 @@ class Intake:
         rows = np.bincount(codes, minlength=len(keys)) if len(keys) > 1 else np.array([len(batch)])
         admission = self.streams.admit(keys, rows, abandoned)
         self.timeline.reserve(self.streams.places)
+        self.stops.reserve(self.streams.places)
         return admission
 
     def take(self, batch: Batch, admission: Admission) -> Taken:
@@ -79,11 +90,16 @@ class Intake:
         self.timeline.seam(self.streams.places)
         return taken
 
+    def running_rows(self, streams: Ints) -> Ints:
+        """How many rows of each stream have gone on to be judged or learned from."""
+        return self.timeline.rows(streams) - self.stops.rows(streams)
+
     def hold(self, rows: Routed) -> None:
         self.held = rows if self.held is None else Routed.join([self.held, rows])
 
     def forget(self, streams: Ints) -> None:
         self.timeline.clear(streams)
+        self.stops.clear(streams)
         if self.held is not None:
             self._keep_held(~np.isin(self.held.streams, streams))
 
@@ -94,13 +110,15 @@ class Intake:
         if len(placed.order) < len(routed) or (placed.order[1:] < placed.order[:-1]).any():
             routed = routed[placed.order]
         if len(routed):
-            taken.block = Block(
+            block = Block(
                 **vars(routed),
                 number=placed.number,
                 clock=placed.clock,
                 before=placed.before,
                 breaks=placed.breaks if breaks is None else placed.breaks | breaks[placed.order],
             )
+            block = self.stops.sift(block)
+            taken.block, taken.stopped = block if len(block) else None, len(routed) - len(block)
         return taken
 
     def _account(self, routed: Routed, fate: Ints, taken: Taken) -> None:

@@ -117,7 +117,7 @@ class _Loading:
     def _take_head(self) -> None:
         fleet, head = self._fleet, self._head
         for name, table in fleet.tables.items():
-            table.restore(self._streams, head.tables[name])
+            table.restore(self._streams, head.tables.get(name, {}))
         fleet.staleness.excuse(self._streams, fleet.now - head.now)
         fleet.streams.turned_away.update(head.turned_away.tolist())
         if head.held is not None and len(head.held):
@@ -249,7 +249,7 @@ class _Loading:
         return self._streams[places]
 
     def _rows(self, streams: Ints) -> Ints:
-        return self._fleet.intake.timeline.rows(streams)
+        return self._fleet.intake.running_rows(streams)
 
     def _report(self) -> None:
         fleet = self._fleet

@@ -181,6 +181,12 @@ class Snapshot:
     waiting: Sequence[str]
     """Why a learning stream is not scored yet, in words; empty for the others."""
     stale: Flags
+    running: str | None
+    """The monitor's condition, if it has one."""
+    stopped: Flags
+    """The last row failed it. Scores and alerts stay as they were until the stream runs again."""
+    stopped_rows: Ints
+    """How many of `rows` failed it."""
     scored: Flags
     """Has closed a window and is not stale. Where false, the scores are NaN and `alerting` means nothing."""
     scores: Mapping[str, Floats]
@@ -205,6 +211,7 @@ class Snapshot:
             "stream": self.keys[index],
             "status": self._status(index),
             "rows": int(self.rows[index]),
+            "stopped_rows": int(self.stopped_rows[index]),
             "time": iso_time(int(self.time[index])),
             "last_seen": float(self.last_seen[index]),
             "baseline_progress": float(self.progress[index]),
@@ -221,6 +228,8 @@ class Snapshot:
     def _status(self, index: int) -> str:
         if self.stale[index]:
             return "stale"
+        if self.stopped[index] and not self.alerting[index]:
+            return "stopped"
         if self.learning[index]:
             return "learning"
         return "alerting" if self.alerting[index] else "normal"

@@ -16,6 +16,7 @@ from bsimon.monitor.engine.healthy_table import read_healthy
 from bsimon.monitor.engine.intake import Intake, Taken
 from bsimon.monitor.engine.labels import StateLabels
 from bsimon.monitor.engine.learning import SOLE_BUDGET, learn
+from bsimon.monitor.engine.running import Stops, absent_column
 from bsimon.monitor.engine.sample import Sample
 from bsimon.monitor.engine.sentences import count, describe_findings
 from bsimon.monitor.engine.settings import needs_times, settings_of
@@ -42,7 +43,8 @@ def learn_shared(recordings: Iterable[Iterable[Batch]], config: ScoringConfig) -
     settings, size = settings_of(config), config.baseline.size
     volumes = read_volumes(config.regimes.volumes)
     timed = needs_times(settings, size)
-    intake = Intake(Streams(config.limits.streams), StateLabels(), settings.window, settings.step, timed)
+    streams, labels = Streams(config.limits.streams), StateLabels()
+    intake = Intake(streams, labels, Stops(config, labels), settings.window, settings.step, timed)
     sample, began = Sample(SOLE_BUDGET), SlotArrays(clock=((), np.int64))
     notes: list[str] = []
     rejections: list[Rejection] = []
@@ -61,13 +63,19 @@ def learn_shared(recordings: Iterable[Iterable[Batch]], config: ScoringConfig) -
                 and any(span and span.timed for span in (settings.window, size))
             ):
                 raise UserError(NO_TIMES)
+            if not len(streams) and (absent := absent_column(config, batch)):
+                raise UserError(absent)
             notes += batch.notes
             rejections += batch.rejections
             admission = intake.admit(batch)
             intake.forget(np.array(list(admission.evicted), np.int64))
             collect(intake.take(batch, admission))
         collect(intake.end())
+    if stopped := int(intake.stops.rows(streams.live).sum()):
+        notes.append(f"left out {count(stopped, 'row')} in which {config.running} does not hold")
     try:
+        if stopped and not sample.seen:
+            raise ValueError(f"{config.running} holds in none of its rows")
         if not sample.seen:
             raise ValueError("it has no rows" + "".join(f"; {r.example}" for r in rejections[:1]))
         baseline, findings = learn(sample, intake.labels, config.fields, settings)
@@ -93,7 +101,7 @@ def open_shared(path: Path, config: ScoringConfig) -> Learned:
     if BASELINE_FILE.recognises(path):
         return _adapt(read_baseline(path.read_bytes(), str(path)), config, path)
     try:
-        learned = learn_shared([read_healthy(path, config.format, config.fields)], config)
+        learned = learn_shared([read_healthy(path, config.format, config.fields_to_read)], config)
     except UserError as error:
         raise UserError(str(error) if str(path) in str(error) else f"{path}: {error}") from None
     skipped = [f"skipped {count(r.count, 'row')} ({r.reason}): {r.example}" for r in learned.rejections]

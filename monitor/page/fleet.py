@@ -9,7 +9,7 @@ from bsimon.core.arrays import Floats, Ints
 from bsimon.monitor.engine.output import INDICES, Snapshot
 from bsimon.monitor.page.incidents import without_name
 
-STATES = ("alerting", "stale", "recovered", "waiting", "learning", "healthy")
+STATES = ("alerting", "stale", "recovered", "waiting", "learning", "stopped", "healthy")
 """Worst first. Only a report has streams that are `recovered`."""
 PAGE = 50
 
@@ -31,8 +31,10 @@ class Roster:
         self._standing = {alert.stream: alert for alert in snapshot.firing if alert.kind == "drift"}
         conditions = {
             "stale": snapshot.stale,
-            "learning": snapshot.learning,
             "alerting": snapshot.alerting,
+            # A report is read for what happened, not for how its input chanced to end.
+            "stopped": snapshot.stopped & (past.alerts == 0 if past else True),
+            "learning": snapshot.learning,
             "waiting": ~snapshot.scored,
             "recovered": past.alerts > 0 if past else np.zeros_like(snapshot.stale),
         }
@@ -65,7 +67,9 @@ class Roster:
         if state == "alerting" and (alert := self._standing.get(self.snapshot.keys[index])):
             return without_name(alert)
         if state == "stale":
-            return "its rows have stopped"
+            return "its rows no longer arrive"
+        if state == "stopped":
+            return f"not judged until {self.snapshot.running}"
         if state == "recovered" and self._past:
             times = self._past.alerts[index]
             return "alerted once" if times == 1 else f"alerted {times:,} times"

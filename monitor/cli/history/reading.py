@@ -26,7 +26,8 @@ Items = Iterator[Batch | None]
 def recordings(files: Sequence[str], config: ScoringConfig, console: Console) -> Iterator[Iterator[Batch]]:
     known: dict[str, None] = {}
     for name in files:
-        batches = _continuing(read_file(name, config.format, config.fields, console.advance), name, known)
+        batches = read_file(name, config.format, config.fields_to_read, console.advance)
+        batches = _continuing(batches, name, known)
         # A thread that waits on a pipe could not be stopped after an error.
         yield _decoded_ahead(batches) if Path(name).is_file() else batches
 

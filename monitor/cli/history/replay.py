@@ -15,6 +15,7 @@ from bsimon.monitor.cli.history.summary import Summary
 from bsimon.monitor.config.scoring import ScoringConfig
 from bsimon.monitor.engine.engine import Engine
 from bsimon.monitor.engine.learning import DEFAULT_ROWS
+from bsimon.monitor.engine.running import absent_column
 from bsimon.monitor.engine.sentences import count
 from bsimon.monitor.engine.shared import NO_TIMES
 from bsimon.monitor.engine.watch import SCORING_STOPPED
@@ -54,7 +55,7 @@ def replay(
         starts_file = True
         for batch in items:
             if batch and starts_file:
-                _check_fit(batch, engine, console)
+                _check_fit(batch, engine, config, console)
             starts_file = batch is None or (starts_file and not batch)
             output = engine.end_recording(_NOW) if batch is None else engine.ingest(batch, _NOW)
             summary.add(output)
@@ -76,10 +77,10 @@ def replay(
     summary.finish(end, time.perf_counter() - began)
 
 
-def _check_fit(batch: Batch, engine: Engine, console: Console) -> None:
+def _check_fit(batch: Batch, engine: Engine, config: ScoringConfig, console: Console) -> None:
     """What the daemon would put up with is, in a file, a mistake to point out."""
     problem = NO_TIMES if engine.needs_times and batch.times is None else engine.misfit(batch)
-    if problem:
+    if problem := problem or absent_column(config, batch):
         console.notes(batch.notes)
         raise UserError(problem)
     machine = next((name for name in batch.features if names.is_called(name, names.MACHINES)), None)

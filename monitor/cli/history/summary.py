@@ -57,6 +57,9 @@ class Summary:
             f"Scored {count(self.windows, 'window')} from {count(end.accepted, 'row')} "
             f"of {count(len(end.keys), 'stream')} in {seconds:.1f} s."
         )
+        if end.running:
+            rows = count(int(end.stopped_rows.sum()), "row")
+            say(f"Stopped for {rows}, in which {end.running} does not hold.")
         if self._fired:
             say(
                 f"{count(self._fired.total(), 'alert')} fired, {len(end.firing):,} still firing at the end; "
@@ -80,6 +83,8 @@ class Summary:
         )
         if not end.accepted:
             return f"the input has no rows to score{skipped}"
+        if end.stopped_rows.sum() == end.accepted:
+            return f"{end.running} holds in none of the input's rows, so none was scored{skipped}"
         return f"the input ended before any window was scored. {_why_unscored(end)}{skipped}"
 
 
@@ -94,11 +99,11 @@ def _normal(end: Snapshot, name: str) -> str:
 
 def _why_unscored(end: Snapshot) -> str:
     """The story of the unscored stream that came closest."""
-    stream = int(np.argmax(np.where(end.scored, -1, end.rows)))
+    stream = int(np.argmax(np.where(end.scored, -1, end.rows - end.stopped_rows)))
     name = f"Stream {end.keys[stream]}" if end.keys[stream] else "The stream"
     if end.learning[stream]:
         # That later rows would be tried is of no use once the input has ended.
         failure, retrying, _ = end.waiting[stream].rpartition(RETRYING)
         return f"{name} {failure}" if retrying else f"{name} {end.waiting[stream]} (see --baseline)"
-    rows = count(int(end.rows[stream]), "row")
+    rows = count(int(end.rows[stream] - end.stopped_rows[stream]), "running row" if end.running else "row")
     return f"{name} has {rows}, which end before its first step does; try a shorter --step or --baseline"

@@ -6,7 +6,7 @@ import { badge, bandGauge, driftMeter, empty, learningBar, pager, searchBox } fr
 import { address, currentRoute, streamAddress } from "./route.js";
 import { isLive } from "./source.js";
 
-const STATES = ["alerting", "stale", "recovered", "waiting", "learning", "healthy"];
+const STATES = ["alerting", "stale", "recovered", "waiting", "learning", "stopped", "healthy"];
 const ALWAYS_COUNTED = isLive
   ? ["alerting", "stale", "learning", "healthy"]
   : ["alerting", "recovered", "healthy"];

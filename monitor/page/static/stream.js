@@ -61,6 +61,7 @@ function streamHeading(stream, now) {
   const { detail } = stream;
   const facts = [
     stream.stream && stream.monitor,
+    stream.state === "stopped" && stream.why,
     counted(stream.rows, "row"),
     detail && `window ${detail.window}, step ${detail.step}`,
     now && `last row ${ago(stream.last_seen, now)}`,
