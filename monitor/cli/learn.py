@@ -29,6 +29,7 @@ def command(files: tuple[str, ...], out: str, baseline: str | None, **options: A
         raise UserError("--out must name a file")
     check_paths(files, [options["config"], config.regimes.volumes], {"--out": out})
 
+    from bsimon.api.period import Period
     from bsimon.monitor.cli.history.learn import learn
 
-    learn(files, config, Path(out))
+    learn(files, config, Period.parse(options["from"], options["until"], config.fields), Path(out))

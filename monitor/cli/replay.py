@@ -36,8 +36,9 @@ def command(
     settings_files = [options["config"], config.baseline.file, config.regimes.volumes]
     check_paths(files, settings_files, {"--windows": windows, "--alerts": alerts, "--report": report})
 
+    from bsimon.api.period import Period
     from bsimon.monitor.cli.history.replay import replay
 
-    replay(
-        files, config, windows, alerts, report, fit_baseline=baseline is None and options["config"] is None
-    )
+    period = Period.parse(options["from"], options["until"], config.fields)
+    fit_baseline = baseline is None and options["config"] is None
+    replay(files, config, period, windows, alerts, report, fit_baseline)

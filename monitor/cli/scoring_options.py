@@ -35,6 +35,10 @@ def scoring_options(command: Command) -> Command:
     command = input_options(command)
     for flag, (section, key, placeholder, description) in reversed(_FLAGS.items()):
         command = click.option(flag, f"{section}_{key}", metavar=placeholder, help=description)(command)
+    description = "Leave out rows from this time on."
+    command = click.option("--until", metavar="TIME", help=description)(command)
+    description = "Leave out rows before this time, such as 2024-03-01 or '2024-03-01 08:00'."
+    command = click.option("--from", metavar="TIME", help=description)(command)
     description = "Judge and learn from only the rows in which this holds, such as 'load > 0'."
     command = click.option("--running", metavar="COMPARISON", help=description)(command)
     command = click.option("--monitor", metavar="NAME", help="Which monitor of the config to take.")(command)

@@ -7,6 +7,6 @@
 """
 
 from bsimon.monitor.formats.decoder import Decoder
-from bsimon.monitor.formats.files import read_file, read_frame
+from bsimon.monitor.formats.files import read_file, read_frame, read_table
 
-__all__ = ["Decoder", "read_file", "read_frame"]
+__all__ = ["Decoder", "read_file", "read_frame", "read_table"]

@@ -72,6 +72,12 @@ class Decoder:
             self._reader.restart()
             return self._reported(self._rows(self._reader.read(data, final=True)))
 
+    def table(self, frame: pl.DataFrame) -> Batch:
+        """The next rows, as a table in memory."""
+        self._report.unit = "row"
+        with self._on_trial():
+            return self._reported(self._rows(Table.of(frame)))
+
     def documents(self, bodies: Sequence[bytes]) -> Iterator[Batch | UserError]:
         """What `document` gives or raises for each. Small bodies that are alike are read together."""
         for opening, group in groupby(bodies, _opening):

@@ -74,20 +74,31 @@ def read_file(
     `progress` is told how many more bytes of the file have been read.
     """
     report = Report()
-    interpreter, assembler = Interpreter(fields, report), Assembler(fields, report)
     reader = TextReader(format, fields, text_rule(fields), report)
-    any_rows = False
     with _naming(path):
         tables = _upright(file_tables(path, format, reader, report, progress), format, report)
-        parts = _readings(tables, fields, interpreter)
-        for batch in _in_order(parts, interpreter, assembler, report):
-            if len(batch):
-                any_rows = True
-                rejections, notes = report.take()
-                yield replace(batch, rejections=rejections, notes=notes)
-        if not any_rows:
-            raise _no_rows(report)
-        _check_names_were_seen(fields, interpreter, report)
+        yield from _batches(tables, fields, report)
+
+
+def read_table(frame: pl.DataFrame, fields: FieldsConfig) -> Iterator[Batch]:
+    """As `read_file`, for a table in memory."""
+    report = Report()
+    report.unit = "row"
+    tables = (Table.of(frame.slice(start, _ROWS), start + 1) for start in range(0, len(frame), _ROWS))
+    return _batches(tables, fields, report)
+
+
+def _batches(tables: Iterable[Table], fields: FieldsConfig, report: Report) -> Iterator[Batch]:
+    interpreter, assembler = Interpreter(fields, report), Assembler(fields, report)
+    any_rows = False
+    for batch in _in_order(_readings(tables, fields, interpreter), interpreter, assembler, report):
+        if len(batch):
+            any_rows = True
+            rejections, notes = report.take()
+            yield replace(batch, rejections=rejections, notes=notes)
+    if not any_rows:
+        raise _no_rows(report)
+    _check_names_were_seen(fields, interpreter, report)
     rejections, notes = report.take()
     if rejections or notes:
         yield replace(NO_ROWS, rejections=rejections, notes=notes)

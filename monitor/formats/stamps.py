@@ -56,8 +56,11 @@ class StampReader:
     def read(self, column: pl.Series, name: str, unit: str | None) -> Stamps:
         """`unit` is that of plain numbers; without one, their size tells."""
         if isinstance(column.dtype, pl.Datetime | pl.Date):
-            column = column.dt.to_string()
-        elif isinstance(column.dtype, pl.Duration):
+            micros = column.dt.epoch("us")
+            known = column.dt.epoch("ns").set(micros.abs().fill_null(0) > 8.8e15, None).fill_null(NO_TIME)
+            is_zoneless = getattr(column.dtype, "time_zone", None) is None
+            return Stamps(known.to_numpy(writable=True), np.full(len(column), is_zoneless))
+        if isinstance(column.dtype, pl.Duration):
             column, unit = column.dt.total_nanoseconds(), "ns"
         text = column if column.dtype == pl.String else column.cast(pl.String)
         times, zoneless = np.full(len(text), NO_TIME), np.zeros(len(text), np.bool_)

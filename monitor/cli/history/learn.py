@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from bsimon.api.period import Period
 from bsimon.monitor.cli.history.console import Console
 from bsimon.monitor.cli.history.reading import recordings
 from bsimon.monitor.config.scoring import ScoringConfig
@@ -13,9 +14,9 @@ from bsimon.monitor.errors import UserError
 from bsimon.monitor.state.baseline_file import BASELINE_FILE
 
 
-def learn(files: Sequence[str], config: ScoringConfig, out: Path) -> None:
+def learn(files: Sequence[str], config: ScoringConfig, period: Period, out: Path) -> None:
     with Console(files) as console:
-        learned = learn_shared(recordings(files, config, console), config)
+        learned = learn_shared(period.select(recordings(files, config, console)), config)
         console.notes(learned.notes)
         try:  # Better to find out now than when the daemon starts.
             fitted = fit(learned.baseline)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
+from bsimon.api.period import Period
 from bsimon.core.span import Span
 from bsimon.monitor.batch import Batch
 from bsimon.monitor.cli.history.console import Console, printable
@@ -30,6 +31,7 @@ _NOW = 0.0
 def replay(
     files: Sequence[str],
     config: ScoringConfig,
+    period: Period,
     windows: str | None,
     alerts: str | None,
     report: str | None,
@@ -45,7 +47,7 @@ def replay(
         alert_file = stack.enter_context(open_output(alerts)) if alerts else None
         report_file = stack.enter_context(open_output(report)) if report else None
         views = Report([printable(Path(name).name) if name != "-" else "standard input" for name in files])
-        items = end_to_end(recordings(files, config, console))
+        items = end_to_end(period.select(recordings(files, config, console)))
         sizes: dict[str, Span] = {}
         if fit_baseline:
             sizes, items = shorter_baselines(items)

@@ -1,0 +1,1 @@
+"""The work behind `import bsimon`, which the command line calls too."""
