@@ -1,6 +1,7 @@
 """Detection on public data, beside other detectors. bsimon is given only the baseline and a step of 1.
 
-Decisions are by row and causal, without point adjustment. The data folder holds:
+Decisions are by row and causal, without point adjustment, on the readings without their times. The data
+folder holds:
 
 \b
 skab/    data/ of github.com/waico/SKAB (Katser and Kozitsin)
@@ -10,7 +11,7 @@ smd/     train/, test/ and test_label/ of ServerMachineDataset in
          github.com/NetManAIOps/OmniAnomaly, for any machines, plain or gzipped
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from inspect import getdoc
 from pathlib import Path
 
@@ -18,13 +19,21 @@ import click
 import numpy as np
 import polars as pl
 
+from benchmarks.alerts import Line, during
 from benchmarks.detectors import DETECTORS, Detector
+from benchmarks.engines import watch
 from benchmarks.report import chosen, percent, print_hardware, print_table
 from benchmarks.scores import f1, false_alarms, longest_run, nab
 from bsimon.core.arrays import Flags
+from bsimon.monitor.batch import Batch
+from bsimon.monitor.config.scoring import ScoringConfig
+from bsimon.monitor.engine.engine import Engine
 
 Figures = dict[str, str]
 
+_SKAB_LABELLED = ("valve*/*.csv", "other/*.csv")
+_SKAB_FLOW_AND_VIBRATION = ("Volume Flow RateRMS", "Accelerometer1RMS", "Accelerometer2RMS")
+_SKAB_PLAIN_DEVIATIONS = 5
 _SKAB_BASELINE = 400
 _SKAB_HEALTHY_BASELINE = 2_000
 _TEP_FAULTS = 21
@@ -39,16 +48,21 @@ def _files(folder: Path, *patterns: str) -> list[Path]:
     raise FileNotFoundError(f"{folder} has no {patterns[0]}")
 
 
+def _read_skab(path: Path) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The readings, and the whole table."""
+    table = pl.read_csv(path, separator=";", try_parse_dates=True, infer_schema_length=None)
+    return table.drop("datetime", "anomaly", "changepoint", strict=False), table
+
+
 def _watch_skab(path: Path, detector: Detector, baseline: int) -> tuple[Flags, pl.DataFrame]:
     """The flags and the table of the rows after the baseline."""
-    table = pl.read_csv(path, separator=";", try_parse_dates=True, infer_schema_length=None)
-    values = table.drop("datetime", "anomaly", "changepoint", strict=False).to_numpy()
-    return detector.after(baseline, values, table["datetime"].dt.epoch("ns").to_numpy()), table[baseline:]
+    readings, table = _read_skab(path)
+    return detector.after(baseline, readings.to_numpy()), table[baseline:]
 
 
 def skab(data: Path, detector: Detector) -> Figures:
     """SKAB: the first 400 rows of each labelled file are its baseline, and the rest are pooled."""
-    paths = _files(data / "skab", "valve*/*.csv", "other/*.csv")
+    paths = _files(data / "skab", *_SKAB_LABELLED)
     watched = [_watch_skab(path, detector, _SKAB_BASELINE) for path in paths]
     flags = np.concatenate([flags for flags, _ in watched])
     faulty = np.concatenate([table["anomaly"].to_numpy() > 0 for _, table in watched])
@@ -68,6 +82,52 @@ def skab_healthy(data: Path, detector: Detector) -> Figures:
     """SKAB's healthy recording, after a baseline of 2,000 rows."""
     flags, _ = _watch_skab(data / "skab/anomaly-free/anomaly-free.csv", detector, _SKAB_HEALTHY_BASELINE)
     return {"Alerting": percent(flags.mean(), 2)}
+
+
+def tells_shift(lines: Iterable[Line], sensor: str, shift: float) -> bool:
+    """Whether some line has a `position` cause for the sensor, of the right sign and within a factor of 2."""
+    return any(
+        (cause["kind"], cause["feature"]) == ("position", sensor)
+        and 0.5 <= (cause["value"] - cause["expected"]) / shift <= 2
+        for line in lines
+        for cause in line["causes"]
+    )
+
+
+def skab_causes(data: Path) -> None:
+    """SKAB's causes, in files where the fault moves the mean of flow or vibration by over five deviations.
+
+    The sensor is the one of those three that moved most. Some line from the fault's first row on must have a
+    `position` cause for it, with the right sign and within a factor of two of its shift.
+    """
+    cases, steps = [], (1, "auto")
+    for path in _files(data / "skab", *_SKAB_LABELLED):
+        readings, table = _read_skab(path)
+        faulty = (table["anomaly"].to_numpy() > 0) & (np.arange(len(table)) >= _SKAB_BASELINE)
+        values = readings.select(_SKAB_FLOW_AND_VIBRATION).to_numpy()
+        shifts = values[faulty].mean(axis=0) - values[:_SKAB_BASELINE].mean(axis=0)
+        deviations = shifts / values[:_SKAB_BASELINE].std(axis=0)
+        most = int(np.abs(deviations).argmax())
+        if abs(deviations[most]) <= _SKAB_PLAIN_DEVIATIONS:
+            continue
+        sensor, rows = _SKAB_FLOW_AND_VIBRATION[most], Batch(tuple(readings.columns), readings.to_numpy())
+        told = []
+        for step in steps:
+            config = ScoringConfig.model_validate(
+                {"baseline": {"size": _SKAB_BASELINE}, "window": {"step": step}}
+            )
+            lines = during(watch(Engine(config), rows)[1], faulty.argmax())
+            told.append(tells_shift(lines, sensor, shifts[most]))
+        cases.append(((f"{path.parent.name}/{path.stem}", sensor, f"{deviations[most]:+.1f}"), told))
+    shares = np.mean([told for _, told in cases], axis=0)
+    print(f"{getdoc(skab_causes)}\n")
+    print_table(
+        ("File", "Sensor", "Deviations", *(f"Told, step {step}" for step in steps)),
+        [
+            *((*case, *("yes" if each else "no" for each in told)) for case, told in cases),
+            (f"**{len(cases)} files**", "", "", *map(percent, shares)),
+        ],
+    )
 
 
 def tep(data: Path, detector: Detector) -> Figures:
@@ -117,6 +177,14 @@ SETS: dict[str, Callable[[Path, Detector], Figures]] = {
     "cmapss": cmapss,
     "smd": smd,
 }
+CAUSES = "skab-causes"
+"""Only bsimon names causes, so this is no contest."""
+
+
+def _compare(protocol: Callable[[Path, Detector], Figures], data: Path, detectors: list[str]) -> None:
+    figures = {name: protocol(data, Detector(name)) for name in detectors}
+    print(f"{getdoc(protocol)}\n")
+    print_table(("Detector", *figures[detectors[0]]), ((name, *figures[name].values()) for name in detectors))
 
 
 @click.command(help=__doc__)
@@ -124,20 +192,19 @@ SETS: dict[str, Callable[[Path, Detector], Figures]] = {
 @click.option(
     "--only",
     multiple=True,
-    type=click.Choice([*DETECTORS, *SETS]),
+    type=click.Choice([*DETECTORS, *SETS, CAUSES]),
     help="A detector or a set. Repeat for more.",
 )
 def main(data: Path, only: tuple[str, ...]) -> None:
     detectors = chosen(DETECTORS, only)
-    for protocol in (SETS[name] for name in chosen(SETS, only)):
-        try:
-            figures = {name: protocol(data, Detector(name)) for name in detectors}
-        except FileNotFoundError as error:
-            raise click.BadParameter(str(error), param_hint="--data") from None
-        print(f"{getdoc(protocol)}\n")
-        print_table(
-            ("Detector", *figures[detectors[0]]), ((name, *figures[name].values()) for name in detectors)
-        )
+    try:
+        for name in chosen([*SETS, CAUSES], only):
+            if name == CAUSES:
+                skab_causes(data)
+            else:
+                _compare(SETS[name], data, detectors)
+    except FileNotFoundError as error:
+        raise click.BadParameter(str(error), param_hint="--data") from None
     print_hardware()
 
 

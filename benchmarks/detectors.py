@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.engines import batch, engine_on, fleet, learn, replay, standing
 from benchmarks.peers import PEERS
-from bsimon.core.arrays import Flags, Floats, Ints
+from bsimon.core.arrays import Flags, Floats
 from bsimon.monitor.config.scoring import AlertsConfig, ScoringConfig
 from bsimon.monitor.engine.engine import Engine
 
@@ -23,12 +23,12 @@ class Detector:
     step: int | str = 1
     """bsimon's. The peers judge every row."""
 
-    def after(self, baseline: int, values: Floats, times: Ints | None = None) -> Flags:
+    def after(self, baseline: int, values: Floats) -> Flags:
         """Flags for the rows of one recording that follow its first `baseline`."""
         if self.name in PEERS:
             return self.against([values[:baseline]], [values[baseline:]])[0]
         engine = Engine(ScoringConfig.model_validate({"baseline": {"size": baseline}, **self._sections}))
-        windows, _ = replay(engine, batch(values, times=times))
+        windows, _ = replay(engine, batch(values))
         assert windows.row[0] < 2 * baseline, "the first rows gave no baseline"
         return standing(windows, 0, len(values))[baseline:]
 

@@ -16,6 +16,8 @@ from bsimon.monitor.engine.output import Alert, WindowScores
 from bsimon.monitor.engine.shared import learn_shared
 from bsimon.monitor.state.baseline_file import BASELINE_FILE, NamedBaseline
 
+_BATCH = 1 << 16
+
 
 def batch(values: Floats, keys: Labels | None = None, times: Ints | None = None) -> Batch:
     return Batch(tuple(f"sensor_{column}" for column in range(values.shape[1])), values, times, keys)
@@ -50,6 +52,13 @@ def replay(engine: Engine, rows: Batch) -> tuple[WindowScores, tuple[Alert, ...]
     windows = WindowScores.join([first.windows, last.windows])
     assert len(windows), (*first.notes, *last.notes)
     return windows, (*first.alerts, *last.alerts)
+
+
+def watch(engine: Engine, rows: Batch) -> tuple[WindowScores, list[dict[str, Any]]]:
+    """The windows and the lines of `--alerts` that these rows bring about. More rows may follow."""
+    outputs = [engine.ingest(rows[start : start + _BATCH], 0.0) for start in range(0, len(rows), _BATCH)]
+    lines = [alert.to_dict() for output in outputs for alert in output.alerts]
+    return WindowScores.join([output.windows for output in outputs]), lines
 
 
 def standing(windows: WindowScores, stream: int, rows: int) -> Flags:

@@ -29,6 +29,10 @@ def percent(share: float, decimals: int = 1) -> str:
     return "-" if math.isnan(share) else f"{100 * share:.{decimals}f} %"
 
 
+def whole(length: float) -> str:
+    return f"{length:,.0f}" if math.isfinite(length) else "never"
+
+
 def print_hardware() -> None:
     details = Path("/proc/cpuinfo")
     named = details.exists() and re.search(r"model name\s*: (.+)", details.read_text())

@@ -9,7 +9,7 @@ import numpy as np
 
 from benchmarks.detectors import DETECTORS, Detector
 from benchmarks.incidents import MEMORIES, RARE_SHARE, SCOPES, Incident, incidents
-from benchmarks.report import chosen, percent, print_hardware, print_table
+from benchmarks.report import chosen, percent, print_hardware, print_table, whole
 from bsimon.core.arrays import Floats
 from bsimon.core.simulation import FAULT_KINDS, Plant
 
@@ -62,10 +62,6 @@ def print_healthy(
         )
 
 
-def _length(rows: float) -> str:
-    return f"{rows:,.0f}" if np.isfinite(rows) else "never"
-
-
 def summarise(name: str, cases: Sequence[Incident]) -> tuple[str, ...]:
     found = [case for case in cases if np.isfinite(case.delay)]
     shares = np.mean(
@@ -77,10 +73,10 @@ def summarise(name: str, cases: Sequence[Incident]) -> tuple[str, ...]:
     return (
         name,
         *(percent(share, 0) for share in shares),
-        _length(np.median([case.delay for case in found])),
+        whole(np.median([case.delay for case in found])),
         f"{np.mean([case.alerts for case in found]):.2f}",
-        _length(np.median([case.clearing for case in found])),
-        _length(max(case.clearing for case in found)),
+        whole(np.median([case.clearing for case in found])),
+        whole(max(case.clearing for case in found)),
         ", ".join(f"{kind} ({times})" for kind, times in mistaken.most_common(3)),
     )
 
