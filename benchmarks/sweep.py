@@ -15,7 +15,7 @@ from benchmarks.doors import cost, replay
 from benchmarks.report import chosen, print_table
 from bsimon.core.simulation import Plant
 from bsimon.monitor.config.input import FieldsConfig, FormatConfig
-from bsimon.monitor.formats import read_file
+from bsimon.monitor.reading import read_file
 
 BASELINE_ROWS = 5_000
 

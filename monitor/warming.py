@@ -11,7 +11,7 @@ from bsimon.core.ecp.choice import Null
 from bsimon.core.simulation import Fault, Plant
 from bsimon.monitor.config.scoring import ScoringConfig
 from bsimon.monitor.engine.engine import Engine
-from bsimon.monitor.formats import Decoder
+from bsimon.monitor.reading import Decoder
 from bsimon.monitor.sources.simulated import plant_bodies
 
 _BASELINE_ROWS = 600

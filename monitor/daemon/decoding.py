@@ -6,7 +6,7 @@ from functools import partial
 from itertools import groupby
 
 from bsimon.monitor.batch import NO_ROWS, Batch
-from bsimon.monitor.formats import Decoder
+from bsimon.monitor.reading import Decoder
 from bsimon.monitor.sources.base import Delivery, Messages
 
 

@@ -16,8 +16,8 @@ from bsimon.monitor.engine.detail import StreamDetail
 from bsimon.monitor.engine.engine import Engine
 from bsimon.monitor.engine.output import Alert, Output, Snapshot
 from bsimon.monitor.errors import UserError
-from bsimon.monitor.formats import Decoder
 from bsimon.monitor.logs import RejectionLog
+from bsimon.monitor.reading import Decoder
 from bsimon.monitor.sources.base import Delivery, Position, Receipt
 from bsimon.monitor.state.vault import Vault
 

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from bsimon.monitor.batch import Batch
 from bsimon.monitor.config.input import NO_COLUMN, FieldsConfig, FormatConfig
-from bsimon.monitor.formats import read_file
 from bsimon.monitor.formats.names import find_all
 from bsimon.monitor.formats.opening import file_tables
 from bsimon.monitor.formats.report import Report
 from bsimon.monitor.formats.roles import text_rule
 from bsimon.monitor.formats.text import TextReader
+from bsimon.monitor.reading import read_file
 
 
 def read_healthy(path: Path, format: FormatConfig, fields: FieldsConfig) -> Iterator[Batch]:

@@ -11,7 +11,7 @@ from bsimon.monitor.engine.labels import StateLabels, in_order_of_appearance, na
 from bsimon.monitor.engine.sample import Sample
 from bsimon.monitor.engine.sentences import describe_findings, listing
 from bsimon.monitor.engine.timescales import describe_timescales
-from bsimon.monitor.formats.features import choose_features
+from bsimon.monitor.inference.features import choose_features
 from bsimon.monitor.state.baseline_file import NamedBaseline
 
 RETRYING = ", and now "

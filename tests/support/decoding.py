@@ -9,7 +9,7 @@ import numpy as np
 
 from bsimon.monitor.batch import Batch
 from bsimon.monitor.config.input import FieldsConfig, FormatConfig
-from bsimon.monitor.formats import Decoder, read_file
+from bsimon.monitor.reading import Decoder, read_file
 
 
 def settings(**given):

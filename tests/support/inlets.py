@@ -8,7 +8,7 @@ import numpy as np
 
 from bsimon.monitor.batch import Batch
 from bsimon.monitor.config.service import MonitorConfig
-from bsimon.monitor.formats import Decoder
+from bsimon.monitor.reading import Decoder
 from bsimon.monitor.sources.base import Receipt
 from tests.support.programs import wait_for
 

@@ -10,11 +10,11 @@ from bsimon.monitor.config.input import NO_COLUMN, FieldsConfig, FormatConfig
 from bsimon.monitor.config.scoring import FEWEST_BASELINE_ROWS
 from bsimon.monitor.engine.learning import DEFAULT_ROWS, LEAST_ROWS
 from bsimon.monitor.errors import UserError
-from bsimon.monitor.formats import Decoder
-from bsimon.monitor.formats.features import choose_features
-from bsimon.monitor.formats.files import Reading, read_head
 from bsimon.monitor.formats.opening import BLOCK_BYTES
-from bsimon.monitor.formats.suggestions import suggest_key, suggest_state
+from bsimon.monitor.inference.features import choose_features
+from bsimon.monitor.reading import Decoder
+from bsimon.monitor.reading.files import Reading, read_head
+from bsimon.monitor.reading.suggestions import suggest_key, suggest_state
 
 _ROWS_COMPARED = 100
 _STRAY_SHARE = 0.1

@@ -15,7 +15,8 @@ from bsimon.monitor.config.scoring import ScoringConfig
 from bsimon.monitor.engine.learning import DEFAULT_ROWS, LEAST_ROWS
 from bsimon.monitor.engine.sentences import listing
 from bsimon.monitor.errors import UserError
-from bsimon.monitor.formats import names, read_file
+from bsimon.monitor.formats import names
+from bsimon.monitor.reading import read_file
 
 LOOK_AHEAD_BYTES = 256 << 20
 

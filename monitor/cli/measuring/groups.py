@@ -12,9 +12,9 @@ from bsimon.monitor.cli.measuring.reading import find_column, skipped
 from bsimon.monitor.config.input import NO_COLUMN, FieldsConfig, FormatConfig
 from bsimon.monitor.engine.sentences import listing
 from bsimon.monitor.errors import UserError
-from bsimon.monitor.formats import read_frame
 from bsimon.monitor.formats.cells import to_numbers
 from bsimon.monitor.formats.report import quote, setting
+from bsimon.monitor.reading import read_frame
 
 _TOTALS = ("total", "totals", "sum", "grand total", "all")
 

@@ -11,12 +11,13 @@ from bsimon.monitor.batch import Batch, Labels
 from bsimon.monitor.config.input import FieldsConfig, FormatConfig
 from bsimon.monitor.engine.sentences import count
 from bsimon.monitor.errors import UserError
-from bsimon.monitor.formats import names, read_file, read_frame
+from bsimon.monitor.formats import names
 from bsimon.monitor.formats.cells import to_keys, to_states
-from bsimon.monitor.formats.features import choose_features
 from bsimon.monitor.formats.report import Report, quote, setting
 from bsimon.monitor.formats.roles import assign_roles
 from bsimon.monitor.formats.table import Table
+from bsimon.monitor.inference.features import choose_features
+from bsimon.monitor.reading import read_file, read_frame
 
 
 @dataclass(frozen=True)

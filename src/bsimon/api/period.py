@@ -13,7 +13,7 @@ from bsimon.monitor.batch import NO_ROWS, Batch
 from bsimon.monitor.config.input import FieldsConfig
 from bsimon.monitor.engine.output import iso_time
 from bsimon.monitor.errors import UserError
-from bsimon.monitor.formats import read_table
+from bsimon.monitor.reading import read_table
 
 Recordings = Iterable[Iterable[Batch]]
 

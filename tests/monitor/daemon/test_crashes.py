@@ -111,7 +111,7 @@ def test_a_file_waits_out_a_full_disk(tmp_path, expected):
 DIES_OF_POISON = """
 import os, sys
 from bsimon.monitor.cli import main
-from bsimon.monitor.formats import Decoder
+from bsimon.monitor.reading import Decoder
 
 document = Decoder.document
 Decoder.document = lambda self, data: os._exit(70) if b"poison" in data else document(self, data)

@@ -9,8 +9,8 @@ from bsimon.monitor.batch import Batch
 from bsimon.monitor.config.input import FieldsConfig, FormatConfig
 from bsimon.monitor.config.scoring import ScoringConfig
 from bsimon.monitor.engine.shared import learn_shared
-from bsimon.monitor.formats import read_file
-from bsimon.monitor.formats.decoder import Decoder
+from bsimon.monitor.reading import read_file
+from bsimon.monitor.reading.decoder import Decoder
 
 FIELDS = FieldsConfig(key="pump", state="mode")
 HEADER = "time,pump,x,mode\n"

@@ -10,7 +10,8 @@ import polars as pl
 import pytest
 
 from bsimon.monitor.errors import UserError
-from bsimon.monitor.formats import opening, read_file, read_frame
+from bsimon.monitor.formats import opening
+from bsimon.monitor.reading import read_file, read_frame
 from tests.support.decoding import columns, content, feed, instants, labels, read, rejected, settings, times
 
 TEXT = b"a,b\n" + b"1.5,2\n" * 100

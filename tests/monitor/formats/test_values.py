@@ -3,7 +3,7 @@ import pytest
 
 from bsimon.monitor.config.input import FieldsConfig
 from bsimon.monitor.errors import UserError
-from bsimon.monitor.formats.features import choose_features
+from bsimon.monitor.inference.features import choose_features
 from tests.support.decoding import columns, labels, read
 
 

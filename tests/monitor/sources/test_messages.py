@@ -6,7 +6,7 @@ import pytest
 
 from bsimon.monitor.batch import Batch
 from bsimon.monitor.config.input import FieldsConfig, FormatConfig
-from bsimon.monitor.formats import Decoder
+from bsimon.monitor.reading import Decoder
 
 RECORD = b'{"flow": 1.5}'
 

@@ -11,7 +11,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from bsimon.monitor.batch import Batch
 from bsimon.monitor.config.input import FieldsConfig, FormatConfig
-from bsimon.monitor.formats import Decoder
+from bsimon.monitor.reading import Decoder
 from bsimon.monitor.sources.opcua import subscriber
 from bsimon.monitor.sources.opcua.holder import Change, Holder
 from bsimon.monitor.sources.opcua.nodes import Variable

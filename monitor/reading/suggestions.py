@@ -8,8 +8,8 @@ from bsimon.monitor.config.input import FieldsConfig
 from bsimon.monitor.errors import UserError
 from bsimon.monitor.formats import names
 from bsimon.monitor.formats.cells import to_keys, to_numbers
-from bsimon.monitor.formats.files import Head, Reading
 from bsimon.monitor.formats.table import Table
+from bsimon.monitor.reading.files import Head, Reading
 
 _STATES = {"state", "mode", "regime", "phase"}
 _MOST_STATES = 64

@@ -1,0 +1,1 @@
+"""Guesses how input is laid out, from a sample of it."""
