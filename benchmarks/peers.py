@@ -19,6 +19,7 @@ Peer = Callable[[Floats, Sequence[Floats], float], list[Flags]]
 
 WINDOW = 100
 _EXPLAINED_VARIANCE = 0.9
+_RIDGE = 1e-6
 
 
 def _to_unit_range(values: Floats, healthy: Floats) -> Floats:
@@ -79,11 +80,26 @@ def kolmogorov_smirnov(healthy: Floats, watched: Sequence[Floats], budget: float
     return [np.max(list(map(ks_distances, healthy.T, rows.T)), axis=0) > limit for rows in watched]
 
 
+def mahalanobis(healthy: Floats, watched: Sequence[Floats], budget: float) -> list[Flags]:
+    """The distance from the healthy mean, over the healthy rows' own quantile of it."""
+    centre = healthy.mean(axis=0)
+    spread = np.where(np.ptp(healthy, axis=0) > 0, healthy.std(axis=0), 1)
+    # The ridge keeps a constant or a duplicated sensor from making the covariance singular.
+    covariance = np.cov((healthy - centre) / spread, rowvar=False) + _RIDGE * np.eye(len(centre))
+    whitening = np.linalg.cholesky(np.linalg.inv(covariance))
+
+    def squares(values: Floats) -> Floats:
+        return np.asarray((((values - centre) / spread @ whitening) ** 2).sum(axis=1))
+
+    limit = np.quantile(squares(healthy), 1 - budget)
+    return [squares(rows) > limit for rows in watched]
+
+
 def pca(healthy: Floats, watched: Sequence[Floats], budget: float) -> list[Flags]:
     """Hotelling's T² under its F limit, and the residual Q under Box's limit. They share the budget."""
     count, centre = len(healthy), healthy.mean(axis=0)
     spread = np.where(np.ptp(healthy, axis=0) > 0, healthy.std(axis=0), 1)
-    variances, axes = np.linalg.eigh(np.cov((healthy - centre) / spread, rowvar=False))
+    variances, axes = np.linalg.eigh(np.atleast_2d(np.cov((healthy - centre) / spread, rowvar=False)))
     variances, axes = variances[::-1], axes[:, ::-1]
     explained = np.cumsum(variances) / variances.sum()
     kept = min(int(np.searchsorted(explained, _EXPLAINED_VARIANCE)) + 1, len(variances) - 1)
@@ -112,6 +128,7 @@ def bsi_alone(healthy: Floats, watched: Sequence[Floats], budget: float) -> list
 
 
 PEERS: dict[str, Peer] = {
+    "mahalanobis": mahalanobis,
     "adwin": adwin,
     "half-space-trees": half_space_trees,
     "ks": kolmogorov_smirnov,

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from bsimon.core.arrays import Flags, Floats
+from bsimon.core.arrays import Flags, Floats, Ints
 
 _NAB_SECONDS = 60
 _NAB_GRID = 1_000
@@ -20,9 +20,13 @@ def false_alarms(flags: Flags, faulty: Flags) -> float:
     return float(flags[~faulty].mean())
 
 
+def runs(flags: Flags) -> Ints:
+    """(runs, 2): the first row of each run of flags, and the row after its last."""
+    return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)
+
+
 def longest_run(flags: Flags) -> int:
-    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False))
-    return int((edges[1::2] - edges[::2]).max(initial=0))
+    return int(np.diff(runs(flags)).max(initial=0))
 
 
 def nab(recordings: Iterable[tuple[Floats, Flags, Flags]]) -> float:

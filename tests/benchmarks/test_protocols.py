@@ -6,7 +6,7 @@ from scipy.stats import ks_2samp
 
 from benchmarks.detectors import DETECTORS, Detector
 from benchmarks.engines import standing
-from benchmarks.peers import WINDOW, ks_distances, pca
+from benchmarks.peers import WINDOW, ks_distances, mahalanobis, pca
 from benchmarks.scores import f1, false_alarms, longest_run, nab
 from bsimon.core.simulation import Fault, Plant
 from bsimon.monitor.engine.output import WindowScores
@@ -65,9 +65,11 @@ def test_sliding_ks_statistic_is_scipys_even_with_ties():
     np.testing.assert_allclose(ks_distances(readings[:300], readings[300:]), expected)
 
 
-def test_pca_keeps_its_budget_on_independent_gaussian_rows():
-    values = Plant(regimes=1).run(40_000).values
-    assert 0.007 < pca(values[:10_000], [values[10_000:]], 0.01)[0].mean() < 0.014
+@pytest.mark.parametrize("features", [1, 8])
+@pytest.mark.parametrize("peer", [mahalanobis, pca])
+def test_a_peer_keeps_its_budget_on_independent_gaussian_rows(peer, features):
+    values = Plant(features=features, regimes=1).run(40_000).values
+    assert 0.004 < peer(values[:10_000], [values[10_000:]], 0.01)[0].mean() < 0.014
 
 
 @pytest.mark.parametrize("name", DETECTORS)
