@@ -8,6 +8,7 @@ them would hold the interpreter, and with it scoring, for a second.
 import platform
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import version
 from itertools import compress, islice, repeat
 from typing import Any, get_args
@@ -21,7 +22,7 @@ from prometheus_client.exposition import choose_encoder
 
 from bsimon.core.arrays import Floats
 from bsimon.monitor.daemon.status import Measures, Status, Tally
-from bsimon.monitor.engine.output import INDICES, Snapshot
+from bsimon.monitor.engine.output import INDICES, AlertKind, Snapshot
 from bsimon.monitor.formats.report import Reason
 
 MOST_SHARES = 100_000
@@ -126,8 +127,8 @@ def _entropies(status: Status) -> Iterator[tuple[str, str, float]]:
         yield from zip(repeat(key), measures.features, measures.gpe.tolist())
 
 
-def _causes(status: Status) -> Iterator[tuple[str | float, ...]]:
-    for alert in status.snapshot.firing:
+def _causes(kind: AlertKind, status: Status) -> Iterator[tuple[str | float, ...]]:
+    for alert in (alert for alert in status.snapshot.firing if alert.kind == kind):
         distinct = dict.fromkeys((each.kind, each.regime or "", each.feature or "") for each in alert.causes)
         yield from (
             (alert.stream, *cause, rank) for rank, cause in enumerate(islice(distinct, MOST_CAUSES), 1)
@@ -143,6 +144,11 @@ STREAM_FAMILIES: tuple[StreamFamily | SparseFamily, ...] = (
         "bsimon_alerting",
         "1 while a drift alert stands, else 0.",
         lambda now: np.where(now.scored, now.alerting, np.nan),
+    ),
+    _for_stream(
+        "bsimon_changed",
+        "1 while a change stands: the stream has lastingly left its baseline. Else 0.",
+        lambda now: np.where(now.scored | now.changed, now.changed, np.nan),
     ),
     *(_band_edge(index, side) for index in INDICES for side in (0, 1)),
     _for_regime(
@@ -176,9 +182,15 @@ STREAM_FAMILIES: tuple[StreamFamily | SparseFamily, ...] = (
     ),
     SparseFamily(
         "bsimon_alert_cause",
-        "The rank of each cause of a standing drift alert when it fired. 1 is the strongest.",
+        "The rank of each cause of a standing drift alert when it last fired. 1 is the strongest.",
         ("monitor", "stream", "kind", "regime", "feature"),
-        _causes,
+        partial(_causes, "drift"),
+    ),
+    SparseFamily(
+        "bsimon_change_cause",
+        "The rank of each cause of a standing change when it last fired. 1 is the strongest.",
+        ("monitor", "stream", "kind", "regime", "feature"),
+        partial(_causes, "change"),
     ),
     SparseFamily(
         "bsimon_ecp_p_value",

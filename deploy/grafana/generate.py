@@ -7,6 +7,7 @@ from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.models.common import BigValueTextMode
 
 from deploy.grafana.panels import (
+    CHANGED,
     DRIFT,
     NONE_IS_GOOD,
     PROMETHEUS,
@@ -40,14 +41,25 @@ def fleet() -> Dashboard:
         return f"max by (monitor, stream) ({metric}{chosen})"
 
     worst = f"topk({LISTED_STREAMS}, {each('bsimon_drift')})"
-    others = {"Alerting": "bsimon_alerting", "BSI": "bsimon_bsi", "DBI": "bsimon_dbi"}
+    others = {
+        "Alerting": "bsimon_alerting",
+        "Changed": "bsimon_changed",
+        "BSI": "bsimon_bsi",
+        "DBI": "bsimon_dbi",
+    }
     columns = {"Drift": worst} | {name: f"{each(metric)} and {worst}" for name, metric in others.items()}
     streams = listing(f"The {LISTED_STREAMS} worst streams", columns, 14, 14, descending=True)
     streams.override_by_name("Drift", properties(coloured(DRIFT)))
     streams.override_by_name("Alerting", properties(coloured(NONE_IS_GOOD)))
-    causes = f"min by (monitor, stream, kind, regime, feature) (bsimon_alert_cause{chosen}) == 1"
-    roots = listing("Likeliest cause of each alert", {"Rank": causes}, 10, 14, descending=False)
-    for panel in (streams, roots):
+    streams.override_by_name("Changed", properties(coloured(CHANGED)))
+
+    def likeliest(title: str, metric: str, width: int, height: int):
+        causes = f"min by (monitor, stream, kind, regime, feature) ({metric}{chosen}) == 1"
+        return listing(title, {"Rank": causes}, width, height, descending=False)
+
+    roots = likeliest("Likeliest cause of each drift alert", "bsimon_alert_cause", 10, 14)
+    changes = likeliest("Likeliest cause of each change", "bsimon_change_cause", 10, 8)
+    for panel in (streams, roots, changes):
         for label in ("monitor", "stream"):
             panel.override_by_name(label, properties({"links": [_STREAM_LINK]}))
     # A plain topk would choose anew at each step, and draw most of the fleet in pieces.
@@ -55,13 +67,16 @@ def fleet() -> Dashboard:
     history = {"{{monitor}} {{stream}}": f"bsimon_drift{chosen} and {peaks}"}
     return (
         board("bsimon-fleet", "bsimon: fleet", variable("monitor", "bsimon_streams", many=True))
-        .with_panel(number("Alerting", f"sum(bsimon_alerting{chosen})", 6, NONE_IS_GOOD))
-        .with_panel(number("Stale", f"sum(bsimon_stale{chosen})", 6, NONE_IS_GOOD))
-        .with_panel(number("Learning", f"sum(bsimon_baseline_progress_ratio{chosen} < bool 1)", 6))
-        .with_panel(number("Streams", f"sum(bsimon_streams{chosen})", 6))
+        .with_panel(number("Alerting", f"sum(bsimon_alerting{chosen})", 4, NONE_IS_GOOD))
+        .with_panel(number("Changed", f"sum(bsimon_changed{chosen})", 4, CHANGED))
+        .with_panel(number("Stale", f"sum(bsimon_stale{chosen})", 4, NONE_IS_GOOD))
+        .with_panel(number("Stopped", f"sum(bsimon_stopped{chosen}) or vector(0)", 4))
+        .with_panel(number("Learning", f"sum(bsimon_baseline_progress_ratio{chosen} < bool 1)", 4))
+        .with_panel(number("Streams", f"sum(bsimon_streams{chosen})", 4))
         .with_panel(streams)
         .with_panel(roots)
-        .with_panel(drift_chart(f"The {CHARTED_STREAMS} streams that drifted most", history, 24))
+        .with_panel(drift_chart(f"The {CHARTED_STREAMS} streams that drifted most", history, 14))
+        .with_panel(changes)
     )
 
 
@@ -74,20 +89,29 @@ def stream() -> Dashboard:
     shares.override_by_regexp("^q .*", properties({"custom.lineStyle": {"fill": "dash", "dash": [6, 6]}}))
     now = listing("Regimes now", {"p": p, "q": q, "q - p": f"{q} - {p}"}, 8, 8, descending=True)
     causes = f"min by (kind, regime, feature) (bsimon_alert_cause{one})"
-    alerts = AnnotationQuery().name("Alerts").datasource(PROMETHEUS).enable(True).icon_color("red")
-    alerts.expr(f"{causes} == 1").title_format("Drift: {{kind}} {{feature}}").tag_keys("kind,feature,regime")
+    changes = f"min by (kind, regime, feature) (bsimon_change_cause{one})"
+
+    def marks(name: str, ranks: str, colour: str) -> AnnotationQuery:
+        query = AnnotationQuery().name(name).datasource(PROMETHEUS).enable(True).icon_color(colour)
+        query.expr(f"{ranks} == 1").title_format(name + ": {{kind}} {{feature}}")
+        return query.tag_keys("kind,feature,regime").step("10s")
+
     ecp = chart("ECP", {"ECP": f"max(bsimon_ecp_p_value{one})"}, 12).min(0)
     ecp.description("The chance that rows without regimes would look as well separated.")
     streams = variable("stream", 'bsimon_stale{monitor="$monitor"}')
     return (
         board("bsimon-stream", "bsimon: stream", variable("monitor", "bsimon_streams"), streams)
-        .annotation(alerts.step("10s"))
-        .with_panel(number("Drift", f"max(bsimon_drift{one})", 6, DRIFT))
-        .with_panel(number("Alerting", f"max(bsimon_alerting{one})", 6, NONE_IS_GOOD, "bool_yes_no"))
-        .with_panel(number("Baseline", f"max(bsimon_baseline_progress_ratio{one})", 6, unit="percentunit"))
-        .with_panel(number("Last row", f"time() - max(bsimon_last_row_timestamp_seconds{one})", 6, unit="s"))
-        .with_panel(drift_chart("Drift", {"Drift": f"max(bsimon_drift{one})"}, 16))
-        .with_panel(listing("Causes, likeliest first", {"Rank": causes}, 8, 8, descending=False))
+        .annotation(marks("Drift", causes, "red"))
+        .annotation(marks("Change", changes, "purple"))
+        .with_panel(number("Drift", f"max(bsimon_drift{one})", 4, DRIFT))
+        .with_panel(number("Alerting", f"max(bsimon_alerting{one})", 4, NONE_IS_GOOD, "bool_yes_no"))
+        .with_panel(number("Changed", f"max(bsimon_changed{one})", 4, CHANGED, "bool_yes_no"))
+        .with_panel(number("Stopped", f"max(bsimon_stopped{one}) or vector(0)", 4, unit="bool_yes_no"))
+        .with_panel(number("Baseline", f"max(bsimon_baseline_progress_ratio{one})", 4, unit="percentunit"))
+        .with_panel(number("Last row", f"time() - max(bsimon_last_row_timestamp_seconds{one})", 4, unit="s"))
+        .with_panel(drift_chart("Drift", {"Drift": f"max(bsimon_drift{one})"}, 12))
+        .with_panel(listing("Causes of the drift", {"Rank": causes}, 6, 8, descending=False))
+        .with_panel(listing("Causes of the change", {"Rank": changes}, 6, 8, descending=False))
         .with_panel(banded_chart("BSI", "bsimon_bsi", one, 8))
         .with_panel(banded_chart("BSI by radius", "bsimon_bsi_radius", one, 8))
         .with_panel(banded_chart("DBI", "bsimon_dbi", one, 8))

@@ -12,6 +12,7 @@ Steps = dict[float | None, str]
 """The colour from each value on. None stands for the least."""
 PLAIN: Steps = {None: "text"}
 NONE_IS_GOOD: Steps = {None: "green", 1: "red"}
+CHANGED: Steps = {None: "green", 1: "purple"}
 DRIFT: Steps = {None: "green", 0.7: "orange", 1: "red"}
 
 
@@ -66,7 +67,7 @@ def banded_chart(title: str, metric: str, selector: str, width: int) -> timeseri
     panel.override_by_name("Normal, upper", properties(edge | fill))
     panel.override_by_name("Normal, lower", properties(edge))
     panel.override_by_name(title, properties({"color": {"mode": "fixed", "fixedColor": "blue"}}))
-    return panel.description("The green band is what the baseline makes normal.")
+    return panel.description("The green band is what was normal for the stream at each time.")
 
 
 def bars(title: str, legend: str, expression: str, width: int) -> bargauge.Panel:

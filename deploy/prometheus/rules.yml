@@ -1,6 +1,6 @@
 # docs/runbook.md has an entry for each alert. BsimonAbsent expects the scrape job to be named bsimon.
 groups:
-  # A daemon that posts to Alertmanager sends these two itself, with their causes. So that nobody is paged
+  # A daemon that posts to Alertmanager sends these three itself, with their causes. So that nobody is paged
   # twice, the rules pass over such a daemon, unless its messages have been stuck for five minutes.
   - name: bsimon-streams
     rules:
@@ -13,6 +13,14 @@ groups:
         annotations:
           summary: "{{ or $labels.stream $labels.monitor }} has drifted from its baseline"
           description: "The stream's page, or bsimon status, names the causes."
+
+      # For working hours: route severity=info to a ticket or a chat, and not to a pager.
+      - alert: BsimonChange
+        expr: bsimon_changed == 1 unless on (job, instance) instance:bsimon_alertmanager_delivering:count
+        labels: {severity: info}
+        annotations:
+          summary: "{{ or $labels.stream $labels.monitor }} has lastingly left its baseline"
+          description: "It is not urgent. The stream's page, or bsimon status, names the causes."
 
       - alert: BsimonStreamStale
         expr: bsimon_stale == 1 unless on (job, instance) instance:bsimon_alertmanager_delivering:count

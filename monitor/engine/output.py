@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -203,6 +204,12 @@ class Snapshot:
     rejected: Mapping[str, int]
     """Rows by reason since the monitor first started, those that came in `Batch.rejections` included."""
 
+    @cached_property
+    def changed(self) -> Flags:
+        """A change alert stands, whether or not the stream has a current score."""
+        keys = {alert.stream for alert in self.firing if alert.kind == "change"}
+        return np.fromiter(map(keys.__contains__, self.keys), np.bool_, len(self.keys))
+
     def stream(self, index: int) -> dict[str, Any]:
         """One stream as JSON values. What is unknown is None."""
         start, stop = np.searchsorted(self.shares.stream, [index, index + 1])
@@ -218,6 +225,7 @@ class Snapshot:
             "waiting": self.waiting[index] or None,
             **{name: _known(values[index]) for name, values in self.scores.items()},
             "alerting": bool(self.alerting[index]) if self.scored[index] else None,
+            "changed": bool(self.changed[index]),
             "bands": {name: [_known(edge) for edge in band[index]] for name, band in self.bands.items()},
             "regimes": [
                 {"regime": shares.regime[i], "p": _known(shares.p[i]), "q": _known(shares.q[i])}
@@ -232,7 +240,7 @@ class Snapshot:
             return "stopped"
         if self.learning[index]:
             return "learning"
-        return "alerting" if self.alerting[index] else "normal"
+        return "alerting" if self.alerting[index] else "changed" if self.changed[index] else "normal"
 
 
 def _known(value: float) -> float | None:

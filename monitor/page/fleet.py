@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from bsimon.core.arrays import Floats, Ints
-from bsimon.monitor.engine.output import INDICES, Snapshot
+from bsimon.monitor.engine.output import INDICES, Alert, Snapshot
 from bsimon.monitor.page.incidents import without_name
 
-STATES = ("alerting", "stale", "recovered", "waiting", "learning", "stopped", "healthy")
+STATES = ("alerting", "stale", "changed", "recovered", "waiting", "learning", "stopped", "healthy")
 """Worst first. Only a report has streams that are `recovered`."""
 PAGE = 50
+_KIND_BEHIND = {"alerting": "drift", "changed": "change"}
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,7 @@ class Past:
 
     peak_drift: Floats
     alerts: Ints
-    """How many fired."""
+    """How many incidents it had."""
 
 
 class Roster:
@@ -28,13 +29,16 @@ class Roster:
 
     def __init__(self, monitor: str, snapshot: Snapshot, past: Past | None = None) -> None:
         self.monitor, self.snapshot, self._past = monitor, snapshot, past
-        self._standing = {alert.stream: alert for alert in snapshot.firing if alert.kind == "drift"}
+        self._standing: dict[tuple[str, str], Alert] = {
+            (alert.stream, alert.kind): alert for alert in snapshot.firing
+        }
         conditions = {
             "stale": snapshot.stale,
             "alerting": snapshot.alerting,
             # A report is read for what happened, not for how its input chanced to end.
             "stopped": snapshot.stopped & (past.alerts == 0 if past else True),
             "learning": snapshot.learning,
+            "changed": snapshot.changed,
             "waiting": ~snapshot.scored,
             "recovered": past.alerts > 0 if past else np.zeros_like(snapshot.stale),
         }
@@ -64,7 +68,7 @@ class Roster:
         }
 
     def _why(self, index: int, state: str) -> str:
-        if state == "alerting" and (alert := self._standing.get(self.snapshot.keys[index])):
+        if alert := self._standing.get((self.snapshot.keys[index], _KIND_BEHIND.get(state, ""))):
             return without_name(alert)
         if state == "stale":
             return "its rows no longer arrive"

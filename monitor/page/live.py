@@ -6,14 +6,14 @@ from typing import Any
 from bsimon.monitor.daemon.status import Status
 from bsimon.monitor.engine.detail import StreamDetail
 from bsimon.monitor.page.fleet import PAGE, Roster, fleet_view, within
-from bsimon.monitor.page.incidents import Incident, by_urgency, pair_up
+from bsimon.monitor.page.incidents import Incident, by_urgency, count_standing, gather
 from bsimon.monitor.page.stream import stream_view
 
 
 def overview(statuses: Sequence[Status]) -> dict[str, Any]:
     """What every view shows."""
     return {
-        "firing": sum(len(status.snapshot.firing) for status in statuses),
+        **count_standing(alert for status in statuses for alert in status.snapshot.firing),
         "monitors": [
             {
                 "monitor": status.name,
@@ -46,7 +46,7 @@ def alerts(statuses: Sequence[Status], search: str = "", offset: int = 0) -> dic
         each
         for status in statuses
         for each in _incidents(status)
-        if search in each.monitor.lower() or search in each.fired.summary.lower()
+        if search in each.monitor.lower() or search in each.latest.summary.lower()
     )
     offset = within(offset, len(found))
     return {
@@ -68,4 +68,4 @@ def stream(
 
 
 def _incidents(status: Status) -> list[Incident]:
-    return pair_up(status.name, status.snapshot.recent, status.snapshot.firing)
+    return gather(status.name, status.snapshot.recent, status.snapshot.firing)

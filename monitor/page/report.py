@@ -1,6 +1,6 @@
 """The views of a whole replay, in one file."""
 
-from collections import Counter, defaultdict, deque
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,7 +14,7 @@ from bsimon.monitor.engine.output import Alert, Output, Snapshot, WindowScores
 from bsimon.monitor.engine.sentences import listing
 from bsimon.monitor.page.document import render_document
 from bsimon.monitor.page.fleet import Past, Roster, fleet_view
-from bsimon.monitor.page.incidents import Incident, pair_up
+from bsimon.monitor.page.incidents import Incident, Tally, by_urgency, count_standing, gather
 from bsimon.monitor.page.stream import stream_view
 
 MOST_STREAMS = 10_000
@@ -31,7 +31,7 @@ class Report:
     def __init__(self, inputs: Sequence[str]) -> None:
         self._title = listing(inputs, 3)
         self._changes: deque[Alert] = deque(maxlen=_MOST_CHANGES)
-        self._fired: Counter[str] = Counter()
+        self._tally = Tally()
         self._notes: dict[str, None] = {}
         self._rejections: list[Rejection] = []
         self._keys: tuple[str, ...] = ()
@@ -39,7 +39,8 @@ class Report:
 
     def add(self, output: Output) -> None:
         self._changes += output.alerts
-        self._fired.update(alert.stream for alert in output.alerts if alert.firing)
+        for alert in output.alerts:
+            self._tally.add(alert)
         self._notes |= dict.fromkeys(output.notes[: MOST_NOTES - len(self._notes)])
         self._rejections = merge_rejections([*self._rejections, *output.rejections])
         if len(output.windows):
@@ -47,18 +48,18 @@ class Report:
 
     def render(self, engine: Engine, end: Snapshot) -> bytes:
         """`engine` must keep details, and `end` be its last snapshot."""
-        alerts = np.array([self._fired[key] for key in end.keys], np.int64)
+        alerts = np.array([self._tally.incidents[key] for key in end.keys], np.int64)
         # A stream without a key goes by its monitor's name.
         monitor = self._title if end.keys == ("",) else ""
         roster = Roster(monitor, end, Past(self._peaks_of(end.keys), alerts))
         fleet = fleet_view([roster], limit=MOST_STREAMS)
-        incidents = pair_up(monitor, self._changes, end.firing)
+        incidents = by_urgency(gather(monitor, self._changes, end.firing))
         return render_document(
             {
-                "overview": {"firing": len(end.firing), "monitors": [self._describe_input(end)]},
+                "overview": {**count_standing(end.firing), "monitors": [self._describe_input(end)]},
                 "fleet": fleet,
                 "alerts": {
-                    "total": self._fired.total(),
+                    "total": self._tally.incidents.total(),
                     "items": [each.describe() for each in incidents[:MOST_INCIDENTS]],
                 },
                 "streams": _details(engine, fleet["items"], incidents),

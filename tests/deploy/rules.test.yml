@@ -2,11 +2,14 @@
 rule_files: [../../deploy/prometheus/rules.yml]
 group_eval_order: [bsimon-streams, bsimon-daemon]
 tests:
-  - name: drift and staleness page once, whether or not the daemon posts to Alertmanager
+  - name: drift, change and staleness are told once, whether or not the daemon posts to Alertmanager
     interval: 1m
     input_series:
       - {series: 'bsimon_alerting{instance="plain", monitor="m", stream="ill"}', values: 1x20}
       - {series: 'bsimon_alerting{instance="plain", monitor="m", stream="well"}', values: 0x20}
+      - {series: 'bsimon_changed{instance="plain", monitor="m", stream="worn"}', values: 1x20}
+      - {series: 'bsimon_changed{instance="plain", monitor="m", stream="well"}', values: 0x20}
+      - {series: 'bsimon_changed{instance="posting", monitor="m", stream="worn"}', values: 1x20}
       - {series: 'bsimon_stale{instance="plain", monitor="keyless"}', values: 1x20}
       - {series: 'bsimon_stale{instance="plain", monitor="m", stream="well"}', values: 0x20}
       - {series: 'bsimon_notifications_queued{instance="plain", notifier="webhook"}', values: 0x20}
@@ -21,6 +24,13 @@ tests:
             exp_annotations: &drift
               summary: ill has drifted from its baseline
               description: The stream's page, or bsimon status, names the causes.
+      - alertname: BsimonChange
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: info, instance: plain, monitor: m, stream: worn}
+            exp_annotations:
+              summary: worn has lastingly left its baseline
+              description: It is not urgent. The stream's page, or bsimon status, names the causes.
       - alertname: BsimonStreamStale
         eval_time: 12m
         exp_alerts:

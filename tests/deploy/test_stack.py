@@ -24,6 +24,8 @@ VARIABLES = {
     "$instance": ".*",
     "$__range": "5m",
     "$__rate_interval": "1m",
+    # No change settles in so short a run. Its causes have the same labels as those of drift.
+    "bsimon_change_cause": "bsimon_alert_cause",
 }
 
 

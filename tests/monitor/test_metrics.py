@@ -9,7 +9,7 @@ from bsimon.monitor.engine.output import SCORES
 from bsimon.monitor.metrics import DAEMON_FAMILIES, STREAM_FAMILIES, render
 from tests.support.daemon import Scrape
 from tests.support.programs import require
-from tests.support.snapshots import HOSTILE_NAMES, status_of
+from tests.support.snapshots import HOSTILE_NAMES, alert_of, status_of
 
 
 def scrape(*statuses):
@@ -39,6 +39,16 @@ def test_an_unknown_score_is_absent():
     for name in (*SCORES, "alerting"):
         assert [sample.labels["stream"] for sample in scraped.select(f"bsimon_{name}")] == ["b"]
     assert scraped.value("bsimon_last_row_timestamp_seconds", stream="a") == 1_700_000_000.25
+
+
+def test_a_drift_and_a_change_that_stand_together_keep_their_own_causes():
+    firing = (alert_of("a", 1, "change", blamed=["flow", "heat"]), alert_of("a", 2, blamed=["heat"]))
+    scored = np.array([True, True, False, False])
+    scraped = scrape(status_of("abcd", scored=scored, firing=(*firing, alert_of("c", 1, "change"))))
+    changed = {sample.labels["stream"]: sample.value for sample in scraped.select("bsimon_changed")}
+    assert changed == {"a": 1, "b": 0, "c": 1}
+    assert scraped.value("bsimon_alert_cause", stream="a") == 1
+    assert scraped.value("bsimon_change_cause", stream="a", feature="heat") == 2
 
 
 @pytest.mark.parametrize("statuses", [[], [status_of([])], [status_of("a"), status_of("a", name="fans")]])

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from bsimon.monitor.daemon.status import Status
-from bsimon.monitor.engine.output import INDICES, SCORES, Shares, Snapshot
+from bsimon.monitor.engine.output import INDICES, SCORES, Alert, NamedCause, Shares, Snapshot
 
 HOSTILE_NAMES = (
     'say "hi"',
@@ -16,6 +16,13 @@ HOSTILE_NAMES = (
     "泵 7",
     "",
 )
+
+
+def alert_of(stream, row, kind="drift", id="", blamed=(), reason=None, **more):
+    """A line that fires, or with a `reason` resolves. Each `blamed` sensor is too high."""
+    causes = tuple(NamedCause("position", None, name, 2.0, 1.0, f"{name} is high") for name in blamed)
+    summary, status = f"{stream}: {causes[0].summary if causes else kind}", "resolved" if reason else "firing"
+    return Alert(stream, row, None, status, summary, causes, kind, float(row), id, reason=reason, **more)
 
 
 def status_of(keys, regimes=("0", "1"), name="pumps", **changes):

@@ -1,7 +1,5 @@
 """The readable account of a replay."""
 
-from collections import Counter
-
 import numpy as np
 
 from bsimon.monitor.batch import Rejection, merge_rejections
@@ -9,6 +7,7 @@ from bsimon.monitor.cli.history.console import Console
 from bsimon.monitor.engine.learning import RETRYING
 from bsimon.monitor.engine.output import SCORES, Alert, Output, Snapshot, iso_time
 from bsimon.monitor.engine.sentences import count, listing
+from bsimon.monitor.page.incidents import Tally, count_standing
 
 _MOST_ALERTS = 500
 _MOST_CAUSES = 4
@@ -23,7 +22,7 @@ class Summary:
         self.windows = 0
         self._console = console
         self._alerting = self._changes = 0
-        self._fired: Counter[str] = Counter()
+        self._tally = Tally()
         self._rejections: list[Rejection] = []
         self._ranges = dict.fromkeys(SCORES, (np.nan, np.nan))
 
@@ -37,21 +36,22 @@ class Summary:
             self._ranges[name] = np.fmin.reduce(values, initial=low), np.fmax.reduce(values, initial=high)
         for alert in output.alerts:
             self._changes += 1
-            if alert.firing:
-                self._fired[alert.stream] += 1
+            is_new = self._tally.add(alert)
             if self._changes <= _MOST_ALERTS:
-                self._show(alert)
+                self._show(alert, is_new)
 
-    def _show(self, alert: Alert) -> None:
-        when = f"row {alert.row}" + (f", {iso_time(alert.time)}" if alert.time is not None else "")
-        self._console.result(f"{alert.status.upper():<8} {when}  {alert.summary}")
-        for cause in alert.causes[1:_MOST_CAUSES]:
-            self._console.result(f"{'':<8}   also: {cause.summary}")
+    def _show(self, alert: Alert, is_new: bool) -> None:
+        self._console.result(f"{_heading(alert, is_new):<9} {_when(alert.row, alert.time)}  {alert.summary}")
+        details = [f"also: {cause.summary}" for cause in alert.causes[1:_MOST_CAUSES] if alert.firing]
+        if is_new and alert.began_row and alert.began_row < alert.row:
+            details.append(f"began about {_when(alert.began_row, alert.began)}")
+        for detail in details:
+            self._console.result(f"{'':<9}   {detail}")
 
     def finish(self, end: Snapshot, seconds: float) -> None:
         say = self._console.result
         if self._changes > _MOST_ALERTS:
-            say(f"... and {self._changes - _MOST_ALERTS:,} more changes of state; --alerts writes all")
+            say(f"... and {self._changes - _MOST_ALERTS:,} more lines; --alerts writes all")
         say("")
         say(
             f"Scored {count(self.windows, 'window')} from {count(end.accepted, 'row')} "
@@ -60,15 +60,20 @@ class Summary:
         if end.running:
             rows = count(int(end.stopped_rows.sum()), "row")
             say(f"Stopped for {rows}, in which {end.running} does not hold.")
-        if self._fired:
+        told, standing = self._tally.kinds, count_standing(end.firing)
+        if told["drift"]:
+            alerts = count(told["drift"], "drift alert")
             say(
-                f"{count(self._fired.total(), 'alert')} fired, {len(end.firing):,} still firing at the end; "
+                f"{alerts} fired, {standing['firing']:,} still firing at the end; "
                 f"{self._alerting / self.windows:.1%} of windows were alerting."
             )
-        else:
+        if told["change"]:
+            changes = count(told["change"], "lasting change")
+            say(f"{changes} from the baseline, {standing['changed']:,} still standing at the end.")
+        if not told:
             say("No alerts.")
-        if self._fired and len(end.keys) > 1:
-            worst = (f"{key} ({alerts})" for key, alerts in self._fired.most_common())
+        elif len(end.keys) > 1:
+            worst = (f"{key} ({times})" for key, times in self._tally.incidents.most_common())
             say(f"Alerts by stream: {listing(worst, _MOST_STREAMS)}")
         for name, (low, high) in self._ranges.items():
             if not np.isnan(low):
@@ -86,6 +91,16 @@ class Summary:
         if end.stopped_rows.sum() == end.accepted:
             return f"{end.running} holds in none of the input's rows, so none was scored{skipped}"
         return f"the input ended before any window was scored. {_why_unscored(end)}{skipped}"
+
+
+def _heading(alert: Alert, is_new: bool) -> str:
+    if not alert.firing:
+        return (alert.reason or alert.status).upper()
+    return "CHANGED" if alert.kind == "change" else "FIRING" if is_new else "AGAIN"
+
+
+def _when(row: int, time: int | None) -> str:
+    return f"row {row}" + (f", {iso_time(time)}" if time is not None else "")
 
 
 def _normal(end: Snapshot, name: str) -> str:

@@ -6,10 +6,10 @@ import { badge, bandGauge, driftMeter, empty, learningBar, pager, searchBox } fr
 import { address, currentRoute, streamAddress } from "./route.js";
 import { isLive } from "./source.js";
 
-const STATES = ["alerting", "stale", "recovered", "waiting", "learning", "stopped", "healthy"];
+const STATES = ["alerting", "stale", "changed", "recovered", "waiting", "learning", "stopped", "healthy"];
 const ALWAYS_COUNTED = isLive
-  ? ["alerting", "stale", "learning", "healthy"]
-  : ["alerting", "recovered", "healthy"];
+  ? ["alerting", "stale", "changed", "learning", "healthy"]
+  : ["alerting", "changed", "recovered", "healthy"];
 
 export function fleetView() {
   const search = searchBox("Search streams");

@@ -6,7 +6,7 @@ import { cardHead } from "./parts.js";
 import { colour, dashes, mountPlot, plotAxis, withinPlot } from "./plot.js";
 
 const CHARTS = [
-  ["drift", "Drift", "The evidence of a change. An alert fires from 1."],
+  ["drift", "Drift", "The evidence of something new. An alert fires from 1."],
   ["bsi", "BSI", "Do the regimes' shares of rows match their shares of volume?"],
   ["bsi_radius", "BSI by radius", "The same balance, by each regime's typical radius."],
   ["dbi", "DBI", "How wide are the regimes, beside the distances between them?"],
@@ -86,7 +86,7 @@ function historyChart(name, title, question, setZoom, signal) {
       ],
       cursor: { y: false, sync: { key: "history" }, drag: { setScale: false } },
       hooks: {
-        drawAxes: [(chart) => drawBackdrop(chart, history.alerting, band, isDrift ? scale(1) : null)],
+        drawAxes: [(chart) => drawBackdrop(chart, history.spans, band, isDrift ? scale(1) : null)],
         setCursor: [showReadout],
         setSelect: [zoomToSelection],
       },
@@ -124,6 +124,7 @@ function driftKey(history) {
   return [
     h("span.key.threshold", "Threshold"),
     h("span.key.span", "Alerting"),
+    history.spans.change.length > 0 && h("span.key.change", "Changed"),
     h("span", axis, " Drag to zoom."),
   ];
 }
@@ -147,8 +148,7 @@ function driftLabels(_plot, ticks) {
   return ticks.map((tick) => Math.expm1(tick).toLocaleString("en", { notation: "compact" }));
 }
 
-function drawBackdrop(plot, alerting, [low, high], threshold) {
-  const x = (place) => plot.valToPos(plot.data[0][place], "x", true);
+function drawBackdrop(plot, spans, [low, high], threshold) {
   const y = (value) => plot.valToPos(value, "y", true);
   withinPlot(plot, (ctx, { left, top, width, height }) => {
     ctx.fillStyle = colour("band");
@@ -156,16 +156,9 @@ function drawBackdrop(plot, alerting, [low, high], threshold) {
     // Over a band, a tint would be muddy, so there an alert is a strip along the bottom.
     const depth = threshold == null ? 3 * devicePixelRatio : height;
     ctx.fillStyle = colour(threshold == null ? "bad" : "span");
-    for (let start = alerting.indexOf(1); start >= 0;) {
-      const end = alerting.indexOf(0, start);
-      ctx.fillRect(
-        x(start) - 1,
-        top + height - depth,
-        x(end < 0 ? alerting.length - 1 : end) - x(start) + 2,
-        depth,
-      );
-      start = end < 0 ? -1 : alerting.indexOf(1, end);
-    }
+    fillSpans(plot, spans.drift, top + height - depth, depth);
+    ctx.fillStyle = colour("change");
+    fillSpans(plot, spans.change, top, 4 * devicePixelRatio);
     if (threshold == null) return;
     ctx.strokeStyle = colour("bad");
     ctx.setLineDash(dashes());
@@ -174,4 +167,15 @@ function drawBackdrop(plot, alerting, [low, high], threshold) {
     ctx.lineTo(left + width, y(threshold));
     ctx.stroke();
   });
+}
+
+/** However short an alert was, it gets a width that shows. */
+function fillSpans(plot, spans, top, height) {
+  const { ctx, bbox } = plot;
+  const x = (place) => (place == null ? bbox.left + bbox.width : plot.valToPos(place, "x", true));
+  ctx.beginPath();
+  for (const [start, end] of spans) {
+    ctx.rect(x(start) - devicePixelRatio, top, x(end) - x(start) + 2 * devicePixelRatio, height);
+  }
+  ctx.fill();
 }

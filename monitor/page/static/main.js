@@ -51,13 +51,16 @@ function mount(view, query) {
 }
 
 function showFrame(view, query, isReached) {
-  const { firing = 0, monitors = [] } = lastAnswer?.overview ?? {};
+  const { firing = 0, changed = 0, monitors = [] } = lastAnswer?.overview ?? {};
   const tab = ([name, text]) =>
     h(
       "a",
       { href: address(name), "aria-current": name === (view === "stream" ? "fleet" : view) && "page" },
       text,
-      name === "alerts" && firing > 0 && h("span.count", whole(firing)),
+      name === "alerts" && [
+        firing > 0 && h("span.count.alerting", { title: "Firing" }, whole(firing)),
+        changed > 0 && h("span.count.changed", { title: "Changed" }, whole(changed)),
+      ],
     );
   fill(tabs, Object.entries(TABS).map(tab));
   const [tone, text] = isLive
