@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from bsimon.monitor.cli.history.paths import check_paths
-from bsimon.monitor.cli.input_options import input_options, overlay_input
+from bsimon.monitor.cli.input_options import input_options
 
 _FORMAT_FLAGS = ("--format", "--separator", "--header", "--decimal", "--encoding")
 
@@ -17,19 +17,15 @@ _FORMAT_FLAGS = ("--format", "--separator", "--header", "--decimal", "--encoding
 @click.option("--group", metavar="COL", help="The groups' names. Default: the first column of text.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON instead of a table.")
 @input_options
-def command(
-    file: str, population: str, resource: str, group: str | None, as_json: bool, **options: Any
-) -> None:
+def command(file: str, as_json: bool, **options: Any) -> None:
     """Say how evenly a resource is shared among the groups in FILE, one a row. - is standard input."""
-    format, _ = overlay_input(options)
     check_paths([file], [], {})
 
-    from bsimon.monitor.cli.measuring.groups import balance_groups
+    from bsimon.api.measures import balance_source
     from bsimon.monitor.cli.measuring.output import print_result
     from bsimon.monitor.cli.measuring.text import balance_lines
 
-    result = balance_groups(file, format, population, resource, group)
-    print_result(result, None if as_json else balance_lines)
+    print_result(balance_source(file, options), None if as_json else balance_lines)
 
 
 # Groups have no time, key or features.

@@ -7,7 +7,6 @@ import click
 
 from bsimon.monitor.cli.history.paths import check_paths, is_standard_output
 from bsimon.monitor.cli.scoring_options import scoring_config, scoring_options
-from bsimon.monitor.config.scoring import BaselineConfig
 from bsimon.monitor.errors import UserError
 
 
@@ -21,15 +20,13 @@ from bsimon.monitor.errors import UserError
 def command(files: tuple[str, ...], out: str, baseline: str | None, **options: Any) -> None:
     """Learn normal behaviour from the healthy rows in FILE, and save it for run and replay to share."""
     config = scoring_config(options, baseline)
-    if baseline is None:  # A config's own baseline is what this command is about to make.
-        config = config.model_copy(update={"baseline": BaselineConfig(size=None, file=None)})
-    if config.baseline.file:
-        raise UserError("--baseline: learn takes a number of rows or a duration; give files as arguments")
     if is_standard_output(out):
         raise UserError("--out must name a file")
     check_paths(files, [options["config"], config.regimes.volumes], {"--out": out})
 
+    from bsimon.api.baseline import for_learning
     from bsimon.api.period import Period
     from bsimon.monitor.cli.history.learn import learn
 
+    config = for_learning(config, is_size_given=baseline is not None)
     learn(files, config, Period.parse(options["from"], options["until"], config.fields), Path(out))

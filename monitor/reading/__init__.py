@@ -4,6 +4,6 @@
 """
 
 from bsimon.monitor.reading.decoder import Decoder
-from bsimon.monitor.reading.files import read_file, read_frame, read_table
+from bsimon.monitor.reading.files import name_of, read_file, read_frame, read_table
 
-__all__ = ["Decoder", "read_file", "read_frame", "read_table"]
+__all__ = ["Decoder", "name_of", "read_file", "read_frame", "read_table"]

@@ -105,7 +105,7 @@ def _batches(tables: Iterable[Table], fields: FieldsConfig, report: Report) -> I
 
 
 def read_frame(
-    path: Path | str, format: FormatConfig, fields: FieldsConfig
+    path: Path | str | pl.DataFrame, format: FormatConfig, fields: FieldsConfig
 ) -> tuple[pl.DataFrame, Batch, Ints]:
     """A whole table, in the order of the file, for those who need more columns than a batch has.
 
@@ -115,7 +115,10 @@ def read_frame(
     report = Report()
     reader = TextReader(format, fields, lambda _: True, report)
     with _naming(path):
-        tables = list(_upright(file_tables(path, format, reader, report), format, report))
+        if isinstance(path, pl.DataFrame):
+            report.unit, tables = "row", [Table.of(path)] if len(path) else []
+        else:
+            tables = list(_upright(file_tables(path, format, reader, report), format, report))
         if not tables:
             raise UserError("there are no rows")
         whole = _with_stamps(_joined(tables), fields)
@@ -175,12 +178,18 @@ def _with_stamps(table: Table, fields: FieldsConfig) -> Table:
     return replace(table, columns=pl.DataFrame(table.columns).with_columns(filled).to_dict())
 
 
+def name_of(source: Path | str | pl.DataFrame) -> str:
+    if isinstance(source, pl.DataFrame):
+        return "the table"
+    return "standard input" if str(source) == "-" else str(source)
+
+
 @contextmanager
-def _naming(path: Path | str) -> Iterator[None]:
+def _naming(path: Path | str | pl.DataFrame) -> Iterator[None]:
     try:
         yield
     except UserError as error:
-        raise UserError(f"{'standard input' if str(path) == '-' else path}: {error}") from None
+        raise UserError(f"{name_of(path)}: {error}") from None
 
 
 def _upright(tables: Iterator[Table], format: FormatConfig, report: Report) -> Iterator[Table]:

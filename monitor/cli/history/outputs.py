@@ -8,8 +8,9 @@ from typing import BinaryIO
 
 import polars as pl
 
+from bsimon.api.results import windows_frame
 from bsimon.monitor.cli.history.paths import is_standard_output
-from bsimon.monitor.engine.output import NO_TIME, SCORES, Alert, WindowScores
+from bsimon.monitor.engine.output import Alert, WindowScores
 from bsimon.monitor.state.archive import replacing
 
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
@@ -33,12 +34,7 @@ class WindowsTable:
             return
         if windows.keys is not self._keys:
             self._keys, self._cells = windows.keys, _as_cells(windows.keys)
-        table = pl.DataFrame(windows.columns()).with_columns(
-            pl.col(SCORES).fill_nan(None),
-            stream=self._cells.gather(windows.stream),
-            time=pl.when(pl.col("time") != NO_TIME).then("time").cast(pl.Datetime("ns")),
-            alerting=pl.col("alerting").cast(pl.Int8),
-        )
+        table = windows_frame(windows, self._cells).cast({pl.Boolean: pl.Int8})
         text = table.write_csv(include_header=not self._has_header, datetime_format="%Y-%m-%dT%H:%M:%S%.fZ")
         self._file.write(text.encode())
         self._file.flush()

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from bsimon.api.replaying import why_unscored
 from bsimon.monitor.batch import Rejection, merge_rejections
 from bsimon.monitor.cli.history.console import Console
-from bsimon.monitor.engine.learning import RETRYING
 from bsimon.monitor.engine.output import SCORES, Alert, Output, Snapshot, iso_time
 from bsimon.monitor.engine.sentences import count, listing
 from bsimon.monitor.page.incidents import Tally, count_standing
@@ -80,17 +80,7 @@ class Summary:
                 say(f"  {_TITLES[name]:<14}{low:.3g} to {high:.3g}{_normal(end, name)}")
         self._console.skipped(self._rejections)
         if not end.scored.all():
-            say(f"Not scored: {count(int((~end.scored).sum()), 'stream')}. {_why_unscored(end)}")
-
-    def why_nothing_was_scored(self, end: Snapshot) -> str:
-        skipped = "".join(
-            f"; skipped {count(r.count, 'row')}, the first: {r.example}" for r in self._rejections
-        )
-        if not end.accepted:
-            return f"the input has no rows to score{skipped}"
-        if end.stopped_rows.sum() == end.accepted:
-            return f"{end.running} holds in none of the input's rows, so none was scored{skipped}"
-        return f"the input ended before any window was scored. {_why_unscored(end)}{skipped}"
+            say(f"Not scored: {count(int((~end.scored).sum()), 'stream')}. {why_unscored(end)}")
 
 
 def _heading(alert: Alert, is_new: bool) -> str:
@@ -110,15 +100,3 @@ def _normal(end: Snapshot, name: str) -> str:
     if len(bands) != 1 or not np.isfinite(bands).all():
         return ""
     return f"  (normal: {bands[0, 0]:.3g} to {bands[0, 1]:.3g})"
-
-
-def _why_unscored(end: Snapshot) -> str:
-    """The story of the unscored stream that came closest."""
-    stream = int(np.argmax(np.where(end.scored, -1, end.rows - end.stopped_rows)))
-    name = f"Stream {end.keys[stream]}" if end.keys[stream] else "The stream"
-    if end.learning[stream]:
-        # That later rows would be tried is of no use once the input has ended.
-        failure, retrying, _ = end.waiting[stream].rpartition(RETRYING)
-        return f"{name} {failure}" if retrying else f"{name} {end.waiting[stream]} (see --baseline)"
-    rows = count(int(end.rows[stream] - end.stopped_rows[stream]), "running row" if end.running else "row")
-    return f"{name} has {rows}, which end before its first step does; try a shorter --step or --baseline"

@@ -14,17 +14,18 @@ from bsimon.monitor.engine.sentences import listing
 from bsimon.monitor.errors import UserError
 from bsimon.monitor.formats.cells import to_numbers
 from bsimon.monitor.formats.report import quote, setting
-from bsimon.monitor.reading import read_frame
+from bsimon.monitor.reading import name_of, read_frame
 
 _TOTALS = ("total", "totals", "sum", "grand total", "all")
 
 
 def balance_groups(
-    file: str, format: FormatConfig, population: str, resource: str, group: str | None
+    source: str | pl.DataFrame, format: FormatConfig, population: str, resource: str, group: str | None
 ) -> Result:
+    file = name_of(source)
     fields = FieldsConfig(time=NO_COLUMN, tag=NO_COLUMN, features=(population, resource))
     try:
-        frame, batch, places = read_frame(file, format, fields)
+        frame, batch, places = read_frame(source, format, fields)
     except UserError as error:
         raise UserError(str(error).replace(setting("fields.features") + ": ", "")) from None
     columns = [find_column(frame, "--population", population), find_column(frame, "--resource", resource)]

@@ -17,7 +17,8 @@ from bsimon.monitor.formats.report import Report, quote, setting
 from bsimon.monitor.formats.roles import assign_roles
 from bsimon.monitor.formats.table import Table
 from bsimon.monitor.inference.features import choose_features
-from bsimon.monitor.reading import read_file, read_frame
+from bsimon.monitor.reading import name_of, read_file, read_frame
+from bsimon.monitor.reading import read_table as read_in_memory
 
 
 @dataclass(frozen=True)
@@ -37,15 +38,20 @@ class LabelledTable:
 
 
 def read_table(
-    file: str, format: FormatConfig, fields: FieldsConfig, states: tuple[str, ...], truth: str | None
+    source: str | pl.DataFrame,
+    format: FormatConfig,
+    fields: FieldsConfig,
+    states: tuple[str, ...],
+    truth: str | None,
 ) -> LabelledTable:
+    file = name_of(source)
     # The reader knows one column of labels. The others are kept from its features, and taken from the frame.
     others = dict.fromkeys(states[1:], "--state") | ({truth: "--truth"} if truth else {})
     fields = fields.model_copy(
         update={"state": states[0] if states else None, "ignore": (*fields.ignore, *others)}
     )
     try:
-        frame, batch, places = read_frame(file, format, fields)
+        frame, batch, places = read_frame(source, format, fields)
     except UserError as error:
         flags = (flag for name, flag in others.items() if f"no column {quote(name)}" in str(error))
         raise UserError(str(error).replace(setting("fields.ignore"), next(flags, "--ignore"))) from None
@@ -54,9 +60,12 @@ def read_table(
     roles = assign_roles(Table.of(frame.head(100)), fields, Report())
     turns = _turns(frame, roles.key)[places]
     if roles.tag:
-        if file == "-" or columns or truth:
+        if file == name_of("-") or columns or truth:
             raise UserError("a table of one reading a record is scored from a file, without label columns")
-        batch = Batch.join(list(read_file(file, format, fields)))
+        rows = (
+            read_file(source, format, fields) if isinstance(source, str) else read_in_memory(source, fields)
+        )
+        batch = Batch.join(list(rows))
         places = turns = np.arange(len(batch))
     if not len(batch):
         raise UserError(f"{file}: no row can be used" + "".join(f"; {r.example}" for r in batch.rejections))

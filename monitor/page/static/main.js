@@ -102,6 +102,7 @@ async function start() {
     const { view } = await load("fleet", {});
     if (view.total === 1) location.replace(streamAddress(view.items[0]));
   }
+  document.querySelector(".brand").href = address("fleet");
   addEventListener("hashchange", refresh);
   document.addEventListener("visibilitychange", () => document.hidden || refresh());
   document.addEventListener("keydown", (event) => {

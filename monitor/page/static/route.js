@@ -1,5 +1,8 @@
 // Where the reader is lives in the address, after the "#", so that any view can be linked to.
 
+// In a notebook the report is a frame without an address, where a bare "#" would lead to the notebook.
+const HERE = location.protocol === "about:" ? location.href.split("#")[0] : "";
+
 export function currentRoute() {
   const [, view, query] = location.hash.match(/^#?\/?([^?]*)\??(.*)$/s);
   return { view: view || "fleet", query: Object.fromEntries(new URLSearchParams(query)) };
@@ -7,7 +10,7 @@ export function currentRoute() {
 
 export function address(view, query = {}) {
   const text = new URLSearchParams(Object.entries(query).filter(([, value]) => value)).toString();
-  return `#/${view === "fleet" ? "" : view}${text && "?"}${text}`;
+  return `${HERE}#/${view === "fleet" ? "" : view}${text && "?"}${text}`;
 }
 
 export function streamAddress({ monitor, stream }) {

@@ -1,0 +1,109 @@
+"""Running the engine over history, for the command line and for Python alike."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from bsimon.api.period import Period, Recordings
+from bsimon.core.span import Span
+from bsimon.monitor.batch import Batch, Rejection, merge_rejections
+from bsimon.monitor.cli.history.reading import end_to_end, shorter_baselines
+from bsimon.monitor.config.scoring import ScoringConfig
+from bsimon.monitor.engine.engine import Engine
+from bsimon.monitor.engine.learning import DEFAULT_ROWS, RETRYING
+from bsimon.monitor.engine.output import Output, Snapshot
+from bsimon.monitor.engine.running import absent_column
+from bsimon.monitor.engine.sentences import count
+from bsimon.monitor.engine.shared import NO_TIMES
+from bsimon.monitor.engine.watch import SCORING_STOPPED
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.formats import names
+
+NOW = 0.0
+"""History has no wall clock, so nothing goes stale."""
+
+
+class Replayer:
+    def __init__(
+        self, recordings: Recordings, config: ScoringConfig, period: Period, fit_baseline: bool, details: bool
+    ) -> None:
+        """With `fit_baseline`, a short stream learns from its first third. A report needs `details`."""
+        self._config, self._items = config, end_to_end(period.select(recordings))
+        sizes: dict[str, Span] = {}
+        if fit_baseline:
+            sizes, self._items = shorter_baselines(self._items)
+        self._choice = (_describe_choice(sizes),) if fit_baseline else ()
+        self.engine = Engine(config, sizes=sizes, details=details, saves=False)
+
+    def outputs(self) -> Iterator[Output]:
+        """Raises UserError, after the notes that explain it, if the input gives no window."""
+        yield Output(notes=self._choice)
+        starts_file, windows = True, 0
+        rejections: list[Rejection] = []
+        for batch in self._items:
+            if batch and starts_file:
+                yield Output(notes=(*batch.notes, *_hints(batch)))
+                check_fit(batch, self.engine, self._config)
+            starts_file = batch is None or (starts_file and not batch)
+            output = self.engine.end_recording(NOW) if batch is None else self.engine.ingest(batch, NOW)
+            yield output
+            check_scoring(output)
+            windows += len(output.windows)
+            rejections = merge_rejections([*rejections, *output.rejections])
+        if not windows:
+            skipped = (f"; skipped {count(r.count, 'row')}, the first: {r.example}" for r in rejections)
+            raise UserError(_why_nothing_was_scored(self.end()) + "".join(skipped))
+
+    def end(self) -> Snapshot:
+        return self.engine.snapshot(NOW)
+
+
+def check_fit(batch: Batch, engine: Engine, config: ScoringConfig) -> None:
+    """What the daemon would put up with is, in a file or a table, a mistake to point out."""
+    problem = NO_TIMES if engine.needs_times and batch.times is None else engine.misfit(batch)
+    if problem := problem or absent_column(config, batch):
+        raise UserError(problem)
+
+
+def check_scoring(output: Output) -> None:
+    for rejection in output.rejections:
+        if rejection.reason == SCORING_STOPPED:
+            raise UserError(rejection.example)
+
+
+def why_unscored(end: Snapshot) -> str:
+    """The story of the unscored stream that came closest."""
+    running = end.rows - end.stopped_rows
+    stream = int(np.argmax(np.where(end.scored, -1, running)))
+    name = f"Stream {end.keys[stream]}" if end.keys[stream] else "The stream"
+    if end.learning[stream]:
+        # That later rows would be tried is of no use once the input has ended.
+        failure, retrying, _ = end.waiting[stream].rpartition(RETRYING)
+        return f"{name} {failure}" if retrying else f"{name} {end.waiting[stream]} (see --baseline)"
+    rows = count(int(running[stream]), "running row" if end.running else "row")
+    return f"{name} has {rows}, which end before its first step does; try a shorter --step or --baseline"
+
+
+def _why_nothing_was_scored(end: Snapshot) -> str:
+    if not end.accepted:
+        return "the input has no rows to score"
+    if end.stopped_rows.sum() == end.accepted:
+        return f"{end.running} holds in none of the input's rows, so none was scored"
+    return f"the input ended before any window was scored. {why_unscored(end)}"
+
+
+def _hints(batch: Batch) -> list[str]:
+    machine = next((name for name in batch.features if names.is_called(name, names.MACHINES)), None)
+    if machine is None or batch.keys is not None:
+        return []
+    return [f"all rows are taken as one machine's; if {machine!r} tells several apart, use --key"]
+
+
+def _describe_choice(sizes: dict[str, Span]) -> str:
+    if list(sizes) == [""]:
+        chosen = f"the first {sizes[''].length:,} rows"
+    else:
+        chosen = f"the first {DEFAULT_ROWS:,} rows of each stream"
+        if sizes:
+            chosen += f" (the first third of {count(len(sizes), 'shorter stream')})"
+    return f"taking {chosen} as the healthy baseline; --baseline chooses another"

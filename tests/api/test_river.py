@@ -1,0 +1,45 @@
+import copy
+
+from river import anomaly, compose
+
+import bsimon
+from bsimon.river import Detector
+from tests.support.readings import readings
+
+TABLE = readings(900, ("a", "b"), fault_from=800)
+OPTIONS = {"key": "pump", "baseline": 600, "window": 100, "step": 20}
+
+
+def test_in_a_pipeline_it_gives_each_stream_the_drift_of_replay():
+    model, scores = compose.Discard("pressure") | Detector(**OPTIONS), []
+    for row in TABLE.iter_rows(named=True):
+        model.learn_one(row)
+        scores.append(model.score_one(row))
+    expected = bsimon.replay(TABLE.drop("pressure"), **OPTIONS)
+    places = 2 * (expected.windows["row"] - 1) + (expected.windows["stream"] == "b")
+    assert [scores[place] for place in places] == expected.windows["drift"].to_list()
+    assert set(scores[:1200]) == {0}
+    assert scores[-2] < 1 < scores[-1]
+    assert model["Detector"].alerts == expected.alerts
+
+
+def test_a_filter_can_use_it_and_a_row_may_lack_a_reading():
+    model = anomaly.ThresholdFilter(Detector(**OPTIONS), threshold=1, protect_anomaly_detector=False)
+    for number, row in enumerate(TABLE[:1200].iter_rows(named=True)):
+        model.anomaly_detector.learn_one({k: v for k, v in row.items() if k != "flow" or number % 50 < 49})
+    for row in TABLE[1200:].iter_rows(named=True):
+        model.learn_one(row)
+    assert [model.classify(model.score_one({"pump": key})) for key in "ab"] == [False, True]
+
+
+def test_a_clone_starts_afresh_and_a_copy_goes_on():
+    detector = Detector(**OPTIONS)
+    for row in TABLE[:1400].iter_rows(named=True):
+        detector.learn_one(row)
+    assert detector.clone().score_one(row) == 0 < detector.score_one(row)
+    assert detector.clone().options == detector.options
+    twins = [detector, copy.deepcopy(detector)]
+    for row in TABLE[1400:].iter_rows(named=True):
+        for twin in twins:
+            twin.learn_one(row)
+    assert len({twin.score_one(row) for twin in twins}) == 1
