@@ -38,8 +38,13 @@ class Learned:
     rejections: tuple[Rejection, ...] = ()
 
 
-def learn_shared(recordings: Iterable[Iterable[Batch]], config: ScoringConfig) -> Learned:
-    """Learn from all rows, or from the first `baseline.size` of each stream."""
+def learn_shared(
+    recordings: Iterable[Iterable[Batch]], config: ScoringConfig, is_vetted: bool = False
+) -> Learned:
+    """Learn from all rows, or from the first `baseline.size` of each stream.
+
+    With `is_vetted`, as for a table that was given as healthy, the rows may lack the column of `running`.
+    """
     settings, size = settings_of(config), config.baseline.size
     volumes = read_volumes(config.regimes.volumes)
     timed = needs_times(settings, size)
@@ -64,7 +69,9 @@ def learn_shared(recordings: Iterable[Iterable[Batch]], config: ScoringConfig) -
             ):
                 raise UserError(NO_TIMES)
             if not len(streams) and (absent := absent_column(config, batch)):
-                raise UserError(absent)
+                if not is_vetted:
+                    raise UserError(absent)
+                notes.append(f"{absent}; its rows are taken to be running")
             notes += batch.notes
             rejections += batch.rejections
             admission = intake.admit(batch)
@@ -101,7 +108,9 @@ def open_shared(path: Path, config: ScoringConfig) -> Learned:
     if BASELINE_FILE.recognises(path):
         return _adapt(read_baseline(path.read_bytes(), str(path)), config, path)
     try:
-        learned = learn_shared([read_healthy(path, config.format, config.fields_to_read)], config)
+        learned = learn_shared(
+            [read_healthy(path, config.format, config.fields_to_read)], config, is_vetted=True
+        )
     except UserError as error:
         raise UserError(str(error) if str(path) in str(error) else f"{path}: {error}") from None
     skipped = [f"skipped {count(r.count, 'row')} ({r.reason}): {r.example}" for r in learned.rejections]

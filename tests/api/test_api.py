@@ -111,6 +111,13 @@ def test_a_baseline_is_the_same_as_an_object_a_table_or_the_command_s_file(comma
         assert_same(bsimon.replay(TABLE, key="pump", baseline=baseline), expected)
 
 
+def test_a_healthy_table_may_lack_the_key_the_time_and_the_column_of_running():
+    options = {"key": "pump", "time": "ts", "running": "on > 0", "ignore": "on"}
+    result = bsimon.replay(TABLE.with_columns(on=1), baseline=readings().select(SENSORS), **options)
+    assert [alert["stream"] for alert in result.alerts[:1]] == ["b"]
+    assert any("taken to be running" in note for note in result.notes)
+
+
 def test_a_monitor_gives_what_replay_does_however_the_rows_are_cut():
     monitor, expected = bsimon.Monitor(**OPTIONS), bsimon.replay(TABLE, **OPTIONS)
     parts = [monitor.update(part) for part in (TABLE[:0], TABLE[:1], TABLE[1:1333], TABLE[1333:], [])]

@@ -12,7 +12,7 @@ import numpy as np
 
 from bsimon.api.arguments import in_arguments, naming_arguments, parse_scoring
 from bsimon.api.period import Period, Recordings
-from bsimon.api.tables import Table, read_rows
+from bsimon.api.tables import Table, read_rows, to_frame
 from bsimon.monitor.config.scoring import BaselineConfig, ScoringConfig
 from bsimon.monitor.engine.fitting import Fitted, fit
 from bsimon.monitor.engine.sentences import count
@@ -82,19 +82,17 @@ def learn_from(recordings: Recordings, config: ScoringConfig, period: Period) ->
 
 
 @contextmanager
-def as_flag(baseline: object, options: dict[str, object]) -> Iterator[object]:
-    """What `--baseline` would be given. An engine takes a shared baseline from a file, when it is made.
-
-    A table of healthy rows is learned from under the same options, save for the span of time.
-    """
+def as_flag(baseline: object) -> Iterator[object]:
+    """What `--baseline` would be given. An engine takes a shared baseline from a file, when it is made."""
     if baseline is None or isinstance(baseline, Length | os.PathLike) or np.isscalar(baseline):
         yield baseline
         return
-    if not isinstance(baseline, Baseline):
-        shared = {name: value for name, value in options.items() if name.rstrip("_") not in ("from", "until")}
-        baseline = learn(baseline, baseline=None, **shared)
     with TemporaryDirectory() as folder:
-        baseline.save(path := Path(folder, "baseline"))
+        path = Path(folder, "baseline")
+        if isinstance(baseline, Baseline):
+            baseline.save(path)
+        else:
+            to_frame(baseline).write_parquet(path)
         try:
             yield path
         except UserError as error:

@@ -44,7 +44,7 @@ def replay(
     either. The options are the flags of `bsimon replay`, such as `key="pump"` or `window="10m"`.
     """
     with naming_arguments():
-        with as_flag(baseline, options) as flag:
+        with as_flag(baseline) as flag:
             config, flags = parse_scoring(options, flag)
             period = Period.parse(flags["from"], flags["until"], config.fields)
             fit_baseline = baseline is None and flags["config"] is None

@@ -23,7 +23,7 @@ class Monitor:
     def __init__(
         self, *, baseline: Length | Baseline | os.PathLike[str] | Table = None, **options: object
     ) -> None:
-        with naming_arguments(), as_flag(baseline, options) as flag:
+        with naming_arguments(), as_flag(baseline) as flag:
             self._config, _ = parse_scoring(options, flag, without=("--from", "--until"))
             self._engine = Engine(self._config, saves=False)
         self._decoder = Decoder(self._config.format, self._config.fields_to_read)
