@@ -111,7 +111,7 @@ def post_all(subject: Subject, bodies: list[bytes], senders: int = SENDERS) -> N
     def send(own: list[bytes]) -> None:
         connection = http.client.HTTPConnection("127.0.0.1", subject.daemon.port)
         for body in own:
-            connection.request("POST", "/ingest/pumps", body)
+            connection.request("POST", "/ingest/pumps", body, {"Prefer": "wait=600"})
             answer = connection.getresponse().read()
             assert b'"rejected":0' in answer, answer
         connection.close()

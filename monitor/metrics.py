@@ -21,9 +21,10 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.exposition import choose_encoder
 
 from bsimon.core.arrays import Floats
-from bsimon.monitor.daemon.status import Measures, Status, Tally
+from bsimon.monitor.alerts.sender import DeliveryStats
 from bsimon.monitor.engine.output import INDICES, AlertKind, Snapshot
 from bsimon.monitor.formats.report import Reason
+from bsimon.monitor.runtime.status import Measures, Status
 
 MOST_SHARES = 100_000
 """For each monitor, how many pairs of stream and regime have their p and q exported."""
@@ -78,10 +79,10 @@ class SparseFamily(Family):
     rows: Callable[[Status], Iterable[tuple[str | float, ...]]]
 
 
-def _for_notifier(name: str, help: str, value: Callable[[Tally], int]) -> DaemonFamily:
+def _for_notifier(name: str, help: str, value: Callable[[DeliveryStats], int]) -> DaemonFamily:
     def samples(overview: Overview) -> list[tuple[Sequence[str], float]]:
-        tallies = {name: tally for status in overview.statuses for name, tally in status.notifiers.items()}
-        return [([notifier], value(tally)) for notifier, tally in tallies.items()]
+        stats = {name: each for status in overview.statuses for name, each in status.notifiers.items()}
+        return [([notifier], value(each)) for notifier, each in stats.items()]
 
     return DaemonFamily(name, help, ("notifier",), samples)
 
@@ -252,7 +253,7 @@ DAEMON_FAMILIES = (
     ),
     _for_monitor(
         "bsimon_state_damage_total",
-        "Damaged checkpoints, gaps in the journal and abandoned input found at the start.",
+        "Damaged checkpoints or baselines, gaps in the journal and abandoned input found at the start.",
         lambda status: status.storage.damage,
     ),
     _for_notifier(
@@ -263,11 +264,21 @@ DAEMON_FAMILIES = (
     ),
     _for_notifier(
         "bsimon_notifications_dropped_total",
-        "Changes of alert state that were refused for good, or failed for a day.",
+        "Changes of alert state given up: refused while others passed, failing for a day, or overflowing.",
         lambda of: of.dropped,
     ),
     _for_notifier(
         "bsimon_notifications_queued", "Changes of alert state that wait for delivery.", lambda of: of.queued
+    ),
+    DaemonFamily(
+        "bsimon_notifier_info",
+        "1 for each notifier that a monitor's alerts go to.",
+        ("monitor", "notifier", "type"),
+        lambda overview: [
+            ((status.name, name, each.type), 1)
+            for status in overview.statuses
+            for name, each in status.notifiers.items()
+        ],
     ),
     DaemonFamily("bsimon_build_info", "Always 1.", ("version", "python_version"), lambda _: [(_BUILD, 1)]),
     DaemonFamily(

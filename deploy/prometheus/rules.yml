@@ -1,14 +1,18 @@
 # docs/runbook.md has an entry for each alert. BsimonAbsent expects the scrape job to be named bsimon.
 groups:
-  # A daemon that posts to Alertmanager sends these three itself, with their causes. So that nobody is paged
-  # twice, the rules pass over such a daemon, unless its messages have been stuck for five minutes.
+  # A daemon that posts to Alertmanager sends these three itself, with their causes. So that nobody is paged twice,
+  # the rules pass over the monitors that such a notifier serves, unless its messages have been stuck for five minutes.
   - name: bsimon-streams
     rules:
-      - record: instance:bsimon_alertmanager_delivering:count
-        expr: count by (job, instance) (min_over_time(bsimon_notifications_queued{notifier=~"alertmanager.*"}[5m]) == 0)
+      - record: monitor:bsimon_alertmanager_delivering:count
+        expr: |
+          count by (job, instance, monitor) (
+            bsimon_notifier_info{type="alertmanager"}
+              and on (job, instance, notifier) min_over_time(bsimon_notifications_queued[5m]) == 0
+          )
 
       - alert: BsimonDrift
-        expr: bsimon_alerting == 1 unless on (job, instance) instance:bsimon_alertmanager_delivering:count
+        expr: bsimon_alerting == 1 unless on (job, instance, monitor) monitor:bsimon_alertmanager_delivering:count
         labels: {severity: warning}
         annotations:
           summary: "{{ or $labels.stream $labels.monitor }} has drifted from its baseline"
@@ -16,14 +20,14 @@ groups:
 
       # For working hours: route severity=info to a ticket or a chat, and not to a pager.
       - alert: BsimonChange
-        expr: bsimon_changed == 1 unless on (job, instance) instance:bsimon_alertmanager_delivering:count
+        expr: bsimon_changed == 1 unless on (job, instance, monitor) monitor:bsimon_alertmanager_delivering:count
         labels: {severity: info}
         annotations:
           summary: "{{ or $labels.stream $labels.monitor }} has lastingly left its baseline"
           description: "It is not urgent. The stream's page, or bsimon status, names the causes."
 
       - alert: BsimonStreamStale
-        expr: bsimon_stale == 1 unless on (job, instance) instance:bsimon_alertmanager_delivering:count
+        expr: bsimon_stale == 1 unless on (job, instance, monitor) monitor:bsimon_alertmanager_delivering:count
         labels: {severity: warning}
         annotations:
           summary: "{{ or $labels.stream $labels.monitor }} has stopped sending rows"

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import click
 
+from bsimon.monitor.alerts.notifiers.base import Notifier
+from bsimon.monitor.alerts.notifiers.notice import Notice
 from bsimon.monitor.config.load import load_config
 from bsimon.monitor.errors import UserError
-from bsimon.monitor.notify.base import Notifier
-from bsimon.monitor.notify.notice import Notice
 
 SUMMARY = "This is a test of bsimon's notifications. Nothing is wrong."
 

@@ -33,8 +33,8 @@ def run_daemon(
         signal.signal(number, lambda *_: sys.exit(0))
     # Huge pages would make the room that a fleet's arrays hold in reserve resident.
     os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")
-    from bsimon.monitor.daemon.process import serve
     from bsimon.monitor.logs import start_logging
+    from bsimon.monitor.runtime.process import serve
 
     start_logging(config.log_level)
     serve(config, reread, announce)

@@ -8,13 +8,13 @@ from typing import Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
+from bsimon.monitor.alerts.notifiers import NotifierConfig
+from bsimon.monitor.alerts.notifiers.base import Notifier, names_of
+from bsimon.monitor.alerts.notifiers.http import split_web_url
 from bsimon.monitor.config.base import Section
 from bsimon.monitor.config.scoring import ScoringConfig
 from bsimon.monitor.config.spans import SECOND, DurationOrAuto
 from bsimon.monitor.config.values import Address, ExistingFile, ListenAddress, Secret, StateFolder
-from bsimon.monitor.notify import NotifierConfig
-from bsimon.monitor.notify.base import Notifier, names_of
-from bsimon.monitor.notify.http import split_web_url
 from bsimon.monitor.sources import SourceConfig
 
 

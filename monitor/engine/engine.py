@@ -23,7 +23,7 @@ from bsimon.monitor.engine.sentences import about, duration, listing
 from bsimon.monitor.engine.snapshot import take_snapshot
 from bsimon.monitor.engine.streams import Admission
 from bsimon.monitor.errors import UserError
-from bsimon.monitor.state.vault import Vault
+from bsimon.monitor.storage.blobs import BlobStore
 
 
 class Engine:
@@ -37,7 +37,7 @@ class Engine:
         config: ScoringConfig,
         name: str = "",
         sizes: Mapping[str, Span] | None = None,
-        vault: Vault | None = None,
+        vault: BlobStore | None = None,
         details: bool = False,
         saves: bool = True,
     ) -> None:

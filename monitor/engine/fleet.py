@@ -22,7 +22,7 @@ from bsimon.monitor.engine.settings import needs_times
 from bsimon.monitor.engine.staleness import Staleness
 from bsimon.monitor.engine.store import Store
 from bsimon.monitor.engine.streams import Streams
-from bsimon.monitor.state.vault import Vault
+from bsimon.monitor.storage.blobs import BlobStore
 
 _KINDS: tuple[AlertKind, ...] = get_args(AlertKind)
 
@@ -32,7 +32,7 @@ class Fleet:
         self,
         config: ScoringConfig,
         sizes: Mapping[str, Span],
-        vault: Vault | None,
+        vault: BlobStore | None,
         details: bool,
         saves: bool,
     ) -> None:

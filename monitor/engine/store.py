@@ -7,7 +7,7 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
-from bsimon.monitor.state.vault import FolderVault, Vault, blob_id
+from bsimon.monitor.storage.blobs import BlobStore, FolderBlobStore, blob_id
 
 HELD_BYTES = 16 << 20
 
@@ -15,10 +15,10 @@ HELD_BYTES = 16 << 20
 class Store:
     """Without a vault it uses a temporary folder, which it clears by counting each blob's users."""
 
-    def __init__(self, vault: Vault | None) -> None:
+    def __init__(self, vault: BlobStore | None) -> None:
         self.lasting = vault is not None
         self._vault = vault
-        self._temporary: FolderVault | None = None
+        self._temporary: FolderBlobStore | None = None
         self._held: dict[str, bytes] = {}
         self._held_bytes = 0
         self._users: Counter[str] = Counter()
@@ -59,9 +59,9 @@ class Store:
             self._open().put(self._held[blob])
             self._held_bytes -= len(self._held.pop(blob))
 
-    def _open(self) -> Vault:
+    def _open(self) -> BlobStore:
         if self._vault is None:
             folder = tempfile.mkdtemp(prefix="bsimon-")
             weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-            self._vault = self._temporary = FolderVault(Path(folder))
+            self._vault = self._temporary = FolderBlobStore(Path(folder))
         return self._vault

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from bsimon.monitor.daemon.status import Status
 from bsimon.monitor.engine.detail import StreamDetail
 from bsimon.monitor.page.fleet import PAGE, Roster, fleet_view, within
 from bsimon.monitor.page.incidents import Incident, by_urgency, count_standing, gather
 from bsimon.monitor.page.stream import stream_view
+from bsimon.monitor.runtime.status import Status
 
 
 def overview(statuses: Sequence[Status]) -> dict[str, Any]:

@@ -4,10 +4,12 @@ from abc import abstractmethod
 from collections.abc import Awaitable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, Protocol
+from zlib import crc32
 
 from bsimon.monitor.config.base import Section
 
 CHUNK_BYTES = 1 << 20
+_DELIVERY_BYTES, _MESSAGE_BYTES = 2_000, 100
 Position = dict[str, Any]
 """How far a source has read, as JSON values. Only the source that wrote it understands it."""
 
@@ -37,7 +39,13 @@ class Delivery:
 
     @property
     def size(self) -> int:
-        return len(self.data) + (sum(map(len, self.messages.payloads)) if self.messages else 0)
+        """About how many bytes of memory it takes on its way through a worker."""
+        payloads = self.messages.payloads if self.messages else []
+        return _DELIVERY_BYTES + len(self.data) + sum(map(len, payloads)) + _MESSAGE_BYTES * len(payloads)
+
+    @property
+    def checksum(self) -> int:
+        return crc32(self.data)
 
     def advance(self, position: Position | None) -> Position | None:
         """The position after this delivery, given the one before it."""
@@ -48,14 +56,16 @@ class Delivery:
 class Receipt:
     """What became of a delivery. Chunks that were scored together share one."""
 
-    outcome: Literal["scored", "stored", "unreadable", "failed", "refused"] = "scored"
-    """Messages are only said to be stored, as soon as they are.
-    Only a document is refused, when it cannot be stored. Other deliveries wait until they can be."""
+    outcome: Literal["scored", "stored", "unreadable", "failed", "refused", "conflict"] = "scored"
+    """stored: durable, and perhaps not yet scored. Messages always get this, as soon as it is true.
+    refused: not taken, so its sender must keep it. conflict: its identity is known with other data."""
     accepted: int = 0
     rejections: tuple[tuple[str, int, str], ...] = ()
     """Reason, count and an example."""
     error: str = ""
     repeated: bool = False
+    checksum: int | None = None
+    """Of a document that has an identity."""
 
 
 class Inlet(Protocol):
@@ -76,7 +86,7 @@ class Source(Section):
     """A source's settings, and how to read it. Import heavy libraries inside `read`."""
 
     IS_PERISHABLE: ClassVar[bool] = False
-    """Whether its sender drops what waits too long. Such input is journalled even while scoring stalls."""
+    """Whether its sender gives up on what waits too long. Such input is journalled while scoring stalls."""
 
     @abstractmethod
     async def read(self, inlet: Inlet) -> None:

@@ -11,6 +11,8 @@ from bsimon.monitor.sources.base import Inlet, Source
 class HttpSource(Source):
     """Rows are posted to `/ingest/MONITOR`."""
 
+    IS_PERISHABLE = True
+
     type: Literal["http"]
     max_body: ByteSize = Field(
         ByteSize(64 << 20), gt=0, description="The largest request body, also after decompression."

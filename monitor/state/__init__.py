@@ -1,1 +1,1 @@
-"""What is stored on disk: versioned, checksummed, written atomically, and never pickled."""
+"""The file formats of models and baselines."""

@@ -19,8 +19,8 @@ import numpy as np
 
 from bsimon.core.arrays import Arrays
 from bsimon.monitor.errors import UserError
-from bsimon.monitor.state.directory import sync_folder
 from bsimon.monitor.state.packer import Model, pack, unpack
+from bsimon.monitor.storage.files import sync_folder
 
 _DIGEST_BYTES = hashlib.sha256().digest_size
 _NUMBER_TYPE = re.compile(r"[<|][biuf][1248]")

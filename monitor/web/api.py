@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from aiohttp import web
 
-from bsimon.monitor.daemon.status import Status
 from bsimon.monitor.engine.output import Alert
+from bsimon.monitor.runtime.status import Status
 from bsimon.monitor.web.common import DAEMON, answer, refuse
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import msgspec
 from aiohttp import web
 
-from bsimon.monitor.daemon.daemon import Daemon
+from bsimon.monitor.runtime.daemon import Daemon
 
 DAEMON = web.AppKey("daemon", Daemon)
 

@@ -1,9 +1,11 @@
 """`POST /-/reload` and `POST /api/v1/relearn`."""
 
+import time
+
 from aiohttp import web
 
-from bsimon.monitor.daemon.runner import Unavailable
-from bsimon.monitor.errors import UserError
+from bsimon.monitor.errors import Unavailable, UserError
+from bsimon.monitor.storage.entries import Relearn
 from bsimon.monitor.web.common import DAEMON, answer, refuse
 
 
@@ -24,7 +26,7 @@ async def relearn(request: web.Request) -> web.Response:
     if not daemon.is_ready:
         return refuse(503, "the daemon is starting or stopping")
     names, keys = query.getall("monitor", []), set(query.getall("stream", []))
-    if missing := set(names) - daemon.runners.keys():
+    if missing := set(names) - daemon.monitors.keys():
         return refuse(404, f"no monitor is named {min(missing)!r}")
     chosen = {
         status.name: [key for key in status.snapshot.keys if not keys or key in keys]
@@ -38,11 +40,11 @@ async def relearn(request: web.Request) -> web.Response:
         return refuse(400, f"there are {count} streams; name a monitor or some streams, or ask for all")
 
     relearning: list[dict[str, object]] = []
-    for runner in list(daemon.runners.values()):
-        name = runner.config.name
+    for monitor in list(daemon.monitors.values()):
+        name = monitor.config.name
         if chosen.get(name):
             try:
-                await runner.relearn(chosen[name] if keys else None)
+                await monitor.execute(Relearn(time.time(), chosen[name] if keys else None))
             except (Unavailable, UserError) as error:
                 content = {"error": f"monitor {name}: {error}", "relearning": relearning}
                 return answer(content, 503 if isinstance(error, Unavailable) else 409)

@@ -2,18 +2,24 @@
 
 import asyncio
 import hashlib
+import re
 from contextlib import AsyncExitStack
+from tempfile import SpooledTemporaryFile
 
 from aiohttp import StreamReader, web
 
+from bsimon.monitor.runtime.posts import post
 from bsimon.monitor.sources.base import Delivery, Receipt
 from bsimon.monitor.sources.http import HttpSource
 from bsimon.monitor.web.common import DAEMON, answer, refuse
 
-LARGE_AT_ONCE = 4
 SMALL_BYTES = 1 << 20
+MOST_HELD_BYTES = 256 << 20
 SILENCE_SECONDS = 30.0
-_STATUS = {"scored": 200, "unreadable": 400, "failed": 500, "refused": 503}
+PATIENCE_SECONDS = 1.5
+"""Senders give up after a few seconds, and would send the rows again."""
+LONGEST_PATIENCE_SECONDS = 600
+_STATUS = {"scored": 200, "stored": 202, "unreadable": 400, "conflict": 422, "failed": 500, "refused": 503}
 
 
 class Stopping(Exception):
@@ -21,28 +27,34 @@ class Stopping(Exception):
 
 
 class Uploads:
-    """The bodies that are coming in. Past `SMALL_BYTES`, one waits for its turn, which bounds memory."""
+    """The bodies that are coming in. Memory is bounded, and yet no upload waits for another's sender."""
 
     def __init__(self) -> None:
-        self._turns = asyncio.Semaphore(LARGE_AT_ONCE)
-        self._open: set[StreamReader] = set()
+        self._open: dict[StreamReader, int] = {}
+        """The bytes of each that are in memory."""
+        self._loading = asyncio.Lock()
 
     async def read(self, request: web.Request, limit: int, held: AsyncExitStack) -> bytes | None:
-        """The decompressed body, or None as soon as it is over the limit. Its turn ends with `held`."""
+        """The decompressed body, or None as soon as it is over the limit. It counts until `held` ends."""
         if (request.content_length or 0) > limit:
             return None
-        self._open.add(request.content)
-        held.callback(self._open.discard, request.content)
-        parts: list[bytes] = []
-        size = 0
-        while part := await _next_part(request.content):
-            if size + len(part) > limit:
-                return None
-            if size <= SMALL_BYTES < size + len(part):
-                await held.enter_async_context(self._turns)
-            parts.append(part)
-            size += len(part)
-        return b"".join(parts)
+        content, is_on_disk = request.content, False
+        self._open[content] = 0
+        held.callback(self._open.pop, content)
+        with SpooledTemporaryFile() as body:
+            while part := await _next_part(content):
+                if body.tell() + len(part) > limit:
+                    return None
+                body.write(part)
+                self._open[content] = 0 if is_on_disk else body.tell()
+                if self._open[content] > SMALL_BYTES and sum(self._open.values()) > MOST_HELD_BYTES:
+                    is_on_disk, self._open[content] = True, 0
+                    await asyncio.to_thread(body.rollover)
+            body.seek(0)
+            if not is_on_disk:
+                return body.read()
+            await held.enter_async_context(self._loading)
+            return await asyncio.to_thread(body.read)
 
     async def abandon(self, _: web.Application) -> None:
         """A stopping server reads no more, so these would only hold it up."""
@@ -60,12 +72,12 @@ UPLOADS = web.AppKey("uploads", Uploads)
 
 
 async def ingest(request: web.Request) -> web.Response:
-    """Answers once the rows are stored and scored."""
+    """Answers once the rows are stored and scored, or if scoring takes long, once they are stored."""
     name = request.match_info["monitor"]
-    runner = request.app[DAEMON].runners.get(name)
-    if runner is None:
+    monitor = request.app[DAEMON].monitors.get(name)
+    if monitor is None:
         return refuse(404, f"no monitor is named {name!r}")
-    source = runner.config.source
+    source = monitor.config.source
     if not isinstance(source, HttpSource):
         return refuse(404, f"the source of {name!r} is {source.type}, not http")
     if request.content_type.startswith("multipart/"):
@@ -80,12 +92,20 @@ async def ingest(request: web.Request) -> web.Response:
             return refuse(408, f"the body stopped coming for {SILENCE_SECONDS:.0f} s; nothing was taken")
         except (web.RequestPayloadError, ConnectionError):
             return refuse(400, "the body is cut short, or does not match its Content-Encoding")
+        except OSError as error:
+            return refuse(503, f"no room for the body ({error.strerror}); nothing was taken")
         if body is None:
             return refuse(
                 413, f"the body is over {source.max_body.human_readable()}; split it or raise max_body"
             )
-        receipt = await runner.deliver(Delivery("document", body, identity=_identity(request)))
-    return _report(await receipt)
+        delivery = Delivery("document", body, identity=_identity(request))
+        return _report(await post(monitor.workers[0], delivery, _patience(request)))
+
+
+def _patience(request: web.Request) -> float:
+    """A sender may ask for more or less with `Prefer: wait=SECONDS`, as in RFC 7240."""
+    asked = re.search(r"\bwait\s*=\s*([0-9]{1,9})\b", request.headers.get("Prefer", ""), re.IGNORECASE)
+    return min(int(asked[1]), LONGEST_PATIENCE_SECONDS) if asked else PATIENCE_SECONDS
 
 
 def _identity(request: web.Request) -> str | None:
@@ -94,10 +114,13 @@ def _identity(request: web.Request) -> str | None:
 
 
 def _report(receipt: Receipt) -> web.Response:
-    content = {
+    counts = {
         "accepted": receipt.accepted,
         "rejected": sum(count for _, count, _ in receipt.rejections),
         "rejections": [{"reason": why, "count": n, "example": text} for why, n, text in receipt.rejections],
+    }
+    content = {
+        **({"stored": True} if receipt.outcome == "stored" else counts),
         **({"repeated": True} if receipt.repeated else {}),
         **({"error": receipt.error} if receipt.error else {}),
     }

@@ -7,10 +7,10 @@ from functools import partial
 
 from aiohttp import web
 
-from bsimon.monitor.daemon.daemon import Daemon
-from bsimon.monitor.daemon.status import Status
 from bsimon.monitor.page import live
 from bsimon.monitor.page.document import content_policy, render_document
+from bsimon.monitor.runtime.daemon import Daemon
+from bsimon.monitor.runtime.status import Status
 from bsimon.monitor.web.common import DAEMON, answer
 
 DETAIL_SECONDS = 3.0
@@ -46,7 +46,7 @@ async def view(request: web.Request) -> web.Response:
 async def _stream(daemon: Daemon, status: Status, key: str) -> Callable[[], object]:
     try:
         async with asyncio.timeout(DETAIL_SECONDS):
-            return partial(live.stream, status, key, await daemon.detail(status.name, key))
+            return partial(live.stream, status, key, await daemon.monitors[status.name].detail(key))
     except TimeoutError:
         return partial(live.stream, status, key, None, is_busy=True)
 

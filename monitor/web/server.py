@@ -10,8 +10,8 @@ from aiohttp.http import HttpProcessingError
 from prometheus_client.exposition import gzip_accepted
 
 from bsimon.monitor.config.values import Address, is_loopback
-from bsimon.monitor.daemon.daemon import Daemon
 from bsimon.monitor.metrics import render
+from bsimon.monitor.runtime.daemon import Daemon
 from bsimon.monitor.web import api, control, ingest, page
 from bsimon.monitor.web.common import DAEMON
 from bsimon.monitor.web.guard import guard

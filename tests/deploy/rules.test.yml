@@ -16,6 +16,8 @@ tests:
       - {series: 'bsimon_alerting{instance="posting", monitor="m", stream="ill"}', values: 1x20}
       - {series: 'bsimon_stale{instance="posting", monitor="m", stream="mute"}', values: 1x20}
       - {series: 'bsimon_notifications_queued{instance="posting", notifier="alertmanager"}', values: 0x9 2x10}
+      - {series: 'bsimon_notifier_info{instance="posting", monitor="m", notifier="alertmanager", type="alertmanager"}', values: 1x20}
+      - {series: 'bsimon_notifier_info{instance="plain", monitor="m", notifier="webhook", type="webhook"}', values: 1x20}
     alert_rule_test:
       - alertname: BsimonDrift
         eval_time: 12m
@@ -44,6 +46,19 @@ tests:
         exp_alerts:
           - {exp_labels: {severity: warning, instance: plain, monitor: m, stream: ill}, exp_annotations: *drift}
           - {exp_labels: {severity: warning, instance: posting, monitor: m, stream: ill}, exp_annotations: *drift}
+
+  - name: the rules cover the monitors that an Alertmanager notifier does not serve, whatever its name
+    interval: 1m
+    input_series:
+      - {series: 'bsimon_alerting{monitor="pumps", stream="ill"}', values: 1x9}
+      - {series: 'bsimon_alerting{monitor="fans", stream="ill"}', values: 1x9}
+      - {series: 'bsimon_notifier_info{monitor="pumps", notifier="pager", type="alertmanager"}', values: 1x9}
+      - {series: 'bsimon_notifications_queued{notifier="pager"}', values: 0x9}
+    alert_rule_test:
+      - alertname: BsimonDrift
+        eval_time: 6m
+        exp_alerts:
+          - {exp_labels: {severity: warning, monitor: fans, stream: ill}, exp_annotations: *drift}
 
   - name: a daemon that stays away pages, and a restart does not
     interval: 1m

@@ -132,7 +132,7 @@ def test_the_plant_s_fault_is_announced_once_and_every_dashboard_query_has_data(
         for expression, is_range in queries():
             wait_for(partial(stack.query, filled(expression), is_range), expression)
 
-        evaluated = f"timestamp(instance:bsimon_alertmanager_delivering:count) > {seen_at + 2}"
+        evaluated = f"timestamp(monitor:bsimon_alertmanager_delivering:count) > {seen_at + 2}"
         wait_for(lambda: stack.query(evaluated), "the rules to see the fault")
         assert stack.query('ALERTS{alertname="BsimonDrift"}') == []
         (alert,) = wait_for(lambda: stack.ask("alertmanager", "/api/v2/alerts"), "the alert")

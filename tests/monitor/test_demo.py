@@ -1,11 +1,11 @@
 from itertools import islice
 
 from bsimon.monitor.cli.demo import demo_monitor
-from bsimon.monitor.daemon.entries import Input
-from bsimon.monitor.daemon.pipeline import Pipeline
-from bsimon.monitor.daemon.settings import StoredSettings
+from bsimon.monitor.runtime.pipeline import Pipeline
 from bsimon.monitor.sources import simulated
 from bsimon.monitor.sources.base import Delivery
+from bsimon.monitor.storage.entries import Input
+from bsimon.monitor.storage.settings import StoredSettings
 from tests.support.daemon import RunningDaemon
 
 
@@ -13,10 +13,10 @@ def test_one_pump_alerts_within_a_minute_for_the_right_cause_and_recovers():
     blocks = simulated.FAULT_EVERY_SECONDS * simulated.ROWS_PER_SECOND // simulated.BLOCK_ROWS
     bodies = islice(simulated.plant_bodies(now=1.7e9), blocks)
     monitor = demo_monitor()
-    pipeline = Pipeline(monitor.name, monitor, StoredSettings.of(monitor), vault=None)
-    result = pipeline.apply(Input(1.7e9, [Delivery("document", body) for body in bodies]))
+    pipeline = Pipeline(monitor.name, monitor, StoredSettings.of(monitor), blobs=None)
+    alerts = pipeline.replay(Input(1.7e9, [Delivery("document", body) for body in bodies]))
 
-    fired, resolved = result.alerts
+    fired, resolved = alerts
     assert (fired.stream, resolved.stream, resolved.status) == ("pump-3", "pump-3", "resolved")
     assert (fired.causes[0].kind, fired.causes[0].feature) == ("volume", "vibration")
     assert simulated.FAULT_AFTER_SECONDS < fired.time / 1e9 - 1.7e9 < 60

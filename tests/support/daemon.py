@@ -43,9 +43,11 @@ class Scrape:
 
 
 def request(port, method, path, body=None, headers=None):
+    """A post of rows waits for its scores, however busy the machine is, unless `headers` say otherwise."""
+    headers = {"Prefer": f"wait={PATIENCE_SECONDS}"} | (headers or {})
     connection = http.client.HTTPConnection("127.0.0.1", port, timeout=PATIENCE_SECONDS)
     try:
-        connection.request(method, path, body.encode() if isinstance(body, str) else body, headers or {})
+        connection.request(method, path, body.encode() if isinstance(body, str) else body, headers)
         response = connection.getresponse()
         return Reply(response.status, response.headers, response.read())
     finally:

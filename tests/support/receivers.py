@@ -62,11 +62,11 @@ class Receiver:
 
 
 @contextmanager
-def alertmanager(folder, webhook_url):
+def alertmanager(folder, webhook_url, port=None):
     """Yields its address. It passes every alert on to the webhook at once."""
     route = {"receiver": "hook", "group_by": ["..."], "group_wait": "0s", "group_interval": "1s"}
     receiver = {"name": "hook", "webhook_configs": [{"url": webhook_url, "send_resolved": True}]}
-    config, port = folder / "alertmanager.yml", free_port()
+    config, port = folder / "alertmanager.yml", port or free_port()
     config.write_text(json.dumps({"route": route, "receivers": [receiver]}))
     command = [
         require("prometheus-alertmanager"),

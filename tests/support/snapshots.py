@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from bsimon.monitor.daemon.status import Status
 from bsimon.monitor.engine.output import INDICES, SCORES, Alert, NamedCause, Shares, Snapshot
+from bsimon.monitor.runtime.status import Status
 
 HOSTILE_NAMES = (
     'say "hi"',

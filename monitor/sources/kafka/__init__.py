@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, SecretStr, field_validator, model_validator
+from pydantic import BeforeValidator, Field, PrivateAttr, SecretStr, field_validator, model_validator
 
 from bsimon.monitor.config.values import Secret
 from bsimon.monitor.sources.base import Inlet, Source
@@ -58,6 +58,8 @@ class KafkaSource(RemoteSource):
         description="For librdkafka, such as `sasl.password`. Each is text, `${VAR}` or `{file: PATH}`.",
     )
 
+    _partition: int | None = PrivateAttr(None)
+
     @field_validator("brokers")
     @classmethod
     def _are_addresses(cls, brokers: tuple[str, ...]) -> tuple[str, ...]:
@@ -101,6 +103,16 @@ class KafkaSource(RemoteSource):
             if name == "auto.offset.reset" and text not in _STARTS:
                 raise ValueError("auto.offset.reset must be earliest or latest")
         return options
+
+    @property
+    def partition(self) -> int | None:
+        """The only one that it reads, for a worker in a group."""
+        return self._partition
+
+    def for_partition(self, number: int) -> Self:
+        source = self.model_copy()
+        source._partition = number
+        return source
 
     @property
     def group_id(self) -> str:

@@ -7,7 +7,7 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, TopicPar
 
 from bsimon.monitor.sources.base import Position
 from bsimon.monitor.sources.kafka import KafkaSource
-from bsimon.monitor.sources.kafka.cluster import REQUEST_SECONDS, Survey
+from bsimon.monitor.sources.kafka.cluster import REQUEST_SECONDS, Metadata
 
 log = logging.getLogger(__name__)
 
@@ -36,12 +36,12 @@ class Assignment:
         """The next to be read."""
         self._assigned: set[Partition] = set()
 
-    def follow(self, survey: Survey) -> None:
+    def follow(self, metadata: Metadata) -> None:
         """Take up the partitions that are new."""
         reading = {name for name, _ in self._assigned}
-        for name in reading & survey.absent:
+        for name in reading & metadata.absent:
             raise TopicGoneError(f"the topic {name} was deleted")
-        for name, topic in survey.topics.items():
+        for name, topic in metadata.topics.items():
             known = self._ids.get(name)
             if known and topic.id and known != topic.id:
                 if name in reading:

@@ -1,6 +1,7 @@
 """What the cluster says of itself. Asking it is also how its health is known."""
 
 import re
+import time
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,7 @@ from confluent_kafka.admin import AdminClient
 from bsimon.monitor.sources.kafka import KafkaSource
 
 REQUEST_SECONDS = 3.0
+REFRESH_SECONDS = 2.0
 _NO_ID = "A" * 22
 _DETAILS = re.compile(r" \(after \d+ms in state .*")
 """They differ with each attempt, and a message is logged whenever it changes."""
@@ -23,11 +25,25 @@ class Topic:
 
 
 @dataclass(frozen=True)
-class Survey:
+class Metadata:
     topics: dict[str, Topic]
     """Those that exist and may be read."""
     trouble: str = ""
     absent: frozenset[str] = frozenset()
+
+
+class Trouble:
+    """An error that has no event for its end, and so is reported for a while after it was last seen."""
+
+    def __init__(self, seconds: float = 10.0) -> None:
+        self._seconds, self._text, self._until = seconds, "", 0.0
+
+    def set(self, text: str) -> None:
+        self._text, self._until = text, time.monotonic() + self._seconds
+
+    @property
+    def text(self) -> str:
+        return self._text if time.monotonic() < self._until else ""
 
 
 def describe(error: KafkaError) -> str:
@@ -38,12 +54,12 @@ class Cluster:
     """Its calls block."""
 
     def __init__(self, source: KafkaSource) -> None:
-        self._names = source.topic
+        self._names, self._only = source.topic, source.partition
         self._last_error = ""
         own: dict[str, Any] = {"error_cb": self._on_error, "allow.auto.create.topics": False}
         self._admin = AdminClient(source.client_settings() | own)
 
-    def survey(self) -> Survey:
+    def describe(self) -> Metadata:
         topics, troubles, absent = {}, [], set()
         self._admin.poll(0)
         for name in self._names:
@@ -51,7 +67,7 @@ class Cluster:
                 cluster = self._admin.list_topics(name, REQUEST_SECONDS)
             except KafkaException:
                 self._admin.poll(0)
-                return Survey({}, self._last_error or "no broker answers")
+                return Metadata({}, self._last_error or "no broker answers")
             found = cluster.topics[name]
             if found.error and found.error.code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
                 absent.add(name)
@@ -60,11 +76,12 @@ class Cluster:
                 troubles.append(f"topic {name}: {describe(found.error)}")
             else:
                 identity = self._identify(name) if cluster.controller_id in cluster.brokers else None
-                topics[name] = Topic(identity, tuple(sorted(found.partitions)))
-                leaderless = (part.id for part in found.partitions.values() if part.leader < 0)
+                numbers = tuple(sorted(found.partitions)) if self._only is None else (self._only,)
+                topics[name] = Topic(identity, numbers)
+                leaderless = (n for n, part in found.partitions.items() if n in numbers and part.leader < 0)
                 troubles += [f"{name}[{number}] has no leader" for number in leaderless]
         self._last_error = ""
-        return Survey(topics, troubles[0] if troubles else "", frozenset(absent))
+        return Metadata(topics, troubles[0] if troubles else "", frozenset(absent))
 
     def _identify(self, name: str) -> str | None:
         """The client sends this question to the controller alone."""

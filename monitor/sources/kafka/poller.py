@@ -3,7 +3,7 @@
 import logging
 import time
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, Message
@@ -11,15 +11,13 @@ from confluent_kafka import Consumer, KafkaError, Message
 from bsimon.monitor.sources.base import Messages, Position
 from bsimon.monitor.sources.kafka import KafkaSource
 from bsimon.monitor.sources.kafka.assignment import Assignment
-from bsimon.monitor.sources.kafka.cluster import describe
+from bsimon.monitor.sources.kafka.cluster import Trouble, describe
 
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.05
 BATCH_MESSAGES = 20_000
 QUEUE_KILOBYTES = 32_768
-TROUBLE_SECONDS = 10.0
-"""For how long an error stands, unless messages come."""
 
 
 class Poller:
@@ -27,7 +25,7 @@ class Poller:
 
     def __init__(self, source: KafkaSource, position: Position | None) -> None:
         self._source = source
-        self._trouble = ("", 0.0)
+        self.trouble = Trouble()
         self._commit_error = ""
         defaults = {
             "group.id": source.group_id,
@@ -43,20 +41,24 @@ class Poller:
         self._consumer = Consumer(defaults | source.client_settings() | fixed)
         self.assignment = Assignment(source, self._consumer, position)
 
-    @property
-    def trouble(self) -> str:
-        text, until = self._trouble
-        return text if time.monotonic() < until else ""
-
     def poll(self) -> tuple[Messages, Position]:
         polled, position = self._consume()
         return self._unpack(polled), position
 
-    def poll_around(self, offset: int) -> tuple[Messages, Messages, Position]:
-        """For a single partition: the messages before an offset, and the others."""
-        polled, position = self._consume()
-        cut = bisect_left(polled, offset, key=lambda message: message.offset() or 0)
-        return self._unpack(polled[:cut]), self._unpack(polled[cut:]), position
+    def read_until(self, offset: int) -> Iterator[tuple[Messages, Position]]:
+        """For a source of one partition: the messages before an offset, in batches that may be empty."""
+        topic, partition = self._source.topic[0], self._source.partition
+        assert partition is not None
+        end = min(offset, self.assignment.watermarks((topic, partition))[1])
+        reached = self.assignment.advance()["topics"][topic]["next"].get(str(partition), 0)
+        while reached < end:
+            polled, position = self._consume()
+            offsets = position["topics"][topic]["next"]
+            reached = offsets[str(partition)] = min(offsets.get(str(partition), 0), end)
+            yield (
+                self._unpack(polled[: bisect_left(polled, end, key=lambda each: each.offset() or 0)]),
+                position,
+            )
 
     def close(self) -> None:
         self._consumer.close()
@@ -71,7 +73,7 @@ class Poller:
                     self._handle(error, message)
             polled = [message for message in polled if not message.error()]
         elif polled:
-            self._trouble = ("", 0.0)
+            self.trouble.set("")
         return polled, position
 
     def _unpack(self, polled: Sequence[Message]) -> Messages:
@@ -95,7 +97,7 @@ class Poller:
         if error.code() == KafkaError._AUTO_OFFSET_RESET and topic and partition is not None:
             self.assignment.recover((topic, partition))
         else:
-            self._trouble = (describe(error), time.monotonic() + TROUBLE_SECONDS)
+            self.trouble.set(describe(error))
 
     def _on_commit(self, error: KafkaError | None, _: object) -> None:
         text = describe(error) if error else ""

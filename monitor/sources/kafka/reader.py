@@ -7,12 +7,11 @@ from confluent_kafka import KafkaException
 
 from bsimon.monitor.sources.base import Inlet, Position
 from bsimon.monitor.sources.kafka import KafkaSource
-from bsimon.monitor.sources.kafka.cluster import Cluster, Survey, describe
-from bsimon.monitor.sources.kafka.lane import Lane
+from bsimon.monitor.sources.kafka.cluster import REFRESH_SECONDS, Cluster, Metadata, describe
 from bsimon.monitor.sources.kafka.poller import Poller
 from bsimon.monitor.sources.relay import PARTING_SECONDS, Relay
+from bsimon.monitor.threads import SerialThread, run_aside
 
-SURVEY_SECONDS = 2.0
 COMMIT_SECONDS = 1.0
 _OPEN_DELIVERIES = 3
 
@@ -29,10 +28,10 @@ class Reader:
         self._source, self._inlet = source, inlet
         self._cluster = Cluster(source)
         self._poller = Poller(source, inlet.position)
-        self._thread = Lane("kafka")
+        self._thread = SerialThread("kafka")
         self._relay = Relay(inlet)
-        self._survey: Survey | None = None
-        self._followed: Survey | None = None
+        self._metadata: Metadata | None = None
+        self._followed: Metadata | None = None
         self._uncommitted: Position | None = None
 
     async def run(self) -> None:
@@ -45,23 +44,22 @@ class Reader:
             await self._relay.close()
             self._commit()
             closing = asyncio.wrap_future(self._thread.submit(self._poller.close))
-            self._thread.shutdown()
             await asyncio.wait([closing], timeout=PARTING_SECONDS)
 
     async def _watch(self) -> None:
         while True:
-            self._survey = await asyncio.to_thread(self._cluster.survey)
+            self._metadata = await run_aside(self._cluster.describe)
             self._report()
-            await asyncio.sleep(SURVEY_SECONDS)
+            await asyncio.sleep(REFRESH_SECONDS)
 
     async def _deliver(self) -> None:
-        loop, delivered = asyncio.get_running_loop(), self._inlet.position
+        delivered = self._inlet.position
         while True:
-            if (survey := self._survey) and survey != self._followed:
-                await loop.run_in_executor(self._thread, self._poller.assignment.follow, survey)
-                self._followed = survey
+            if (metadata := self._metadata) and metadata != self._followed:
+                await self._thread.run(partial(self._poller.assignment.follow, metadata))
+                self._followed = metadata
                 self._report()
-            messages, position = await loop.run_in_executor(self._thread, self._poller.poll)
+            messages, position = await self._thread.run(self._poller.poll)
             if messages.payloads or (self._followed and position != delivered):
                 await self._relay.wait_until_fewer_than(_OPEN_DELIVERIES)
                 await self._relay.send(messages, position, partial(self._acknowledge, position))
@@ -76,14 +74,15 @@ class Reader:
         self._uncommitted = position
 
     def _commit(self) -> None:
-        if self._uncommitted:
-            self._thread.submit(self._poller.assignment.commit, self._uncommitted)
+        # In a group, Kafka takes commits only from the member, which is the coordinator.
+        if self._uncommitted and self._source.partition is None:
+            self._thread.submit(partial(self._poller.assignment.commit, self._uncommitted))
             self._uncommitted = None
 
     def _report(self) -> None:
-        assert self._survey
+        assert self._metadata
         source, brokers = self._source, ",".join(self._source.brokers)
-        if trouble := self._survey.trouble or self._poller.trouble:
+        if trouble := self._metadata.trouble or self._poller.trouble.text:
             self._inlet.report(False, f"Kafka at {brokers}: {source.without_secrets(trouble)}")
-        elif self._followed == self._survey:
+        elif self._followed == self._metadata:
             self._inlet.report(True, f"reading {', '.join(source.topic)} from Kafka at {brokers}")

@@ -6,6 +6,7 @@ import time
 from contextlib import suppress
 from functools import partial
 
+from bsimon.monitor.retry import Backoff
 from bsimon.monitor.sources.base import Inlet
 from bsimon.monitor.sources.mqtt import MqttSource
 from bsimon.monitor.sources.mqtt.link import Link, LinkError, VersionRefusedError
@@ -30,7 +31,11 @@ class Subscriber:
 
     async def run(self) -> None:
         source = self._source
-        pause, failures, version_5 = FIRST_RETRY_SECONDS, 0, source.version != "3.1.1"
+        backoff, failures, version_5 = (
+            Backoff(FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS),
+            0,
+            source.version != "3.1.1",
+        )
         while True:
             link, began = Link(source, self._session.client_id, version_5), time.monotonic()
             try:
@@ -48,9 +53,8 @@ class Subscriber:
                 link.close()
             # Two clients with one id end each other's connections, which must not go on at full speed.
             if link.accepted and time.monotonic() - began > LONGEST_RETRY_SECONDS:
-                pause = FIRST_RETRY_SECONDS
-            await asyncio.sleep(pause)
-            pause = min(1.5 * pause, LONGEST_RETRY_SECONDS)
+                backoff.reset()
+            await backoff.wait()
 
     async def _serve(self, link: Link, version: str) -> None:
         session, relay = self._session, Relay(self._inlet)

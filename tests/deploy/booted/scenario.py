@@ -4,7 +4,7 @@ import json
 import subprocess
 import time
 from pathlib import Path
-from urllib.request import urlopen
+from urllib.request import Request, urlopen
 
 WATCHDOG_SECONDS = 5  # As in impatient.conf.
 BUSY_SECONDS = WATCHDOG_SECONDS + 2
@@ -19,7 +19,7 @@ def show(name):
 
 
 def ask(path, body=None):
-    with urlopen(f"http://127.0.0.1:19464{path}", body) as reply:
+    with urlopen(Request(f"http://127.0.0.1:19464{path}", body, {"Prefer": "wait=60"})) as reply:
         return reply.read().decode()
 
 

@@ -3,8 +3,8 @@
 import threading
 from pathlib import Path
 
-from bsimon.monitor.daemon import scoring_thread
 from bsimon.monitor.engine.engine import Engine
+from bsimon.monitor.runtime import scoring_thread
 
 REQUEST = Path("/var/lib/bsimon/hang")
 tick = Engine.tick

@@ -11,7 +11,7 @@ from tests.support.programs import wait_for
 
 @pytest.fixture(autouse=True)
 def hurry(monkeypatch):
-    monkeypatch.setattr(reader, "SURVEY_SECONDS", 0.2)
+    monkeypatch.setattr(reader, "REFRESH_SECONDS", 0.2)
     monkeypatch.setattr(reader, "COMMIT_SECONDS", 0.1)
 
 

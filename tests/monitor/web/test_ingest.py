@@ -1,14 +1,21 @@
 """Posting to a real daemon. The tests share it, each with a monitor of its own."""
 
+import asyncio
 import gzip
+import http.client
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack
+from unittest.mock import Mock
 
 import pytest
+from aiohttp import StreamReader
+from aiohttp.test_utils import make_mocked_request
 
+from bsimon.monitor.web import ingest
 from tests.support.daemon import RunningDaemon
 from tests.support.readings import monitor_yaml, readings
 
-MONITORS = ("lines", "array", "csv", "gzip", "bad", "garbage", "again", "crowd")
+MONITORS = ("lines", "array", "csv", "gzip", "bad", "garbage", "again", "crowd", "conflict", "slow")
 ROWS = readings(50)
 LINES = ROWS.write_ndjson()
 TOKEN = "hunter2swordfish"
@@ -103,3 +110,40 @@ def test_only_an_http_monitor_takes_posts_and_only_with_the_token(daemon):
     assert "is file, not http" in post(daemon, "followed", LINES).json()["error"]
     assert daemon.post("/ingest/small", "{}").status == 401
     assert post(daemon, "small", "{}", {"Authorization": f"Bearer {TOKEN}\0"}).status == 400
+
+
+def test_a_key_that_comes_again_with_another_body_is_refused(daemon):
+    key = {"Idempotency-Key": "k"}
+    assert post(daemon, "conflict", ROWS[:20].write_ndjson(), key).status == 200
+    reply = post(daemon, "conflict", ROWS[20:].write_ndjson(), key)
+    assert (reply.status, rows_total(daemon, "conflict")) == (422, 20)
+    assert "another body" in reply.json()["error"]
+
+
+def test_slow_uploads_hold_up_no_other_post(daemon):
+    padding = b"\n" * (3 << 20)
+    slow = [http.client.HTTPConnection("127.0.0.1", daemon.port) for _ in range(8)]
+    for number, connection in enumerate(slow):
+        length = len(padding) + len(readings(50, [f"pump {number}"]).write_ndjson())
+        connection.request("POST", "/ingest/slow", padding, BEARER | {"Content-Length": length})
+    assert post(daemon, "slow", LINES.encode() + padding).json()["accepted"] == 50
+    for number, connection in enumerate(slow):
+        connection.send(readings(50, [f"pump {number}"]).write_ndjson().encode())
+        assert connection.getresponse().status in (200, 202)
+        connection.close()
+    daemon.wait_for_metric("bsimon_rows_total", 450, monitor="slow")
+
+
+def test_a_body_that_finds_memory_full_goes_through_a_file(monkeypatch):
+    monkeypatch.setattr(ingest, "MOST_HELD_BYTES", 0)
+    body, uploads = bytes(range(256)) * 10_000, ingest.Uploads()
+
+    async def read():
+        content = StreamReader(Mock(), len(body), loop=asyncio.get_running_loop())
+        content.feed_data(body)
+        content.feed_eof()
+        async with AsyncExitStack() as held:
+            whole = await uploads.read(make_mocked_request("POST", "/", payload=content), len(body), held)
+            return whole, sum(uploads._open.values())
+
+    assert asyncio.run(read()) == (body, 0)

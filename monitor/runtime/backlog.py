@@ -1,0 +1,83 @@
+"""The queue between a worker's journal and its scoring."""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TypeVar
+
+from bsimon.monitor.sources.base import Delivery, Receipt
+from bsimon.monitor.storage.entries import Input
+
+Result = TypeVar("Result")
+
+BATCH_BYTES = 4 << 20
+
+Action = Callable[[], Awaitable[None]]
+"""Any job but input, such as a command or a checkpoint. Nothing is decoded or scored while it runs."""
+
+
+class Ticket:
+    """A delivery on its way through a worker."""
+
+    def __init__(self, delivery: Delivery) -> None:
+        self.delivery, self.size = delivery, delivery.size
+        self.stored = asyncio.Event()
+        """Set once it is durable, or has been refused."""
+        self.receipt: asyncio.Future[Receipt] = asyncio.get_running_loop().create_future()
+
+    def answer(self, receipt: Receipt) -> None:
+        """The first answer stands."""
+        self.stored.set()
+        if not self.receipt.done():
+            self.receipt.set_result(receipt)
+
+
+@dataclass(frozen=True)
+class Journalled:
+    entry: Input
+    number: int
+    tickets: list[Ticket]
+    sync_tried: asyncio.Event
+
+
+class Backlog:
+    def __init__(self) -> None:
+        self._jobs: deque[Journalled | Action] = deque()
+        self._filled = asyncio.Event()
+
+    def put(self, job: Journalled | Action) -> None:
+        self._jobs.append(job)
+        self._filled.set()
+
+    def schedule(self, action: Callable[[], Awaitable[Result]]) -> asyncio.Future[Result]:
+        """Put an action whose result or error is for the caller."""
+        outcome: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
+
+        async def act() -> None:
+            with suppress(asyncio.InvalidStateError):  # The caller may have given up.
+                try:
+                    outcome.set_result(await action())
+                except Exception as error:
+                    outcome.set_exception(error)
+
+        self.put(act)
+        return outcome
+
+    async def take(self) -> list[Journalled] | Action:
+        """Input that has queued up comes as one batch, which is how scoring catches up after a stall."""
+        while not self._jobs:
+            self._filled.clear()
+            await self._filled.wait()
+        batch, size = list[Journalled](), 0
+        while self._jobs and size < BATCH_BYTES:
+            if not isinstance(job := self._jobs[0], Journalled):
+                if batch:
+                    break
+                self._jobs.popleft()
+                return job
+            self._jobs.popleft()
+            batch.append(job)
+            size += sum(ticket.size for ticket in job.tickets)
+        return batch

@@ -1,0 +1,96 @@
+"""Decides when a worker's state is checkpointed, and does it."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from bsimon.monitor.runtime.backlog import Backlog
+from bsimon.monitor.runtime.journal_writer import JournalWriter
+from bsimon.monitor.storage.base import Checkpoint, StateStore
+from bsimon.monitor.threads import run_aside
+
+log = logging.getLogger(__name__)
+
+MOST_JOURNAL_BYTES = 128 << 20
+MOST_SCORING_SECONDS = 10.0
+"""With the bytes, this bounds what a recovery has to score again."""
+SAVING_SHARE = 0.1
+RETRY_SECONDS = 5.0
+
+
+class Checkpointer:
+    def __init__(
+        self,
+        name: str,
+        store: StateStore,
+        journal: JournalWriter,
+        backlog: Backlog,
+        save: Callable[[], Awaitable[Checkpoint]],
+    ) -> None:
+        self.checkpointed_at: float | None = None
+        self.is_failing = False
+        self.scoring_seconds = 0.0
+        """Since the last checkpoint."""
+        self.reading_engine = asyncio.Lock()
+        """Held while a checkpoint reads the engine, which it does off the scoring thread."""
+        self._name, self._store, self._journal, self._backlog, self._save = (
+            name,
+            store,
+            journal,
+            backlog,
+            save,
+        )
+        self._began_at = time.monotonic()
+        self._pause_seconds = 0.0
+
+    def is_affordable(self, workers: int) -> bool:
+        """Whether so many workers, each taking one now, would pause for no more than their share of time."""
+        return self._pause_seconds * workers <= SAVING_SHARE * (time.monotonic() - self._began_at)
+
+    def is_due(self, interval: float) -> bool:
+        return (
+            time.monotonic() - self._began_at
+            >= (min(interval, RETRY_SECONDS) if self.is_failing else interval)
+            or self._store.journal_bytes >= MOST_JOURNAL_BYTES
+            or self.scoring_seconds >= MOST_SCORING_SECONDS
+        )
+
+    async def take(self) -> None:
+        """Of all that has been journalled so far. Scoring waits only while the state is copied out."""
+        async with self._journal.order:
+            if (number := await self._journal.thread.run(self._store.begin_checkpoint)) is None:
+                return
+            written = self._backlog.schedule(partial(self._write, number))
+        await self._commit(await written)
+
+    async def take_in_turn(self) -> None:
+        """For an action of the backlog, whose change a store without a full journal would otherwise lose."""
+        await self._commit(await self._write(self._store.last))
+
+    async def _write(self, number: int) -> Callable[[], None] | None:
+        self._began_at, self.scoring_seconds = time.monotonic(), 0.0
+        try:
+            async with self.reading_engine:
+                return await run_aside(partial(self._store.write_checkpoint, number, await self._save()))
+        except Exception as error:
+            self._fail(error)
+            return None
+        finally:
+            self._pause_seconds = time.monotonic() - self._began_at
+
+    async def _commit(self, commit: Callable[[], None] | None) -> None:
+        try:
+            if commit:
+                await run_aside(commit)
+                self.checkpointed_at, self.is_failing = time.time(), False
+        except Exception as error:
+            self._fail(error)
+
+    def _fail(self, error: Exception) -> None:
+        if not self.is_failing:
+            message = "%s: cannot write a checkpoint; the last one and the journal stand: %s"
+            log.error(message, self._name, error, exc_info=not isinstance(error, OSError))
+        self.is_failing = True
+        self._store.health.failures += 1

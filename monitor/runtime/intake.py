@@ -1,0 +1,164 @@
+"""The first stage of a worker: from its source into the journal. It does not wait for scoring."""
+
+import asyncio
+import logging
+import time
+from collections import deque
+
+from bsimon.monitor.retry import Backoff
+from bsimon.monitor.runtime.backlog import BATCH_BYTES, Backlog, Journalled, Ticket
+from bsimon.monitor.runtime.journal_writer import JournalWriter
+from bsimon.monitor.sources.base import Delivery, Position, Receipt, Source
+from bsimon.monitor.storage.entries import Input
+
+log = logging.getLogger(__name__)
+
+PATIENT_BYTES = 3 * BATCH_BYTES
+"""The unscored input past which a source waits: one batch being scored, one decoded and one written."""
+PERISHABLE_BYTES = 256 << 20
+"""The same, for a source whose sender cannot wait."""
+RETRY_WRITE_SECONDS = 0.5
+
+
+class Intake:
+    """It is the `Inlet` of its source. It has no room before `start_source`."""
+
+    def __init__(self, name: str, journal: JournalWriter, backlog: Backlog) -> None:
+        self.position: Position | None = None
+        self.is_up = False
+        self.unscored_bytes = 0
+        self.unscored_posts: dict[str, Ticket] = {}
+        """By idempotency key."""
+        self._name, self._journal, self._backlog = name, journal, backlog
+        self._limit = 0
+        self._detail = ""
+        self._waiting: deque[Ticket] = deque()
+        self._writing: list[Ticket] = []
+        self._refusal: Receipt | None = None
+        self._room, self._arrived = asyncio.Event(), asyncio.Event()
+        self._source: asyncio.Task[None] | None = None
+
+    @property
+    def is_down(self) -> bool:
+        return bool(self._detail) and not self.is_up
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether rows may be waiting at the source, because it is connecting or has had to wait."""
+        return not self._detail or not self._room.is_set()
+
+    def start_source(self, source: Source, position: Position | None) -> None:
+        self.position, self._limit = position, PERISHABLE_BYTES if source.IS_PERISHABLE else PATIENT_BYTES
+        self._source = asyncio.create_task(self._read(source))
+        self._update_room()
+
+    async def stop_source(self) -> bool:
+        """Returns whether all that it delivered could be journalled."""
+        if self._source:
+            self._source.cancel()
+            await asyncio.wait([self._source])
+        while (self._waiting or self._writing) and not (self._journal.fault or self._refusal):
+            await asyncio.sleep(0.01)
+        return not (self._waiting or self._writing)
+
+    def close(self, why: str) -> None:
+        """Refuse what has not been stored, and all that comes from now on."""
+        self._refusal = self._refusal or Receipt("refused", error=why)
+        self._room.set()
+        if self._source:
+            self._source.cancel()
+        for ticket in (*self._writing, *self._waiting):
+            ticket.answer(self._refusal)
+        self._waiting.clear()
+        self.unscored_posts.clear()
+
+    def report(self, up: bool, detail: str) -> None:
+        if (up, detail) != (self.is_up, self._detail):
+            self.is_up, self._detail = up, detail
+            log.log(logging.INFO if up else logging.WARNING, "%s: %s", self._name, detail)
+
+    async def deliver(self, delivery: Delivery) -> asyncio.Future[Receipt]:
+        await self.wait_for_room()
+        return self.admit(delivery).receipt
+
+    async def wait_for_room(self) -> None:
+        while not self._room.is_set():
+            await self._room.wait()
+
+    def admit(self, delivery: Delivery) -> Ticket:
+        ticket = Ticket(delivery)
+        if self._refusal:
+            ticket.answer(self._refusal)
+            return ticket
+        self.position = delivery.advance(self.position)
+        self._waiting.append(ticket)
+        self._arrived.set()
+        self.unscored_bytes += ticket.size
+        if delivery.identity:
+            self.unscored_posts[delivery.identity] = ticket
+        self._update_room()
+        return ticket
+
+    def release(self, tickets: list[Ticket]) -> None:
+        """These have been scored, or will never be."""
+        for ticket in tickets:
+            self.unscored_bytes -= ticket.size
+            self.unscored_posts.pop(ticket.delivery.identity or "", None)
+        self._update_room()
+
+    def _update_room(self) -> None:
+        (self._room.set if self.unscored_bytes < self._limit or self._refusal else self._room.clear)()
+
+    async def keep_journalling(self) -> None:
+        """What arrives during one sync shares the next."""
+        while await self._arrived.wait():
+            size = 0
+            while self._waiting and size < BATCH_BYTES:
+                self._writing.append(self._waiting.popleft())
+                size += self._writing[-1].size
+            if not self._waiting:
+                self._arrived.clear()
+            await self._write()
+            self._writing = []
+
+    async def _write(self) -> None:
+        sync_tried = asyncio.Event()
+        while self._writing and not await self._append(sync_tried):
+            self.release(self._refuse_posts())
+            await asyncio.sleep(RETRY_WRITE_SECONDS * bool(self._writing))
+        # Scoring has begun meanwhile, but shows nothing before `sync_tried`.
+        while self._writing and not await self._journal.sync():
+            self._refuse_posts()
+            sync_tried.set()
+            await asyncio.sleep(RETRY_WRITE_SECONDS * bool(self._writing))
+        for ticket in self._writing:
+            ticket.stored.set()
+            if ticket.delivery.kind == "messages":
+                ticket.answer(Receipt("stored"))
+        sync_tried.set()
+
+    async def _append(self, sync_tried: asyncio.Event) -> bool:
+        async with self._journal.order:
+            entry = Input(time.time(), [ticket.delivery for ticket in self._writing])
+            if (number := await self._journal.append(entry)) is not None:
+                self._backlog.put(Journalled(entry, number, list(self._writing), sync_tried))
+        return number is not None
+
+    def _refuse_posts(self) -> list[Ticket]:
+        """The sender of a post still has it. Other input has been read, and must wait for the disk."""
+        posts = [ticket for ticket in self._writing if ticket.delivery.kind == "document"]
+        self._writing = [ticket for ticket in self._writing if ticket.delivery.kind != "document"]
+        for ticket in posts:
+            ticket.answer(Receipt("refused", error=f"the monitor {self._journal.problem}"))
+        return posts
+
+    async def _read(self, source: Source) -> None:
+        backoff = Backoff(0.25, 10.0)
+        while True:
+            try:
+                return await source.read(self)
+            except Exception as error:
+                if self.is_up:
+                    backoff.reset()
+                self.report(False, f"the source failed, and will be tried again: {error}")
+            await backoff.wait()

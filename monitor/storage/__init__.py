@@ -1,0 +1,1 @@
+"""What a worker keeps across restarts: one `StateStore` contract (`base`), on `disk` and in `kafka`."""

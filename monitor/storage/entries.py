@@ -1,0 +1,64 @@
+"""What the journal records. A worker's state follows from these alone, in their order."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import msgspec
+
+from bsimon.monitor.sources.base import Delivery
+from bsimon.monitor.storage.settings import StoredSettings
+
+
+class Input(msgspec.Struct, tag="input", frozen=True):
+    now: float
+    deliveries: list[Delivery]
+
+
+class Relearn(msgspec.Struct, tag="relearn", frozen=True):
+    now: float
+    keys: list[str] | None
+    """None is every stream."""
+
+
+class Tick(msgspec.Struct, tag="tick", frozen=True):
+    """A check for stale streams. Of several in a row that raise no alert, only the last is recorded."""
+
+    now: float
+
+
+class Start(msgspec.Struct, tag="start", frozen=True):
+    """The worker started, or took other settings. Requests that are not yet done apply after it."""
+
+    now: float
+    settings: StoredSettings
+
+
+class Mark(msgspec.Struct, tag="mark", frozen=True):
+    """What became of the request with this number.
+
+    done: it has been applied, in one batch with the requests since the last such mark. retried: recovery
+    is about to apply it. excused: a stop signal ended that attempt. abandoned: it is skipped for good.
+    """
+
+    word: Literal["done", "retried", "excused", "abandoned"]
+    number: int
+
+
+class Taken(msgspec.Struct, tag="taken", frozen=True):
+    """Only in format 1: the sequence number of the last alert that each notifier had."""
+
+    sequences: dict[str, int]
+
+
+Command = Relearn
+"""What an operator asks for. Each names its streams in `keys`, and has a case in `Pipeline.execute`."""
+Request = Input | Command
+"""These are recorded before they are applied, and the other entries afterwards."""
+Entry = Request | Tick | Start | Mark | Taken
+
+encode = msgspec.msgpack.Encoder(enc_hook=lambda numpy_scalar: numpy_scalar.item()).encode
+decode_entry = msgspec.msgpack.Decoder(Entry).decode
+
+
+def merge(inputs: Sequence[Input]) -> Input:
+    return Input(inputs[-1].now, [delivery for each in inputs for delivery in each.deliveries])
