@@ -14,6 +14,7 @@ from bsimon.monitor.errors import UserError
 
 Location = tuple[str | int, ...]
 
+COMMA_HINT = "inside { }, a value that holds a comma needs quotes, and each key needs a colon and a space"
 MOST_BYTES = 1 << 20
 MOST_VALUES = 200_000
 DEEPEST = 20
@@ -24,9 +25,11 @@ _NULL = "tag:yaml.org,2002:null"
 class Document:
     """A parsed file. One of `known_keys` that has no value is left out, so that it takes its default."""
 
-    def __init__(self, path: Path, known_keys: set[str]) -> None:
+    def __init__(self, path: Path, known_keys: set[str], secret_keys: set[str]) -> None:
         self.path = path
-        self._known_keys = known_keys
+        self.after_commas: set[Location] = set()
+        """Keys that follow a comma without a space, and so may be the rest of a value, perhaps a secret."""
+        self._known_keys, self._secret_keys = known_keys, secret_keys
         self.lines: dict[Location, int] = {}
         self._variables: list[tuple[Location, str, str]] = []
         self._values_read = 0
@@ -73,6 +76,10 @@ class Document:
             problem = "indent with spaces, not tabs"
         elif "got '{'" in problem:
             problem = 'inside { } or [ ], a variable needs quotes: "${VAR}"'
+        elif "escape" in problem:
+            problem = "a value that holds a backslash needs single quotes"
+        else:
+            problem = re.sub(r"found (character )?(['\"]).+?\2", "found a character", problem)
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         return self._error_at(line, f"not valid YAML: {problem}")
 
@@ -85,9 +92,15 @@ class Document:
             return _VARIABLE.sub(lambda match: self._variable(match, location), node.value)
         if isinstance(node, yaml.SequenceNode):
             return [self._convert(item, (*location, index)) for index, item in enumerate(node.value)]
-        mapping = {}
-        for name, (key, value) in self._entries(node, len(location)).items():
+        mapping, entries = {}, self._entries(node, len(location))
+        is_flow = isinstance(node, yaml.MappingNode) and node.flow_style
+        ends = {(value.end_mark.line, value.end_mark.column) for _, value in entries.values()}
+        for name, (key, value) in entries.items():
             self.lines[(*location, name)] = key.start_mark.line + 1
+            if (key.start_mark.line, key.start_mark.column - 1) in ends and is_flow:
+                self.after_commas.add((*location, name))
+            if value.tag == _NULL and _text_at(value.start_mark).startswith("&"):
+                raise self.error((*location, name), "a value that starts with & needs quotes")
             if value.tag != _NULL or name not in self._known_keys:
                 mapping[name] = self._convert(value, (*location, name))
         return mapping
@@ -103,6 +116,9 @@ class Document:
             line = key.start_mark.line + 1
             if not isinstance(key, yaml.ScalarNode):
                 raise self._error_at(line, "a key must be plain text")
+            is_bare = value.tag == _NULL and not _text_at(key.end_mark).startswith(":")
+            if is_bare and own and re.split("[:= ]", key.value)[0] not in self._known_keys:
+                raise self._error_at(line, COMMA_HINT)
             if key.value == "<<":
                 for other in value.value if isinstance(value, yaml.SequenceNode) else [value]:
                     merged = self._entries(other, depth + 1) | merged
@@ -128,6 +144,18 @@ class Document:
         if not name.isidentifier():
             raise self.error(location, "write a variable as ${NAME}, or $${ for a literal ${")
         if name not in os.environ:
+            # Within a secret, what looks like a variable may be part of the secret itself.
+            keys = [step for step in location if isinstance(step, str)]
+            is_secret = not self._secret_keys.isdisjoint(keys) or not self._known_keys.issuperset(keys)
+            if is_secret and match[0] != match.string:
+                raise self.error(
+                    location, "it names an environment variable that is not set; write $${ for a literal ${"
+                )
             raise self.error(location, f"the environment variable {name} is not set")
         self._variables.append((location, name, os.environ[name]))
         return os.environ[name]
+
+
+def _text_at(mark: yaml.Mark) -> str:
+    start = mark.pointer or 0
+    return str(mark.buffer)[start : start + 100].lstrip(" ")

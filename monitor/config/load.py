@@ -7,8 +7,8 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from bsimon.monitor.config.document import Document, Location
-from bsimon.monitor.config.schema import every_key, keys_of, sections_in, type_of
+from bsimon.monitor.config.document import COMMA_HINT, Document, Location
+from bsimon.monitor.config.schema import every_key, keys_of, secret_keys, sections_in, type_of
 from bsimon.monitor.config.service import Config
 from bsimon.monitor.errors import UserError
 
@@ -29,7 +29,9 @@ _WORDING = {
 
 def load_config(path: Path | str) -> Config:
     """Raises UserError, whose message holds no secret."""
-    document = Document(Path(path), {key.rpartition(".")[2] for key in every_key(Config)})
+    document = Document(
+        Path(path), {key.rpartition(".")[2] for key in every_key(Config)}, secret_keys(Config)
+    )
     try:
         config = Config.model_validate(document.content, context={"folder": document.path.absolute().parent})
     except ValidationError as failure:
@@ -59,11 +61,11 @@ def describe_error(error: ErrorDetails) -> str:
 def _explain(error: ErrorDetails, document: Document) -> UserError:
     location, owner, inner = _follow(error["loc"])
     if error["type"] == "extra_forbidden":
-        return document.error(location, _unknown_key(location, owner))
+        return document.error(location, _unknown_key(location, owner, document))
     if error["type"] == "union_tag_not_found":
         for key in error["input"]:
             if not any(key in keys_of(section) for section in inner):
-                return document.error((*location, key), _unknown_key((*location, key), inner[0]))
+                return document.error((*location, key), _unknown_key((*location, key), inner[0], document))
     message = f"{_dotted(location) or 'the config'}: {describe_error(error)}"
     if error["type"] in ("model_type", "model_attributes_type") and inner:
         keys = ["type"] if len(inner) > 1 else keys_of(inner[0])
@@ -89,12 +91,14 @@ def _follow(steps: Location) -> tuple[Location, type[BaseModel], list[type[BaseM
     return tuple(location), owner, inner
 
 
-def _unknown_key(location: Location, owner: type[BaseModel]) -> str:
+def _unknown_key(location: Location, owner: type[BaseModel], document: Document) -> str:
     key = str(location[-1])
     # `{token:abc}`, without the space, is one key that holds the secret.
     name, colon, _ = key.replace("=", ":").replace(" ", ":").partition(":")
     if colon and name in keys_of(owner):
         return f"write a colon and a space after {name!r}"
+    if location in document.after_commas:
+        return f"a key is unknown; {COMMA_HINT}"
     nearest = max(keys_of(owner), key=lambda known: SequenceMatcher(None, name.lower(), known).ratio())
     message = f"unknown key {name[:60]!r}"
     if len(location) > 1:

@@ -2,7 +2,7 @@
 
 from typing import get_args
 
-from pydantic import BaseModel
+from pydantic import BaseModel, SecretStr
 from pydantic.fields import FieldInfo
 
 
@@ -31,3 +31,16 @@ def every_key(section: type[BaseModel], prefix: str = "") -> list[str]:
         for inner in sections_in(field.annotation):
             paths += every_key(inner, f"{prefix}{key}.")
     return paths
+
+
+def secret_keys(section: type[BaseModel]) -> set[str]:
+    """The names of the keys, in and under a section, that hold secrets."""
+    keys = set()
+    for key, field in keys_of(section).items():
+        keys |= {key} if _holds_secret(field.annotation) else set()
+        keys = keys.union(*map(secret_keys, sections_in(field.annotation)))
+    return keys
+
+
+def _holds_secret(annotation: object) -> bool:
+    return annotation is SecretStr or any(map(_holds_secret, get_args(annotation)))

@@ -187,3 +187,32 @@ def test_the_examples_are_valid(path, monkeypatch):
 def test_the_example_in_the_manual_is_valid(load):
     page = (ROOT / "docs/configuration.md").read_text()
     assert load(re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1]).monitors
+
+
+@pytest.mark.parametrize(
+    ("settings", "hint"),
+    [
+        ("type: mqtt, password: ab,QZXJ", "comma needs quotes"),
+        ("type: mqtt, password: ab, QZXJ , topic: a", "comma needs quotes"),
+        ("type: mqtt, password: ab,QZXJ,QZXJ", "comma needs quotes"),
+        ("type: mqtt, password: ab,QZXJ: x", "comma needs quotes"),
+        ("password: ab,QZXJ: x", "comma needs quotes"),
+        ("type: mqtt, url: mqtt://ann:ab,QZXJ@host", "comma needs quotes"),
+        ("type: kafka, options: {sasl.password: ab,QZXJ}", "comma needs quotes"),
+        ('type: mqtt, password: "ab${QZXJ}"', "literal ${"),
+        ('type: mqtt, pasword: "ab${QZXJ}"', "literal ${"),
+        ('type: kafka, options: {sasl.password: "${QZXJ}ab"}', "literal ${"),
+        ('type: mqtt, password: "ab\\QZXJ"', "single quotes"),
+        ("type: mqtt, password: @QZXJ", "cannot start"),
+        ("type: http, token: &QZXJ", "needs quotes"),
+    ],
+)
+def test_a_secret_that_yaml_takes_apart_is_not_shown_in_part(complaint, settings, hint):
+    message = complaint(f"monitors:\n  - name: a\n    source: {{{settings}}}").partition("line 3: ")[2]
+    assert hint in message
+    assert not set(message) & set("QZXJ@")
+
+
+def test_a_variable_that_is_a_whole_secret_or_part_of_a_path_is_named(complaint):
+    assert "QZXJ is not set" in complaint(MONITOR + 'token: "${QZXJ}"')
+    assert "QZXJ is not set" in complaint(MONITOR + 'state_dir: "${QZXJ}/state"')
