@@ -85,6 +85,13 @@ groups:
           summary: "{{ $labels.monitor }} cannot write checkpoints"
           description: "Nothing is lost yet, but its journal grows until it can."
 
+      - alert: BsimonStateDamaged
+        expr: bsimon_state_damage_total > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.monitor }} found its stored state damaged"
+          description: "Rows may be lost, or a stream unwatched. The log of its start says which."
+
       - alert: BsimonNotificationsFailing
         expr: increase(bsimon_notification_failures_total[10m]) > 0
         for: 12m

@@ -135,6 +135,11 @@ class Baselines:
     def begin_learning(self, stream: int, row: int) -> None:
         key = self._streams.key(stream)
         self.learners.begin(stream, row, self.size(key), sole=not key)
+        if self.is_damaged(stream):
+            self.learners.suspend(stream)
+
+    def is_damaged(self, stream: int) -> bool:
+        return stream in self.origins and self._store.is_damaged(self.origins[stream].blob)
 
     def install(self, stream: int, fitted: Fitted) -> Watch:
         """Watch the stream with a baseline of its own."""

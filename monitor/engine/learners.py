@@ -19,6 +19,8 @@ from bsimon.monitor.engine.spool import Spool
 from bsimon.monitor.engine.store import Store
 from bsimon.monitor.errors import UserError
 
+BASELINE_DAMAGED = "its stored baseline is damaged; restore it, or relearn while the machine is healthy"
+
 
 @dataclass(frozen=True)
 class Progress(Sequence[str]):
@@ -55,6 +57,8 @@ class Progress(Sequence[str]):
         else:
             text = f"has only {count(seen, 'row')} in {duration(elapsed / 1e9)}, and needs over {LEAST_ROWS}"
         failure = self.failures.get(stream)
+        if failure == BASELINE_DAMAGED:
+            return f"is not watched: {failure}"
         return f"could not learn a baseline ({failure}){RETRYING}{text}" if failure else text
 
 
@@ -86,6 +90,10 @@ class Learners:
         self.state["first_try"][stream] = self.state["first"][stream] = row
         self._goals["length"][stream], self._goals["timed"][stream] = size.length, size.timed
         self._goals["budget"][stream] = SOLE_BUDGET if sole else KEYED_BUDGET
+
+    def suspend(self, stream: int) -> None:
+        """Its baseline is damaged. It learns from no row, since its machine may be faulty by now."""
+        self.state["first"][stream], self.failures[stream] = 1 << 62, BASELINE_DAMAGED
 
     def end(self, streams: Ints) -> None:
         streams = streams[self.learning(streams)]

@@ -12,6 +12,7 @@ from bsimon.core.rows import NO_STATE
 from bsimon.monitor.engine.block import Block
 from bsimon.monitor.engine.fitting import FITTED_FILE, Fitted
 from bsimon.monitor.engine.fleet import Fleet
+from bsimon.monitor.engine.learners import BASELINE_DAMAGED
 from bsimon.monitor.engine.own import SOLE_SLOT
 from bsimon.monitor.engine.saving import (
     FRAME,
@@ -127,6 +128,8 @@ class _Loading:
             if origin := head.origins.get(key):
                 fleet.store.use(origin.blob)
                 self._baselines.origins[stream] = origin
+                if self._baselines.is_damaged(stream):
+                    self._changes[BASELINE_DAMAGED].append(stream)
         for key, origin in head.parked.items():
             fleet.store.use(origin.blob)
             fleet.park(key, origin)
@@ -141,13 +144,14 @@ class _Loading:
         going_on = np.full(len(self._streams), -1)
         for place, stream in zip(places[~sharing].tolist(), streams[~sharing].tolist(), strict=True):
             key, alone = self._head.keys[place], np.array([stream])
+            may_refit = self._head.recipe != baselines.recipe or saved.failures.get(key) == BASELINE_DAMAGED
             if not self._same_states:
                 self._start_afresh(
                     alone, "fields.state has changed, so the rows collected so far are dropped"
                 )
-            elif self._head.recipe != baselines.recipe and (watch := baselines.refit(stream)):
+            elif may_refit and (watch := baselines.refit(stream)):
                 watch.scorer.join_late(SOLE_SLOT, self._rows(alone))
-                self._changes[_RESUMED].append(stream)
+                self._lose_alerts(alone, _RESUMED)
             else:
                 going_on[place] = stream
                 baselines.begin_learning(stream, 0)
@@ -194,7 +198,8 @@ class _Loading:
             self._changes[_REFITTED].append(stream)
         else:
             baselines.begin_learning(stream, self._rows(alone).item())
-            self._lose_alerts(alone, _LEARNS_ANEW)
+            if not baselines.is_damaged(stream):
+                self._lose_alerts(alone, _LEARNS_ANEW)
             return
         if baselines.shared is not None and not self._same_file:
             self._changes[_KEEPS_OWN].append(stream)

@@ -41,6 +41,10 @@ class Store:
             return self._held[blob][part or slice(None)]
         return self._open().get(blob, part)
 
+    def is_damaged(self, blob: str) -> bool:
+        """As far as is known: it is not read for this."""
+        return self._vault is not None and blob in self._vault.damaged
+
     def use(self, blob: str) -> None:
         self._users[blob] += 1
 

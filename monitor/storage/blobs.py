@@ -20,6 +20,9 @@ def blob_id(data: bytes) -> str:
 class BlobStore(Protocol):
     """Blobs, each named by its `blob_id`."""
 
+    damaged: set[str]
+    """Those that `get` could not give whole."""
+
     def put(self, data: bytes) -> str:
         """Once this returns, the blob survives a power cut. Raises OSError."""
 
@@ -39,6 +42,7 @@ class FolderBlobStore:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        self.damaged: set[str] = set()
         self._young: set[str] = set()
         self._lock = threading.Lock()
 
@@ -49,6 +53,7 @@ class FolderBlobStore:
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             with replacing(self._path(blob)) as file:
                 file.write(data)
+            self.damaged.discard(blob)
         return blob
 
     def get(self, blob: str, part: slice | None = None) -> bytes:
@@ -61,8 +66,10 @@ class FolderBlobStore:
                     return file.read(max(stop - start, 0))
                 data = file.read()
         except OSError as error:
+            self.damaged.add(blob)
             raise UserError(f"{path} cannot be read: {error.strerror}") from None
         if blob_id(data) != blob:
+            self.damaged.add(blob)
             raise UserError(f"{path} is damaged or cut short: its checksum does not match")
         return data
 

@@ -51,7 +51,7 @@ class DiskStore(StateStore):
             try:
                 self.blobs.get(blob)
             except UserError as error:
-                self.health.report_damage(f"{error}. Restore it from a backup, or relearn its stream.")
+                self.health.report_damage(f"{error}. Stop the daemon and restore it from a backup.")
         return checkpoint
 
     def load_log(self) -> StoredLog:

@@ -60,6 +60,20 @@ tests:
         exp_alerts:
           - {exp_labels: {severity: warning, monitor: fans, stream: ill}, exp_annotations: *drift}
 
+  - name: damage that was found at the start is told
+    interval: 1m
+    input_series:
+      - {series: 'bsimon_state_damage_total{monitor="harmed"}', values: 1x2}
+      - {series: 'bsimon_state_damage_total{monitor="sound"}', values: 0x2}
+    alert_rule_test:
+      - alertname: BsimonStateDamaged
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: warning, monitor: harmed}
+            exp_annotations:
+              summary: harmed found its stored state damaged
+              description: Rows may be lost, or a stream unwatched. The log of its start says which.
+
   - name: a daemon that stays away pages, and a restart does not
     interval: 1m
     input_series:

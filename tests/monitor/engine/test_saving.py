@@ -175,8 +175,10 @@ def test_a_full_disk_fails_the_checkpoint_and_loses_nothing(story, tmp_path, mon
 
 
 @pytest.mark.usefixtures("little_memory")
-@pytest.mark.parametrize("cut", [1000, 1400])
-def test_a_stream_whose_blobs_are_damaged_says_so_and_learns_again(story, tmp_path, cut):
+@pytest.mark.parametrize("cut", [1000, 1400], ids=["learning", "watched"])
+def test_a_stream_whose_blobs_are_damaged_says_so_and_learns_again_only_if_it_was_learning(
+    story, tmp_path, cut
+):
     source, target = engine(FolderBlobStore(tmp_path)), engine(FolderBlobStore(tmp_path))
     source.ingest(rows(story, 0, cut), 0.0)
     data = stored(source)
@@ -184,7 +186,7 @@ def test_a_stream_whose_blobs_are_damaged_says_so_and_learns_again(story, tmp_pa
         path.write_bytes(path.read_bytes()[8:])
     outputs = [target.load(data, 0.0), target.ingest(rows(story, cut, ROWS), 0.0)]
     assert "damaged" in notes(outputs)
-    assert set(windows(outputs)["stream"]) == {"a", "b"}
+    assert target.snapshot(0.0).learning.tolist() == [cut == 1400] * 2
 
 
 def test_the_vault_keeps_what_is_needed_and_what_is_new(tmp_path):
