@@ -3,6 +3,7 @@
 import hmac
 import ipaddress
 import socket
+from base64 import b64decode
 from urllib.parse import urlsplit
 
 from aiohttp import web
@@ -15,6 +16,8 @@ from bsimon.monitor.sources.http import HttpSource
 from bsimon.monitor.web.common import DAEMON, refuse
 
 _READING = ("GET", "HEAD")
+_OPEN_PATHS = ("/metrics", "/-/healthy", "/-/ready")
+"""For Prometheus and for probes. They show no readings."""
 
 
 @web.middleware
@@ -30,14 +33,23 @@ def refusal_of(request: web.Request, config: Config) -> web.Response | None:
     if on_loopback and not has_token and not _names_this_machine(request.headers.get("Host", ""), config):
         return refuse(403, "this host name is not known here; add it to `hosts` in the config")
     if request.method in _READING:
-        return None
+        is_open = on_loopback or config.token is None or request.path in _OPEN_PATHS
+        return None if is_open or has_token else _challenge()
     if _is_cross_origin(request):
         return refuse(403, "a page from another origin cannot change anything")
     if not tokens:
         return None if on_loopback else refuse(403, "beyond loopback this needs a `token` in the config")
-    if not has_token:
-        return refuse(401, "send the header `Authorization: Bearer TOKEN`", {"WWW-Authenticate": "Bearer"})
-    return None
+    return None if has_token else _challenge()
+
+
+def _challenge() -> web.Response:
+    """A browser answers only `Basic`: it asks for the token, and then sends it with each request."""
+    refusal = refuse(
+        401, "send the header `Authorization: Bearer TOKEN`, or log in with the token as password"
+    )
+    refusal.headers.add("WWW-Authenticate", 'Basic realm="bsimon", charset="UTF-8"')
+    refusal.headers.add("WWW-Authenticate", "Bearer")
+    return refusal
 
 
 def _source_token(request: web.Request, config: Config) -> SecretStr | None:
@@ -48,7 +60,12 @@ def _source_token(request: web.Request, config: Config) -> SecretStr | None:
 
 def _bears(request: web.Request, token: SecretStr) -> bool:
     scheme, _, given = request.headers.get("Authorization", "").partition(" ")
-    if scheme.lower() != "bearer":
+    if scheme.lower() == "basic":
+        try:
+            given = b64decode(given).decode().partition(":")[2]  # The user's name does not matter.
+        except ValueError:
+            return False
+    elif scheme.lower() != "bearer":
         return False
     expected = token.get_secret_value()
     return hmac.compare_digest(*(text.strip().encode(errors="surrogateescape") for text in (given, expected)))

@@ -93,7 +93,10 @@ class Server:
                 f"cannot listen on {listen}: {cause}. Choose another address with --listen."
             ) from None
         if self._config.token is None and not is_loopback(listen.host):
-            log.warning("listening beyond loopback without a token: only a source with a token takes rows")
+            log.warning(
+                "listening beyond loopback without a `token`: anyone can read the page and its readings, "
+                "and only a source with a token takes rows"
+            )
         host = "127.0.0.1" if listen.host in ("", "0.0.0.0") else listen.host
         return f"{'https' if context else 'http'}://{Address(host, self._runner.addresses[0][1])}/"
 
