@@ -9,6 +9,7 @@ import click
 
 from bsimon.monitor.config.service import Config
 from bsimon.monitor.config.values import parse_address
+from bsimon.monitor.errors import UserError
 
 listen_option = click.option(
     "--listen",
@@ -26,6 +27,8 @@ def run_daemon(
     def reread() -> Config:
         return read().model_copy(update={key: value for key, value in flags.items() if value})
 
+    if not hasattr(signal, "SIGHUP"):
+        raise UserError("the daemon needs Linux or macOS; on Windows, run it in WSL or a container")
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     config = reread()
     # The imports take a second, and a stop during them should be as clean as any other.
