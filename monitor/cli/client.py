@@ -64,8 +64,10 @@ class Client:
                 return http.client.HTTPConnection(host, port, PATIENCE_SECONDS)
         except (ValueError, http.client.InvalidURL):
             raise UserError(f"--url must be like {DEFAULT_URL}") from None
+        from bsimon.monitor.config.tls import trusting
+
         try:
-            context = ssl.create_default_context(cafile=self.trusted)
+            context = trusting(self.trusted)
         except ssl.SSLError:
             raise UserError(f"{self.trusted} holds no certificate in PEM") from None
         context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN

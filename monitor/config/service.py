@@ -2,11 +2,10 @@
 
 import re
 import socket
-import ssl
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal
 
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator
 
 from bsimon.monitor.alerts.notifiers import NotifierConfig
 from bsimon.monitor.alerts.notifiers.base import Notifier, names_of
@@ -14,7 +13,8 @@ from bsimon.monitor.alerts.notifiers.http import split_web_url
 from bsimon.monitor.config.base import Section
 from bsimon.monitor.config.scoring import ScoringConfig
 from bsimon.monitor.config.spans import SECOND, DurationOrAuto
-from bsimon.monitor.config.values import Address, ExistingFile, ListenAddress, Secret, StateFolder
+from bsimon.monitor.config.tls import ServerTls
+from bsimon.monitor.config.values import Address, ListenAddress, Secret, StateFolder
 from bsimon.monitor.sources import SourceConfig
 
 
@@ -34,26 +34,6 @@ class MonitorConfig(ScoringConfig):
         return name
 
 
-class TlsConfig(Section):
-    """The certificate for HTTPS. A reload reads both files anew."""
-
-    cert: ExistingFile = Field(description="In PEM, followed by any intermediate certificates.")
-    key: ExistingFile = Field(description="Its private key, in PEM and without a password.")
-
-    @model_validator(mode="after")
-    def _usable(self) -> Self:
-        try:
-            self.context()
-        except ssl.SSLError:
-            raise ValueError("needs a certificate and its own key, in PEM and without a password") from None
-        return self
-
-    def context(self) -> ssl.SSLContext:
-        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-        context.load_cert_chain(self.cert, self.key, password="")
-        return context
-
-
 class Config(Section):
     """The daemon."""
 
@@ -62,8 +42,8 @@ class Config(Section):
     )
     token: Secret | None = Field(
         None,
-        description="Requests that change state must carry `Authorization: Bearer TOKEN`. "
-        "Without a token, they are accepted only when listening on loopback.",
+        description="Needed to change state, and beyond loopback also to read the page and the API. "
+        "Without one, changes are accepted only on loopback. See [access](daemon.md#who-may-do-what).",
     )
     hosts: tuple[str, ...] = Field(
         (),
@@ -76,7 +56,7 @@ class Config(Section):
     log_level: Literal["debug", "info", "warning", "error"] = Field(
         "info", description="The least that is logged."
     )
-    tls: TlsConfig | None = Field(None, description="Serve HTTPS in place of HTTP. See below.")
+    tls: ServerTls | None = Field(None, description="Serve HTTPS in place of HTTP. See below.")
     state_dir: StateFolder | None = Field(
         None,
         description="Where [state](state.md) is kept. Default: `$STATE_DIRECTORY`, else beside the config, "

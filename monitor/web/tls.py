@@ -3,11 +3,12 @@
 import ssl
 from collections.abc import Callable
 
-from bsimon.monitor.config.service import Config, TlsConfig
+from bsimon.monitor.config.service import Config
+from bsimon.monitor.config.tls import ServerTls
 
 
 class Certificates:
-    def __init__(self, tls: TlsConfig) -> None:
+    def __init__(self, tls: ServerTls) -> None:
         self.context = self._current = tls.context()
         # This is called for every handshake, whether or not the client names a host.
         self.context.sni_callback = self._choose

@@ -12,27 +12,10 @@ from urllib.parse import SplitResult, unquote, urlsplit
 from pydantic import Field, SecretStr, field_validator, model_validator
 
 from bsimon.monitor.alerts.notifiers.base import TIMEOUT_SECONDS, Failure, Notifier, failure_of
-from bsimon.monitor.config.base import Section
-from bsimon.monitor.config.values import ExistingFile, Secret
+from bsimon.monitor.config.tls import ClientTls
+from bsimon.monitor.config.values import Secret
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
-
-
-class Trust(Section):
-    """Whom a notifier trusts over HTTPS."""
-
-    ca: ExistingFile = Field(description="Certificates in PEM, in place of the system's.")
-
-    @model_validator(mode="after")
-    def _usable(self) -> Self:
-        try:
-            self.context()
-        except ssl.SSLError:
-            raise ValueError("ca must hold certificates in PEM") from None
-        return self
-
-    def context(self) -> ssl.SSLContext:
-        return ssl.create_default_context(cafile=self.ca)
 
 
 class HttpNotifier(Notifier):
@@ -40,7 +23,9 @@ class HttpNotifier(Notifier):
     password: Secret | None = Field(None, description="Text, `${VAR}` or `{file: PATH}`.")
     token: Secret | None = Field(None, description="Sent as `Authorization: Bearer TOKEN`.")
     headers: dict[str, Secret] = Field({}, description="Further headers. Their values are kept secret.")
-    tls: Trust | None = Field(None, description="For a private certificate authority. See below.")
+    tls: ClientTls | None = Field(
+        None, description="For a private authority, or a client certificate. See below."
+    )
 
     @field_validator("url")
     @classmethod

@@ -1,42 +1,15 @@
 """The `mqtt` source."""
 
-import ssl
 from itertools import combinations
 from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from bsimon.monitor.config.base import Section
-from bsimon.monitor.config.values import ExistingFile, Secret
+from bsimon.monitor.config.tls import ClientTls
+from bsimon.monitor.config.values import Secret
 from bsimon.monitor.sources.base import Inlet
 from bsimon.monitor.sources.mqtt.topics import Pattern
 from bsimon.monitor.sources.remote import Name, OneOrMore, UrlSource
-
-
-class MqttTls(Section):
-    """For `mqtts://`. The broker's certificate and name are always checked."""
-
-    ca: ExistingFile | None = Field(
-        None, description="The authorities to trust, as PEM. Default: the system's."
-    )
-    cert: ExistingFile | None = Field(None, description="A client certificate, as PEM.")
-    key: ExistingFile | None = Field(None, description="Its unencrypted key, unless `cert` holds that too.")
-
-    @model_validator(mode="after")
-    def _is_usable(self) -> Self:
-        if self.key and not self.cert:
-            raise ValueError("has a key but no cert")
-        try:
-            self.context()
-        except ssl.SSLError:
-            raise ValueError("the files must be PEM, and the key unencrypted and that of the cert") from None
-        return self
-
-    def context(self) -> ssl.SSLContext:
-        context = ssl.create_default_context(cafile=self.ca)
-        if self.cert:
-            context.load_cert_chain(self.cert, self.key, password="")  # Without one, OpenSSL would prompt.
-        return context
 
 
 class MqttSource(UrlSource):
@@ -64,7 +37,7 @@ class MqttSource(UrlSource):
         description="Seconds for which the broker keeps the session; 0 for none.",
     )
     keep_alive: int = Field(30, ge=1, le=65_535, description="Seconds of silence that end a connection.")
-    tls: MqttTls | None = None
+    tls: ClientTls | None = Field(None, description="For `mqtts://`. See below.")
 
     @field_validator("topic")
     @classmethod

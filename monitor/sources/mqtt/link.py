@@ -14,7 +14,8 @@ from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
-from bsimon.monitor.sources.mqtt import MqttSource, MqttTls
+from bsimon.monitor.config.tls import ClientTls
+from bsimon.monitor.sources.mqtt import MqttSource
 from bsimon.monitor.sources.mqtt.client import Arrival, BufferedClient
 from bsimon.monitor.sources.mqtt.redelivery import RECEIVE_MAXIMUM
 
@@ -130,7 +131,7 @@ class Link:
     def _connect(self) -> None:
         source, client, server = self._source, self._client, self._source.server
         if source.is_encrypted:
-            client.tls_set_context((source.tls or MqttTls()).context())
+            client.tls_set_context((source.tls or ClientTls()).context())
         if server.username:
             client.username_pw_set(server.username, server.password)
         options: dict[str, Any] = {}

@@ -92,7 +92,9 @@ def test_https_is_served_and_a_reload_renews_the_certificate(tmp_path, bsimon):
         daemon.kill()
 
     first.private_key_pem.write_to_path(tmp_path / "key.pem")
-    assert "tls: needs a certificate and its own key" in bsimon("check", config)[1]
+    assert (
+        "tls: the files must be PEM, and a key unencrypted and that of the cert" in bsimon("check", config)[1]
+    )
 
 
 def test_without_a_daemon_it_says_where_it_looked(tmp_path, bsimon):
