@@ -1,4 +1,4 @@
-"""The daemon behind a real Mosquitto and a real Kafka: `python -m benchmarks.brokers [--only PART...]`."""
+"""The daemon behind real brokers: `python -m benchmarks.brokers [--only PART...]`."""
 
 import argparse
 import os
@@ -22,8 +22,10 @@ from benchmarks.report import chosen, percent, print_table
 from bsimon.core.simulation import Plant
 from tests.support.broker_crashes import Connected, over_kafka, over_mqtt
 from tests.support.crashes import incident, unbroken
+from tests.support.hivemq import HiveMQ
 from tests.support.kafka import running_kafka
-from tests.support.mosquitto import Mosquitto
+from tests.support.mosquitto import Broker, Mosquitto
+from tests.support.proxy import Proxy
 
 RATE, SECONDS = 5_000, 25
 STALL_SECONDS = 20
@@ -36,7 +38,9 @@ from bsimon.monitor.engine.engine import Engine
 ingest, stalls = Engine.ingest, [{STALL_SECONDS}]
 
 def stall_once(engine, batch, now):
-    time.sleep(stalls.pop() if stalls and len(batch) else 0)
+    until = time.monotonic() + (stalls.pop() if stalls and len(batch) else 0)
+    while time.monotonic() < until:  # It holds the interpreter, as compiling does.
+        sum(number * number for number in range(1000))
     return ingest(engine, batch, now)
 
 Engine.ingest = stall_once
@@ -106,21 +110,54 @@ def compare(name: str, bare: tuple[float, float], own: tuple[float, float]) -> N
     )
 
 
+def publish_steadily(broker: Broker, payloads: list[bytes], rate: float) -> float:
+    """Returns the rate that was reached."""
+    with broker.publisher(lambda client: client.max_inflight_messages_set(0)) as client:
+        began = time.monotonic()
+        for number, payload in enumerate(payloads):
+            if (early := began + number / rate - time.monotonic()) > 0.002:
+                time.sleep(early)
+            last = client.publish(TOPIC, payload, 1)
+        last.wait_for_publish()
+        return len(payloads) / (time.monotonic() - began)
+
+
+def wait_for_rows(subject: Connected, count: int) -> None:
+    """Gives up once no row has come for ten seconds."""
+    seen, deadline = 0, time.monotonic() + 10
+    while seen < count and time.monotonic() < deadline:
+        time.sleep(0.2)
+        if (rows := rows_of(subject)) > seen:
+            seen, deadline = rows, time.monotonic() + 10
+
+
+def hivemq(folder: Path) -> None:
+    """With its defaults it lets 50 messages go unacknowledged, queues 1,000 more, and drops the rest."""
+    broker, payloads, lines = HiveMQ(folder), records(15_000), []
+    try:
+        broker.start()
+        for number, (round_trip, rate) in enumerate([(0, 1000), (40, 1000), (40, 2000)]):
+            (own := folder / str(number)).mkdir()
+            with Proxy(broker.port, round_trip / 2000) as proxy:
+                source = (
+                    f"type: mqtt, url: 'mqtt://127.0.0.1:{proxy.port}', topic: {TOPIC}, session_expiry: 0"
+                )
+                with daemon_on(source, own) as subject:
+                    publish_steadily(broker, payloads, rate)
+                    wait_for_rows(subject, len(payloads))
+                    warned = "yes" if "window stays full" in subject.log else "no"
+                    lines.append((f"{round_trip} ms", rate, len(payloads), rows_of(subject), warned))
+    finally:
+        broker.stop()
+    print_table(["Round trip", "A second", "Published", "Scored", "Full window reported"], lines)
+
+
 def steady(folder: Path) -> None:
     payloads = records(RATE * SECONDS)
     command = (sys.executable, "-c", STALLS)
     with mosquitto(folder) as (broker, source), daemon_on(source, folder, command=command) as subject:
-        with broker.publisher(lambda client: client.max_inflight_messages_set(0)) as client:
-            began = time.monotonic()
-            for number, payload in enumerate(payloads):
-                if (early := began + number / RATE - time.monotonic()) > 0.002:
-                    time.sleep(early)
-                last = client.publish(TOPIC, payload, 1)
-            last.wait_for_publish()
-            rate = len(payloads) / (time.monotonic() - began)
-        deadline = time.monotonic() + 60
-        while rows_of(subject) < len(payloads) and time.monotonic() < deadline:
-            time.sleep(0.5)
+        rate = publish_steadily(broker, payloads, RATE)
+        wait_for_rows(subject, len(payloads))
         peak = f"{megabytes(subject.daemon.process.pid, 'VmHWM'):.0f} MB"
         line = (len(payloads), f"{rate:,.0f}", f"{STALL_SECONDS} s", rows_of(subject), peak)
         print_table(["Published", "A second", "Scoring stalled for", "Scored", "Peak memory"], [line])
@@ -194,7 +231,7 @@ def kafka_kills(folder: Path) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (steady, mqtt, kafka, mqtt_kills, kafka_kills)}
+    parts = {part.__name__: part for part in (steady, hivemq, mqtt, kafka, mqtt_kills, kafka_kills)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=[])
     for name in chosen(parts, parser.parse_args().only):

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections import deque
+from collections.abc import Awaitable
 
 from bsimon.monitor.retry import Backoff
 from bsimon.monitor.runtime.backlog import BATCH_BYTES, Backlog, Journalled, Ticket
@@ -123,26 +124,32 @@ class Intake:
 
     async def _write(self) -> None:
         sync_tried = asyncio.Event()
-        while self._writing and not await self._append(sync_tried):
+        while not (synced := await self._append(sync_tried)):
             self.release(self._refuse_posts())
-            await asyncio.sleep(RETRY_WRITE_SECONDS * bool(self._writing))
+            if not self._writing:
+                return
+            await asyncio.sleep(RETRY_WRITE_SECONDS)
         # Scoring has begun meanwhile, but shows nothing before `sync_tried`.
-        while self._writing and not await self._journal.sync():
+        is_durable = await synced
+        while not is_durable and self._writing:
             self._refuse_posts()
             sync_tried.set()
-            await asyncio.sleep(RETRY_WRITE_SECONDS * bool(self._writing))
+            if self._writing:
+                await asyncio.sleep(RETRY_WRITE_SECONDS)
+                is_durable = await self._journal.sync()
         for ticket in self._writing:
             ticket.stored.set()
             if ticket.delivery.kind == "messages":
                 ticket.answer(Receipt("stored"))
         sync_tried.set()
 
-    async def _append(self, sync_tried: asyncio.Event) -> bool:
+    async def _append(self, sync_tried: asyncio.Event) -> Awaitable[bool] | None:
         async with self._journal.order:
             entry = Input(time.time(), [ticket.delivery for ticket in self._writing])
-            if (number := await self._journal.append(entry)) is not None:
-                self._backlog.put(Journalled(entry, number, list(self._writing), sync_tried))
-        return number is not None
+            if not (written := await self._journal.append(entry)):
+                return None
+            self._backlog.put(Journalled(entry, written[0], list(self._writing), sync_tried))
+            return written[1]
 
     def _refuse_posts(self) -> list[Ticket]:
         """The sender of a post still has it. Other input has been read, and must wait for the disk."""

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import TypeVar
 
@@ -31,10 +31,13 @@ class JournalWriter:
     def problem(self) -> str:
         return self.fault and f"cannot write its journal: {self.fault}"
 
-    async def append(self, request: Request) -> int | None:
-        """Its number, or None if it could not be written."""
+    async def append(self, request: Request) -> tuple[int, Awaitable[bool]] | None:
+        """Its number, and whether the sync that follows at once succeeds. None if it could not be written."""
         self.note_tick()
-        return await self.thread.run(partial(self.attempt, partial(self._store.append, request)))
+        written = self.thread.submit(partial(self.attempt, partial(self._store.append, request)))
+        synced = self.thread.submit(lambda: written.result() is not None and bool(self.attempt(self._sync)))
+        number = await asyncio.wrap_future(written)
+        return None if number is None else (number, asyncio.wrap_future(synced))
 
     def note(self, entry: Entry) -> None:
         self.thread.submit(partial(self.attempt, partial(self._store.note, entry)))

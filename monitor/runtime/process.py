@@ -20,14 +20,16 @@ from bsimon.monitor.web.server import Server
 log = logging.getLogger(__name__)
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+SWITCH_SECONDS = 20e-6
+"""How long a thread waits for the interpreter after a kernel or a system call; by default, 5 ms. paho makes
+four such calls for each message, also while another thread compiles."""
 
 
 def serve(
     config: Config, reread: Callable[[], Config], announce: Callable[[str], None] | None = None
 ) -> None:
     """Run until SIGTERM or SIGINT. `announce` gets the page's address as soon as it is served."""
-    # Scoring gives up the interpreter at each kernel call, and by default waits 5 ms to get it back.
-    sys.setswitchinterval(0.0005)
+    sys.setswitchinterval(SWITCH_SECONDS)
     os.umask(0o077)  # What is stored holds the user's readings.
     asyncio.run(_serve(config, reread, announce))
 

@@ -155,9 +155,9 @@ class Worker:
     async def execute(self, command: Command) -> None:
         """Returns once it is applied and durable. Raises UserError or Unavailable."""
         async with self.journal.order:
-            if self._is_changing or (number := await self.journal.append(command)) is None:
+            if self._is_changing or not (written := await self.journal.append(command)):
                 raise Unavailable(self.journal.problem or "the monitor is reloading or stopping")
-            done = self._backlog.schedule(partial(self._execute, command, number))
+            done = self._backlog.schedule(partial(self._execute, command, written[0]))
         await self._while_running(done)
 
     async def reconfigure(self, config: MonitorConfig, blank: Pipeline | None) -> None:

@@ -1,7 +1,6 @@
-"""A real Kafka broker. Run as a module, it is fetched with Maven into the user's cache."""
+"""A real Kafka broker."""
 
 import fcntl
-import os
 import socket
 import subprocess
 import tempfile
@@ -12,15 +11,11 @@ from pathlib import Path
 from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
-from tests.support.programs import PATIENCE_SECONDS, free_port, require, wait_for
+from tests.support.maven import java
+from tests.support.programs import PATIENCE_SECONDS, free_port, wait_for
 
 VERSION = "4.4.0"
 USERNAME, PASSWORD = "reader", "a-kafka-secret"
-_POM = f"""<project><modelVersion>4.0.0</modelVersion>
-<groupId>bsimon</groupId><artifactId>broker</artifactId><version>0</version>
-<dependencies><dependency>
-<groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId><version>{VERSION}</version>
-</dependency></dependencies></project>"""
 _SETTINGS = """
 process.roles=broker,controller
 node.id=1
@@ -42,19 +37,6 @@ group.initial.rebalance.delay.ms=0
 log.cleaner.backoff.ms=500
 log.cleaner.dedupe.buffer.size=8388608
 """
-
-
-def libraries():
-    cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "bsimon-tests")
-    folder = cache / f"kafka-{VERSION}"
-    if not folder.exists():
-        cache.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=cache) as work:
-            Path(work, "pom.xml").write_text(_POM)
-            fetch = [require("mvn"), "-q", "-B", "dependency:copy-dependencies", "-DoutputDirectory=jars"]
-            subprocess.run(fetch, cwd=work, check=True)
-            Path(work, "jars").rename(folder)
-    return folder
 
 
 class Kafka:
@@ -107,19 +89,12 @@ def running_kafka(folder):
     ports = {name: free_port() for name in ("port", "login", "controller")}
     config = folder / "server.properties"
     config.write_text(_SETTINGS.format(**ports, folder=folder, username=USERNAME, password=PASSWORD))
-    java = [
-        require("java"),
-        "-Xmx400m",
-        "-XX:+UseSerialGC",
-        "-XX:TieredStopAtLevel=1",
-        "-cp",
-        f"{libraries()}/*",
-    ]
+    command = java("kafka", "org.apache.kafka", "kafka_2.13", VERSION)
     with (folder / "kafka.log").open("wb") as log:
         output = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
         formatting = ["kafka.tools.StorageTool", "format", "-t", "bsimon-tests-clusterAA", "-c", config]
-        assert not subprocess.call([*java, *formatting], **output), (folder / "kafka.log").read_text()
-        process = subprocess.Popen([*java, "kafka.Kafka", config], **output)
+        assert not subprocess.call([*command, *formatting], **output), (folder / "kafka.log").read_text()
+        process = subprocess.Popen([*command, "kafka.Kafka", config], **output)
 
     def is_listening():
         assert process.poll() is None, (folder / "kafka.log").read_text()
@@ -158,7 +133,3 @@ def shared_kafka(folder):
                 fcntl.flock(gate, fcntl.LOCK_EX)
                 addresses.unlink()
                 fcntl.flock(users, fcntl.LOCK_EX)
-
-
-if __name__ == "__main__":
-    libraries()

@@ -11,26 +11,20 @@ from paho.mqtt.enums import CallbackAPIVersion
 from tests.support.programs import PATIENCE_SECONDS, free_port, require, wait_for
 
 
-class Mosquitto:
-    """With default settings, but for the lines given."""
-
-    def __init__(self, folder, *settings):
-        self.port = free_port()
+class Broker:
+    def __init__(self, folder):
+        self.folder, self.port = folder, free_port()
         self.url = f"mqtt://127.0.0.1:{self.port}"
         self.process = None
-        self._config, self._log = folder / "mosquitto.conf", folder / "mosquitto.log"
-        lines = [f"listener {self.port} 127.0.0.1", f"user {getpass.getuser()}", "allow_anonymous true"]
-        self._config.write_text("\n".join([*lines, f"persistence_location {folder}/", *settings, ""]))
 
     @property
     def log(self):
-        return self._log.read_text()
+        return (self.folder / "broker.log").read_text()
 
     def start(self):
-        with self._log.open("ab") as log:
-            command = [require("mosquitto"), "-c", self._config]
-            self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
-        wait_for(self._is_listening, "Mosquitto")
+        with (self.folder / "broker.log").open("ab") as log:
+            self.process = self._launch(stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+        wait_for(self._is_listening, "the broker")
         return self
 
     def stop(self):
@@ -63,3 +57,16 @@ class Mosquitto:
         with suppress(ConnectionError), socket.create_connection(("127.0.0.1", self.port)):
             return True
         return False
+
+
+class Mosquitto(Broker):
+    """With default settings, but for the lines given."""
+
+    def __init__(self, folder, *settings):
+        super().__init__(folder)
+        self._config = folder / "mosquitto.conf"
+        lines = [f"listener {self.port} 127.0.0.1", f"user {getpass.getuser()}", "allow_anonymous true"]
+        self._config.write_text("\n".join([*lines, f"persistence_location {folder}/", *settings, ""]))
+
+    def _launch(self, **output):
+        return subprocess.Popen([require("mosquitto"), "-c", self._config], **output)

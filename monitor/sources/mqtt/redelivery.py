@@ -2,10 +2,10 @@
 
 import base64
 import struct
+from typing import NamedTuple
 from zlib import crc32
 
 from bsimon.monitor.sources.base import Position
-from bsimon.monitor.sources.mqtt.client import Arrival
 
 RECEIVE_MAXIMUM = 32_768
 """The most messages that may be unacknowledged, and so the number of marks that are kept.
@@ -16,6 +16,18 @@ message is still remembered, which could be mistaken for it.
 _MARK = struct.Struct("<HI")
 """A message's packet id, and a checksum of its topic and payload."""
 _PAGE_MARKS = 64
+
+
+class Arrival(NamedTuple):
+    topic: str
+    payload: bytes
+    mid: int
+    """Its packet id."""
+    qos: int
+    dup: bool
+    retain: bool
+    time: int
+    """Nanoseconds since the epoch."""
 
 
 class Redeliveries:

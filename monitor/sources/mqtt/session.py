@@ -10,8 +10,7 @@ from zlib import crc32
 
 from bsimon.monitor.sources.base import Messages, Position
 from bsimon.monitor.sources.mqtt import MqttSource
-from bsimon.monitor.sources.mqtt.client import Arrival
-from bsimon.monitor.sources.mqtt.redelivery import Redeliveries
+from bsimon.monitor.sources.mqtt.redelivery import Arrival, Redeliveries
 from bsimon.monitor.sources.mqtt.topics import Pattern, route
 
 log = logging.getLogger(__name__)

@@ -9,8 +9,10 @@ from functools import partial
 from bsimon.monitor.retry import Backoff
 from bsimon.monitor.sources.base import Inlet
 from bsimon.monitor.sources.mqtt import MqttSource
-from bsimon.monitor.sources.mqtt.link import Link, LinkError, VersionRefusedError
+from bsimon.monitor.sources.mqtt.connection import Connection, ConnectionEnded, VersionRefused
+from bsimon.monitor.sources.mqtt.redelivery import Arrival
 from bsimon.monitor.sources.mqtt.session import Session
+from bsimon.monitor.sources.mqtt.window import WindowGauge
 from bsimon.monitor.sources.relay import Relay
 
 log = logging.getLogger(__name__)
@@ -18,8 +20,7 @@ log = logging.getLogger(__name__)
 FIRST_RETRY_SECONDS = 0.1
 LONGEST_RETRY_SECONDS = 5.0
 RESUBSCRIBE_SECONDS = 30.0
-QUIET_SECONDS = 0.001
-GATHER_SECONDS = 0.05
+WARN_SECONDS = 60.0
 _OPEN_DELIVERIES = 2
 
 
@@ -37,56 +38,58 @@ class Subscriber:
             source.version != "3.1.1",
         )
         while True:
-            link, began = Link(source, self._session.client_id, version_5), time.monotonic()
+            connection, began = Connection(source, self._session.client_id, version_5), time.monotonic()
             try:
-                await link.open()
-                await self._serve(link, "5" if version_5 else "3.1.1")
-            except LinkError as error:
+                await connection.open()
+                await self._serve(connection, "5" if version_5 else "3.1.1")
+            except ConnectionEnded as error:
                 # An older broker should refuse version 5, but some just hang up. So may one that restarts.
-                failures = failures + 1 if link.was_dropped_at_login else 0
-                refused = isinstance(error, VersionRefusedError)
+                failures = failures + 1 if connection.was_dropped_at_login else 0
+                refused = isinstance(error, VersionRefused)
                 if source.version == "auto":
                     version_5 = not (version_5 and (refused or failures >= 3))
                 if version_5 or not refused or source.version != "auto":
                     self._inlet.report(False, f"{source.server}: {error}")
             finally:
-                link.close()
+                connection.close()
             # Two clients with one id end each other's connections, which must not go on at full speed.
-            if link.accepted and time.monotonic() - began > LONGEST_RETRY_SECONDS:
+            if connection.accepted and time.monotonic() - began > LONGEST_RETRY_SECONDS:
                 backoff.reset()
             await backoff.wait()
 
-    async def _serve(self, link: Link, version: str) -> None:
+    async def _serve(self, connection: Connection, version: str) -> None:
         session, relay = self._session, Relay(self._inlet)
-        if self._had_session and self._source.session_expiry and not link.resumed:
+        if self._had_session and self._source.session_expiry and not connection.resumed:
             log.warning(
                 "%s: the broker has lost the session, and the messages that waited in it",
                 self._source.owner.name,
             )
         self._had_session = True
-        session.reconnect(link.resumed)
-        watcher = asyncio.create_task(self._subscribe(link, version))
+        session.reconnect(connection.resumed)
+        acknowledger = _Acknowledger(connection, self._source.owner.name)
+        watcher = asyncio.create_task(self._subscribe(connection, version))
         try:
-            while not link.error:
-                while not (link.error or (link.arrived and session.is_ready_for(link.arrived))):
-                    await link.wait()
-                await _gather(link)
+            while not connection.error:
+                while not (
+                    connection.error or (connection.arrived and session.is_ready_for(connection.arrived))
+                ):
+                    await connection.wait()
                 await relay.wait_until_fewer_than(_OPEN_DELIVERIES)
                 # Also when the connection has ended: the broker may not have these any more.
-                if link.arrived and session.is_ready_for(link.arrived):
-                    await self._send(link, relay)
-            raise link.error
+                if connection.arrived and session.is_ready_for(connection.arrived):
+                    await self._send(connection, relay, acknowledger)
+            raise connection.error
         finally:
             watcher.cancel()
             await relay.close()
 
-    async def _subscribe(self, link: Link, version: str) -> None:
+    async def _subscribe(self, connection: Connection, version: str) -> None:
         """Also says when the connection ends, since `_serve` may then be waiting for room."""
         server, filters, qos = self._source.server, self._session.filters, self._source.qos
         former = [filter for filter in self._session.former_filters if filter not in filters]
         try:
             while True:
-                grants = dict(zip(filters, await link.subscribe(filters, former), strict=False))
+                grants = dict(zip(filters, await connection.subscribe(filters, former), strict=False))
                 filters = [filter for filter, grant in grants.items() if grant.is_failure]
                 if not filters:
                     break
@@ -94,23 +97,50 @@ class Subscriber:
                     False, f"{server}: the broker refused {filters[0]!r}: {grants[filters[0]]}"
                 )
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(link.wait_for_end(), RESUBSCRIBE_SECONDS)
+                    await asyncio.wait_for(connection.wait_for_end(), RESUBSCRIBE_SECONDS)
             lowered = any(grant.value < qos for grant in grants.values())
             caveat = ", but only at QoS 0: messages may be lost" if lowered else ""
             self._inlet.report(True, f"subscribed at {server} with MQTT {version}{caveat}")
-            await link.wait_for_end()
-        except LinkError as error:
+            await connection.wait_for_end()
+        except ConnectionEnded as error:
             self._inlet.report(False, f"{server}: {error}")
 
-    async def _send(self, link: Link, relay: Relay) -> None:
-        messages, link.arrived = link.arrived, []
+    async def _send(self, connection: Connection, relay: Relay, acknowledger: "_Acknowledger") -> None:
+        messages, connection.arrived = connection.arrived, []
         fresh = self._session.take(messages)
-        await relay.send(fresh, self._session.position(), partial(link.acknowledge, messages))
+        await relay.send(fresh, self._session.position(), partial(acknowledger.acknowledge, messages))
 
 
-async def _gather(link: Link) -> None:
-    """Let a batch grow while messages keep coming. A pause may mean that the broker waits for our answer."""
-    deadline, count = time.monotonic() + GATHER_SECONDS, 0
-    while len(link.arrived) > count and time.monotonic() < deadline:
-        count = len(link.arrived)
-        await asyncio.sleep(QUIET_SECONDS)
+class _Acknowledger:
+    """Acknowledges at once and in order, but for the pause with which the gauge tests the window."""
+
+    def __init__(self, connection: Connection, name: str) -> None:
+        self._connection, self._name = connection, name
+        self._gauge = WindowGauge(time.monotonic())
+        self._held: list[Arrival] | None = None
+        self._warned_at = -WARN_SECONDS
+
+    def acknowledge(self, messages: list[Arrival]) -> None:
+        if self._held is not None:
+            self._held += messages
+            return
+        now, clock = time.monotonic(), time.time_ns()
+        flights = [self._connection.round_trip + (clock - each.time) / 1e9 for each in messages if each.qos]
+        if pause := self._gauge.observe(flights, self._connection.unacknowledged, now):
+            self._held = list(messages)
+            asyncio.get_running_loop().call_later(pause, self._release)
+            return
+        self._connection.acknowledge(messages)
+        if self._gauge.stays_full and now - self._warned_at >= WARN_SECONDS:
+            self._warned_at = now
+            log.warning(
+                "%s: the broker lets only %d messages go unacknowledged, and that window stays full. "
+                "It drops messages once its queue is full too: raise its limits, or batch the rows",
+                self._name,
+                self._gauge.peak,
+            )
+
+    def _release(self) -> None:
+        held, self._held = self._held or [], None
+        self._gauge.peak = max(self._gauge.peak, self._connection.unacknowledged)
+        self._connection.acknowledge(held)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import pytest
 import trustme
 
-from bsimon.monitor.sources.mqtt import link
+from bsimon.monitor.sources.mqtt import connection
 from bsimon.monitor.sources.mqtt.topics import Pattern, route
 from tests.support.programs import require, wait_for
 
@@ -198,19 +198,27 @@ def test_a_topic_that_left_the_config_is_no_longer_read(mosquitto, read):
     assert reading.wait_for_rows(1).column("flow") == [2]
 
 
-def test_a_stalled_monitor_keeps_its_connection_and_loses_nothing(mosquitto, read, monkeypatch):
-    monkeypatch.setattr(link, "MOST_HELD_BYTES", 10_000)
+def test_a_stalled_monitor_keeps_its_connection(mosquitto, read):
     broker = mosquitto("log_type all").start()
-    reading = read(source(broker, keep_alive=1)).wait_until_up()
+    reading = read(source(broker, keep_alive=2)).wait_until_up()
     reading.withhold_receipts()
-    broker.publish(flows(range(2000)))
-    pings = broker.log.count("PINGREQ")
-    wait_for(lambda: broker.log.count("PINGREQ") >= pings + 6, "three periods of keep-alive")
+    broker.publish(flows(range(500)))
+    wait_for(lambda: broker.log.count("PINGREQ from bsimon") >= 2, "two periods of keep-alive")
     assert "Received PUBACK" not in broker.log
-    assert len(reading.rows) < 2000
     reading.release_receipts()
-    assert reading.wait_for_rows(2000).column("flow") == list(range(2000))
+    assert reading.wait_for_rows(500).column("flow") == list(range(500))
     assert [up for up, _ in reading.reports] == [False, True]
+
+
+def test_past_the_bound_on_memory_messages_wait_at_the_broker(mosquitto, read, monkeypatch):
+    monkeypatch.setattr(connection, "MOST_HELD_BYTES", 10_000)
+    broker = mosquitto().start()
+    reading = read(source(broker)).wait_until_up()
+    reading.withhold_receipts()
+    broker.publish(flows(range(900)))
+    assert len(reading.wait_for_rows(1).rows) < 50
+    reading.release_receipts()
+    assert reading.wait_for_rows(900).column("flow") == list(range(900))
 
 
 def test_a_frozen_broker_is_noticed(mosquitto, read):

@@ -1,8 +1,7 @@
 import base64
 import zlib
 
-from bsimon.monitor.sources.mqtt.client import Arrival
-from bsimon.monitor.sources.mqtt.redelivery import RECEIVE_MAXIMUM, Redeliveries
+from bsimon.monitor.sources.mqtt.redelivery import RECEIVE_MAXIMUM, Arrival, Redeliveries
 from tests.support.broker_crashes import Connected
 from tests.support.proxy import Proxy
 from tests.support.readings import monitor_yaml, readings
