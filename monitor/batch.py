@@ -7,6 +7,8 @@ import numpy as np
 
 from bsimon.core.arrays import Flags, Floats, Ints
 
+_NO_TIME = np.iinfo(np.int64).min
+
 
 @dataclass(frozen=True)
 class Labels:
@@ -33,6 +35,31 @@ class Labels:
             for part in parts
         ]
         return Labels(np.concatenate(codes), tuple(places))
+
+    @staticmethod
+    def pairs(left: "Labels", right: "Labels") -> tuple[list[tuple[int, int]], Ints]:
+        """The pairs of codes that occur, in order of first appearance, and each row's place among them."""
+        size = len(right.names) + 1
+        both = places = (left.codes + 1) * size + right.codes + 1
+        if len(left.names) * size > 8 * len(both):
+            places = np.unique(both, return_inverse=True)[1]
+        first = np.full(places.max(initial=0) + 1, len(both))
+        np.minimum.at(first, places, np.arange(len(both)))
+        rows = np.sort(first[first < len(both)])
+        first[places[rows]] = np.arange(len(rows))
+        return list(zip(left.codes[rows].tolist(), right.codes[rows].tolist(), strict=True)), first[places]
+
+    @staticmethod
+    def paired(parts: "list[Labels]", mark: str) -> "Labels":
+        """Columns side by side as one. A row is empty only where all of them are."""
+        whole, *rest = parts
+        for part in rest:
+            pairs, codes = Labels.pairs(whole, part)
+            left, right = (*whole.names, ""), (*part.names, "")
+            names = [mark.join(filter(None, (left[one], right[other]))) for one, other in pairs]
+            places = {name: place for place, name in enumerate(dict.fromkeys(filter(None, names)))}
+            whole = Labels(np.array([places.get(name, -1) for name in names], np.int64)[codes], tuple(places))
+        return whole
 
 
 @dataclass(frozen=True)
@@ -72,6 +99,9 @@ class Batch:
     """What was inferred or left out, each said once, for the user to read."""
     breaks: Flags | None = None
     """(n,) true where the stream's record before this one was skipped for having no state."""
+    others: "tuple[Batch, ...]" = ()
+    """Further rows, to be taken after these. They have so little in common with these, such as other
+    features or no times, that one table would not do."""
 
     def __len__(self) -> int:
         return len(self.values)
@@ -86,7 +116,7 @@ class Batch:
     @staticmethod
     def join(batches: "list[Batch]") -> "Batch":
         """Batches of one input, end to end. A feature that one of them lacks is missing there."""
-        parts = [batch for batch in batches if len(batch)]
+        parts = [part for batch in batches for part in (batch, *batch.others) if len(part)]
         features = tuple(dict.fromkeys(name for part in parts for name in part.features))
         places = {name: place for place, name in enumerate(features)}
         values = np.full((sum(map(len, parts)), len(features)), np.nan, order="F")
@@ -97,15 +127,15 @@ class Batch:
             if part.breaks is not None:
                 breaks[start : start + len(part)] = part.breaks
             start += len(part)
-        times = [part.times for part in parts if part.times is not None]
-        keys = [part.keys for part in parts if part.keys]
-        states = [part.states for part in parts if part.states]
+        times = [np.full(len(part), _NO_TIME) if part.times is None else part.times for part in parts]
+        keys = [part.keys or Labels(np.zeros(len(part), np.int64), ("",)) for part in parts]
+        states = [part.states or Labels(np.full(len(part), -1), ()) for part in parts]
         return Batch(
             features,
             values,
-            np.concatenate(times) if times else None,
-            Labels.join(keys) if keys else None,
-            Labels.join(states) if states else None,
+            np.concatenate(times) if any(part.times is not None for part in parts) else None,
+            Labels.join(keys) if any(part.keys for part in parts) else None,
+            Labels.join(states) if any(part.states for part in parts) else None,
             tuple(rejection for batch in batches for rejection in batch.rejections),
             tuple(note for batch in batches for note in batch.notes),
             breaks if breaks.any() else None,

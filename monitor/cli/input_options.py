@@ -22,19 +22,26 @@ _FLAGS: dict[str, tuple[type[Section], str, str]] = {
     "--ignore": (FieldsConfig, "ignore", "A,B"),
     "--context": (FieldsConfig, "context", "A,B"),
     "--timezone": (FieldsConfig, "timezone", "ZONE"),
+    "--time-format": (FieldsConfig, "time_format", "PATTERN"),
     "--date-order": (FieldsConfig, "date_order", "dmy|mdy|ymd"),
     "--time-unit": (FieldsConfig, "time_unit", "UNIT"),
     "--tag": (FieldsConfig, "tag", "COL"),
     "--value": (FieldsConfig, "value", "COL"),
+    "--quality": (FieldsConfig, "quality", "COL"),
+    "--missing": (FieldsConfig, "missing", "N,N"),
+    "--units": (FieldsConfig, "units", "COL=UNIT"),
+    "--angles": (FieldsConfig, "angles", "COL=deg|rad"),
     "--grid": (FieldsConfig, "grid", "SECONDS"),
     "--hold": (FieldsConfig, "hold", "SECONDS"),
-    "--format": (FormatConfig, "type", "csv|json|influx|parquet|npy"),
+    "--format": (FormatConfig, "type", "csv|json|influx|parquet|npy|xlsx"),
     "--separator": (FormatConfig, "separator", "MARK"),
     "--header": (FormatConfig, "header", "yes|no"),
+    "--skip": (FormatConfig, "skip", "LINES"),
+    "--records": (FormatConfig, "records", "PATH"),
     "--decimal": (FormatConfig, "decimal", ".|,"),
     "--encoding": (FormatConfig, "encoding", "NAME"),
 }
-_LISTS = ("features", "ignore", "context")
+_LISTS = ("features", "ignore", "context", "missing", "units", "angles")
 
 
 def input_options(command: Command) -> Command:

@@ -53,6 +53,10 @@ class Engine:
         self._changes = 0
 
     def ingest(self, batch: Batch, now: float) -> Output:
+        if batch.others:
+            return Output.join(
+                [self.ingest(part, now) for part in (replace(batch, others=()), *batch.others)]
+            )
         fleet = self._change(now)
         self._journal.notes(batch.notes)
         self._journal.reject(batch.rejections)

@@ -6,11 +6,10 @@ from pathlib import Path
 from bsimon.monitor.batch import Batch
 from bsimon.monitor.config.input import NO_COLUMN, FieldsConfig, FormatConfig
 from bsimon.monitor.formats.names import find_all
-from bsimon.monitor.formats.opening import file_tables
 from bsimon.monitor.formats.report import Report
-from bsimon.monitor.formats.roles import text_rule
-from bsimon.monitor.formats.text import TextReader
 from bsimon.monitor.reading import read_file
+from bsimon.monitor.reading.files import tables_of
+from bsimon.monitor.reading.text import TextReader
 
 
 def read_healthy(path: Path, format: FormatConfig, fields: FieldsConfig) -> Iterator[Batch]:
@@ -22,8 +21,7 @@ def read_healthy(path: Path, format: FormatConfig, fields: FieldsConfig) -> Iter
 
 def _narrowed(path: Path, format: FormatConfig, fields: FieldsConfig) -> FieldsConfig:
     report = Report()
-    reader = TextReader(format, fields, text_rule(fields), report)
-    table = next(filter(len, file_tables(path, format, reader, report)), None)
+    table = next(tables_of(path, format, lambda own: TextReader(own, fields, report), report), None)
     if table is None:
         return fields
 
@@ -31,7 +29,7 @@ def _narrowed(path: Path, format: FormatConfig, fields: FieldsConfig) -> FieldsC
         return find_all(names, table.columns, table.complete)[1]
 
     changes: dict[str, object] = {}
-    if fields.key and lacking(fields.key):
+    if fields.key and fields.key != NO_COLUMN and lacking(*fields.key.split(",")):
         changes["key"] = None
     if fields.time and fields.time != NO_COLUMN and lacking(*fields.time.split(",")):
         changes["time"] = None

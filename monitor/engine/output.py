@@ -141,6 +141,17 @@ class Output:
     """The batch's own, then the engine's."""
     accepted: int = 0
 
+    @staticmethod
+    def join(parts: "list[Output]") -> "Output":
+        windows = [part.windows for part in parts if len(part.windows)]
+        return Output(
+            replace(WindowScores.join(windows), keys=windows[-1].keys) if windows else WindowScores.empty(),
+            tuple(alert for part in parts for alert in part.alerts),
+            tuple(note for part in parts for note in part.notes),
+            tuple(rejection for part in parts for rejection in part.rejections),
+            sum(part.accepted for part in parts),
+        )
+
 
 @dataclass(frozen=True)
 class Saved:

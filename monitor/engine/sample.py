@@ -48,7 +48,8 @@ class Sample:
         if self._origin is None:
             self._origin = int(block.number[0] // STRETCH + block.streams[0])
         for name, present in zip(block.features, block.have_readings(), strict=True):
-            if name in self._features or len(self._features) <= MOST_FEATURES:
+            # The columns of other streams are empty here, and must not use up this one's room.
+            if len(self._features) < MOST_FEATURES * (3 if present else 1) or name in self._features:
                 self._features[name] = present or self._features.get(name, False)
         # Indexing copies, so that the batch from which the rows came can be freed.
         blocks = self._blocks
@@ -60,7 +61,7 @@ class Sample:
 
     def rows(self) -> Block:
         """The sample, by stream and then in order, with a break wherever a row's forerunner is not in it."""
-        if len(self._features) > MOST_FEATURES:
+        if sum(self._features.values()) > MOST_FEATURES:
             raise ValueError(f"it has {TOO_MANY_FEATURES}")
         block = self._thin().select(self._read_features())
         block = block[np.lexsort((block.number, block.streams))]

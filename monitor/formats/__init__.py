@@ -1,1 +1,5 @@
-"""Decodes bytes into rows."""
+"""Decodes bytes by a layout and a schema, and guesses neither.
+
+bytes -> records (splitting) -> tables (delimited, json_records, influx, binary)
+      -> readings (readings, cells, stamps) -> rows (clock, joining)
+"""

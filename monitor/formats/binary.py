@@ -1,7 +1,10 @@
-"""Parquet and NumPy files."""
+"""Parquet and NumPy files, and workbooks."""
 
+import csv
+import io
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
@@ -9,16 +12,17 @@ import polars as pl
 from numpy.lib import format as npy
 
 from bsimon.monitor.errors import UserError
-from bsimon.monitor.formats import limits
+from bsimon.monitor.formats import limits, names
+from bsimon.monitor.formats.report import Report, quote, setting
 from bsimon.monitor.formats.table import Table
 
 _CELLS = 1 << 20
 """In each table that is handed on."""
 
 
-def parquet_tables(file: IO[bytes]) -> Iterator[Table]:
+def parquet_tables(path: Path) -> Iterator[Table]:
     try:
-        frame = pl.scan_parquet(file.read())  # Its index is at its end, and a pipe cannot go back.
+        frame = pl.scan_parquet(path, glob=False, low_memory=True)
         while nested := [name for name, dtype in frame.collect_schema().items() if dtype == pl.Struct]:
             frame = frame.unnest(nested, separator=".")
         schema = frame.collect_schema()
@@ -55,6 +59,29 @@ def npy_tables(file: IO[bytes]) -> Iterator[Table]:
             {name: _native(column[start : start + step]) for name, column in columns.items()}
         )
         yield replace(Table.of(frame, start + 1), state=state)
+
+
+def sheet_as_csv(file: IO[bytes], sheet: str | None, report: Report) -> IO[bytes]:
+    """One sheet of a workbook, by default the largest. As text, its titles and units are found as in any."""
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        book = CalamineWorkbook.from_filelike(file)
+        if sheet and (sheet := names.find(asked := sheet, book.sheet_names, by_position=True)) is None:
+            raise UserError(f"there is no sheet {quote(asked)}; there are {names.listed(book.sheet_names)}")
+        sheets = map(book.get_sheet_by_name, [sheet] if sheet else book.sheet_names)
+        chosen = max(sheets, key=lambda own: own.height * own.width)
+    except (CalamineError, ValueError) as error:
+        raise UserError(f"not a readable workbook: {error}") from None
+    if len(book.sheet_names) > 1 and not sheet:
+        report.note(
+            f"The largest sheet is read, {quote(chosen.name)}; {setting('format.records')} names another."
+        )
+    writer = csv.writer(text := io.StringIO(), delimiter="\t")
+    for row in chosen.iter_rows() if chosen.height else ():
+        # A workbook has no whole numbers, but machine 7 is not called 7.0.
+        writer.writerow([int(cell) if type(cell) is float and cell.is_integer() else cell for cell in row])
+    return io.BytesIO(text.getvalue().encode())
 
 
 def _native(column: Any) -> Any:

@@ -6,10 +6,7 @@ import numpy as np
 
 from bsimon.core.arrays import Flags, Ints
 from bsimon.monitor.batch import Labels
-
-_MOST_OPEN = 100_000
-_KEY_CHARACTERS = 256
-"""That are remembered of each, so that input cannot fill the memory."""
+from bsimon.monitor.formats.limits import KEY_CHARACTERS, STREAMS
 
 
 def find_breaks(
@@ -21,13 +18,13 @@ def find_breaks(
     """
     breaks, rows = np.zeros(len(empty), np.bool_), np.flatnonzero(usable)
     codes = keys.codes[rows] if keys else np.zeros(len(rows), np.int64)
-    names = np.array([name[:_KEY_CHARACTERS] for name in keys.names] if keys else [""], object)
+    names = np.array([name[:KEY_CHARACTERS] for name in keys.names] if keys else [""], object)
     breaks[rows] = passed_on(empty[rows], codes)
     present, first = np.unique(codes, return_index=True)
     breaks[rows[first]] = [name in open_keys for name in names[present]]
     last = rows[::-1][np.unique(codes[::-1], return_index=True)[1]]
     others = open_keys.difference(names[present])
-    return breaks, others.union(islice(names[present[empty[last]]], max(_MOST_OPEN - len(others), 0)))
+    return breaks, others.union(islice(names[present[empty[last]]], max(STREAMS - len(others), 0)))
 
 
 def passed_on(flags: Flags, codes: Ints) -> Flags:

@@ -1,6 +1,7 @@
 """Cells to numbers and labels, a column at a time."""
 
 import re
+from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
@@ -8,7 +9,8 @@ import polars as pl
 
 from bsimon.core.arrays import Floats, Ints
 from bsimon.monitor.batch import Labels
-from bsimon.monitor.formats.table import Decimal
+from bsimon.monitor.formats.schema import Decimal
+from bsimon.monitor.formats.units import QUANTITY, scale_of
 
 MISSING = frozenset(
     {"", "-", "--", "---", "?", ".", "null", "nil", "none", "na", "n/a", "n.a.", "#n/a", "<na>", "\\n", "nat"}
@@ -18,7 +20,6 @@ MISSING = frozenset(
 SWITCHES = {"true": 1.0, "false": 0.0, "on": 1.0, "off": 0.0, "yes": 1.0, "no": 0.0}
 
 # A number as people write it: with groups of thousands, either decimal mark, and junk or a remark after it.
-# Units are not passed over, since tools that print them also scale them: 900 W, then 1.2 kW.
 _GAP = "['\u2019 \u00a0\u202f]"
 _GROUPS = (
     r"(?:,[0-9]{3}){1,3}(?:\.[0-9]*)?|(?:\.[0-9]{3}){1,3}(?:,[0-9]*)?|"
@@ -34,12 +35,16 @@ GROUPED_BY_POINT = r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$"
 _WHOLE = re.compile(r"(-?[0-9]+)[.,]0*")
 _LEDGER_NEGATIVE = r"^\(([0-9][0-9.,]*)\)$|^([0-9][0-9.,]*)-$"
 _FEW = 32
+_FEW_ROWS = 1000
 _JUNK = " ;," + "".join(map(chr, range(32)))
 _REMARKED = re.compile(r"(-?[0-9][0-9.]*)\s+(?:#|//).*")
 
 
-def to_numbers(column: pl.Series, decimal: Decimal) -> tuple[Floats, str | None]:
-    """The readings, NaN where there is none, and a cell that was neither a number nor marked as missing."""
+def to_numbers(column: pl.Series, decimal: Decimal, unit: str | None = None) -> tuple[Floats, str | None]:
+    """The readings, NaN where there is none, and a cell that was neither a number nor marked as missing.
+
+    A cell with a unit is converted to `unit`, or else to its own without a prefix.
+    """
     if column.dtype == pl.Float64:
         return column.to_numpy(), None
     if column.dtype != pl.String:
@@ -48,28 +53,24 @@ def to_numbers(column: pl.Series, decimal: Decimal) -> tuple[Floats, str | None]
         column = column.cast(pl.String)
     plain = column.cast(pl.Float64, strict=False)
     if decimal == "," or plain.null_count() == len(plain):
-        return _read_distinct(column, decimal)
+        return _read_distinct(column, decimal, unit)
     if plain.null_count() == column.null_count():
         return plain.to_numpy(), None
     numbers, rest = plain.to_numpy(writable=True), plain.is_null()
-    numbers[rest.to_numpy()], strange = _read_distinct(column.filter(rest), decimal)
+    numbers[rest.to_numpy()], strange = _read_distinct(column.filter(rest), decimal, unit)
     return numbers, strange
 
 
-def _read_distinct(column: pl.Series, decimal: Decimal) -> tuple[Floats, str | None]:
+def _read_distinct(column: pl.Series, decimal: Decimal, unit: str | None) -> tuple[Floats, str | None]:
     codes, cells = factorise(column)
     # A column of words repeats the same few from batch to batch.
-    few = len(cells) <= _FEW and sum(map(len, texts := tuple(cells.to_list()))) < 2000
-    numbers, strange = _read_few(texts, decimal) if few else _read(cells, decimal)
+    few = len(cells) <= _FEW and sum(map(len, cells)) < 2000
+    numbers, strange = (_read_few if few else _read)(tuple(cells), decimal, unit)
     return np.append(numbers, np.nan)[codes], strange
 
 
-@lru_cache(maxsize=1024)
-def _read_few(cells: tuple[str, ...], decimal: Decimal) -> tuple[Floats, str | None]:
-    return _read(pl.Series(cells, dtype=pl.String), decimal)
-
-
-def _read(cells: pl.Series, decimal: Decimal) -> tuple[Floats, str | None]:
+def _read(texts: tuple[str, ...], decimal: Decimal, unit: str | None) -> tuple[Floats, str | None]:
+    cells = pl.Series(texts, dtype=pl.String)
     text = cells.str.strip_chars().str.to_lowercase().str.replace(_LEDGER_NEGATIVE, "-${1}${2}")
     numbers = np.full(len(text), np.nan)
     written = text.str.contains(_WRITTEN)
@@ -77,8 +78,16 @@ def _read(cells: pl.Series, decimal: Decimal) -> tuple[Floats, str | None]:
         numbers[written.to_numpy()] = _written_numbers(text.filter(written), decimal)
     if (switches := text.is_in(list(SWITCHES))).any():
         numbers[switches.to_numpy()] = [SWITCHES[word] for word in text.filter(switches)]
+    if (measured := cells.str.contains(QUANTITY) & ~written).any():
+        figures, units = cells.filter(measured).str.extract_groups(QUANTITY).struct.unnest().get_columns()
+        codes, distinct = factorise(units)
+        scales = np.array([scale_of(own, unit) for own in distinct])
+        numbers[measured.to_numpy()] = _written_numbers(figures, decimal) * scales[codes]
     strange = np.isnan(numbers) & ~text.is_in(list(MISSING)).to_numpy()
     return numbers, cells[int(strange.argmax())] if strange.any() else None
+
+
+_read_few = lru_cache(maxsize=1024)(_read)
 
 
 def _written_numbers(text: pl.Series, decimal: Decimal) -> Floats:
@@ -97,15 +106,17 @@ def _written_numbers(text: pl.Series, decimal: Decimal) -> Floats:
     return bare.to_frame("number").select(pointed.cast(pl.Float64, strict=False)).to_series().to_numpy()
 
 
-def factorise(text: pl.Series) -> tuple[Ints, pl.Series]:
-    """The distinct cells in order of appearance, and each cell's place among them; -1 for a null."""
-    cells = text.unique(maintain_order=True)
-    if cells.has_nulls():
-        cells = cells.drop_nulls()
-    codes = text.cast(pl.Enum(cells)).to_physical()
+def factorise(text: pl.Series) -> tuple[Ints, list[str]]:
+    """Each cell's place among the distinct ones, or -1 for a null; and those, in order of appearance."""
+    if len(text) <= _FEW_ROWS:  # To start Polars would take longer than this.
+        cells = text.to_list()
+        places = {cell: at for at, cell in enumerate(own for own in dict.fromkeys(cells) if own is not None)}
+        return np.array([places.get(cell, -1) for cell in cells], np.int64), list(places)
+    distinct = text.unique(maintain_order=True).drop_nulls()
+    codes = text.cast(pl.Enum(distinct)).to_physical()
     if codes.has_nulls():
         codes = codes.cast(pl.Int64).fill_null(-1)
-    return codes.to_numpy().astype(np.int64), cells
+    return codes.to_numpy().astype(np.int64), distinct.to_list()
 
 
 def without_junk(text: str) -> str:
@@ -115,16 +126,12 @@ def without_junk(text: str) -> str:
 
 def to_keys(text: pl.Series) -> Labels:
     """Text as it stands, but for space around it and stray separators after it."""
-    codes, cells = factorise(text)
-    names = cells.to_list()
-    return _merged(codes, names, list(map(without_junk, names)))
+    return _labels(text, without_junk)
 
 
 def to_states(text: pl.Series) -> Labels:
     """As keys, but 1.0 is 1, and -1 or a mark for a missing number is no state."""
-    codes, cells = factorise(text)
-    names = cells.to_list()
-    return _merged(codes, names, list(map(_state, names)))
+    return _labels(text, _state)
 
 
 @lru_cache(maxsize=4096)
@@ -139,7 +146,9 @@ def _state(cell: str) -> str:
     return "" if cell.lower() in ("-1", "nan", "null", "n/a", "#n/a", "<na>") or cell == "NA" else cell
 
 
-def _merged(codes: Ints, cells: list[str], names: list[str]) -> Labels:
+def _labels(text: pl.Series, tidy: Callable[[str], str]) -> Labels:
+    codes, cells = factorise(text)
+    names = list(map(tidy, cells))
     if names == cells and "" not in names:
         return Labels(codes, tuple(names))
     places = {name: place for place, name in enumerate(dict.fromkeys(filter(None, names)))}

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from bsimon.core.arrays import Flags, Ints
+from bsimon.monitor.batch import Labels
+from bsimon.monitor.formats import limits
 from bsimon.monitor.formats.stamps import DAY, HOUR, SECOND
 
 _QUARTER = HOUR // 4
@@ -18,11 +20,12 @@ class WallClock:
     def __init__(self) -> None:
         self._near_change: dict[str, list[int]] = {}
         """For each series near a repeated hour: its last reading, the step to it, and whether it is past."""
-        self._last: int | None = None
-        """The last time of day, with the days counted so far."""
+        self._last: dict[str, int | None] = {}
+        """Each series' last time of day, with the days counted so far. A new one starts from that of ""."""
 
-    def to_utc(self, times: Ints, zone: tzinfo, series: Ints, names: list[str]) -> Ints:
-        """`series` tells apart the rows that follow each other in time, as indices into `names`."""
+    def to_utc(self, times: Ints, zone: tzinfo, labels: Labels) -> Ints:
+        """`labels` tell apart the rows that follow each other in time."""
+        series, names = labels.codes, labels.names
         quarters, index = np.unique(times // _QUARTER, return_inverse=True)
         starts = [datetime(1970, 1, 1) + timedelta(minutes=15 * quarter) for quarter in quarters.tolist()]
         first, second = (_offsets(zone, starts, fold)[index] for fold in (0, 1))
@@ -48,23 +51,26 @@ class WallClock:
         latest = np.maximum.accumulate(events)
         past: Flags = np.where(latest < 0, bool(was_past), ~another_night[latest])
         self._near_change[name] = [int(times[-1]), int(steps[-1]), int(past[-1])]
-        if len(self._near_change) > 100_000:
+        if len(self._near_change) > limits.STREAMS:
             del self._near_change[next(iter(self._near_change))]
         return past
 
-    def count_days(self, times: Ints) -> Ints:
+    def count_days(self, times: Ints, series: Labels) -> Ints:
         """Times of day, with a day added at each midnight."""
-        last = times[0] if self._last is None else self._last
-        days = -((np.diff(times, prepend=last) + DAY // 4) // DAY)
-        counted: Ints = times + days.cumsum() * DAY
-        self._last = int(counted[-1])
+        order, counted = np.argsort(series.codes, kind="stable"), np.empty_like(times)
+        for own in np.split(order, np.flatnonzero(np.diff(series.codes[order])) + 1):
+            name = series.names[series.codes[own[0]]]
+            last = self._last.pop(name, None) or self._last.get("") or times[own[0]]
+            counted[own] = times[own] - ((np.diff(times[own], prepend=last) + DAY // 4) // DAY).cumsum() * DAY
+            if len(self._last) < limits.STREAMS:
+                self._last[name] = int(counted[own[-1]])
         return counted
 
     def state(self) -> list[Any]:
-        return [dict(self._near_change), self._last]
+        return [dict(self._near_change), dict(self._last)]
 
     def restore(self, state: list[Any]) -> None:
-        self._near_change, self._last = dict(state[0]), state[1]
+        self._near_change, self._last = dict(state[0]), dict(state[1])
 
 
 def _offsets(zone: tzinfo, moments: list[datetime], fold: int) -> Ints:

@@ -5,6 +5,7 @@ a row ends when one of its sensors reports again: the fastest sensor sets the pa
 unpivoted comes back as it was. Between its reports a sensor's value is held, but not for ever.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -17,20 +18,17 @@ from bsimon.monitor.formats import limits, names
 from bsimon.monitor.formats.readings import Readings
 from bsimon.monitor.formats.report import Report
 from bsimon.monitor.formats.stamps import HOUR, NO_TIME, SECOND
+from bsimon.monitor.formats.table import dense_groups
 
 _GAPS_HELD = 10
 _STEADY_AFTER = 5
 """Regular reports that show a sensor to be polled. Others may report only changes: they stand for an hour."""
+_UNWANTED, _PAST_LIMIT = -2, -3
 _SENSOR = np.dtype(
-    [
-        ("time", "i8"),
-        ("value", "f8"),
-        ("earlier_time", "i8"),
-        ("earlier_value", "f8"),
-        ("row", "i8"),
-        ("gap", "f8"),
-        ("steady", "i8"),
-    ]
+    {
+        "names": ["time", "value", "earlier_time", "earlier_value", "row", "gap", "steady"],
+        "formats": ["i8", "f8", "i8", "f8", "i8", "f8", "i8"],
+    }
 )
 # A stream's open row: its number, the time of its last reading, and of the last one at another time.
 _STREAM = np.dtype([("row", "i8"), ("time", "i8"), ("earlier_time", "i8"), ("state", "i8")])
@@ -44,38 +42,40 @@ class Joiner:
         self._tags: dict[str, int] = {}
         self._keys: dict[str, int] = {}
         self._labels: dict[str, int] = {}
-        self._streams = np.zeros(0, _STREAM)
-        self._sensors = np.zeros((0, 0), _SENSOR)
+        self._places: dict[tuple[int, int], int] = {}
+        """Where the sensor of each stream and tag is in `_sensors`."""
+        self._streams, self._sensors = np.zeros(0, _STREAM), np.zeros(0, _SENSOR)
+        self._index()
 
-    def join(self, readings: Readings, times: Ints) -> Batch:
-        batch = readings.batch
-        assert readings.tags is not None
-        wanted = [name if self._wants(name) else None for name in readings.tags.names]
-        most_tags = min(limits.COLUMNS, limits.HELD_READINGS // max(len(self._keys), 1))
-        tags = _enrol(self._tags, wanted, most_tags)[readings.tags.codes]
+    def join(self, readings: Readings, times: Ints) -> Iterator[Batch]:
+        batch, tags = readings.batch, readings.tags
+        assert tags is not None
         keys = batch.keys or Labels(np.zeros(len(batch), np.int64), ("",))
-        streams = _enrol(self._keys, list(keys.names), limits.HELD_READINGS // max(len(self._tags), 8))[
-            keys.codes
+        pairs, codes = Labels.pairs(keys, tags)
+        wanted, widths = list(map(self._wants, tags.names)), np.diff(self._starts).tolist()
+        found = [
+            self._place(keys.names[key], tags.names[tag], widths) if wanted[tag] else _UNWANTED
+            for key, tag in pairs
         ]
-        states = np.full(len(batch), -1)
+        if len(self._places) > len(self._sensors):
+            self._index()
+        places, states = np.array(found)[codes], np.full(len(batch), -1)
         if batch.states:
-            states = _enrol(self._labels, list(batch.states.names), limits.HELD_READINGS)[batch.states.codes]
-        over = ((tags < 0) | (streams < 0)) & np.array([name is not None for name in wanted])[
-            readings.tags.codes
-        ]
-        self._report.reject_all(
-            "size",
-            over,
-            readings.numbers,
-            lambda _: (
-                f"more than {limits.COLUMNS:,} sensors, or {limits.HELD_READINGS:,} in all streams together"
-            ),
-        )
-        self._grow()
-        keep = (tags >= 0) & (streams >= 0)
-        return self._run(streams[keep], tags[keep], times[keep], batch.values[keep, 0], states[keep])
+            known = [self._labels.setdefault(name, len(self._labels)) for name in batch.states.names]
+            states = np.array([*known, -1])[batch.states.codes]
+        cause = f"more than {limits.READINGS:,} sensors in a stream, or {limits.HELD_READINGS:,} in all"
+        self._report.reject_all("size", places == _PAST_LIMIT, readings.numbers, lambda _: cause)
+        keep = places >= 0
+        streams, numbers = self._owners[places[keep], 0], readings.numbers[keep]
+        steps = [streams, places[keep], times[keep], batch.values[keep, 0], states[keep]]
+        if (nested := readings.nested[keep]).any() and not self._grid:
+            # A record that lists its readings is complete, so its row need not wait for the next.
+            moves_on = (np.diff(numbers) != 0) & ((np.diff(steps[2]) != 0) | (np.diff(streams) != 0))
+            ends = np.flatnonzero(nested & np.append(moves_on, True))
+            steps = [np.insert(own, ends + 1, -1 if at == 1 else own[ends]) for at, own in enumerate(steps)]
+        return self._run(*steps)
 
-    def flush(self) -> Batch:
+    def flush(self) -> Iterator[Batch]:
         """The rows that are still open."""
         streams = np.flatnonzero(self._streams["time"] != NO_TIME)
         none = np.full(len(streams), -1)
@@ -86,67 +86,66 @@ class Joiner:
         wanted = features is None or names.fold(tag) in map(names.fold, features)
         return wanted and names.fold(tag) not in map(names.fold, self._fields.ignore)
 
-    def _grow(self) -> None:
-        old_streams, old_tags = self._sensors.shape
-        if (old_streams, old_tags) == (len(self._keys), len(self._tags)):
-            return
-        sensors = np.full(
-            (len(self._keys), len(self._tags)),
-            np.array((NO_TIME, np.nan, NO_TIME, np.nan, -1, 0, 0), _SENSOR),
+    def _place(self, key: str, tag: str, widths: list[int]) -> int:
+        """Of a sensor, which is added if there is room. `widths` counts those of each stream."""
+        stream = self._keys.get(key, len(self._keys))
+        if (place := self._places.get((stream, self._tags.get(tag, -1)))) is not None:
+            return place
+        widths += [0] * (stream + 1 - len(widths))
+        if widths[stream] >= limits.READINGS or len(self._places) >= limits.HELD_READINGS:
+            return _PAST_LIMIT
+        self._keys[key], widths[stream] = stream, widths[stream] + 1
+        return self._places.setdefault(
+            (stream, self._tags.setdefault(tag, len(self._tags))), len(self._places)
         )
-        streams = np.full(len(self._keys), np.array((0, NO_TIME, NO_TIME, -1), _STREAM))
-        sensors[:old_streams, :old_tags], streams[:old_streams] = self._sensors, self._streams
-        self._sensors, self._streams = sensors, streams
 
-    def _run(self, streams: Ints, tags: Ints, times: Ints, values: Floats, states: Ints) -> Batch:
-        parts: list[tuple[Floats, Ints]] = []
+    def _index(self) -> None:
+        """Make room for new streams and sensors, and list the sensors stream by stream."""
+        sensor = np.array((NO_TIME, np.nan, NO_TIME, np.nan, -1, 0, 0), _SENSOR)
+        stream = np.array((0, NO_TIME, NO_TIME, -1), _STREAM)
+        self._sensors = np.append(self._sensors, np.full(len(self._places) - len(self._sensors), sensor))
+        self._streams = np.append(self._streams, np.full(len(self._keys) - len(self._streams), stream))
+        self._owners = np.array(list(self._places), np.int64).reshape(-1, 2)
+        self._listed = np.argsort(self._owners[:, 0], kind="stable")
+        self._starts = np.append(0, np.bincount(self._owners[:, 0]).cumsum())
+
+    def _run(self, *steps: Ints | Floats) -> Iterator[Batch]:
+        own = (self._streams, self._sensors, self._listed, self._starts, self._grid, self._hold)
         done = 0
-        while done < len(streams) or not parts:
-            room = min(len(streams) - done, 1 + (1 << 20) // max(len(self._tags), 1))
-            rows, marks = np.empty((room, len(self._tags))), np.empty((room, 3), np.int64)
-            done, count = _join(
-                self._streams,
-                self._sensors,
-                self._grid,
-                self._hold,
-                streams,
-                tags,
-                times,
-                values,
-                states,
-                done,
-                rows,
-                marks,
-            )
-            parts.append((rows[:count], marks[:count]))
-        rows, marks = (np.concatenate(own) for own in zip(*parts, strict=True))
-        keys = None if self._keys.keys() <= {""} else Labels(marks[:, 1], tuple(self._keys))
-        labels = Labels(marks[:, 2], tuple(self._labels)) if self._fields.state else None
-        filled = np.flatnonzero(~np.isnan(rows).all(axis=1))
-        return Batch(tuple(self._tags), rows, marks[:, 0], keys, labels)[filled]
+        while done < len(steps[0]):
+            room = min(len(steps[0]) - done, 1 << 17)
+            cells = np.empty(min(room * limits.COLUMNS, 1 << 20))
+            places, marks = np.empty((2, len(cells)), np.int64), np.empty((room, 3), np.int64)
+            done, count, filled = _join(own, steps, done, cells, places, marks)
+            rows, tags = places[0, :filled], self._owners[places[1, :filled], 1]
+            for group in dense_groups(rows, tags, np.ones(len(self._tags), np.int64), marks[:count, 1]):
+                if len(group):
+                    yield self._batch(rows[group], tags[group], cells[group], marks)
+
+    def _batch(self, rows: Ints, tags: Ints, cells: Floats, marks: Ints) -> Batch:
+        starts, present, spelled = np.diff(rows, prepend=-1) != 0, np.bincount(tags) > 0, list(self._tags)
+        times, streams, states = marks[rows[starts]].T
+        values = np.full((len(times), np.count_nonzero(present)), np.nan)
+        values[starts.cumsum() - 1, (present.cumsum() - 1)[tags]] = cells
+        keys = None if self._keys.keys() <= {""} else Labels(streams, tuple(self._keys))
+        labels = Labels(states, tuple(self._labels)) if self._fields.state else None
+        features = tuple(spelled[tag] for tag in np.flatnonzero(present).tolist())
+        return Batch(features, values, times, keys, labels)[np.flatnonzero(~np.isnan(values).all(axis=1))]
 
     def state(self) -> dict[str, Any]:
-        return {
-            "names": [list(self._tags), list(self._keys), list(self._labels)],
-            "streams": self._streams.tobytes().hex(),
-            "sensors": self._sensors.tobytes().hex(),
-        }
+        arrays = {"streams": self._streams, "sensors": self._sensors, "owners": self._owners}
+        names = [list(self._tags), list(self._keys), list(self._labels)]
+        return {"names": names} | {name: array.tobytes().hex() for name, array in arrays.items()}
 
     def restore(self, state: dict[str, Any]) -> None:
         self._tags, self._keys, self._labels = (
             {name: i for i, name in enumerate(own)} for own in state["names"]
         )
         self._streams = np.frombuffer(bytearray.fromhex(state["streams"]), _STREAM)
-        sensors = np.frombuffer(bytearray.fromhex(state["sensors"]), _SENSOR)
-        self._sensors = sensors.reshape(len(self._keys), len(self._tags))
-
-
-def _enrol(places: dict[str, int], given: list[Any], most: int) -> Ints:
-    """The place of each name, new ones added while there is room, and -1 at the end for codes of -1."""
-    for name in given:
-        if name is not None and len(places) < most:
-            places.setdefault(name, len(places))
-    return np.array([*(places.get(name, -1) for name in given), -1])
+        self._sensors = np.frombuffer(bytearray.fromhex(state["sensors"]), _SENSOR)
+        owners = np.frombuffer(bytes.fromhex(state["owners"]), np.int64).reshape(-1, 2).tolist()
+        self._places = {(stream, tag): place for place, (stream, tag) in enumerate(owners)}
+        self._index()
 
 
 @inline
@@ -164,49 +163,43 @@ def _held(sensor: Any, time: int, leave_out: int, hold: float) -> float:
 
 @kernel
 def _join(
-    open_rows: Any,
-    sensors: Any,
-    grid: int,
-    hold: float,
-    streams: Ints,
-    tags: Ints,
-    times: Ints,
-    values: Floats,
-    states: Ints,
-    start: int,
-    rows: Floats,
-    marks: Ints,
-) -> tuple[int, int]:
-    """Take readings until `rows` is full; returns how far it got and how many rows it wrote.
+    memory: Any, steps: Any, start: int, cells: Floats, owners: Ints, marks: Ints
+) -> tuple[int, int, int]:
+    """Take readings until the output is full; returns how far it got, and the rows and cells that it wrote.
 
-    A tag of -1 ends the open row. `marks` gets each row's time, stream and state.
+    A place of -1 ends the open row. `owners` gets each cell's row and sensor; `marks` each row's time, stream
+    and state.
     """
-    count = 0
+    open_rows, sensors, listed, starts, grid, hold = memory
+    streams, places, times, values, states = steps
+    count = filled = 0
     for index in range(start, len(streams)):
-        stream, tag, time = streams[index], tags[index], times[index]
-        row, own = open_rows[stream], sensors[stream]
+        stream, place, time = streams[index], places[index], times[index]
+        row, sensor = open_rows[stream], sensors[place]
         if grid:
-            ends = tag < 0 or (row.time != NO_TIME and time // grid != row.time // grid)
+            ends = place < 0 or (row.time != NO_TIME and time // grid != row.time // grid)
         else:
-            ends = tag < 0 or own[tag].row == row.row
+            ends = place < 0 or sensor.row == row.row
         if ends:
-            if count == len(rows):
-                return index, count
+            if count == len(marks) or filled + starts[stream + 1] - starts[stream] > len(cells):
+                return index, count, filled
             # Readings that came just before this one, with the same stamp, belong with it in the next row.
-            shared = not grid and tag >= 0 and row.time == time and own[tag].time != time
+            shared = not grid and place >= 0 and row.time == time and sensor.time != time
             closed = row.earlier_time if shared else row.time
-            for column in range(len(own)):
-                rows[count, column] = _held(own[column], closed, time if shared else NO_TIME, hold)
-                if shared and own[column].time == time:
-                    own[column].row = row.row + 1
+            for at in range(starts[stream], starts[stream + 1]):
+                own = sensors[listed[at]]
+                cells[filled] = _held(own, closed, time if shared else NO_TIME, hold)
+                owners[0, filled], owners[1, filled] = count, listed[at]
+                filled += 1
+                if shared and own.time == time:
+                    own.row = row.row + 1
             marks[count, 0] = closed // grid * grid if grid else closed
             marks[count, 1], marks[count, 2] = stream, row.state
             count += 1
             row.row += 1
-        if tag < 0:
+        if place < 0:
             row.time = NO_TIME
             continue
-        sensor = own[tag]
         if sensor.time != NO_TIME and time > sensor.time:
             gap = float(time) - float(sensor.time)
             sensor.steady = sensor.steady + 1 if sensor.gap / 3 <= gap <= 3 * sensor.gap else 0
@@ -216,4 +209,4 @@ def _join(
         if time != row.time:
             row.earlier_time, row.time = row.time, time
         row.state = states[index]
-    return len(streams), count
+    return len(streams), count, filled

@@ -1,11 +1,13 @@
-"""JSON records: one to a line, or in an array.
+"""JSON records, one to a line. Nothing is remembered of them, so none can spoil another.
 
-Polars reads the keys that are known. Counting commas tells which records hold more than that, and only
-those are looked at singly, to learn their keys.
+Polars reads all by the keys of a few. Counting commas tells which records hold more than that, and only
+those are looked at singly, and read in groups of one shape.
 """
 
-import re
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -13,15 +15,15 @@ import numpy as np
 import polars as pl
 
 from bsimon.core.arrays import Flags, Ints
-from bsimon.monitor.config.input import FieldsConfig, FormatConfig
-from bsimon.monitor.formats import limits, names
-from bsimon.monitor.formats.json_envelope import opens_envelope, unwrapped
-from bsimon.monitor.formats.json_schema import JsonSchema, TooManyColumnsError
-from bsimon.monitor.formats.json_spread import ObjectSplitter, without_escapes
-from bsimon.monitor.formats.lines import NO_LINES, Lines, positions
-from bsimon.monitor.formats.report import Report, quote
-from bsimon.monitor.formats.splitting import LineSplitter, Splitter, without_long, without_undecodable
-from bsimon.monitor.formats.table import NO_TABLE, Table
+from bsimon.monitor.formats import limits
+from bsimon.monitor.formats.json_nesting import Locate, unnested
+from bsimon.monitor.formats.json_shape import Leaves, Shape, is_regular, leaves_of, with_keyed_arrays
+from bsimon.monitor.formats.json_spread import without_escapes
+from bsimon.monitor.formats.lines import Lines, just_before, positions, total
+from bsimon.monitor.formats.report import Report, quote, setting
+from bsimon.monitor.formats.schema import Decimal
+from bsimon.monitor.formats.splitting import without_long, without_undecodable
+from bsimon.monitor.formats.table import Table
 
 _COMMA, _OPEN, _CLOSE, _OPEN_ARRAY, _CLOSE_ARRAY, _LETTER_N = b",{}[]n"
 # Not JSON, or too large for a float, but what many encoders write for a missing reading.
@@ -30,105 +32,152 @@ _NOT_FINITE = (
 )
 _OBJECTS = msgspec.json.Decoder(list[msgspec.Raw])
 _RECORD = msgspec.json.Decoder(dict[str, Any])
+_FAULTS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _GROUP = 64
-_PREFACE = re.compile(rb"(?:\s*+(?:#|//|```)[^\n]*+\n)*+\s*+")
 
 
+class _NestedError(Exception):
+    """Some records hold further ones. All are read again, once those are taken out."""
+
+
+class _BrokenError(Exception):
+    """Some line is not JSON. All are read again, once their syntax is checked."""
+
+
+@dataclass(frozen=True)
 class JsonReader:
-    def __init__(
-        self, format: FormatConfig, fields: FieldsConfig, as_text: Callable[[str], bool], report: Report
-    ) -> None:
-        self._schema = JsonSchema(as_text)
-        self._decimal = "." if format.decimal == "auto" else format.decimal
-        self._report = report
-        self._labels = names.label_columns(fields)
-        self._enveloped = False
-        self.restart()
+    as_text: Callable[[str], bool]
+    """Which columns must not be read as numbers, since 007 is not 7."""
+    locate: Locate
+    decimal: Decimal
+    most: int
+    """The values that a record may have."""
+    report: Report
 
-    def restart(self) -> None:
-        self._splitter: Splitter | None = None
-        self._head = b""
-
-    def read(self, data: bytes, final: bool) -> Table:
-        if self._splitter is None:
-            data = self._head = self._head + data
-            start = _PREFACE.sub(b"", data[:65536], count=1)
-            if not (final or b"\n" in start or start.startswith(b"[") or len(data) > 65536):
-                return NO_TABLE
-            spread = _is_spread(start) or (len(data) > 65536 and b"\n" not in start and opens_envelope(start))
-            self._splitter = (ObjectSplitter if spread else LineSplitter)(self._report)
-            self._head = b""
-        return self._parse(self._splitter.split(data, final))
-
-    def read_messages(self, payloads: list[bytes]) -> Table:
-        lines = Lines.of(b"\n".join([*payloads, b""]))
-        if len(lines) != len(payloads) or lines.starting(b"[").any():
-            parts = [self._lines_of(payload, number) for number, payload in enumerate(payloads, 1)]
-            numbers = np.repeat(np.arange(1, len(parts) + 1), [part.count(b"\n") for part in parts])
-            lines = Lines.of(b"".join(parts)).numbered(numbers)
-        return self._parse(without_long(lines, self._report))
-
-    def _lines_of(self, payload: bytes, number: int) -> bytes:
-        payload = payload.strip()
-        if not _is_spread(payload[:65536]):
-            return payload + b"\n"
-        return ObjectSplitter(self._report, number).split(payload, final=True).data
-
-    def _parse(self, lines: Lines) -> Table:
-        if not len(lines):
-            return NO_TABLE
-        if self._enveloped or opens_envelope(lines.data):
-            self._enveloped = True
-            lines = without_long(
-                unwrapped(_with_nulls(without_undecodable(lines, self._report)), self._labels), self._report
-            )
-        lines = self._plausible(without_undecodable(lines, self._report))
-        if not self._schema.leaves:
-            lines = self._first_keys(lines)
-        if not len(lines):
-            return NO_TABLE
-        lines, columns = self._columns(lines)
-        # A few records usually teach all that the others have to tell.
-        seen = 0
-        for most in (16, 256, len(lines)):
-            if not len(lines):
-                return NO_TABLE
-            unknown = seen + np.flatnonzero(_holds_more(lines, columns)[seen:])[:most]
-            if not len(unknown):
-                break
-            learned, good = self._learn(lines, unknown)
-            seen = int(unknown[-1] + 1 - np.count_nonzero(~good))
-            keep = np.ones(len(lines), np.bool_)
-            keep[unknown] = good
-            if learned or not good.all():
-                lines, columns = self._columns(lines.select(keep))
-        return Table(columns, lines.numbers, complete=False, decimal=self._decimal)
-
-    def _first_keys(self, lines: Lines) -> Lines:
-        """Learn from the first record that has a key, and return the lines from there on."""
-        lines = _with_nulls(lines)
-        for index in range(len(lines)):
-            learned, good = self._learn(lines, np.array([index]))
-            if learned:
-                return lines.split(index)[1]
-            if good[0]:
-                self._report.reject("empty", int(lines.numbers[index]), "the record has no reading")
-        return NO_LINES
-
-    def _learn(self, lines: Lines, indices: Ints) -> tuple[bool, Flags]:
-        """Whether these records had anything new, and which of them are acceptable."""
-        learned, good = False, np.ones(len(indices), np.bool_)
-        for place, index in enumerate(indices.tolist()):
+    def read(self, lines: Lines) -> list[Table]:
+        """A table for each shape of record. Their `place` gives the order in which the records came."""
+        lines, nested = self._plausible(without_undecodable(lines, self.report)), None
+        if len(lines) and lines.lengths.max() > limits.RECORD_BYTES:
+            lines, nested = self._flattened(lines)
+        is_checked = False
+        while True:
             try:
-                learned |= self._schema.learn(_RECORD.decode(lines[index]))
-            except msgspec.DecodeError:
-                good[place] = False
-                self._report.reject("syntax", int(lines.numbers[index]), _broken(lines[index]))
-            except TooManyColumnsError:
-                good[place] = False
-                cause = f"the record brings the number of keys past the limit of {limits.COLUMNS:,}"
-                self._report.reject("size", int(lines.numbers[index]), cause)
-        return learned, good
+                tables = self._tables(lines, is_checked, may_nest=nested is None)
+                break
+            except _NestedError:
+                lines, nested = self._flattened(lines)
+            except _BrokenError:
+                lines, is_checked = self._valid(_with_nulls(lines)), True
+        for table in tables if nested else ():
+            table.source["nested"] = pl.Series(np.isin(table.numbers, nested or []))
+        return tables
+
+    def _tables(self, lines: Lines, is_checked: bool, may_nest: bool) -> list[Table]:
+        tables: list[Table] = []
+        places = np.arange(len(lines))
+        for size in (3, 32, len(lines)):
+            sample = (
+                np.linspace(0, len(lines) - 1, size, dtype=int)
+                if size < len(lines)
+                else np.arange(len(lines))
+            )
+            may_nest = may_nest and _OPEN_ARRAY in lines.data
+            if may_nest and any(unnested(lines[at], self.locate) is not None for at in sample.tolist()):
+                raise _NestedError
+            if len(lines) <= size:
+                break
+            shapes = self._shapes(self._leaves(lines, sample, Report(), is_checked))
+            # A few wide records must not have all the others read as wide as they are.
+            if not shapes or len(shapes[0][0].leaves) * len(lines) > len(lines.data):
+                continue
+            if (table := self._table(lines, places, shapes[0][0])) is None:
+                if is_checked:
+                    continue
+                raise _BrokenError
+            if not (more := _holds_more(lines, table.columns)).any():
+                return [*tables, table]
+            tables += [] if more.all() else [table[np.flatnonzero(~more)]]
+            lines, places = lines.select(more), places[more]
+        return tables + self._each(lines, places, is_checked)
+
+    def _each(self, lines: Lines, places: Ints, is_checked: bool) -> list[Table]:
+        """The records, each read by a shape that is known to fit it."""
+        found = self._leaves(lines, np.arange(len(lines)), self.report, is_checked)
+        if irregular := {at for leaves, own in found.items() if not is_regular(leaves) for at in own}:
+            kept = sorted(at for own in found.values() for at in own)
+            records = (_keyed(lines[at]) if at in irregular else lines[at] for at in kept)
+            return self._each(Lines.of_messages(list(records), lines.numbers[kept]), places[kept], is_checked)
+        tables = []
+        for count, (shape, own) in enumerate(self._shapes(found)):
+            rows = np.sort(own)
+            part = lines.taken(rows)
+            if count >= limits.SHAPES:
+                cause = f"the records have more than {limits.SHAPES:,} unlike sets of keys"
+                self.report.reject("size", int(part.numbers[0]), cause, len(rows))
+            elif table := self._table(part, places[rows], shape):
+                tables.append(table)
+            elif len(rows) > 1:  # Polars refuses a few things that are JSON, such as half a surrogate pair.
+                tables += (
+                    each
+                    for half in np.array_split(rows, 2)
+                    for each in self._each(lines.taken(half), places[half], True)
+                )
+            else:
+                self.report.reject("syntax", int(part.numbers[0]), _broken(part[0]))
+        return tables
+
+    def _leaves(
+        self, lines: Lines, indices: Ints, report: Report, is_checked: bool
+    ) -> dict[Leaves, list[int]]:
+        """The records that have each set of keys."""
+        found: dict[Leaves, list[int]] = {}
+        bad = np.zeros(len(lines), np.bool_)
+        for index in indices.tolist():
+            try:
+                found.setdefault(tuple(leaves_of(_RECORD.decode(lines[index]))), []).append(index)
+            except _FAULTS:
+                bad[index] = True
+                if not is_checked:
+                    raise _BrokenError from None
+        report.reject_all("syntax", bad, lines.numbers, lambda at: _broken(lines[at]))
+        for leaves in [leaves for leaves in found if len(leaves) > self.most]:
+            cause = f"the record has {len(leaves):,} values, and the limit is {self.most:,}"
+            advice = f", or {limits.COLUMNS:,} with {setting('fields.features')}" * (
+                self.most < limits.COLUMNS
+            )
+            report.reject(
+                "size", int(lines.numbers[found[leaves][0]]), cause + advice, len(found.pop(leaves))
+            )
+        return found
+
+    def _shapes(self, found: dict[Leaves, list[int]]) -> list[tuple[Shape, list[int]]]:
+        """Shapes, and the records of each. The commonest keys come first."""
+        shapes: list[tuple[Shape, list[int]]] = []
+        for leaves in sorted(filter(is_regular, found), key=lambda leaves: -len(found[leaves])):
+            own = next((own for shape, own in shapes[-3:] if shape.add(leaves)), None)
+            if own is None:
+                shapes.append((Shape(), own := []))
+                shapes[-1][0].add(leaves)
+            own += found[leaves]
+        return shapes
+
+    def _table(self, lines: Lines, places: Ints, shape: Shape) -> Table | None:
+        """None if Polars cannot read the lines, or makes other rows of them."""
+        with suppress(pl.exceptions.PolarsError):
+            columns = shape.read(lines.data, self.as_text) if shape.leaves else {}
+            if all(len(column) == len(lines) for column in columns.values()):
+                return Table(columns, lines.numbers, False, self.decimal, {"place": pl.Series(places)})
+        return None
+
+    def _flattened(self, lines: Lines) -> tuple[Lines, list[int]]:
+        """A line for each record that the lines hold, and the numbers of those that held any."""
+        inner = [unnested(lines[at], self.locate) for at in range(len(lines))]
+        records = [[lines[at]] if own is None else own for at, own in enumerate(inner)]
+        flat = Lines.of_messages(
+            list(chain.from_iterable(records)), np.repeat(lines.numbers, list(map(len, records)))
+        )
+        nested = lines.numbers[[own is not None for own in inner]].tolist()
+        return self._plausible(without_long(flat, self.report)), nested
 
     def _plausible(self, lines: Lines) -> Lines:
         """Without blank lines, comments, records that were cut short, and those nested too deeply."""
@@ -136,79 +185,42 @@ class JsonReader:
             return lines
         odd = (lines.array[lines.starts] != _OPEN) | (lines.array[lines.starts + lines.lengths - 1] != _CLOSE)
         if odd.any():
-            text = lines.select(odd).text()
-            bad = odd.copy()
-            odd[odd] = ~text.str.contains(r"^[ \t]*\{.*\}[ \t\r]*$").to_numpy()
+            odd &= ~(blank := lines.lengths == 0)
+            bad, text = odd.copy(), lines.select(odd).text() if odd.any() else pl.Series(dtype=pl.String)
+            odd[odd] = ~text.str.contains(r"^[ \t]*(?:\{.*\}|\[.*\])[ \t\r]*$").to_numpy()
             bad[bad] = ~text.str.contains(r"^\s*(?:$|#|//|```)").to_numpy()
-            self._report.reject_all("syntax", odd & bad, lines.numbers, lambda i: _broken(lines[i]))
+            self.report.reject_all("syntax", odd & bad, lines.numbers, lambda i: _broken(lines[i]))
+            odd |= blank
         deep = _too_deep(lines) & ~odd
         cause = f"the record is nested deeper than the limit of {limits.NESTING}"
-        self._report.reject_all("size", deep, lines.numbers, lambda _: cause)
+        self.report.reject_all("size", deep, lines.numbers, lambda _: cause)
         return lines.select(~odd & ~deep)
 
-    def _columns(self, lines: Lines) -> tuple[Lines, dict[str, pl.Series]]:
-        """The lines that are valid JSON, and their known keys."""
-        frame = self._frame(lines)
-        if frame is None:
-            lines = _with_nulls(lines)
-            lines = self._without_invalid(lines, _suspects(lines))
-            frame = self._frame(lines)
-        if frame is None:
-            lines = self._without_invalid(lines, np.ones(len(lines), np.bool_))
-            frame = self._frame(lines)
-        if frame is None:
-            self._report.reject("syntax", int(lines.numbers[0]), "JSON that cannot be read", len(lines))
-            return NO_LINES, {}
-        return lines, self._schema.flatten(frame)
-
-    def _frame(self, lines: Lines) -> pl.DataFrame | None:
-        if not len(lines):
-            return pl.DataFrame(schema=self._schema.dtypes)
-        try:
-            frame = pl.read_ndjson(lines.data, schema=self._schema.dtypes, ignore_errors=True)
-        except pl.exceptions.PolarsError:
-            return None
-        return frame if len(frame) == len(lines) else None
-
-    def _without_invalid(self, lines: Lines, suspects: Flags) -> Lines:
+    def _valid(self, lines: Lines) -> Lines:
+        """Without syntax errors. Only the groups of lines that hold one are searched line by line."""
         bad = np.zeros(len(lines), np.bool_)
-        if suspects.any():
-            bad[suspects] = lines.select(suspects).text().str.json_path_match("$").is_null().to_numpy()
-        self._report.reject_all("syntax", bad, lines.numbers, lambda i: _broken(lines[i]))
+        for first in range(0, len(lines), _GROUP):
+            if not _is_valid(lines, first, last := min(first + _GROUP, len(lines)) - 1):
+                bad[first : last + 1] = [not _is_valid(lines, at, at) for at in range(first, last + 1)]
+        self.report.reject_all("syntax", bad, lines.numbers, lambda i: _broken(lines[i]))
         return lines.select(~bad)
 
-    def state(self) -> dict[str, Any]:
-        return {
-            "leaves": [[list(path), text] for path, text in self._schema.leaves.items()],
-            "head": self._head.decode("latin-1"),
-            "enveloped": self._enveloped,
-            "spread": isinstance(self._splitter, ObjectSplitter),
-            "splitter": self._splitter and self._splitter.state(),
-        }
 
-    def restore(self, state: dict[str, Any]) -> None:
-        for path, text in state["leaves"]:
-            self._schema.add(tuple(path), text)
-        self._head, self._enveloped = state["head"].encode("latin-1"), state["enveloped"]
-        if state["splitter"]:
-            self._splitter = (ObjectSplitter if state["spread"] else LineSplitter)(self._report)
-            self._splitter.restore(state["splitter"])
+def _is_valid(lines: Lines, first: int, last: int) -> bool:
+    with suppress(*_FAULTS):
+        group = lines.data[lines.starts[first] : lines.ends[last]].replace(b"\n", b",")
+        return len(_OBJECTS.decode(b"[%b]" % group)) == last + 1 - first
+    return False
 
 
-def _is_spread(start: bytes) -> bool:
-    """Whether input that begins so is an array, or has objects that share lines or run over several."""
-    line = start.partition(b"\n")[0].partition(b"\r")[0].rstrip()
-    if line.startswith(b"[") or line.endswith((b"{", b"[", b"},")):
-        return True
-    return line.startswith(b"{") and b"[" not in line and re.search(rb'\},? *\{"', line) is not None
+def _keyed(line: bytes) -> bytes:
+    return msgspec.json.encode(with_keyed_arrays(_RECORD.decode(line)))
 
 
 def _too_deep(lines: Lines) -> Flags:
     deep = np.zeros(len(lines), np.bool_)
-    inner = (
-        lines.total(_OPEN) + lines.total(_OPEN_ARRAY) - np.count_nonzero(lines.array[lines.starts] == _OPEN)
-    )
-    if inner < limits.NESTING:
+    outer = np.count_nonzero(lines.array[lines.starts] == _OPEN)
+    if total(lines.data, _OPEN) + total(lines.data, _OPEN_ARRAY) - outer < limits.NESTING:
         return deep
     opening = lines.find(_OPEN) | lines.find(_OPEN_ARRAY)
     if lines.count(opening).max() > limits.NESTING:
@@ -224,21 +236,20 @@ def _too_deep(lines: Lines) -> Flags:
 
 def _holds_more(lines: Lines, columns: dict[str, pl.Series]) -> Flags:
     """Which records have values that were not read. Any JSON text has one leaf more than it has commas."""
-    read = len(columns) - sum(
-        column.is_null().to_numpy() for column in columns.values() if column.has_nulls()
-    )
-    if lines.total(_COMMA) + len(lines) == np.broadcast_to(read, len(lines)).sum():
-        return np.zeros(len(lines), np.bool_)
-    commas = lines.find(_COMMA)
-    leaves = lines.count(commas) + 1
-    if (leaves > read).any():
-        # Take off commas within strings, and empty leaves: [], {} and null, the only word with an n.
-        empty = lines.find(_LETTER_N)
-        for opening, closing in (b"{}", b"[]"):
-            empty |= lines.find(opening) & (lines.find(closing) >> np.uint64(1))
-        unquoted = without_escapes(lines).unquoted
-        leaves = lines.count(commas & unquoted) + 1 - lines.count(empty & unquoted)
-    more: Flags = leaves > read
+    more = np.zeros(len(lines), np.bool_)
+    if _OPEN_ARRAY in lines.data or total(lines.data, _OPEN) > len(lines):
+        for own in columns.values():
+            if own.dtype == pl.String:  # Where Polars expects text, it writes out an object or an array.
+                more |= (own.str.starts_with("{") | own.str.starts_with("[")).fill_null(False).to_numpy()
+    read = len(columns) - sum(own.is_null().to_numpy() for own in columns.values() if own.has_nulls())
+    if total(lines.data, _COMMA) + len(lines) == np.broadcast_to(read, len(lines)).sum():
+        return more
+    # Take off commas within strings, and empty leaves: [], {} and null, the only word with an n.
+    empty = lines.find(_LETTER_N)
+    for opening, closing in (b"{}", b"[]"):
+        empty |= lines.find(opening) & just_before(lines.find(closing))
+    unquoted = without_escapes(lines).unquoted
+    more |= lines.count(lines.find(_COMMA) & unquoted) + 1 - lines.count(empty & unquoted) > read
     return more
 
 
@@ -249,19 +260,6 @@ def _with_nulls(lines: Lines) -> Lines:
     if not text.str.contains(_NOT_FINITE).any():
         return lines
     return lines.rewritten(text.str.replace_all(_NOT_FINITE, "${1}null").str.join("\n")[0].encode() + b"\n")
-
-
-def _suspects(lines: Lines) -> Flags:
-    """The groups of lines that hold a syntax error, found much faster than by parsing."""
-    suspects = np.zeros(len(lines), np.bool_)
-    for first in range(0, len(lines), _GROUP):
-        last = min(first + _GROUP, len(lines)) - 1
-        group = lines.data[lines.starts[first] : lines.ends[last]].replace(b"\n", b",")
-        try:
-            suspects[first : last + 1] = len(_OBJECTS.decode(b"[%b]" % group)) != last + 1 - first
-        except msgspec.DecodeError:
-            suspects[first : last + 1] = True
-    return suspects
 
 
 def _broken(line: bytes) -> str:

@@ -5,12 +5,10 @@ import re
 import numpy as np
 
 from bsimon.monitor.formats import limits
-from bsimon.monitor.formats.json_envelope import opens_envelope
 from bsimon.monitor.formats.lines import NEWLINE, NO_LINES, Lines, positions
 from bsimon.monitor.formats.report import quote
-from bsimon.monitor.formats.splitting import TOO_LONG, Splitter, without_long
+from bsimon.monitor.formats.splitting import Splitter
 
-_OPEN, _CLOSE = b"{}"
 _BETWEEN = np.zeros(256, np.bool_)
 _BETWEEN[list(b"[], \t\r\n")] = True
 _NEXT_OBJECT = re.compile(rb"\}\s*,?\s*(?=\{\s*\")")
@@ -26,6 +24,8 @@ def without_escapes(lines: Lines) -> Lines:
 class ObjectSplitter(Splitter):
     """Rewrites the outermost objects of a stream as lines."""
 
+    ENDS = b"{}"
+
     def split(self, data: bytes, final: bool) -> Lines:
         if self._skipping:
             start = _NEXT_OBJECT.search(data)
@@ -33,23 +33,18 @@ class ObjectSplitter(Splitter):
             data = data[start.end() :] if start else b""
         self._half += data
         # A long envelope is a whole file, and to seek its end in each piece would take quadratic time.
-        long = limits.RECORD_BYTES < len(self._half) <= limits.ENVELOPE_BYTES and opens_envelope(self._half)
-        if long and not final and not data.endswith((b"]}\n", b"\n}\n")):
-            return NO_LINES
-        objects = self._objects() if final or _CLOSE in data else NO_LINES
-        if len(self._half) > limits.RECORD_BYTES:
-            self._report.reject("size", self._number, TOO_LONG)
-            self._half.clear()
-            self._skipping = True
-        elif final and (rest := bytes(self._half).strip(b"[], \t\r\n")):
+        is_long = len(self._half) - len(data) > limits.RECORD_BYTES
+        may_end = data.endswith((b"]}\n", b"\n}\n")) if is_long else self.ENDS[1] in data
+        objects = self._objects() if final or may_end else NO_LINES
+        if not self._drop_if_long() and final and (rest := bytes(self._half).strip(b"[], \t\r\n")):
             self._report.reject("syntax", self._number, f"{quote(rest)} is not a whole JSON object")
-        return objects if long else without_long(objects, self._report)
+        return objects
 
     def _objects(self) -> Lines:
         lines = Lines.of(bytes(self._half) + b"\n", self._number)
         plain = without_escapes(lines)
-        braces = positions((plain.find(_OPEN) | plain.find(_CLOSE)) & plain.unquoted)
-        steps = np.where(lines.array[braces] == _OPEN, 1, -1)
+        braces = positions((plain.find(self.ENDS[0]) | plain.find(self.ENDS[1])) & plain.unquoted)
+        steps = np.where(lines.array[braces] == self.ENDS[0], 1, -1)
         depth = steps.cumsum()
         depth -= np.minimum.accumulate(np.minimum(depth, 0))  # A stray closing brace closes nothing.
         stops = braces[(depth == 0) & (np.append(0, depth[:-1]) == 1)] + 1
@@ -70,3 +65,9 @@ class ObjectSplitter(Splitter):
         flat = np.frombuffer(lines.data.replace(b"\n", b" ").replace(b"\r", b" "), np.uint8)[: stops[-1]]
         ends = (stops - starts).cumsum()
         return Lines(np.insert(flat[inside], ends, NEWLINE).tobytes(), ends + np.arange(len(ends)), numbers)
+
+
+class PackSplitter(ObjectSplitter):
+    """Rewrites the outermost arrays as lines, since the records of a SenML pack depend on each other."""
+
+    ENDS = b"[]"

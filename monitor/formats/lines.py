@@ -4,6 +4,7 @@ Polars reads a block as a whole or not at all, so bad records are found beforeha
 bytes are packed 64 to a word, which makes that a small share of the cost of reading.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -21,6 +22,12 @@ _CACHED = 1 << 18
 
 def positions(bits: Bits) -> Ints:
     return np.flatnonzero(np.unpackbits(bits.view(np.uint8), bitorder="little").view(np.bool_))
+
+
+def total(data: bytes, byte: int) -> int:
+    """How often a byte occurs. Much cheaper than `bytes.count`, or than to count it in each line."""
+    array, starts = np.frombuffer(data, np.uint8), range(0, len(data) if byte in data else 0, _CACHED)
+    return sum(int(np.count_nonzero(array[at : at + _CACHED] == byte)) for at in starts)
 
 
 def just_after(bits: Bits) -> Bits:
@@ -52,6 +59,14 @@ class Lines:
         starts = range(0, len(data) or 1, _CACHED)
         ends = np.concatenate([(array[at : at + _CACHED] == NEWLINE).nonzero()[0] + at for at in starts])
         return Lines(data, ends, np.arange(first, first + len(ends)))
+
+    @staticmethod
+    def of_messages(payloads: Sequence[bytes], numbers: Ints) -> "Lines":
+        """Each line has the number of its message."""
+        lines = Lines.of(b"\n".join([*payloads, b""]))
+        if len(lines) > len(payloads):
+            numbers = np.repeat(numbers, [payload.count(b"\n") + 1 for payload in payloads])
+        return lines.numbered(numbers)
 
     @staticmethod
     def join(blocks: "list[Lines]") -> "Lines":
@@ -115,11 +130,6 @@ class Lines:
             words.view(np.uint8)[at // 8 : at // 8 + len(packed)] = packed
         return words
 
-    def total(self, byte: int) -> int:
-        """How often a byte occurs in all the lines. Much cheaper than to count it in each."""
-        starts = range(0, len(self.data) if byte in self.data else 0, _CACHED)
-        return sum(int(np.count_nonzero(self.array[at : at + _CACHED] == byte)) for at in starts)
-
     def count(self, bits: Bits) -> Ints:
         """How many of the bits each line has."""
         word, bit = self._end_bits
@@ -129,8 +139,8 @@ class Lines:
         return counts
 
     def text(self) -> pl.Series:
-        """Of one or more lines of valid UTF-8."""
-        text: pl.Series = pl.Series([self.data[:-1].decode()]).str.split("\n")[0]
+        """Of one or more lines."""
+        text: pl.Series = pl.Series([self.data[:-1].decode(errors="replace")]).str.split("\n")[0]
         return text
 
     def numbered(self, numbers: Ints) -> "Lines":
@@ -151,9 +161,22 @@ class Lines:
         data = b"".join([view[start : end + 1] for start, end in runs])
         return Lines(data, (self.ends - self.starts + 1)[keep].cumsum() - 1, self.numbers[keep])
 
+    def taken(self, rows: Ints) -> "Lines":
+        """Some lines, in order. For a few of many, this is quicker than `select`."""
+        return (
+            self
+            if len(rows) == len(self)
+            else Lines.of_messages(list(map(self.__getitem__, rows.tolist())), self.numbers[rows])
+        )
+
     def split(self, index: int) -> "tuple[Lines, Lines]":
-        before = np.arange(len(self)) < index
-        return self.select(before), self.select(~before)
+        return self.between(0, index), self.between(index, len(self))
+
+    def between(self, start: int, stop: int) -> "Lines":
+        if start >= min(stop, len(self)):
+            return NO_LINES
+        at, ends = self.starts[start], self.ends[start:stop]
+        return Lines(self.data[at : ends[-1] + 1], ends - at, self.numbers[start:stop])
 
     def starting(self, prefix: bytes) -> Flags:
         """Which lines begin with `prefix`."""

@@ -1,4 +1,4 @@
-"""What the names of columns suggest, and how a name that a user typed finds its column."""
+"""How a name that a user typed finds its column."""
 
 import difflib
 import re
@@ -6,86 +6,11 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from functools import lru_cache
 
-from bsimon.monitor.config.input import FieldsConfig
 from bsimon.monitor.formats.report import quote
-
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+|#")
-_ASIDE = re.compile(r"\(.*?\)|\[.*?\]|(?:GMT|UTC) ?[-+][\d:]+")
-_TIME = {"time", "timestamp", "datetime", "date", "ts", "stamp", "epoch", "tstamp", "unixtime"}
-_TIME |= {"zeit", "zeitstempel", "datum", "uhrzeit", "fecha", "hora", "tiempo", "heure", "horodatage", "tijd"}
-_QUALIFIERS = {"utc", "gmt", "local", "unix", "iso", "elapsed", "relative", "of", "and", "day"}
-_QUALIFIERS |= {"event", "sample", "source", "device", "server", "record", "log", "measurement"}
-_QUALIFIERS |= {"s", "sec", "secs", "second", "seconds", "min", "minutes", "h", "hours"}
-_QUALIFIERS |= {"ms", "millis", "milliseconds", "us", "micros", "ns", "nanos", "ps"}
-_TIME_HINTS = _TIME | {"created", "updated", "changed", "received", "uptime", "elapsed", "millis"}
-_ABSCISSA = re.compile(r"t([ _]?[(\[]?[mun]?s[)\]]?)?|X_Value")
-_COUNTER = re.compile(r"#|unnamed \d+|(row|record|entry|seq|sequence)( (no|nr|num|number))?|recno|idx|index")
-_COUNTS = {"step", "frame", "cycle", "sample", "counter", "iteration", "tick"}
-_TAG = re.compile(
-    r"(tag|node|entity|sensor|metric|field|topic|channel|variable|signal|parameter|point|item)"
-    r"( ?(name|id|path))?|name|measurement"
-)
-_VALUE = re.compile(r"(tag |sensor )?(value|val|reading)|state|wert|payload")
-_REMARK = re.compile(r"(data )?(quality|status|type|unit)( code)?|table|result|qos|retain")
-
-
-@lru_cache(maxsize=8192)
-def words(name: str) -> tuple[str, ...]:
-    """`sampleTime (UTC)` is ("sample", "time")."""
-    return tuple(word.lower() for word in _WORD.findall(_ASIDE.sub(" ", name[:200])))
-
-
-MACHINES = {"machine", "device", "asset", "host", "hostname", "instance", "station", "serial", "stream"}
-MACHINES |= {"unit", "pump", "engine", "motor", "turbine", "vehicle", "equipment", "trajectory", "key"}
-_FILLERS = {"id", "name", "no", "nr", "number", "operating", "operation", "op"}
-
-
-def names_time(name: str) -> bool:
-    """Whether the name says that this is the time of the row, as `cycle_time` does not."""
-    own = set(words(name.rpartition(".")[2]))
-    return bool(own & _TIME) and own <= _TIME | _QUALIFIERS
-
-
-def hints_at_time(name: str) -> bool:
-    return not _TIME_HINTS.isdisjoint(words(name)) or name.endswith(("_at", "At")) or names_abscissa(name)
-
-
-def names_abscissa(name: str) -> bool:
-    """`t` is time in a laboratory, but `T` is a temperature."""
-    return bool(_ABSCISSA.fullmatch(name))
-
-
-def names_counter(name: str) -> bool:
-    """Whether the name is that of a row number or an id. `Id` alone is a motor's direct-axis current."""
-    own = words(name)
-    return bool(_COUNTER.fullmatch(" ".join(own))) or (own[-1:] == ("id",) and name != "Id")
-
-
-def hints_at_counter(name: str) -> bool:
-    return not _COUNTS.isdisjoint(words(name))
-
-
-def names_tag(name: str) -> bool:
-    return bool(_TAG.fullmatch(" ".join(words(name))))
-
-
-def names_value(name: str) -> bool:
-    return bool(_VALUE.fullmatch(" ".join(words(name))))
-
-
-def names_remark(name: str) -> bool:
-    """Whether the column, in a long table, only describes the reading beside it."""
-    return bool(_REMARK.fullmatch(" ".join(words(name))))
 
 
 def fold(name: str) -> str:
     return " ".join(name.split()).casefold()
-
-
-def label_columns(fields: FieldsConfig) -> frozenset[str]:
-    """The folded names of the columns that the user gave a part other than that of a number."""
-    given = [fields.time, fields.key, fields.state, fields.tag, *(fields.time or "").split(",")]
-    return frozenset(fold(name) for name in given if name)
 
 
 def find(given: str, names: Collection[str], by_position: bool = False) -> str | None:
@@ -123,9 +48,18 @@ def find_all(given: Iterable[str], names: Collection[str], by_position: bool) ->
                 found.append(name)
                 break
         else:
-            unknown.append(pieces[0])
+            angle = [find(pieces[0] + part, names) for part in (".cos", ".sin")]
+            found += filter(None, angle)
+            unknown += [] if any(angle) else pieces[:1]
         del pieces[:size]
     return list(dict.fromkeys(found)), unknown
+
+
+def split(given: str, names: Collection[str], by_position: bool) -> tuple[str, ...]:
+    """The columns meant by a list with commas, and as they were typed those that mean none."""
+    if whole := find(given, names, by_position):
+        return (whole,)
+    return tuple(find(piece, names, by_position) or piece.strip() for piece in given.split(","))
 
 
 def no_such_column(given: str, names: Collection[str]) -> str:
@@ -150,8 +84,3 @@ def distinct(names: Iterable[str]) -> tuple[str, ...]:
             unique = f"{name}_{taken[name]}"
         taken[unique] = 1
     return tuple(taken)
-
-
-def is_called(name: str, nouns: set[str]) -> bool:
-    own = set(words(name.rpartition(".")[2])) - _FILLERS
-    return bool(own & nouns) and own <= nouns | MACHINES

@@ -8,7 +8,7 @@ import numpy as np
 
 from bsimon.core.arrays import Flags
 from bsimon.monitor.formats import limits
-from bsimon.monitor.formats.lines import NEWLINE, NO_LINES, RETURN, Lines
+from bsimon.monitor.formats.lines import NEWLINE, NO_LINES, RETURN, Lines, total
 from bsimon.monitor.formats.report import Report, quote, setting
 
 TOO_LONG = f"the record is longer than the limit of {limits.RECORD_BYTES:,} bytes"
@@ -21,8 +21,8 @@ _CLOSES_CELL = re.compile(rb'(?:[^"]|"")*+"(?:[,;\t|]|$)')
 class Splitter(ABC):
     """Cuts a stream into records, and keeps the half record at the end of each piece for the next."""
 
-    def __init__(self, report: Report, number: int = 1) -> None:
-        self._report = report
+    def __init__(self, report: Report, number: int = 1, json: bool = False) -> None:
+        self._report, self._is_json = report, json
         self._half = bytearray()
         self._number = number
         self._skipping = False
@@ -30,6 +30,15 @@ class Splitter(ABC):
 
     @abstractmethod
     def split(self, data: bytes, final: bool) -> Lines: ...
+
+    def _drop_if_long(self) -> bool:
+        """A JSON record may be long if it can be an envelope, which shows when it is whole."""
+        is_open = self._is_json and b"[" in self._half[:65536]
+        if too_long := len(self._half) > (limits.ENVELOPE_BYTES if is_open else limits.RECORD_BYTES + 1):
+            self._report.reject("size", self._number, TOO_LONG)
+            self._half.clear()
+            self._skipping = True
+        return too_long
 
     def state(self) -> list[Any]:
         return [self._half.decode("latin-1"), self._number, self._skipping]
@@ -54,21 +63,17 @@ class LineSplitter(Splitter):
             self._half.clear()
             lines = self._lines(whole + b"\n" if whole and whole[-1] != NEWLINE else whole)
         self._half += data[cut:]
-        if len(self._half) > limits.RECORD_BYTES + 1:
-            self._report.reject("size", self._number, TOO_LONG)
-            self._half.clear()
-            self._number += 1
-            self._skipping = True
+        self._number += self._drop_if_long()
         return lines
 
     def _lines(self, data: bytes) -> Lines:
         lines = Lines.of(data, self._number)
         if RETURN in data:
             endings = np.count_nonzero(lines.array[lines.ends - 1] == RETURN)
-            if lines.total(RETURN) > endings:
+            if total(data, RETURN) > endings:
                 lines = Lines.of(_LONE_RETURN.sub(b"\n", data).replace(b"\r", b""), self._number)
         self._number += len(lines)
-        return without_long(lines, self._report)
+        return lines if self._is_json else without_long(lines, self._report)
 
 
 def without_long(lines: Lines, report: Report) -> Lines:

@@ -9,7 +9,9 @@ from bsimon.monitor.batch import Labels
 from bsimon.monitor.config.input import FieldsConfig
 from bsimon.monitor.formats import names as naming
 from bsimon.monitor.formats.report import setting
-from bsimon.monitor.formats.roles import is_epoch
+from bsimon.monitor.inference import hints
+from bsimon.monitor.inference.kinds import is_epoch
+from bsimon.monitor.inference.order import steps_within
 
 _FEWEST_STEPS = 8
 _MOST_ROWS = 20_000
@@ -62,21 +64,19 @@ def _hints_at_states(kept: list[str], last: Floats) -> list[str]:
 
 def _bookkeeping(name: str, column: Floats, streams: Ints) -> str:
     """Why the column is no reading, if it is none. It may count within each stream, or across all."""
-    order = np.argsort(streams, kind="stable")
-    within = np.diff(column[order])[np.diff(streams[order]) == 0]
     whole = bool((column == np.floor(column)).all())
-    for steps in (within, np.diff(column)):
+    for steps in (steps_within(column, streams), np.diff(column)):
         if len(steps) < _FEWEST_STEPS:
             continue
         usual = np.median(steps)
         even = np.mean(np.abs(steps - usual) <= 1e-6 * abs(usual)) >= 0.9 and usual != 0
         rising = np.mean(steps >= 0) >= 0.98 and column[-1] > column[0]
         # A meter also rises, but by what was used; a ramp is even, but not by exactly 1.
-        if whole and even and (abs(usual) == 1 or naming.hints_at_counter(name)):
+        if whole and even and (abs(usual) == 1 or hints.hints_at_counter(name)):
             return _COUNTER
-        if rising and naming.names_counter(name):
+        if rising and hints.names_counter(name):
             return _COUNTER
         steady = usual > 0 and np.mean(np.abs(steps - usual) <= 0.1 * usual) >= 0.8
-        if rising and (naming.hints_at_time(name) or (steady and is_epoch(float(column[0])))):
+        if rising and (hints.hints_at_time(name) or (steady and is_epoch(float(column[0])))):
             return _CLOCK
     return ""

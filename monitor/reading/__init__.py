@@ -1,4 +1,6 @@
-"""Input to rows: has `inference` guess a schema, and `formats` decode by it.
+"""Input to rows: has `inference` guess a layout and a schema, and `formats` decode by them.
+
+    bytes -> tables (opening, text, messages) -> readings (interpreter) -> batches (driver)
 
 `Decoder` does this for live input, and `read_file` for a file.
 """

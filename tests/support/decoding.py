@@ -79,3 +79,21 @@ def content(batch):
         labels(batch.states),
         rejected(batch),
     )
+
+
+def streams(batch):
+    """Each stream's times and readings."""
+    batch = Batch.join([batch])
+    names = batch.keys.names if batch.keys else ("",)
+    parts = {
+        name: batch[batch.keys.codes == code] if batch.keys else batch for code, name in enumerate(names)
+    }
+    return {name: (times(part), columns(part)) for name, part in parts.items()}
+
+
+def json_lines(records):
+    return "".join(json.dumps(record) + "\n" for record in records)
+
+
+def csv_lines(header, rows, separator=","):
+    return "".join(separator.join(map(str, row)) + "\n" for row in [*([header] if header else []), *rows])

@@ -1,21 +1,33 @@
 """The settings that a sample calls for."""
 
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from bsimon.monitor.batch import Batch
-from bsimon.monitor.config.input import NO_COLUMN, FieldsConfig, FormatConfig
+from bsimon.monitor.config.input import FieldsConfig, FormatConfig
 from bsimon.monitor.config.scoring import FEWEST_BASELINE_ROWS
 from bsimon.monitor.engine.learning import DEFAULT_ROWS, LEAST_ROWS
 from bsimon.monitor.errors import UserError
-from bsimon.monitor.formats.opening import BLOCK_BYTES
+from bsimon.monitor.formats.readings import labels_of, stamp_column
+from bsimon.monitor.formats.report import Report
+from bsimon.monitor.formats.table import Table
+from bsimon.monitor.inference import hints
 from bsimon.monitor.inference.features import choose_features
+from bsimon.monitor.inference.kinds import some_cells
+from bsimon.monitor.inference.series import label_columns
+from bsimon.monitor.inference.spellings import pattern_of
 from bsimon.monitor.reading import Decoder
-from bsimon.monitor.reading.files import Reading, read_head
-from bsimon.monitor.reading.suggestions import suggest_key, suggest_state
+from bsimon.monitor.reading.files import naming, tables_of
+from bsimon.monitor.reading.opening import BLOCK_BYTES
+from bsimon.monitor.reading.recording import Recording
+from bsimon.monitor.reading.text import TextReader
 
+_TABLES = 4
+_MOST_STATES = 64
 _ROWS_COMPARED = 100
 _STRAY_SHARE = 0.1
 """A stream this much shorter than the median one does not shorten the baseline of all."""
@@ -30,7 +42,9 @@ class Draft:
     format: FormatConfig
     fields: FieldsConfig
     reasons: dict[str, str]
-    """Why each field that the user did not give was set."""
+    """Why each setting that the user did not give was set."""
+    time_format: str | None
+    """The pattern of the sample's stamps, if it is not among the settings."""
     batch: Batch
     features: tuple[str, ...]
     notes: tuple[str, ...]
@@ -39,42 +53,108 @@ class Draft:
 
 def infer(file: str, format: FormatConfig, fields: FieldsConfig) -> Draft:
     """Raises UserError if the sample cannot be read, or holds nothing to watch."""
-    head = read_head(file, format, fields)
-    reading = head.read(fields)
-    reasons: dict[str, str] = {}
+    report, readers = Report(), []
 
-    def choose(key: str, value: str | None, reason: str) -> None:
-        nonlocal fields
-        if value and value != NO_COLUMN and key not in fields.model_fields_set:
-            fields, reasons[key] = fields.model_copy(update={key: value}), reason
+    def reader_for(own: FormatConfig) -> TextReader:
+        readers.append(TextReader(own, fields, report))
+        return readers[-1]
 
-    if not reading.roles.key and (key := suggest_key(head, fields, reading)):
-        choose("key", key[0], f"One stream for each value: {key[1]}.")
-        reading = head.read(fields)
-    if not reading.roles.state and (state := suggest_state(head, fields, reading)):
-        choose("state", state, "Taken as regime labels. Remove this line to learn regimes instead.")
-        reading = head.read(fields)
-    choose("time", ",".join(reading.roles.time), "Inferred.")
-    choose("date_order", reading.date_order, "As the sample's dates are written.")
-    choose("tag", reading.roles.tag, "Names the sensor of each record.")
-    choose("value", reading.roles.value, "Holds its reading.")
-
-    reading = head.read(fields)
-    batch = reading.batch
+    with naming(file):
+        tables = list(islice(tables_of(file, format, reader_for, report), _TABLES))
+        recording = Recording(fields, report)
+        batch = Batch.join(list(recording.batches(tables)))
+        found, laid_out = (
+            _found_fields(recording, tables[0]),
+            _found_format(readers[0], format) if readers else {},
+        )
+        fields = fields.model_copy(update={key: value for key, (value, _) in found.items()})
+        format = format.model_copy(update={key: value for key, (value, _) in laid_out.items()})
+        if "state" in found:
+            batch = Batch.join(list(Recording(fields, Report()).batches(tables)))
     features, notes = choose_features(batch.features, batch.values, batch.keys, fields)
     if not features and not batch.states:
         raise UserError(" ".join([f"{file}: there are no readings to watch.", *notes]))
     path = Path(file).absolute() if file != "-" and Path(file).is_file() else None
-    followable = path is not None and _reads_alike_live(path, format, fields, reading)
-    notes = (*batch.notes, *notes)
-    return Draft(path, followable, format, fields, reasons, batch, features, notes, _baseline_rows(batch))
+    followable = path is not None and _reads_alike_live(path, format, fields, batch)
+    reasons = {key: reason for key, (_, reason) in (found | laid_out).items()}
+    schema = recording.driver.interpreter.schema
+    stamps = (
+        some_cells(stamp_column(tables[0], schema))
+        if schema and schema.time and not fields.time_format
+        else []
+    )
+    pattern = (
+        pattern_of(stamps[0], "dmy" if fields.date_order == "auto" else fields.date_order) if stamps else None
+    )
+    return Draft(
+        path,
+        followable,
+        format,
+        fields,
+        reasons,
+        pattern,
+        batch,
+        features,
+        (*batch.notes, *notes),
+        _baseline_rows(batch),
+    )
 
 
-def _reads_alike_live(path: Path, format: FormatConfig, fields: FieldsConfig, reading: Reading) -> bool:
+def _found_fields(recording: Recording, table: Table) -> dict[str, tuple[Any, str]]:
+    """Each setting that was inferred, with the reason."""
+    driver, split = recording.driver, recording.split
+    schema, dates, fields = driver.interpreter.schema, driver.interpreter.dates, driver.interpreter.fields
+    assert schema
+    taken = {
+        *schema.time_columns,
+        *driver.interpreter.key_columns(table),
+        *fields.ignore,
+        *(fields.features or ()),
+    }
+    states = (name for name in label_columns(table, taken) if hints.names_state(name) and not schema.value)
+    state = next(
+        (name for name in states if 1 < len(labels_of(table, [name], "").names) <= _MOST_STATES), None
+    )
+    is_tagged = "tag" in table.source
+    qualities = {column for _, column in schema.quality if schema.value}
+    found = {
+        "time": (",".join(schema.time_columns), "Inferred."),
+        "time_unit": (schema.time_unit, "By the column's name and size."),
+        "date_order": (
+            dates.common or next(iter(dates.orders.values()), None),
+            "As the sample's dates are written.",
+        ),
+        "key": (
+            split and not table.labels and ",".join(split.columns),
+            f"One stream for each value: {split and split.reason}.",
+        ),
+        "state": (state, "Taken as regime labels. Remove this line to learn regimes instead."),
+        "tag": (",".join(schema.tag), "Names the sensor of each record."),
+        "value": (not is_tagged and schema.value, "Holds its reading."),
+        "quality": (len(qualities) == 1 and min(qualities), "Readings that it marks as bad are missing."),
+        "missing": (driver.found.get("missing"), "Numbers that stand for no reading."),
+        "units": (dict(schema.units), "Cells with another prefix are converted."),
+        "angles": (dict(driver.angles), "Each with its full turn."),
+    }
+    return {
+        key: entry
+        for key, entry in found.items()
+        if entry[0] and key not in recording.fields.model_fields_set
+    }
+
+
+def _found_format(reader: TextReader, given: FormatConfig) -> dict[str, tuple[Any, str]]:
+    layout, paths = reader.delimited.layout, reader.nesting.paths
+    found = {
+        "records": (len(paths) == 1 and min(paths), "The array that holds the records."),
+        "decimal": (layout and layout.decimal == "," and ",", "As the sample's numbers are written."),
+    }
+    return {key: entry for key, entry in found.items() if entry[0] and key not in given.model_fields_set}
+
+
+def _reads_alike_live(path: Path, format: FormatConfig, fields: FieldsConfig, whole: Batch) -> bool:
     """Not so if the file is packed, binary, turned on its side or out of order."""
-    if format.type in ("parquet", "npy"):
-        return False
-    decoder, whole = Decoder(format, fields), reading.batch
+    decoder = Decoder(format, fields)
     try:
         with path.open("rb") as file:
             live = Batch.join([decoder.feed(file.read(BLOCK_BYTES)), decoder.finish()])

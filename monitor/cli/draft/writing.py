@@ -19,7 +19,7 @@ _AMPLE_ROWS = 200
 def write_config(draft: Draft) -> str:
     """The text of a config that `check` accepts."""
     name = re.sub(r"[^\w-]+", "-", draft.path.stem if draft.path else "").strip("-")[:60] or "sample"
-    format = _settings(draft.format, {})
+    format = _settings(draft.format, draft.reasons)
     lines = [
         *_summary(draft),
         "",
@@ -70,6 +70,10 @@ def _unset_fields(draft: Draft) -> list[str]:
     lines = []
     if draft.batch.times is None:
         lines.append(_line(6, "# time: COLUMN", "None is used, so rows are counted."))
+    if draft.time_format:
+        lines.append(
+            _line(6, f"# time_format: {_scalar(draft.time_format)}", "As found. If set, no other is read.")
+        )
     if not draft.batch.keys:
         lines.append(_line(6, "# key: COLUMN", "If the rows come from several machines."))
     if not draft.batch.states:
@@ -105,6 +109,8 @@ def _settings(section: Section, reasons: dict[str, str]) -> list[str]:
 def _scalar(value: object) -> str:
     if isinstance(value, tuple):
         return f"[{', '.join(map(_scalar, value))}]"
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{_scalar(key)}: {_scalar(own)}' for key, own in value.items())}}}"
     if not isinstance(value, str):
         return str(value).lower()
     if re.fullmatch(r"[A-Za-z][\w.-]*", value, re.ASCII) and yaml.safe_load(value) == value:

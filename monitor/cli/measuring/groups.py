@@ -23,9 +23,11 @@ def balance_groups(
     source: str | pl.DataFrame, format: FormatConfig, population: str, resource: str, group: str | None
 ) -> Result:
     file = name_of(source)
-    fields = FieldsConfig(time=NO_COLUMN, tag=NO_COLUMN, features=(population, resource))
+    fields = FieldsConfig(
+        time=NO_COLUMN, tag=NO_COLUMN, key=NO_COLUMN, missing=(), features=(population, resource)
+    )
     try:
-        frame, batch, places = read_frame(source, format, fields)
+        frame, batch, places, *_ = read_frame(source, format, fields)
     except UserError as error:
         raise UserError(str(error).replace(setting("fields.features") + ": ", "")) from None
     columns = [find_column(frame, "--population", population), find_column(frame, "--resource", resource)]

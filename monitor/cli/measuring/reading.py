@@ -12,10 +12,8 @@ from bsimon.monitor.config.input import FieldsConfig, FormatConfig
 from bsimon.monitor.engine.sentences import count
 from bsimon.monitor.errors import UserError
 from bsimon.monitor.formats import names
-from bsimon.monitor.formats.cells import to_keys, to_states
-from bsimon.monitor.formats.report import Report, quote, setting
-from bsimon.monitor.formats.roles import assign_roles
-from bsimon.monitor.formats.table import Table
+from bsimon.monitor.formats.cells import to_states
+from bsimon.monitor.formats.report import quote, setting
 from bsimon.monitor.inference.features import choose_features
 from bsimon.monitor.reading import name_of, read_file, read_frame
 from bsimon.monitor.reading import read_table as read_in_memory
@@ -51,15 +49,15 @@ def read_table(
         update={"state": states[0] if states else None, "ignore": (*fields.ignore, *others)}
     )
     try:
-        frame, batch, places = read_frame(source, format, fields)
+        frame, batch, places, keys, is_long = read_frame(source, format, fields)
     except UserError as error:
         flags = (flag for name, flag in others.items() if f"no column {quote(name)}" in str(error))
         raise UserError(str(error).replace(setting("fields.ignore"), next(flags, "--ignore"))) from None
     columns = [find_column(frame, "--state", name) for name in states]
     true_column = truth and find_column(frame, "--truth", truth)
-    roles = assign_roles(Table.of(frame.head(100)), fields, Report())
-    turns = _turns(frame, roles.key)[places]
-    if roles.tag:
+    # Each record's place, were the file sorted by key.
+    turns = np.argsort(np.argsort(keys.codes, kind="stable"))[places] if keys else places
+    if is_long:
         if file == name_of("-") or columns or truth:
             raise UserError("a table of one reading a record is scored from a file, without label columns")
         rows = (
@@ -98,13 +96,6 @@ def skipped(batch: Batch) -> list[str]:
         f"Skipped {count(rejection.count, 'row')} ({rejection.reason}), the first: {rejection.example}"
         for rejection in batch.rejections
     ]
-
-
-def _turns(frame: pl.DataFrame, key: str | None) -> Ints:
-    """Each record's place, were the file sorted by key."""
-    if key is None or key not in frame.columns:
-        return np.arange(len(frame))
-    return np.argsort(np.argsort(to_keys(frame[key].cast(pl.String)).codes, kind="stable"))
 
 
 def _trajectories(batch: Batch, turns: Ints) -> tuple[Ints, Flags]:

@@ -1,6 +1,7 @@
 """Running the engine over history, for the command line and for Python alike."""
 
 from collections.abc import Iterator
+from itertools import compress
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from bsimon.monitor.engine.sentences import count
 from bsimon.monitor.engine.shared import NO_TIMES
 from bsimon.monitor.engine.watch import SCORING_STOPPED
 from bsimon.monitor.errors import UserError
-from bsimon.monitor.formats import names
+from bsimon.monitor.inference.hints import names_equipment
 
 NOW = 0.0
 """History has no wall clock, so nothing goes stale."""
@@ -93,7 +94,8 @@ def _why_nothing_was_scored(end: Snapshot) -> str:
 
 
 def _hints(batch: Batch) -> list[str]:
-    machine = next((name for name in batch.features if names.is_called(name, names.MACHINES)), None)
+    unread = compress(batch.features, np.isnan(batch.values[0]))
+    machine = next(filter(names_equipment, unread), None)
     if machine is None or batch.keys is not None:
         return []
     return [f"all rows are taken as one machine's; if {machine!r} tells several apart, use --key"]

@@ -184,7 +184,9 @@ def test_a_header_in_another_letter_case_matches_the_baseline(bsimon, tmp_path, 
     assert other == plain
 
 
-def test_a_column_that_may_name_the_machine_is_pointed_out(bsimon, tmp_path):
+def test_a_column_that_names_the_machine_is_used_and_one_that_may_is_pointed_out(bsimon, tmp_path):
     write_table(tmp_path / "pumps.csv", VALUES, pump=["a", "b"] * 1500)
+    assert "a stream for each value of 'pump'" in bsimon("replay", "pumps.csv").err
+    write_table(tmp_path / "pumps.csv", VALUES, pump=["a"] * 1500 + ["b"] * 1500)
     assert "'pump' tells several apart, use --key" in bsimon("replay", "pumps.csv").err
     assert "--key" not in bsimon("replay", "pumps.csv", "--key", "pump").err

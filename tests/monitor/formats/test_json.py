@@ -47,11 +47,12 @@ def test_json_reads_the_same_live_in_pieces(form, size):
 
 def test_a_key_that_first_comes_late_is_found():
     batch = read('{"a": 1}\n' * 5000 + "".join(f'{{"a": 1, "k{i}": {i}}}\n' for i in range(300)))
-    assert batch.features == ("a", *(f"k{i}" for i in range(300)))
-    assert batch.values[-1, -1] == 299
+    assert {name: own[-300:] for name, own in columns(batch).items() if name != "a"} == {
+        f"k{i}": [i if row == i else None for row in range(300)] for i in range(300)
+    }
 
 
-@pytest.mark.parametrize("word", ["NaN", "-Infinity", "null", "1e999", '"n/a"', "{}", "[1]"])
+@pytest.mark.parametrize("word", ["NaN", "-Infinity", "null", "1e999", '"n/a"', "{}", "[]"])
 def test_what_is_no_number_is_a_missing_reading(word):
     batch = read(f'{{"a": 1, "b": 1}}\n{{"a": {word}, "b": 2}}\n')
     assert columns(batch) == {"a": [1, None], "b": [1, 2]}

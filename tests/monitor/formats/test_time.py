@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from bsimon.monitor.errors import UserError
-from bsimon.monitor.formats import opening
+from bsimon.monitor.reading import opening
 from tests.support.decoding import columns, feed, instants, read, times
 
 

@@ -40,7 +40,7 @@ def test_a_topic_of_bare_numbers_loses_none_even_across_a_restart():
     assert not len(first.messages([b"1", b"2"], ["a", "b"], None, [10, 20]))
     second.restore(json.loads(json.dumps(first.state())))
     rows = second.messages([b"3", b"4", b"5"], ["a", "b", "a"], None, [30, 40, 50])
-    assert (rows.values.ravel().tolist(), rows.times.tolist()) == ([1, 2, 3, 4, 5], [10, 20, 30, 40, 50])
+    assert (rows.values.ravel().tolist(), rows.times.tolist()) == ([1, 3, 5, 2, 4], [10, 30, 50, 20, 40])
 
 
 def test_a_source_may_change_from_records_to_single_readings():

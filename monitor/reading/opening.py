@@ -4,7 +4,9 @@ import bz2
 import gzip
 import io
 import lzma
+import shutil
 import sys
+import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -14,11 +16,11 @@ from typing import IO, Any
 
 from bsimon.monitor.config.input import FormatConfig
 from bsimon.monitor.errors import UserError
-from bsimon.monitor.formats.binary import npy_tables, parquet_tables
+from bsimon.monitor.formats.binary import npy_tables, parquet_tables, sheet_as_csv
 from bsimon.monitor.formats.names import listed
 from bsimon.monitor.formats.report import Report, setting
 from bsimon.monitor.formats.table import Table
-from bsimon.monitor.formats.text import TextReader
+from bsimon.monitor.reading.text import TextReader
 
 BLOCK_BYTES = 1 << 22
 _COMPRESSED: dict[bytes, Callable[[Any], Any]] = {
@@ -26,14 +28,18 @@ _COMPRESSED: dict[bytes, Callable[[Any], Any]] = {
     b"BZh": bz2.open,
     b"\xfd7zXZ": lzma.open,
 }
-_BINARY = {"parquet": (b"PAR1", parquet_tables), "npy": (b"\x93NUMPY", npy_tables)}
-_UNSUPPORTED = {b"\x28\xb5\x2f\xfd": "unpack it with zstd first", b"\xd0\xcf\x11\xe0": "save it as CSV"}
+_BINARY = {b"PAR1": "parquet", b"\x93NUMPY": "npy", b"PK\x03\x04": "xlsx", b"\xd0\xcf\x11\xe0": "xlsx"}
+_REFUSED = {
+    b"\x28\xb5\x2f\xfd": "this kind of file is not read; unpack it with zstd first",
+    b"bsimon baseline ": "this is a baseline that `bsimon learn` saved, not a table; give it as --baseline",
+}
+_SHEET = {"type": "csv", "separator": "\t", "encoding": "utf-8"}
 
 
 def file_tables(
     path: Path | str,
     format: FormatConfig,
-    reader: TextReader,
+    reader_for: Callable[[FormatConfig], TextReader],
     report: Report,
     progress: Callable[[int], None] | None = None,
 ) -> Iterator[Table]:
@@ -41,20 +47,39 @@ def file_tables(
     try:
         with ExitStack() as stack:
             stored: Any = sys.stdin.buffer if str(path) == "-" else stack.enter_context(Path(path).open("rb"))
-            file = stack.enter_context(io.BufferedReader(_Counted(stored, progress)))
-            file = _unpacked(file, stack, report)
+            plain = stack.enter_context(io.BufferedReader(_Counted(stored, progress)))
+            file = _unpacked(plain, stack, report)
             start = file.peek(512)[:512]
-            for name, (magic, tables) in _BINARY.items():
-                if format.type == name or (format.type == "auto" and start.startswith(magic)):
-                    report.unit = "row"
-                    yield from tables(file)
-                    return
-            _check_is_text(start, format)
-            while block := file.read(BLOCK_BYTES):
-                yield reader.read(block, final=len(block) < BLOCK_BYTES)
-                if len(block) < BLOCK_BYTES:
-                    return
-            yield reader.read(b"", final=True)
+            kind = next((kind for magic, kind in _BINARY.items() if start.startswith(magic)), None)
+            kind = kind if format.type == "auto" else format.type
+            report.unit = "row" if kind in _BINARY.values() else "line"
+            if kind == "parquet":
+                if (
+                    file is not plain or not Path(path).is_file()
+                ):  # Its index is at its end, and a pipe cannot go back.
+                    path = Path(stack.enter_context(tempfile.TemporaryDirectory()), "table")
+                    with path.open("wb") as copy:
+                        shutil.copyfileobj(file, copy)
+                yield from parquet_tables(Path(path).absolute())
+                return
+            if kind == "npy":
+                yield from npy_tables(file)
+                return
+            if kind == "xlsx":
+                file, format = (
+                    sheet_as_csv(io.BytesIO(file.read()), format.records, report),
+                    format.model_copy(update=_SHEET),
+                )
+            elif refusal := next((text for magic, text in _REFUSED.items() if start.startswith(magic)), None):
+                raise UserError(refusal)
+            elif b"\0\0\0\0" in start[:16] and not format.encoding:
+                raise UserError(
+                    f"this is not UTF-8 text; if it is text, name its {setting('format.encoding')}"
+                )
+            reader, final = reader_for(format), False
+            while not final:
+                block = file.read(BLOCK_BYTES)
+                yield from reader.read(block, final := len(block) < BLOCK_BYTES)
     except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError) as error:
         raise UserError(f"cannot be read: {getattr(error, 'strerror', None) or error}") from None
 
@@ -76,7 +101,9 @@ class _Counted(io.RawIOBase):
 def _unpacked(file: Any, stack: ExitStack, report: Report) -> Any:
     start = file.peek(8)
     if start.startswith(b"PK\x03\x04"):
-        archive = stack.enter_context(zipfile.ZipFile(io.BytesIO(file.read())))
+        archive = stack.enter_context(zipfile.ZipFile(io.BytesIO(data := file.read())))
+        if not {"[Content_Types].xml", "mimetype"}.isdisjoint(archive.namelist()):  # A workbook.
+            return io.BufferedReader(io.BytesIO(data))
         return stack.enter_context(_only_member(archive, report))
     opener = next((opener for magic, opener in _COMPRESSED.items() if start.startswith(magic)), None)
     return stack.enter_context(opener(file)) if opener else file
@@ -86,8 +113,6 @@ def _only_member(archive: zipfile.ZipFile, report: Report) -> IO[bytes]:
     members = [
         name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__MACOSX")
     ]
-    if "[Content_Types].xml" in members or "mimetype" in members:
-        raise UserError("this is a workbook; save it as CSV")
     if len(members) > 1 and all(name.endswith(".npy") for name in members):
         members = [max(members, key=lambda name: archive.getinfo(name).file_size)]
         report.note(f"Of the arrays in the archive the largest is read, {listed(members)}.")
@@ -97,17 +122,3 @@ def _only_member(archive: zipfile.ZipFile, report: Report) -> IO[bytes]:
         return archive.open(members[0])
     except (RuntimeError, ValueError) as error:
         raise UserError(f"cannot be unpacked: {error}") from None
-
-
-def _check_is_text(start: bytes, format: FormatConfig) -> None:
-    for magic, advice in _UNSUPPORTED.items():
-        if start.startswith(magic):
-            raise UserError(f"this kind of file is not read; {advice}")
-    if (
-        start.count(0) > len(start) // 4
-        and not format.encoding
-        and not start.startswith((b"\xff\xfe", b"\xfe\xff"))
-    ):
-        raise UserError(
-            f"this is not UTF-8 text; if it is text, name its encoding with {setting('format.encoding')}"
-        )

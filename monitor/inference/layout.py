@@ -1,17 +1,24 @@
 """How a delimited file is laid out, as its first lines show."""
 
+import math
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import replace
+from typing import NamedTuple
 
 from bsimon.monitor.config.input import FieldsConfig, FormatConfig
 from bsimon.monitor.errors import UserError
 from bsimon.monitor.formats import names
 from bsimon.monitor.formats.cells import GROUPED_BY_COMMA, GROUPED_BY_POINT, without_junk
-from bsimon.monitor.formats.kinds import Kind
+from bsimon.monitor.formats.delimited import COMMENT_MARKS
+from bsimon.monitor.formats.lines import Lines
 from bsimon.monitor.formats.report import setting
-from bsimon.monitor.formats.spellings import spelling_of
-from bsimon.monitor.formats.survey import (
+from bsimon.monitor.formats.schema import Angles, Decimal, Layout
+from bsimon.monitor.inference import hints
+from bsimon.monitor.inference.kinds import Kind, number_in
+from bsimon.monitor.inference.main_table import SEPARATORS, head_of
+from bsimon.monitor.inference.spellings import is_stamp
+from bsimon.monitor.inference.survey import (
     FEW_ROWS,
     LABEL_HEADERS,
     NO_SEPARATOR,
@@ -21,11 +28,7 @@ from bsimon.monitor.formats.survey import (
     survey,
     survey_words,
 )
-from bsimon.monitor.formats.table import Decimal
 
-COMMENT_MARKS = ("#", "%", "//", "!", "@", "*", "--", "&", "```", ";", "$", "~", ">", "' ")
-_SEPARATORS = ("\t", ";", "|", ",")
-"""In order of preference: a comma is the likeliest to stand inside cells."""
 PATIENCE = 40
 """Lines to wait for while the layout is uncertain."""
 _CODE = re.compile(r"-1|[0-9]{1,3}")
@@ -35,65 +38,87 @@ _INTERVAL = re.compile(
     re.IGNORECASE,
 )
 
+_LEGEND = re.compile(
+    r'@\s*(?:xaxis\s+label|s(\d+)\s+legend)\s+"(.*)"|[#%]\s*col(?:umn)?\s*(\d+)\s*[:=]\s*(.*)', re.I
+)
+_BOUND = re.compile(r"#! SET (min|max)_(\S+) +(\S+)")
 
-@dataclass(frozen=True)
-class Layout:
-    separator: str
-    names: tuple[str, ...]
-    head: tuple[str, ...]
-    """The header and the units under it, which come again where files were put end to end."""
+
+class Found(NamedTuple):
+    layout: Layout
     skip: int
     """Lines above the first row."""
-    text: tuple[bool, ...]
-    """For each column, whether it began with something other than numbers."""
-    fewest: int
-    usual: int
-    """Cells that a row must have, and that most have. Tools leave off empty ends, or add junk."""
-    comments: tuple[str, ...]
-    decimal: Decimal
-    labels_only: bool
-    interval: float | None
-    """Seconds between rows, if a line above the header says so."""
-    start: str | None
     certain: bool
     """False if more lines might show that the first row is part of a title block."""
 
-    def continues_with(self, text: str) -> bool:
-        """Whether input that begins with this line has the same layout."""
-        if not self.head or text == self.head[0]:
-            return True
-        line = Line.of(text, self.separator)
-        fits = all(free or kind != Kind.TEXT for free, kind in zip(self.text, line.kinds, strict=False))
-        return fits and len(line.cells) >= self.fewest and set(self.names).isdisjoint(line.cells)
 
-
-def infer_layout(lines: list[str], format: FormatConfig, fields: FieldsConfig) -> Layout | None:
+def infer_layout(block: Lines, format: FormatConfig, fields: FieldsConfig) -> Found | None:
     """None if the lines hold no row."""
-    given = names.label_columns(fields) | set(map(names.fold, (*(fields.features or ()), *fields.ignore)))
+    every, lines = head_of(block, format.skip)
+    given = hints.label_columns(fields) | set(map(names.fold, (*(fields.features or ()), *fields.ignore)))
     wanted = frozenset(name for name in given if not name.isdigit())
-    present = [mark for mark in _SEPARATORS if any(mark in line for line in lines)]
+    if format.header is None and any(line[:1] in "@#%" and _LEGEND.fullmatch(line.strip()) for line in every):
+        # The comments name the columns one by one, so none of them is a header.
+        lines = ["" if line.startswith(("@", "#", "%")) else line for line in lines]
+    present = [mark for mark in SEPARATORS if any(mark in line for line in lines)]
     separators = [*([format.separator] if format.separator else [*present, " "]), NO_SEPARATOR]
     for marks in (COMMENT_MARKS, ()):  # Keys may begin with what is otherwise the mark of a comment.
-        surveys = (survey(lines, separator, marks, format.header, wanted) for separator in separators)
-        if best := max(filter(None, surveys), key=lambda own: own.merit, default=None):
-            return _layout(lines, best, format, fields, wanted)
+        best = None
+        for found in filter(None, (survey(lines, own, marks, format.header, wanted) for own in separators)):
+            if (best := found if best is None or found.merit > best.merit else best).merit >= (True, 0.9):
+                break
+        if best:
+            return _layout(every, best, format, fields, wanted)
     separator = format.separator or next(iter(present), NO_SEPARATOR)
     words = survey_words(lines, separator, COMMENT_MARKS, format.header, wanted)
     # Unless states were asked for, words are labels only if they repeat.
     if words and (fields.state or 2 * len({tuple(row.cells) for row in words.rows}) <= len(words.rows)):
-        return _layout(lines, words, format, fields, wanted)
+        return _layout(every, words, format, fields, wanted)
     return None
+
+
+def of_header(text: str, format: FormatConfig, known: Layout | None) -> Layout | None:
+    """The layout that a header alone promises, for rows that are still to come."""
+    separator = format.separator or next((mark for mark in SEPARATORS if mark in text), " " * bool(known))
+    line = Line.of(text, separator) if separator and format.header is not False else None
+    if line is None or not line.is_names or text.startswith(("{", "<")):
+        return None
+    columns = names.distinct(line.cells[: -1 if not line.cells[-1] else None])
+    layout = Layout(separator, columns, (text,), (False,) * len(columns), len(columns), len(columns), ("# ",))
+    return replace(layout, decimal=known.decimal if known else format.decimal)
+
+
+def continues(layout: Layout, text: str, exactly: bool = False) -> bool:
+    """Whether input that begins with this line has the same layout: as far as is known, or `exactly`."""
+    if layout.head and text == layout.head[0]:
+        return True
+    line = Line.of(text, layout.separator)
+    if (exactly and not layout.fewest <= len(line.cells) <= layout.usual) or (
+        line.is_names and not any(layout.text)
+    ):
+        return False
+    if not (layout.head or exactly):
+        return not line.is_names or line.readable > 0
+    fits = all(free or kind != Kind.TEXT for free, kind in zip(layout.text, line.kinds, strict=False))
+    is_guess = (
+        not any(layout.text) and line.readable > 0
+    )  # A header alone does not say which cells are words.
+    return (
+        (fits or is_guess)
+        and len(line.cells) >= layout.fewest
+        and (not layout.head or set(layout.names).isdisjoint(line.cells))
+    )
 
 
 def _layout(
     lines: list[str], found: Survey, format: FormatConfig, fields: FieldsConfig, wanted: frozenset[str]
-) -> Layout:
+) -> Found:
     header, rows = found.header, found.rows
     usual = Counter(len(row.cells) for row in rows).most_common(1)[0][0]
     cells = _column_names(found, usual)
     if header and len(rows) < FEW_ROWS and any(rows[0].cells[len(cells) :]) == (usual > len(cells)):
         usual = len(cells)
-    remarks = header is not None and names.words(cells[-1]) in (("comment",), ("comments",))
+    remarks = header is not None and hints.words(cells[-1]) in (("comment",), ("comments",))
     above = lines[: found.skip]
     matches = filter(None, (_INTERVAL.fullmatch(line[:500]) for line in above))
     interval = next((float(match[1].replace(",", ".")) for match in matches), None)
@@ -108,11 +133,12 @@ def _layout(
         and fields.features is None
         and all(_CODE.fullmatch(row.cells[0]) for row in rows[:PATIENCE])
     )
-    return Layout(
+    columns = names.distinct(cells if header else _with_legends(cells, above))
+    is_commented = header is not None and lines[header.index].startswith(found.comments)
+    layout = Layout(
         separator=found.separator,
-        names=names.distinct(cells),
+        names=columns,
         head=tuple(line for line in above[header.index :][:5] if line.strip()) if header else (),
-        skip=_first_row(lines, found, comments) if spaced and not header else found.skip,
         text=tuple(
             any({Kind.TEXT, Kind.STAMP} & set(row.kinds[i : i + 1]) for row in rows)
             for i in range(len(cells))
@@ -122,12 +148,34 @@ def _layout(
         comments=comments,
         decimal=format.decimal if format.decimal != "auto" else _decimal(found),
         labels_only=(len(cells) == 1 and not any(row.readable for row in rows))
-        or (whole and _are_states(found)),
+        or (whole and _are_states(found, is_commented)),
         interval=interval or None,
         start=_start(above, found.separator) if interval else None,
-        certain=(format.header is False or _is_certain(lines, found, wanted))
-        and not (whole and not header and not fields.state),
+        angles=_angles(lines[: rows[0].index], columns),
     )
+    certain = format.header is False or _is_certain(lines, found, wanted)
+    skip = _first_row(lines, found, comments) if spaced and not header else found.skip
+    return Found(layout, skip, certain and not (whole and not fields.state and (is_commented or not header)))
+
+
+def _with_legends(cells: list[str], above: list[str]) -> list[str]:
+    """With the names that comments give column by column, as in a plot for Grace."""
+    named = {}
+    for match in filter(None, (_LEGEND.fullmatch(line.strip()) for line in above)):
+        place = int(match[3]) - 1 if match[3] else int(match[1]) + 1 if match[1] else 0
+        named[place] = match[4] if match[3] else match[2]
+    return [named.get(place, cell) for place, cell in enumerate(cells)]
+
+
+def _angles(above: list[str], columns: tuple[str, ...]) -> Angles:
+    """PLUMED gives the bounds of each variable that goes round."""
+    bounds = {}
+    for match in filter(None, map(_BOUND.match, above)):
+        factor = match[3].removesuffix("pi").rstrip("*")
+        number = number_in(factor + "1" * (factor in ("", "+", "-")))
+        bounds[match[1], match[2]] = number * (math.pi if match[3].endswith("pi") else 1)
+    turns = ((name, bounds.get(("max", name), 0) - bounds.get(("min", name), math.nan)) for name in columns)
+    return tuple((name, turn) for name, turn in turns if 0 < turn < math.inf)
 
 
 def _first_row(lines: list[str], found: Survey, comments: tuple[str, ...]) -> int:
@@ -140,10 +188,12 @@ def _first_row(lines: list[str], found: Survey, comments: tuple[str, ...]) -> in
     return first
 
 
-def _are_states(found: Survey) -> bool:
+def _are_states(found: Survey, is_commented: bool) -> bool:
     """Whether a lone column of whole numbers holds labels: so named, or few and counted from 0 or 1."""
-    if found.header:
-        return names.fold(found.header.cells[0]) in LABEL_HEADERS
+    if found.header and (
+        (is_named := names.fold(found.header.cells[0]) in LABEL_HEADERS) or not is_commented
+    ):
+        return is_named
     codes = [int(row.cells[0]) for row in found.rows[:PATIENCE]]
     return len(codes) >= PATIENCE // 2 >= len(set(codes)) and (min(codes) <= 1 or max(codes) < 10)
 
@@ -173,7 +223,7 @@ def _is_certain(lines: list[str], found: Survey, wanted: frozenset[str]) -> bool
 def _decimal(found: Survey) -> Decimal:
     """The mark that some cell uses in a way that cannot be a grouping of thousands."""
     pairs = (pair for row in found.rows for pair in zip(row.cells, row.kinds, strict=True))
-    cells = [cell.rstrip(",") for cell, kind in pairs if kind == Kind.NUMBER]
+    cells = [re.sub(r"\D+$", "", cell) for cell, kind in pairs if kind == Kind.NUMBER]
     commas = [cell for cell in cells if cell.count(",") == 1 and cell.rfind(".") < cell.find(",")]
     points = [cell for cell in cells if cell.count(".") == 1 and cell.rfind(",") < cell.find(".")]
     by_comma = any(not re.match(GROUPED_BY_COMMA, cell) for cell in commas)
@@ -193,4 +243,4 @@ def _start(above: list[str], separator: str) -> str | None:
     split = (Line.of(line, separator).cells for line in above)
     entries = {cells[0].lower(): cells[1] for cells in split if len(cells) > 1}
     start = f"{entries.get('date', '')} {entries.get('time', '')}".strip()
-    return start if spelling_of(start) else None
+    return start if is_stamp(start) else None

@@ -10,8 +10,7 @@ import polars as pl
 import pytest
 
 from bsimon.monitor.errors import UserError
-from bsimon.monitor.formats import opening
-from bsimon.monitor.reading import read_file, read_frame
+from bsimon.monitor.reading import opening, read_file, read_frame
 from tests.support.decoding import columns, content, feed, instants, labels, read, rejected, settings, times
 
 TEXT = b"a,b\n" + b"1.5,2\n" * 100
@@ -115,6 +114,6 @@ def test_influx_tags_give_the_key_and_fields_the_features():
 
 def test_a_frame_has_every_cell_as_written(tmp_path):
     (path := tmp_path / "table.csv").write_text("group,x\n007,1.5\n008,\n009,2.5\n")
-    frame, batch, rows = read_frame(path, *settings(ignore=["group"]))
+    frame, batch, rows, *_ = read_frame(path, *settings(ignore=["group"]))
     assert frame["group"].gather(rows).to_list() == ["007", "009"]
     assert columns(batch) == {"x": [1.5, 2.5]}

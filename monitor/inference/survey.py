@@ -7,11 +7,14 @@ import csv
 import re
 from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
 
 from bsimon.monitor.errors import UserError
 from bsimon.monitor.formats import limits, names
 from bsimon.monitor.formats.cells import SWITCHES
-from bsimon.monitor.formats.kinds import Kind, kind_of
+from bsimon.monitor.inference import hints
+from bsimon.monitor.inference.kinds import Kind, kind_of, quantity_of
 
 NO_SEPARATOR = "\x1f"
 FEW_ROWS = 3
@@ -47,17 +50,19 @@ class Line:
     def readable(self) -> int:
         return self.kinds.count(Kind.NUMBER) + self.kinds.count(Kind.STAMP)
 
-    @property
+    @cached_property
     def figures(self) -> int:
-        """Readable cells that could not be names, as `No` and `on` could."""
-        return self.readable - sum(cell.lower() in SWITCHES for cell in self.cells)
+        """Readable cells that could not be names, as `No`, `on` and `12V` could."""
+        return self.readable - sum(
+            cell.lower() in SWITCHES or bool(quantity_of(cell)) for cell in self.cells if cell[-1:] > "9"
+        )
 
     @property
     def is_names(self) -> bool:
         return self.kinds.count(Kind.TEXT) > 1 and not self.figures
 
     def mentions(self, wanted: frozenset[str]) -> bool:
-        return any(names.fold(cell) in wanted or names.names_time(cell) for cell in self.cells)
+        return any(names.fold(cell) in wanted or hints.names_time(cell) for cell in self.cells)
 
 
 @dataclass(frozen=True)
@@ -69,7 +74,7 @@ class Survey:
     skip: int
     """Lines above the first row, good or bad."""
 
-    @property
+    @cached_property
     def merit(self) -> tuple[bool, float]:
         cells = [kind for row in self.rows for kind in row.kinds if kind != Kind.EMPTY]
         return self.header is not None, round(1 - cells.count(Kind.TEXT) / max(len(cells), 1), 1)
@@ -85,6 +90,7 @@ def survey(
         for index, line in enumerate(lines)
         if line.strip() and not line.lstrip().startswith(marks)
     ]
+    split = split[: _second_header(split)]
     rows = _rows([line for line in split if line.figures or not line.readable or not line.mentions(wanted)])
     if not rows or (len(rows[0].cells) == 1 and separator != NO_SEPARATOR):
         return None
@@ -141,8 +147,24 @@ def lined_up(header: Line, row: Line) -> list[str] | None:
         # The stamp has a space in it, or the header has no cell for the rows' own numbers.
         if row.kinds[:2] == [Kind.STAMP, Kind.STAMP]:
             return [cells[0], "time of day", *cells[1:]]
-        return ["", *cells] if row.cells[0] in ("0", "1") and not names.names_time(cells[0]) else None
+        return ["", *cells] if row.cells[0] in ("0", "1") and not hints.names_time(cells[0]) else None
     return cells if len(cells) == width or (width > 1 and needed <= len(cells) <= width + 1) else None
+
+
+def _second_header(split: list[Line]) -> int:
+    """Where the table's header comes again with other names, or else the number of lines."""
+    first: dict[str, list[str]] = {}
+    for place, (line, below) in enumerate(pairwise(split)):
+        if (
+            line.kinds[0] == Kind.TEXT
+            and below.figures
+            and line.is_names
+            and len(below.cells) == len(line.cells)
+        ):
+            leading = next(filter(hints.names_time, line.cells), line.cells[0])
+            if first.setdefault(leading, line.cells) != line.cells:
+                return place
+    return len(split)
 
 
 def _rows(split: list[Line]) -> list[Line]:
@@ -159,6 +181,9 @@ def _rows(split: list[Line]) -> list[Line]:
     wordy = [3 * sum(line.kinds[column] == Kind.TEXT for line in last) > len(last) for column in range(width)]
 
     def is_row(line: Line) -> bool:
+        # Figures such as the mean may stand above the header, but they leave the first cell empty.
+        if line.index < split[names_at].index and line.kinds[0] == Kind.EMPTY != last[-1].kinds[0]:
+            return False
         junk_only = len(line.cells) > width > 1 and Kind.NUMBER not in line.kinds[width:]
         fits = all(free or kind != Kind.TEXT for free, kind in zip(wordy, line.kinds, strict=False))
         return line.readable > 0 and fits and (len(line.cells) == width or junk_only)

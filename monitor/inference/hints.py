@@ -1,0 +1,113 @@
+"""What the names of columns suggest."""
+
+import re
+from collections.abc import Callable
+from functools import lru_cache
+
+from bsimon.monitor.config.input import FieldsConfig
+from bsimon.monitor.formats.names import fold
+
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+|#")
+_ASIDE = re.compile(r"\(.*?\)|\[.*?\]|(?:GMT|UTC) ?[-+][\d:]+")
+_TIME = {"time", "timestamp", "datetime", "date", "ts", "stamp", "epoch", "tstamp", "unixtime"}
+_TIME |= {"zeit", "zeitstempel", "datum", "uhrzeit", "fecha", "hora", "tiempo", "heure", "horodatage", "tijd"}
+_QUALIFIERS = {"utc", "gmt", "local", "unix", "iso", "elapsed", "relative", "of", "and", "day"}
+_QUALIFIERS |= {"event", "sample", "source", "device", "server", "record", "log", "measurement"}
+_TIME_HINTS = _TIME | {"created", "updated", "changed", "received", "uptime", "elapsed", "millis"}
+_TIME_UNITS = {"s": "s|secs?|seconds?|ps", "ms": "ms|msecs?|milli(s|secs?|seconds?)", "min": "mins?|minutes?"}
+_TIME_UNITS |= {"us": "[uµμ](s|secs?)|micro(s|secs?|seconds?)", "ns": "ns|nsecs?|nano(s|secs?|seconds?)"}
+_TIME_UNITS |= {"h": "h|hrs?|hours?"}
+_ABSCISSA = re.compile(r"t([ _]?[(\[]?[mun]?s(ec)?[)\]]?)?|X_Value")
+_RADIO = re.compile(
+    r"(?i)(?:^|\.)(?:[rt]x_?(?:metadata|info)|gateways|hotspots|uplink_message\.settings)(?:\.|$)"
+)
+_ID = "( ?(id|name|no|nr|num|number|key|eui|serial|sn))"
+_MACHINE = "machine|device|dev|asset|host|hostname|instance|station|serial|trajectory|inverter|imei|mac"
+_EQUIPMENT = "unit|pump|engine|motor|turbine|vehicle|equipment|stream|key|site|line|meter|source|client|run"
+
+
+@lru_cache(maxsize=8192)
+def words(name: str) -> tuple[str, ...]:
+    """`sampleTime (UTC)` is ("sample", "time")."""
+    return tuple(word.lower() for word in _WORD.findall(_ASIDE.sub(" ", name[:200])))
+
+
+def _called(pattern: str) -> Callable[[str], bool]:
+    """A test of a name's words; of a nested name, those of its last part."""
+    match = re.compile(pattern).fullmatch
+    return lru_cache(8192)(lambda name: bool(match(" ".join(words(name.rpartition(".")[2] or name)))))
+
+
+names_tag = _called(
+    r"(tag|node|entity|sensor|metric|field|topic|channel|variable|signal|parameter|point|item|series|display)"
+    r"( ?(name|id|path))?|name|measurement|target"
+)
+names_value = _called(r"(tag |sensor |double |num |numeric )?(value|val|reading)|v|state|wert|payload")
+_names_quality = _called(r"(data |opc |value )?(quality|status)( ?code)?|q")
+names_remark = _called(
+    r"(data )?(type|units?)( code)?|table|result|qos|retain|seq|(sequence|message) .*|.* id"
+)
+names_state = _called(r"((operating|operation|op) )?(state|mode|regime|phase)( (id|name|no|nr|number))?")
+names_machine = _called(f"({_MACHINE}){_ID}*|({_EQUIPMENT}){_ID}+")
+"""Hardly anything but a machine is called so."""
+names_equipment = _called(f"({_MACHINE}|{_EQUIPMENT}|id|channel|sensor|node|address|location|room){_ID}*")
+"""A column called so may tell machines apart, but may as well hold a reading or a state."""
+names_angle = _called(r"(.* )?(wind ?dir|wd|dir|direction|heading|azimuth|yaw|angle|phase|phi|psi|chi)( .*)?")
+_names_number = _called(
+    r"#|unnamed \d+|(row|record|entry|seq|sequence)( (no|nr|num|number))?|recno|idx|index"
+)
+
+
+@lru_cache(maxsize=8192)
+def time_unit_in(text: str) -> str | None:
+    own = words(re.sub(r"[()\[\]]", " ", text))
+    return next(
+        (unit for word in own for unit, form in _TIME_UNITS.items() if re.fullmatch(form, word)), None
+    )
+
+
+@lru_cache(maxsize=8192)
+def names_time(name: str) -> bool:
+    """Whether the name says that this is the time of the row, as `cycle_time` does not."""
+    own = set(words(_ASIDE.sub("", name).rpartition(".")[2]))
+    return bool(own & _TIME) and all(map(time_unit_in, own - _TIME - _QUALIFIERS))
+
+
+@lru_cache(maxsize=8192)
+def hints_at_time(name: str) -> bool:
+    return not _TIME_HINTS.isdisjoint(words(name)) or name.endswith(("_at", "At")) or names_abscissa(name)
+
+
+def names_abscissa(name: str) -> bool:
+    """`t` is time in a laboratory, but `T` is a temperature."""
+    return bool(_ABSCISSA.fullmatch(name))
+
+
+def names_counter(name: str) -> bool:
+    """Whether the name is that of a row number or an id. `Id` alone is a motor's direct-axis current."""
+    return _names_number(name) or (words(name)[-1:] == ("id",) and name != "Id")
+
+
+def hints_at_counter(name: str) -> bool:
+    return not {"step", "frame", "cycle", "sample", "counter", "iteration", "tick"}.isdisjoint(words(name))
+
+
+def names_quality(name: str) -> bool:
+    return _names_quality(re.sub(r"(?i)\.(?:code|symbol)$", "", name))
+
+
+def names_radio(name: str) -> bool:
+    """Whether this is a LoRaWAN gateway's account of a message, rather than the message."""
+    return bool(_RADIO.search(name))
+
+
+def label_columns(fields: FieldsConfig) -> frozenset[str]:
+    """The folded names of the columns that the user gave a part other than that of a number."""
+    given = filter(None, (fields.time, fields.key, fields.state, fields.tag))
+    return frozenset(fold(part) for name in given for part in (name, *name.split(",")))
+
+
+def text_rule(fields: FieldsConfig) -> Callable[[str], bool]:
+    """Which columns may be labels or times, by their names alone: numbers would lose digits."""
+    given, tests = label_columns(fields), (hints_at_time, names_tag, names_machine)
+    return lru_cache(4096)(lambda name: fold(name) in given or any(test(name) for test in tests))

@@ -1,0 +1,60 @@
+"""What a single cell is. For looking at a few, not for reading them all."""
+
+import re
+from enum import Enum
+from functools import lru_cache
+
+import numpy as np
+import polars as pl
+
+from bsimon.monitor.formats.cells import MISSING, SWITCHES, WRITTEN_NUMBER
+from bsimon.monitor.formats.units import QUANTITY
+from bsimon.monitor.inference.spellings import is_stamp
+
+SAMPLE = 20
+_PLACES = np.linspace(0, 1, SAMPLE) ** 1.3
+"""Unevenly spread, or they might all fall on the rows of one of the machines that take turns."""
+quantity_of = re.compile(QUANTITY).match
+
+
+class Kind(Enum):
+    EMPTY = 0
+    NUMBER = 1
+    STAMP = 2
+    TEXT = 3
+
+
+def kind_of(cell: str) -> Kind:
+    return _kind_of(cell) if len(cell) < 100 else Kind.TEXT
+
+
+@lru_cache(maxsize=4096)
+def _kind_of(cell: str) -> Kind:
+    if cell.lower() in MISSING:
+        return Kind.EMPTY
+    if cell.lower() in SWITCHES or WRITTEN_NUMBER.match(cell) or quantity_of(cell):
+        return Kind.NUMBER
+    return Kind.STAMP if is_stamp(cell) else Kind.TEXT
+
+
+def some_cells(column: pl.Series) -> list[str]:
+    """Cells from all along a column, less the empty ones."""
+    if len(column := column.drop_nulls() if column.has_nulls() else column) > SAMPLE:
+        column = column[(_PLACES * (len(column) - 1)).astype(np.int64)]
+    return [cell for cell in map(str.strip, map(str, column.to_list())) if kind_of(cell) != Kind.EMPTY]
+
+
+def is_mostly(kind: Kind, cells: list[str]) -> bool:
+    return bool(cells) and 2 * sum(kind_of(cell) == kind for cell in cells) >= len(cells)
+
+
+def number_in(cell: str) -> float:
+    try:
+        return float(cell.replace(",", "."))
+    except ValueError:
+        return float("nan")
+
+
+def is_epoch(number: float) -> bool:
+    """Whether this is a time from 2001 to 2100, in any unit from seconds to nanoseconds."""
+    return any(1e9 <= number / scale < 4.1e9 for scale in (1, 1e3, 1e6, 1e9))

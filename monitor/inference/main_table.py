@@ -1,0 +1,105 @@
+"""Finds the main table of a text, whatever stands above or below it, and the headers that come within it."""
+
+import re
+
+import numpy as np
+
+from bsimon.core.arrays import Flags
+from bsimon.monitor.formats import limits
+from bsimon.monitor.formats.lines import NEWLINE, Lines, just_after
+from bsimon.monitor.formats.schema import Layout
+from bsimon.monitor.inference import hints
+from bsimon.monitor.inference.survey import Line
+
+SEPARATORS = ("\t", ";", "|", ",")
+"""In order of preference: a comma is the likeliest to stand inside cells."""
+_AROUND = 120
+"""Lines above and below the first row that are looked at closely."""
+_PREFACE = 900
+_FEW = 10
+
+
+def with_short_preface(lines: Lines) -> Lines:
+    """Of very many comments or blank lines before the table, only the first and the last can tell of it."""
+    if len(lines) <= 2 * _PREFACE:
+        return lines
+    idle = (lines.lengths == 0) | lines.starting(b"# ") | lines.starting(b"% ") | lines.starting(b"@ ")
+    place, end = np.arange(len(lines)), len(lines) if idle.all() else idle.argmin()
+    return lines.select((place < _PREFACE) | (place >= end - _PREFACE))
+
+
+def head_of(block: Lines, skip: int | None) -> tuple[list[str], list[str]]:
+    """The lines up to some rows into the main table; and the same with those far above it left blank."""
+    lines = block.between(
+        0, (skip or 0) + min(limits.HEAD_LINES, max(_AROUND, int(np.searchsorted(block.ends, 1 << 20))))
+    )
+    rows = (
+        np.flatnonzero(_like_most(lines)) if len(lines) > 4 * _FEW and skip is None else np.zeros(0, np.int64)
+    )
+    # The table begins where half of the next lines are like its rows.
+    dense = np.flatnonzero(rows[_FEW // 2 :] - rows[: -(_FEW // 2)] <= _FEW)
+    first = int(rows[dense[0]]) if len(dense) else skip or int(rows[:1].sum())
+    most = max(3, int(np.searchsorted(lines.ends[first:] - lines.ends[min(first, len(lines) - 1)], 1 << 18)))
+    stop = min(first + min(most, _AROUND), int(rows[-1]) + 1 if len(dense) else len(lines))
+    every = [
+        lines[index].decode(errors="replace").replace("\0", "") for index in range(min(stop, len(lines)))
+    ]
+    far = range(min(skip, len(every))) if skip else range(_AROUND // 2, first - _AROUND // 2)
+    return every, ["" if index in far else line for index, line in enumerate(every)]
+
+
+def _like_most(lines: Lines) -> Flags:
+    """Which lines have about as many cells as those that hold most of the bytes, and begin as they do."""
+    initials = lines.array[lines.starts]
+    is_row = ~np.isin(initials, list(b"#%@")) & (lines.lengths > 0)
+    numeric = np.isin(initials, list(b"0123456789-+. \t\"',;"))
+    gaps = lines.find(ord(" ")) | lines.find(ord("\t"))
+    best, like = 0.0, is_row
+    for counts in (
+        *(lines.count(lines.find(ord(mark))) for mark in SEPARATORS),
+        lines.count(just_after(gaps | lines.find(NEWLINE)) & ~gaps),
+    ):
+        weights = np.bincount(
+            2 * counts + numeric, lines.lengths * (is_row & (counts > 0)) * (1 + 4 * numeric)
+        )
+        if weights.max() > 1.5 * best:
+            best, (usual, is_numeric) = weights.max(), divmod(int(weights.argmax()), 2)
+            like = is_row & (2 * counts >= usual) & (counts <= 2 * usual) & (numeric >= is_numeric)
+    return like
+
+
+def anchors_of(layout: Layout) -> list[str]:
+    """Names that another header of the same table would have too: the time's, or the first or last."""
+    named = [name for name in layout.names if layout.head and name in layout.head[0]]
+    return list(filter(hints.names_time, named))[:1] or named[:1] + named[-1:]
+
+
+def later_headers(lines: Lines, layout: Layout, anchors: list[str]) -> list[int]:
+    """The lines that name the columns anew, as when a logger was restarted with another sensor."""
+    found = np.zeros(len(lines), np.bool_)
+    start = int(lines.ends[0]) if anchors and lines[0] == layout.head[0].encode() else 0
+    for name in map(str.encode, anchors):
+        if all(lines.data.find(letter, start) >= 0 for letter in name):
+            mask = lines.find(name[0])
+            for letter in name[1:4]:
+                mask = just_after(mask) & lines.find(letter)
+            found |= lines.count(mask) > 0
+    if found.any():
+        found &= ~(lines.starting(header := layout.head[0].encode()) & (lines.lengths == len(header)))
+    if not found.any():
+        return []
+    cell = rf"(?:^|[\s,;|\"])(?:{'|'.join(map(re.escape, anchors))})(?:$|[\s,;|\"])".replace("\\ ", " ")
+    found[found] = lines.select(found).text().str.contains(cell).to_numpy()
+    headers = []
+    for index in np.flatnonzero(found)[: 10 * limits.SHAPES].tolist():
+        text = lines[index].decode(errors="replace")
+        line = Line.of(text.removeprefix("#! FIELDS").lstrip("\ufeff# "), layout.separator)
+        is_comment = text.startswith(layout.comments) and not layout.head[0].startswith(layout.comments)
+        shared = len(set(line.cells).intersection(layout.names))
+        if (
+            line.is_names
+            and not is_comment
+            and (2 * shared > len(layout.names) or (shared and hints.names_time(anchors[0])))
+        ):
+            headers.append(index)
+    return headers

@@ -1,0 +1,65 @@
+"""Which format text is in, as its first lines show."""
+
+import re
+from typing import Literal
+
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.formats.influx import LINE
+
+TextFormat = Literal["csv", "influx", "json", "objects", "packs"]
+"""JSON has a record on each line; or objects that share lines or run over several; or SenML packs."""
+_FIRST_RECORD = re.compile(rb"(?:\s*+(?:#|//|```)[^\r\n]*+)*+\s*+([^\r\n]*+)([\r\n]?)")
+_JSON = re.compile(rb'\{\s*(?:["}]|$)|\[\s*(?:[{\]]|$)')
+_OBJECT = re.compile(rb'\s*\{\s*".*\}\s*')
+_OBJECT_END = re.compile(rb'[^"]"\s*:.*\}$')
+_ARRAYS = re.compile(rb"\[\s*(?:\[|[-0-9.]+\s*[,\]])")
+_PACK = re.compile(rb'\[\s*\{[^{}]*"(?:b[nt]"\s*:|n"\s*:\s*"[^{}]*"v"\s*:)')
+_SCRAPE = re.compile(
+    rb'(?m)^# TYPE [\w:]+ (?:gauge|counter|histogram|summary|untyped|unknown)\s|^[\w:]+\{\w+=".*\} '
+)
+is_influx = re.compile(LINE.encode()).match
+
+
+def infer_format(data: bytes, given: str, final: bool) -> TextFormat | None:
+    """None if it is too early to tell."""
+    if given not in ("auto", "csv", "json", "influx"):
+        raise UserError(f"{given} can only be read from a file")
+    if given in ("csv", "influx"):
+        return "csv" if given == "csv" else "influx"
+    first = _FIRST_RECORD.match(data)
+    assert first
+    start, is_whole = (
+        data[first.start(1) : first.start(1) + 65536],
+        bool(first[2]) or final or len(data) > 65536,
+    )
+    if not (is_whole or re.match(rb"\[\s*\{.*\}", start)) or not (final or start.strip(b"[ \t\r\n")):
+        return None
+    if given == "json" or _JSON.match(first[1]):
+        return (
+            None
+            if start.startswith(b"[") and b"}" not in start and not final and len(start) < 4096
+            else json_format(start)
+        )
+    if _ARRAYS.match(first[1]):
+        raise UserError('JSON records must be objects that name their readings, such as {"flow": 1.5}')
+    if _SCRAPE.search(data, 0, 4096):
+        raise UserError(
+            "this is one scrape of Prometheus metrics, with a single reading of each; "
+            "to watch them over time, use the `prometheus` source"
+        )
+    # A program may greet before its first record, and a followed file may be entered within one.
+    lines = start[:16384].splitlines()[:20]
+    if any(map(_OBJECT.fullmatch, lines[-2:])) or _OBJECT_END.search(first[1][-200:]):
+        return "json"
+    return "influx" if any(b"=" in line and is_influx(line) for line in start.split(b"\n", 3)[:3]) else "csv"
+
+
+def json_format(start: bytes) -> TextFormat:
+    if _PACK.match(start, 0, 1024):
+        return "packs"
+    line = start.partition(b"\n")[0].partition(b"\r")[0].rstrip()
+    if line.startswith(b"[") or line.endswith((b"{", b"[", b"},")):
+        return "objects"
+    return (
+        "objects" if line.startswith(b"{") and b"[" not in line and re.search(rb'\},? *\{"', line) else "json"
+    )

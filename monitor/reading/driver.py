@@ -1,0 +1,198 @@
+"""Tables to the rows that the engine takes. Files and live input both come through here."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+from zoneinfo import ZoneInfo
+
+import msgspec
+import numpy as np
+
+from bsimon.monitor.batch import Batch
+from bsimon.monitor.config.input import NO_COLUMN, FieldsConfig
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.formats import limits, names
+from bsimon.monitor.formats.clock import WallClock
+from bsimon.monitor.formats.readings import Readings, with_angles
+from bsimon.monitor.formats.report import Report, quote, setting
+from bsimon.monitor.formats.schema import Angles
+from bsimon.monitor.formats.stamps import TIME_OF_DAY, WALL_CLOCK
+from bsimon.monitor.formats.table import Table
+from bsimon.monitor.inference import hints
+from bsimon.monitor.inference.columns import infer_roles, with_features
+from bsimon.monitor.inference.order import runs_forward
+from bsimon.monitor.inference.schemas import Schemas
+from bsimon.monitor.inference.series import Split, find_split, label_columns
+from bsimon.monitor.inference.values import USUAL_CODES, missing_codes, wrapping_angles
+from bsimon.monitor.reading.interpreter import FoundKey, Interpreter
+
+if TYPE_CHECKING:
+    from bsimon.monitor.formats.joining import Joiner
+
+_GLANCE = 2000
+
+
+class Driver:
+    def __init__(self, fields: FieldsConfig, report: Report) -> None:
+        self._given, self._report = fields, report
+        self.interpreter = Interpreter(fields, report)
+        self.found: dict[str, Any] = {}
+        """The settings that a sample called for, but for the key."""
+        self.angles: Angles = tuple((fields.angles or {}).items())
+        self._clock = WallClock()
+        self._joiner: Joiner | None = None
+
+    def check_values(self, sample: Table) -> None:
+        """Looks for codes that stand for missing readings, and for angles."""
+        fields, key = self.interpreter.fields, self.interpreter.key_columns(sample)
+        features = with_features(infer_roles(sample, fields, key), sample, fields, key, Report()).features
+        if fields.missing is None and (codes := missing_codes(sample, features)) != USUAL_CODES:
+            self._settle(missing=codes)
+        if fields.angles is None and not sample.angles and (angles := wrapping_angles(sample, features)):
+            self._note_angles(tuple(angles.items()))
+
+    def split_of(self, sample: Table) -> Split | None:
+        """The columns that tell apart machines or sensors which would be read as one."""
+        fields, key = self.interpreter.fields, self.interpreter.key_columns(sample)
+        chosen = names.find_all(
+            (*fields.ignore, *fields.context, *(fields.features or ())), sample.columns, sample.complete
+        )[0]
+        roles = infer_roles(sample, fields, key)
+        texts = label_columns(
+            sample, {*key, *chosen, *roles.time_columns, *roles.tag, roles.value, roles.state}
+        )
+        if not texts or fields.key == NO_COLUMN:
+            return None
+        trial = Interpreter(fields, Report(), self.interpreter.key)
+        trial.dates.common = self.interpreter.dates.common or "dmy"
+        if (
+            not any(text or hints.names_equipment(name) for name, text in texts.items())
+            and len(sample) > 2 * _GLANCE
+        ):
+            # Only stamps that clash could make a key of these numbers, and a glance shows whether any do.
+            rows = np.append(np.arange(_GLANCE), np.linspace(_GLANCE, len(sample) - 1, _GLANCE, dtype=int))
+            if roles.time and all(
+                map(runs_forward, trial.read(sample[rows], one_writer=False, values=False))
+            ):
+                return None
+        readings = max(trial.read(sample, one_writer=False, values=False), key=len, default=None)
+        if readings is None or trial.schema is None:
+            return None
+        split = find_split(sample, trial.schema, readings, texts, keyed=bool(fields.key))
+        if split and split.names_sensors:
+            is_allowed = not (fields.tag or "tag" in sample.source)
+            return split._replace(columns=(*split.columns, *trial.schema.tag), names_sensors=is_allowed)
+        return split
+
+    def use(self, split: Split, key: FoundKey | None = None) -> None:
+        if split.names_sensors:
+            self._settle(tag=",".join(split.columns))
+            return
+        self.interpreter.key = replace(key or self.interpreter.key, columns=split.columns)
+        self._settle()
+        self._report.note(
+            f"There is a stream for each value of {names.listed(split.columns)}, since {split.reason}; "
+            f"{setting('fields.key', NO_COLUMN)} takes all rows as one machine's."
+        )
+
+    def _settle(self, **found: Any) -> None:
+        self.found |= found
+        self.interpreter.fields = fields = self._given.model_copy(update=self.found)
+        self.interpreter.schemas = Schemas(fields, self._report)
+
+    def _note_angles(self, angles: Angles) -> None:
+        self.angles = angles
+        advice = f"{setting('fields.angles', NO_COLUMN)} takes the plain number"
+        for name, _ in angles:
+            self._report.note(f"{quote(name)} is an angle, and is watched as its cosine and sine; {advice}.")
+
+    def readings(self, table: Table, one_writer: bool) -> list[Readings]:
+        if (
+            table.angles
+            and table.angles != self.angles
+            and self._given.angles is None
+            and "angles" not in self.found
+        ):
+            self._note_angles(table.angles)
+        return self.interpreter.read(table, one_writer)
+
+    def in_utc(self, readings: Readings) -> Readings:
+        """The readings must come in the order of their clocks."""
+        times, zone = readings.batch.times, self._given.timezone
+        if times is None or not readings.clocks.any():
+            return readings
+        if (daily := readings.clocks == TIME_OF_DAY).any():
+            times = times.copy()
+            times[daily] = self._clock.count_days(times[daily], readings[daily].series)
+        if zone and zone != "UTC" and (local := readings.clocks == WALL_CLOCK).any():
+            times = np.where(local, self._clock.to_utc(times, ZoneInfo(zone), readings.series), times)
+        return replace(readings, batch=replace(readings.batch, times=times))
+
+    def rows(self, readings: Readings) -> Iterator[Batch]:
+        if readings.tags is None:
+            return self._finished([readings.batch])
+        if (times := readings.batch.times) is None:
+            raise UserError(
+                f"single readings are joined by their time; name its column with {setting('fields.time')}"
+            )
+        if readings.nested.any():  # A record may hold a series for each sensor.
+            readings = readings[order := np.lexsort((times * readings.nested, readings.numbers))]
+            times = times[order]
+        return self._finished(self._joining().join(readings, times))
+
+    def flush(self) -> Iterator[Batch]:
+        """The rows that are still being joined."""
+        return self._finished(self._joiner.flush() if self._joiner else ())
+
+    def _finished(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        return (with_angles(batch, self.angles) if self.angles else batch for batch in batches if len(batch))
+
+    def _joining(self) -> "Joiner":
+        from bsimon.monitor.formats.joining import Joiner  # Compiled, and most tables do without it.
+
+        self._joiner = self._joiner or Joiner(self._given, self._report)
+        return self._joiner
+
+    def state(self) -> dict[str, Any]:
+        own = self.interpreter
+        return {
+            "found": msgspec.to_builtins([self.found, own.key, self.angles]),
+            "schemas": own.schemas.state(),
+            "dates": [dict(own.dates.orders), own.dates.common],
+            "open_keys": sorted(own.open_keys),
+            "clock": self._clock.state(),
+            "joiner": self._joiner and self._joiner.state(),
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        own = self.interpreter
+        found, own.key, self.angles = msgspec.convert(state["found"], tuple[dict[str, Any], FoundKey, Angles])
+        self._settle(
+            **{name: tuple(value) if isinstance(value, list) else value for name, value in found.items()}
+        )
+        own.schemas.restore(state["schemas"])
+        (own.dates.orders, own.dates.common), own.open_keys = state["dates"], frozenset(state["open_keys"])
+        self._clock.restore(state["clock"])
+        if state["joiner"]:
+            self._joining().restore(state["joiner"])
+
+
+def packed(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """Neighbours joined, as far as they are alike and make a table with few empty places."""
+    group: list[Batch] = []
+    features: set[str] = set()
+    rows = cells = 0
+    for batch in batches:
+        filled = int(np.count_nonzero(~np.isnan(batch.values)))
+        rows, cells = rows + len(batch), cells + filled
+        features.update(batch.features)
+        is_alike = bool(group) and (group[0].times is None, not group[0].states) == (
+            batch.times is None,
+            not batch.states,
+        )
+        if group and not (is_alike and limits.is_dense(rows * len(features), cells)):
+            yield Batch.join(group) if len(group) > 1 else group[0]
+            group, features, rows, cells = [], set(batch.features), len(batch), filled
+        group.append(batch)
+    if group:
+        yield Batch.join(group) if len(group) > 1 else group[0]

@@ -1,0 +1,211 @@
+"""The tables of a finished recording to rows, in order of time. A reading that cannot be right is refused."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import chain
+
+import numpy as np
+
+from bsimon.core.arrays import Ints
+from bsimon.monitor.batch import NO_ROWS, Batch
+from bsimon.monitor.config.input import FieldsConfig
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.formats import names
+from bsimon.monitor.formats.breaks import passed_on
+from bsimon.monitor.formats.readings import Readings
+from bsimon.monitor.formats.report import Report, quote, setting
+from bsimon.monitor.formats.stamps import DAY
+from bsimon.monitor.formats.table import Table
+from bsimon.monitor.inference.order import is_newest_first, wrap_of
+from bsimon.monitor.inference.series import Split, lone_machines, other_machine
+from bsimon.monitor.reading.driver import Driver, packed
+from bsimon.monitor.reading.interpreter import Interpreter
+
+SAMPLE_CELLS = 1 << 21
+_ROWS = 1 << 16
+"""In each batch of a file that had to be read whole."""
+_FEW = 10
+
+
+class Recording:
+    def __init__(self, fields: FieldsConfig, report: Report) -> None:
+        self.fields, self._report = fields, report
+        self.driver = Driver(fields, report)
+        self.split: Split | None = None
+        self._records = 0
+        self._seen: dict[str, None] = {}
+
+    def batches(self, tables: Iterable[Table]) -> Iterator[Batch]:
+        rows = 0
+        for batch in self._in_order(iter(tables)):
+            rows += len(batch)
+            yield self._reported(batch)
+        if not rows:
+            causes = [
+                rejection.example for rejection in sorted(self._report.take()[0], key=lambda own: -own.count)
+            ]
+            raise UserError(f"no row can be used; {causes[0]}" if causes else "there are no rows")
+        if rows == 1 and self._records > 4 * _FEW:
+            raise UserError(
+                f"its {self._records:,} records make a single row; check {setting('fields.time')} and "
+                f"{setting('fields.tag')}"
+            )
+        self.check_skipped()
+        self._check_names_were_seen()
+        if (rest := self._reported(NO_ROWS)).rejections or rest.notes:
+            yield rest
+
+    def sample(self, tables: Iterator[Table]) -> list[Table]:
+        """The first tables, examined. They go on until a date shows whether the day or month comes first."""
+        sample: list[Table] = []
+        trial, cells, is_long = Interpreter(self.fields, Report()), 0, False
+        for table in tables:
+            sample.append(table)
+            if len(sample) == 1 or (trial.doubt and not trial.dates.common):
+                trial.read(table if trial.doubt else table[:2000], one_writer=True, values=False)
+                if trial.doubt and len(sample) == 1 and not trial.dates.common:
+                    trial.read(table, one_writer=True, values=False)
+                is_long = bool(trial.schema and trial.schema.value)
+            cells += len(table) * len(table.columns)
+            if cells >= SAMPLE_CELLS and not is_long and (trial.dates.common or not trial.doubt):
+                break
+        self.driver.interpreter.dates.common = trial.dates.common
+        if sample:
+            first = sample[0]
+            self.examine(
+                Table.join([own for own in sample if len(own.columns) <= 2 * len(first.columns)][:1000])
+            )
+        return sample
+
+    def examine(self, sample: Table) -> None:
+        for _ in range(2):  # Sensors, and then machines.
+            if split := self.driver.split_of(sample):
+                if not split.names_sensors and self.fields.key:
+                    raise self._merges(split)
+                self.driver.use(split)
+            if not (split and split.names_sensors):
+                self.split = split
+                break
+        self.driver.check_values(sample)
+
+    def readings(self, tables: Iterable[Table]) -> Iterator[Readings]:
+        for table in tables:
+            parts = self.driver.readings(table, one_writer=True)
+            if doubt := self.driver.interpreter.doubt:
+                raise UserError(doubt)
+            if table.complete and not self._seen and not any(part.tags for part in parts):
+                for name in names.find_all(self.fields.ignore, table.columns, by_position=True)[1]:
+                    raise UserError(
+                        f"{setting('fields.ignore')}: {names.no_such_column(name, table.columns)}"
+                    )
+            self._seen |= dict.fromkeys(
+                chain(table.columns, *(part.tags.names for part in parts if part.tags))
+            )
+            self._records += sum(map(len, parts))
+            yield from parts
+
+    def check_skipped(self) -> None:
+        """Records without a reading do not count, since a sensor may well report less often than the rest."""
+        skipped, example = self._report.faulty
+        if skipped > max(self._records, _FEW) and self._records:
+            raise UserError(
+                f"{skipped:,} of {skipped + self._records:,} records cannot be read, such as {example}"
+            )
+
+    def _in_order(self, tables: Iterator[Table]) -> Iterator[Batch]:
+        sample = self.sample(tables)
+        parts, rest = list(self.readings(sample)), self._watched(sample, tables)
+        self.check_skipped()
+        if not parts and not (parts := [part for part in [next(rest, None)] if part]):
+            return
+        first = max(parts, key=len)
+        if is_newest_first(first):
+            parts = self._reversed([*parts, *rest])
+        elif first.tags is None and (at := wrap_of(_times(parts))):
+            parts, rest = [*parts, *rest], iter(())
+            if at == wrap_of(_times(parts)):
+                self._report.note("The log has wrapped round, and is read from its oldest row.")
+                whole = Readings.join(parts)
+                parts = [whole[at:], whole[:at]]
+        long = []
+        for part in map(self.driver.in_utc, chain(parts, rest)):
+            if part.tags:
+                long.append(part)
+            else:
+                yield from self.driver.rows(part)
+        if long:
+            whole = Readings.join(long).by_time()  # Exports often go sensor by sensor.
+            for start in range(0, len(whole), _ROWS):
+                yield from packed(self.driver.rows(whole[start : start + _ROWS]))
+        yield from packed(self.driver.flush())
+
+    def _reversed(self, parts: list[Readings]) -> list[Readings]:
+        schema, times = self.driver.interpreter.schema, _times(parts)
+        if schema and self.fields.time is None and not parts[0].clocks.any() and times.max() < 3650 * DAY:
+            raise UserError(
+                f"the numbers in {quote(schema.time[0])} fall. If they count down, say "
+                f"{setting('fields.time', 'none')}; if the file is sorted newest first, name them with "
+                f"{setting('fields.time')}"
+            )
+        self._report.note("The file is sorted newest first, and is read from its end.")
+        parts = [part[::-1] for part in parts[::-1]]
+        if (
+            any(part.batch.breaks is not None for part in parts)
+            and (whole := Readings.join(parts)).batch.breaks is not None
+        ):
+            return [
+                replace(
+                    whole,
+                    batch=replace(whole.batch, breaks=passed_on(whole.batch.breaks, whole.series.codes)),
+                )
+            ]
+        return parts
+
+    def _watched(self, sample: list[Table], tables: Iterator[Table]) -> Iterator[Readings]:
+        """What follows the sample, as long as it shows no machine that the sample did not."""
+        if not sample or self.driver.interpreter.keys(sample[0][:1]) or self.fields.key:
+            yield from self.readings(tables)
+            return
+        lone, before, last = lone_machines(sample[0], self.fields), sample[-1], None
+        for table in tables:
+            if name := other_machine(table, lone):
+                raise self._merges(Split((name,), "that is what machines are called"))
+            times = _times(parts := list(self.readings([table])))
+            is_sound = last is not None and last < times[0] and (times[1:] > times[:-1]).all()
+            if not is_sound and (split := self.driver.split_of(Table.join([before, table]))):
+                raise self._merges(split)
+            before, last = table, times[-1]
+            yield from parts
+
+    def _merges(self, split: Split) -> UserError:
+        role, kind = ("tag", "sensors") if split.names_sensors else ("key", "machines")
+        given = [self.fields.key] if self.fields.key and role == "key" else []
+        flag = setting(f"fields.{role}", ",".join([*given, *split.columns]))
+        return UserError(
+            f"{names.listed(split.columns)} tells several {kind} apart, since {split.reason}; say {flag}, or "
+            f"leave it out with {setting('fields.ignore')} to read them as one"
+        )
+
+    def _reported(self, batch: Batch) -> Batch:
+        rejections, notes = self._report.take()
+        return replace(batch, rejections=rejections, notes=notes)
+
+    def _check_names_were_seen(self) -> None:
+        """Where columns come and go, a mistyped name shows only at the end."""
+        fields, seen = self.fields, self._seen
+        for role, given in (
+            ("state", (fields.state,) if fields.state else ()),
+            ("features", fields.features or ()),
+            ("angles", fields.angles or ()),
+            ("units", fields.units or ()),
+        ):
+            for name in names.find_all(given, seen, by_position=True)[1]:
+                raise UserError(f"{setting('fields.' + role)}: {names.no_such_column(name, seen)}")
+        objects = {name[:end] for name in seen for end, letter in enumerate(name) if letter == "."}
+        for name in names.find_all(fields.ignore, seen.keys() | objects, by_position=True)[1]:
+            self._report.note(f"{setting('fields.ignore')}: {names.no_such_column(name, seen)}")
+
+
+def _times(parts: list[Readings]) -> Ints:
+    every = [part.batch.times for part in parts if part.batch.times is not None]
+    return np.concatenate(every) if every and len(every) == len(parts) else np.zeros(1, np.int64)

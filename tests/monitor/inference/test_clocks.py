@@ -1,0 +1,120 @@
+"""The right column is the time, and rows come in its order."""
+
+from datetime import datetime, timedelta
+
+import numpy as np
+import pytest
+
+from bsimon.monitor.errors import UserError
+from tests.support.decoding import columns, csv_lines, feed, instants, json_lines, read, times
+
+MOMENTS = [datetime(2025, 3, 17, 9, 58) + timedelta(minutes=59 * row) for row in range(60)]
+HEAT = np.random.default_rng(0).normal(20, 1, len(MOMENTS)).round(2).tolist()
+
+
+def table(header, pattern, moments=MOMENTS):
+    return f"{header};heat\n" + "".join(
+        f"{moment:{pattern}};{heat}\n" for moment, heat in zip(moments, HEAT, strict=False)
+    )
+
+
+@pytest.mark.parametrize(
+    ("header", "pattern"),
+    [
+        ("Date;Time", "%-d.%-m.%Y;%-H:%-M:%-S.000"),
+        ("Date;Time", "%d/%m/%Y;%H.%M.%S"),
+        ("Time;Date", "%H.%M;%d.%m.%y"),
+        ("Date;Time", "%Y-%m-%d;%H%M"),
+        ("Date;Time", "%Y%m%d;%-H%M%S"),
+        ("Date/Time", "%d %m %Y %H:%M"),
+        ("Year;Month;Day;Hour;Minute", "%Y;%-m;%-d;%-H;%-M"),
+        ("#YY;MM;DD;hh;mm", "%y;%m;%d;%H;%M"),
+        ("day;month;year;time", "%d;%b;%Y;%H:%M:%S"),
+        ("year;doy;hhmm", "%Y;%-j;%-H%M"),
+        ("Date;Hour;Minute", "%m/%d/%Y;%-H;%-M"),
+        ("when", "%A, %B %-d, %Y %-I:%M %p"),
+        ("installed;seen", "2020-01-01 00:00;%Y-%m-%d %H:%M"),
+    ],
+)
+def test_a_time_is_read_however_it_is_parted_or_padded(header, pattern):
+    text = table(header, pattern)
+    for batch in (read(text), feed([text])):
+        assert (times(batch), columns(batch), batch.rejections) == (instants(*MOMENTS), {"heat": HEAT}, ())
+
+
+def test_the_parts_can_be_named():
+    text = table("Year;Month;Day;Hour;Minute", "%Y;%-m;%-d;%-H;%-M")
+    assert times(read(text, time="Year,Month,Day,Hour,Minute")) == instants(*MOMENTS)
+
+
+@pytest.mark.parametrize(
+    ("header", "pattern", "time"),
+    [
+        ("when", "%j of %Y at %Hh%M", None),
+        ("time", "%y%m%d%H%M", None),
+        ("a;b", "%Y;%j %H%M", "a,b"),
+        ("Date;Time", "%y-%d-%m;%H:%M", None),
+    ],
+)
+def test_a_pattern_reads_what_is_not_known(header, pattern, time):
+    batch = read(table(header, pattern), time=time, time_format=pattern.replace(";", " "))
+    assert (times(batch), columns(batch)) == (instants(*MOMENTS), {"heat": HEAT})
+
+
+def test_a_stamp_that_does_not_fit_the_pattern_says_so():
+    with pytest.raises(UserError, match="does not fit the pattern '%d/%m/%Y'"):
+        read(table("time", "%Y-%m-%d"), time_format="%d/%m/%Y")
+
+
+def test_a_missing_year_is_named_and_a_pattern_does_without():
+    text = table("time", "%d-%m %H:%M:%S")
+    with pytest.raises(UserError, match=r"has no year.*--time-format"):
+        read(text)
+    assert times(read(text, time_format="%d-%m %H:%M:%S")) == instants(
+        *(own.replace(year=2000) for own in MOMENTS)
+    )
+
+
+def test_the_header_may_give_the_order_the_unit_or_the_zone():
+    assert times(read("Date (DD/MM/YYYY),a\n01/02/2025,1\n")) == instants("2025-02-01")
+    assert times(read("Time (msec);a\n0;1\n200;2\n")) == [0, 200_000_000]
+    monitor = '"(PDH-CSV 4.0) (W. Europe Standard Time)(-60)","a"\n"01/02/2025 10:00:00.000","1"\n'
+    assert times(read(monitor)) == instants("2025-01-02T09:00")
+
+
+def test_a_day_may_end_at_24_and_the_year_1_is_no_time():
+    batch = read(
+        "time,a\n2025-01-01 23:00:00.0000001,1\n2025-01-01 24:00:00.0000000,2\n"
+        "0001-01-01 00:00:00.0000000,3\n"
+    )
+    assert times(batch) == instants("2025-01-01T23:00:00.0000001", "2025-01-02")
+
+
+@pytest.mark.parametrize(
+    "counts", [np.random.default_rng(0).integers(10**9, 4 * 10**9, 60).tolist(), range(900, 840, -1)]
+)
+def test_no_counter_or_countdown_wins_over_a_stamp(counts):
+    records = (
+        {"timestamp": count, "seen": f"{moment}", "heat": heat}
+        for count, moment, heat in zip(counts, MOMENTS, HEAT, strict=True)
+    )
+    batch = read(json_lines(records))
+    assert (times(batch), columns(batch)["heat"]) == (instants(*MOMENTS), HEAT)
+
+
+def test_a_countdown_does_not_turn_a_file_round_unless_it_is_named():
+    text = csv_lines(["time", "heat"], zip(range(60, 0, -1), HEAT, strict=True))
+    with pytest.raises(UserError, match=r"If they count down, say --time none"):
+        read(text)
+    assert columns(read(text, time="time"))["heat"] == HEAT[::-1]
+
+
+def test_a_wrapped_log_is_read_from_its_oldest_row():
+    header, *lines = table("time", "%Y-%m-%d %H:%M").splitlines(keepends=True)
+    batch = read("".join([header, *lines[35:], *lines[:35]]))
+    assert (times(batch), columns(batch)) == (instants(*MOMENTS), {"heat": HEAT})
+
+
+def test_a_clock_that_was_set_back_is_no_wrap():
+    moments = [*MOMENTS[:30], *(own.replace(year=2000) for own in MOMENTS[30:])]
+    assert columns(read(table("time", "%Y-%m-%d %H:%M", moments)))["heat"] == HEAT

@@ -1,0 +1,150 @@
+"""Several machines are never read as one, and one is never read as several."""
+
+import numpy as np
+import pytest
+
+from bsimon.monitor.batch import Batch
+from bsimon.monitor.errors import UserError
+from bsimon.monitor.reading import opening, recording
+from tests.support.decoding import columns, csv_lines, decoder, feed, json_lines, labels, read, streams
+
+START, ROWS = 1_750_000_000, 40
+HEAT = (np.random.default_rng(0).normal(size=(3, ROWS)) + [[20], [50], [80]]).round(2).tolist()  # noqa: RUF005
+IN_TURN = [(row, machine) for row in range(ROWS) for machine in range(3)]
+ORDERS = {
+    "under one stamp": [(START + 30 * row, machine, row) for row, machine in IN_TURN],
+    "one after another": [
+        (START + 30 * row + machine, machine, row) for row, machine in sorted(IN_TURN, key=lambda own: own[1])
+    ],
+    "a second apart": [(START + 30 * row + machine, machine, row) for row, machine in IN_TURN],
+}
+ORDERS["newest first"] = ORDERS["under one stamp"][::-1]
+
+
+def heats(batch):
+    return {name: own["heat"] for name, (_, own) in streams(batch).items()}
+
+
+def fleet(order, column, names):
+    return csv_lines(
+        ["time", column, "heat"],
+        [(time, names[machine], HEAT[machine][row]) for time, machine, row in ORDERS[order]],
+    )
+
+
+@pytest.mark.parametrize("order", ORDERS)
+@pytest.mark.parametrize(
+    ("column", "names"), [("host", "abc"), ("Kühlraum", "xyz"), ("channel", "123"), ("id", "579")]
+)
+def test_a_column_that_tells_machines_apart_is_the_key(order, column, names):
+    batch = read(fleet(order, column, names))
+    assert heats(batch) == dict(zip(names, HEAT, strict=True))
+    assert batch.features == ("heat",)
+
+
+@pytest.mark.parametrize("order", ["under one stamp", "one after another"])
+def test_numbers_of_any_name_are_the_key_if_stamps_clash_without_them(order):
+    assert heats(read(fleet(order, "m", "123"))) == dict(zip("123", HEAT, strict=True))
+
+
+def test_it_may_take_two_columns():
+    rows = [
+        (time, "ns"[machine // 2], "lr"[machine % 2], HEAT[machine][row])
+        for time, machine, row in ORDERS["under one stamp"]
+    ]
+    text = csv_lines(["time", "hall", "side", "heat"], rows)
+    assert (
+        heats(read(text))
+        == heats(read(text, key="hall,side"))
+        == dict(zip(["n,l", "n,r", "s,l"], HEAT, strict=True))
+    )
+    with pytest.raises(UserError, match=r"'side' tells several machines apart.*--key hall,side"):
+        read(text, key="hall")
+
+
+def test_single_readings_are_joined_machine_by_machine():
+    rows = [
+        (
+            2 * machine + (field == "rh"),
+            START + row,
+            HEAT[machine][row] + (field == "rh"),
+            field,
+            "abc"[machine],
+        )
+        for machine in range(3)
+        for field in ("heat", "rh")
+        for row in range(ROWS)
+    ]
+    found = streams(read(csv_lines(["table", "_time", "_value", "_field", "rack"], rows)))
+    assert {name: own for name, (_, own) in found.items()} == {
+        name: {"heat": own, "rh": [value + 1 for value in own]} for name, own in zip("abc", HEAT, strict=True)
+    }
+
+
+def test_the_key_can_be_turned_off():
+    assert read(fleet("under one stamp", "host", "abc"), key="none").keys is None
+
+
+@pytest.mark.parametrize(
+    ("column", "cells"),
+    [
+        ("mode", ["idle", "run"] * 60),
+        ("pump", np.random.default_rng(1).integers(0, 2, 120)),
+        ("pump", ["stopped"] * 60 + ["running"] * 60),
+        ("machine", [0] * 60 + [1] * 60),
+        ("sensor", np.random.default_rng(1).integers(510, 514, 120)),
+        ("gear", [1, 2, 3] * 40),
+        ("host", ["a"] * 120),
+    ],
+)
+def test_modes_switches_and_whole_readings_are_no_key(column, cells):
+    rows = zip(range(START, START + 120), cells, np.ravel(HEAT), strict=True)
+    assert read(csv_lines(["time", column, "heat"], rows)).keys is None
+
+
+@pytest.mark.parametrize(
+    ("column", "cells"),
+    [("ms", [0, 250, 500, 750] * 30), ("rpm", np.random.default_rng(1).integers(0, 50, 120))],
+)
+def test_nor_are_they_where_several_rows_share_a_stamp(column, cells):
+    rows = zip(START + np.arange(120) // 4, cells, np.ravel(HEAT), strict=True)
+    assert read(csv_lines(["time", column, "heat"], rows)).keys is None
+
+
+@pytest.mark.parametrize("column", ["host", "where"])
+def test_a_machine_that_comes_after_the_sample_is_refused_with_the_flag(monkeypatch, column):
+    monkeypatch.setattr(opening, "BLOCK_BYTES", 200)
+    monkeypatch.setattr(recording, "SAMPLE_CELLS", 30)
+    with pytest.raises(UserError, match=f"--key {column}"):
+        read(fleet("one after another", column, "abc"))
+
+
+def test_live_the_key_is_found_within_a_few_records():
+    records = (
+        {"time": time, "channel": machine + 1, "heat": HEAT[machine][row]}
+        for time, machine, row in ORDERS["a second apart"]
+    )
+    found = heats(feed(json_lines(records).splitlines(keepends=True), through_state=True))
+    assert len(found.pop("")) <= 9
+    assert {name: own[-30:] for name, own in found.items()} == {
+        name: own[-30:] for name, own in zip("123", HEAT, strict=True)
+    }
+
+
+def test_a_second_machine_that_joins_much_later_gets_a_stream_of_its_own():
+    live = decoder()
+    live.document(json_lines({"ts": START + row, "device": "a", "heat": 1.5} for row in range(60)).encode())
+    batch = live.document(
+        json_lines({"ts": START + 60, "device": name, "heat": 1.5} for name in "ab").encode()
+    )
+    assert labels(batch.keys) == ["", "b"]
+
+
+def test_one_topic_may_carry_several_machines_without_renaming_the_others():
+    payloads = [line.encode() for line in fleet("under one stamp", "channel", "123").splitlines()]
+    live = decoder()
+    batch = Batch.join(
+        [live.messages(payloads, ["radio"] * len(payloads)), live.messages(payloads[-1:], ["other"])]
+    )
+    assert list(streams(batch)) == ["radio,1", "radio,2", "radio,3", "other"]
+    assert columns(batch).keys() == {"heat"}

@@ -1,0 +1,267 @@
+"""The records are found wherever they are, and each sensor is a feature of its own."""
+
+import json
+from datetime import UTC, datetime
+
+import numpy as np
+import pytest
+
+from bsimon.monitor.batch import Batch
+from bsimon.monitor.errors import UserError
+from tests.support.decoding import (
+    columns,
+    csv_lines,
+    decoder,
+    feed,
+    json_lines,
+    read,
+    rejected,
+    streams,
+    times,
+)
+
+ROWS = 60
+SECONDS = [1_750_000_000 + 10 * row for row in range(ROWS)]
+NOISE = np.random.default_rng(0).normal(size=(2, ROWS))
+SENSORS = {"heat": (70 + NOISE[0]).round(2).tolist(), "flow": (3 + NOISE[1] / 10).round(2).tolist()}
+TABLE = [(second, {name: own[row] for name, own in SENSORS.items()}) for row, second in enumerate(SECONDS)]
+PAGES = [TABLE[start : start + 6] for start in range(0, ROWS, 6)]
+
+
+def iso(second):
+    return f"{datetime.fromtimestamp(second, UTC):%Y-%m-%dT%H:%M:%SZ}"
+
+
+def items(second, row):
+    """In another order each time, so that positions say nothing."""
+    return list(row.items())[:: 1 if second % 20 else -1]
+
+
+MESSAGES = {
+    "items with their own stamps": [
+        {
+            "timestamp": t * 1000 + 7,
+            "values": [{"id": n, "v": v, "q": True, "t": t * 1000} for n, v in items(t, row)],
+        }
+        for t, row in TABLE
+    ],
+    "metrics under one stamp": [
+        {
+            "timestamp": t * 1000,
+            "metrics": [{"name": n, "dataType": "Float", "value": v} for n, v in items(t, row)],
+            "seq": t % 7,
+        }
+        for t, row in TABLE
+    ],
+    "items deep in a message": [
+        {"at": iso(t), "body": {"points": [{"key": n, "value": v, "unit": "x"} for n, v in items(t, row)]}}
+        for t, row in TABLE
+    ],
+    "senml": [
+        [{"bn": "urn:dev:", "bt": t, "n": "heat", "v": row["heat"]}, {"n": "flow", "v": row["flow"]}]
+        for t, row in TABLE
+    ],
+    "senml with relative times": [
+        [
+            {"bt": page[0][0]},
+            *({"n": n, "t": t - page[0][0], "v": v} for t, row in page for n, v in row.items()),
+        ]
+        for page in PAGES
+    ],
+    "a nested value a message": [
+        {"NodeId": n, "Value": {"Value": v, "SourceTimestamp": iso(t), "StatusCode": {"Code": 0}}}
+        for t, row in TABLE
+        for n, v in row.items()
+    ],
+    "a series for each named signal": [
+        {
+            "signals": [
+                {"name": n, "values": [{"value": row[n], "timeStamp": iso(t)} for t, row in page]}
+                for n in SENSORS
+            ]
+        }
+        for page in PAGES
+    ],
+    "a series under each name": [
+        {n: [{"ts": t * 1000, "value": str(row[n])} for t, row in page] for n in SENSORS} for page in PAGES
+    ],
+    "pairs of value and time": [
+        [{"target": n, "datapoints": [[row[n], t] for t, row in page]} for n in SENSORS] for page in PAGES
+    ],
+    "a query's result": [
+        {
+            "data": {
+                "result": [
+                    {"metric": {"__name__": n}, "values": [[t, str(row[n])] for t, row in page]}
+                    for n in SENSORS
+                ]
+            }
+        }
+        for page in PAGES
+    ],
+    "an array for each column": [
+        {
+            "site": "a",
+            "hourly": {
+                "time": [iso(t) for t, _ in page],
+                **{n: [row[n] for _, row in page] for n in SENSORS},
+            },
+        }
+        for page in PAGES
+    ],
+    "rows under a list of columns": [
+        {
+            "results": [
+                {
+                    "series": [
+                        {
+                            "columns": ["time", *SENSORS],
+                            "values": [[iso(t), *row.values()] for t, row in page],
+                        }
+                    ]
+                }
+            ]
+        }
+        for page in PAGES
+    ],
+    "an array of any name": [
+        {"sent": iso(page[0][0]), "a": {"zork": [{"ts": t} | row for t, row in page]}, "b": [1, 2]}
+        for page in PAGES
+    ],
+}
+
+
+def assert_is_the_table(batch):
+    assert {name.rpartition(".")[2]: own for name, own in columns(batch).items()} == SENSORS
+    assert times(batch) == [second * 10**9 for second in SECONDS]
+    assert not batch.rejections
+
+
+@pytest.mark.parametrize("shape", MESSAGES)
+def test_json_is_read_by_name_however_it_is_nested(shape):
+    assert_is_the_table(read(json_lines(MESSAGES[shape])))
+
+
+@pytest.mark.parametrize("shape", MESSAGES)
+def test_so_it_is_from_a_broker(shape):
+    live = decoder()
+    batches = [live.messages([json.dumps(message).encode()]) for message in MESSAGES[shape]]
+    assert_is_the_table(Batch.join([*batches, live.finish()]))
+
+
+def test_a_senml_pack_may_be_a_whole_indented_file():
+    assert_is_the_table(read(json.dumps([own for pack in MESSAGES["senml"] for own in pack], indent=1)))
+
+
+def test_a_message_of_items_is_a_row_at_once_and_holds_what_it_leaves_out():
+    live = decoder()
+    first, second = (
+        {"ts": SECONDS[at], "metrics": [{"name": n, "value": at + 1} for n in names]}
+        for at, names in enumerate(["ab", "b"])
+    )
+    assert [columns(live.document(json.dumps(own).encode())) for own in (first, second)] == [
+        {"a": [1], "b": [1]},
+        {"a": [1], "b": [2]},
+    ]
+
+
+def test_the_named_parts_of_a_record_keep_their_names():
+    parts = [{"name": "left", "amps": 1, "heat": 2}, {"name": "right", "amps": 3, "heat": 4}]
+    batch = read(
+        json_lines({"ts": SECONDS[row], "motors": parts[::step]} for row, step in enumerate((1, -1)))
+    )
+    assert (columns(batch)["motors.left.amps"], columns(batch)["motors.right.heat"]) == ([1, 1], [4, 4])
+
+
+def test_the_path_to_the_records_can_be_given():
+    text = json.dumps({"few": [{"a": 1}, {"a": 2}], "data": [{"b": row} for row in range(9)]})
+    assert columns(read(text, records="few")) == {"a": [1, 2]}
+    assert len(read(text, records="none")) == 1
+
+
+def test_a_radios_account_of_a_message_is_neither_time_nor_reading():
+    def uplink(t, row):
+        gateways = [{"gateway_id": "g", "timestamp": t * 7919 % 2**32, "time": iso(t + 1), "rssi": -t % 90}]
+        return {"received_at": iso(t), "up": {"payload": row, "rx_metadata": gateways}}
+
+    assert_is_the_table(read(json_lines(uplink(*each) for each in TABLE)))
+
+
+@pytest.mark.parametrize("name", ["Series", "Messstelle"])
+@pytest.mark.parametrize("by_sensor", [True, False])
+def test_a_column_of_any_name_may_name_the_sensors(name, by_sensor):
+    rows = [(n, iso(t), v) for t, row in TABLE for n, v in row.items()]
+    text = csv_lines([name, "Time", "Value"], sorted(rows) if by_sensor else rows, ";")
+    assert_is_the_table(read(text))
+    live = decoder()
+    assert_is_the_table(Batch.join([live.document(text.encode()), live.finish()]))
+
+
+def test_a_scrape_is_refused_and_the_source_for_it_named():
+    with pytest.raises(UserError, match="`prometheus` source"):
+        read("".join(f"# TYPE load_{at} gauge\nload_{at} 0.5\n" for at in range(9)))
+
+
+HEADER = ["time", *SENSORS]
+PLAIN = [(iso(t), *row.values()) for t, row in TABLE]
+CLEAN = csv_lines(HEADER, PLAIN)
+AROUND = {
+    "a long preamble": "".join(f"Channel : {at}\nRange : {at},-9\n" for at in range(150)) + CLEAN,
+    "a megabyte of comments": "# a remark by the logger\n\n" * 50_000 + CLEAN,
+    "a table of channels above": csv_lines(["channel", "gain"], [(at, 1.5) for at in range(30)])
+    + "\n"
+    + CLEAN,
+    "figures above": "LOGGER EXPORT\n\nMADE:,3/20/2025 5:30:00 PM\n,70.1,3.0\n,1.0,0.1\n" + CLEAN,
+    "named figures above": "statistic,heat,flow\nmean,70.1,3.0\nmax,72,3.3\n\n" + CLEAN,
+    "nul bytes in the header": CLEAN.replace("flow\n", "flow" + "\0" * 900 + "\n"),
+    "columns that change places": csv_lines(HEADER, PLAIN[:20])
+    + csv_lines(HEADER[::-1], [row[::-1] for row in PLAIN[20:40]])
+    + csv_lines(HEADER, PLAIN[40:]),
+    "legends in comments": '# by a tool\n@ xaxis label "Time"\n@ s0 legend "heat"\n@ s1 legend "flow"\n'
+    + csv_lines(None, [(t, *row.values()) for t, row in TABLE], "  "),
+}
+
+
+@pytest.mark.parametrize("form", AROUND)
+def test_the_main_table_is_read_whatever_stands_around_it(form):
+    assert_is_the_table(read(AROUND[form]))
+    assert_is_the_table(feed([AROUND[form]]))
+
+
+def test_a_header_may_change_between_two_pieces_of_a_stream():
+    assert_is_the_table(
+        feed(AROUND["columns that change places"].splitlines(keepends=True), through_state=True)
+    )
+
+
+def test_a_summary_below_the_table_is_no_part_of_it():
+    batch = read(CLEAN + "\nstatistic,heat,flow\n" + "".join(f"p{at},70,3\n" for at in range(30)))
+    assert columns(batch) == SENSORS
+
+
+def test_a_sensor_that_is_added_costs_no_row():
+    batch = read(
+        csv_lines(HEADER, PLAIN[:9]) + csv_lines([*HEADER, "fan"], [(*row, 900) for row in PLAIN[9:]])
+    )
+    assert (columns(batch), rejected(batch)) == (SENSORS | {"fan": [None] * 9 + [900] * 51}, {})
+
+
+def test_lines_can_be_skipped():
+    assert columns(read("a,b\n1,2\n3,4\nc,d\n5,6\n", skip=3)) == {"c": [5], "d": [6]}
+
+
+def test_a_quote_in_an_influx_tag_is_a_letter():
+    lines = (f'plc,id=s\\="DB1"."x" heat={row["heat"]},flow={row["flow"]} {t}000000000\n' for t, row in TABLE)
+    batch = read("".join(lines))
+    assert_is_the_table(batch)
+    assert list(streams(batch)) == ['s="DB1"."x"']
+
+
+def test_a_file_that_is_mostly_unreadable_is_an_error():
+    with pytest.raises(UserError, match=r"40 of 60 records cannot be read, such as line 22: 'soon'"):
+        read(csv_lines(HEADER, [*PLAIN[:20], *[("soon", 1, 2)] * 40]))
+
+
+def test_so_is_one_whose_records_make_a_single_row():
+    with pytest.raises(UserError, match="60 records make a single row"):
+        read(csv_lines(["name", "time", "value"], [(f"n{at}", iso(SECONDS[0]), at) for at in range(60)]))

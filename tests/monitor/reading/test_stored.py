@@ -1,0 +1,36 @@
+"""What a decoder stored in a checkpoint opens in every later release.
+
+In stored/, each file is of one release and is never made anew. For inputs that were cut off in the middle, it
+has the decoder's state, the calls that came after, and the rows that the same release made of those.
+"""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from bsimon.monitor.batch import Batch
+from tests.support.decoding import decoder, rejected, streams
+
+STORED = {
+    f"{path.stem}: {name}": case
+    for path in sorted(Path(__file__).with_name("stored").glob("*.json"))
+    for name, case in json.loads(path.read_text()).items()
+}
+
+
+def answer(live, method, data, *known):
+    if method == "messages":
+        return live.messages([own.encode("latin-1") for own in data], *known)
+    return getattr(live, method)(data.encode("latin-1"))
+
+
+@pytest.mark.parametrize("name", STORED)
+def test_a_stored_decoder_carries_on(name):
+    case = STORED[name]
+    live = decoder(**case["settings"])
+    live.restore(case["state"])
+    batch = Batch.join([*(answer(live, *call) for call in case["calls"]), live.finish()])
+    assert json.loads(json.dumps(streams(batch))) == case["streams"]
+    assert len(batch)
+    assert not rejected(batch)
