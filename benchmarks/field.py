@@ -35,7 +35,7 @@ from bsimon.monitor.batch import Batch
 from bsimon.monitor.config.scoring import ScoringConfig
 from bsimon.monitor.engine.engine import Engine
 from bsimon.monitor.engine.output import WindowScores
-from bsimon.monitor.formats import read_table
+from bsimon.monitor.reading import read_table
 
 GROUPS = ("ordinary", "servers", "batadal", "water", "one-sensor")
 Figures = dict[str, float]
