@@ -41,6 +41,7 @@ class Incident:
             "began": fired.began_row and {"row": fired.began_row, "time": iso_time(fired.began)},
             "fired": _moment(fired),
             "updates": self.updates,
+            "latest": _moment(self.latest),
             "settled": self.settled and _moment(self.settled),
             "resolved": end and _moment(end) | {"reason": end.reason},
         }

@@ -69,11 +69,11 @@ function incidentTimes({ kind, fired, resolved }, now) {
 }
 
 /** How it began, went on and ended, in sentences. */
-function incidentCourse({ kind, began, fired, updates, settled, resolved }) {
+function incidentCourse({ kind, began, fired, updates, latest, settled, resolved }) {
   if (kind === "stale") return null;
   const sentences = [
     began && began.row < fired.row && `Began about ${timeOrRow(began)}.`,
-    updates > 0 && `Fired again ${updates === 1 ? "once" : `${whole(updates)} times`}.`,
+    updates > 0 && `Fired again ${updates > 1 ? `${whole(updates)} times, last ` : ""}at ${timeOrRow(latest)}.`,
     settled && `Settled into a change at ${timeOrRow(settled)}.`,
     !resolved && kind === "change" && "It has lastingly left its baseline: look at it in working hours.",
     resolved && `${ENDINGS[resolved.reason]?.[1] ?? "Ended"} at ${timeOrRow(resolved)}.`,

@@ -83,7 +83,9 @@ def test_a_report_leads_with_the_change_and_calls_only_a_recovery_normal(replaye
     (tmp_path / "out.html").write_bytes(report.render(monitor, end))
     tab = open_tab((tmp_path / "out.html").as_uri())
     expect(tab.page.locator(".title .badge")).to_have_text("changed")
-    expect(tab.page.locator(".leading.change")).to_contain_text("Settled into a change at row 900")
+    expect(tab.page.locator(".leading.change")).to_contain_text(
+        "2 times, last at row 1,100. Settled into a change at row 900"
+    )
     tab.go("#/alerts")
     expect(tab.page.locator(".incident .badge")).to_have_text(
         ["changed", "relearned", "settled", "recovered"]
