@@ -8,6 +8,8 @@ from bsimon.monitor.alerts.notification_log import NotificationLog
 from bsimon.monitor.alerts.notifiers.base import Notifier
 from bsimon.monitor.alerts.notifiers.notice import Notice
 
+Identity = tuple[str, str, str]
+
 RETRY_SECONDS = 5.0
 LATE_SECONDS = 5.0
 RESOLVED_REPEATS = 5
@@ -25,7 +27,8 @@ class Sent:
     held_until: float = 0.0
     """A receiver tells nobody of an alert that ends as soon as it arrives. So one that arrives late is shown
     as firing for a while, even though it has ended."""
-    forget_at: float = float("inf")
+    forget_at: float = 0.0
+    """Until when its end is repeated."""
 
     def notice(self) -> Notice:
         notice = self.firing if time.time() < self.held_until else self.resolved or self.firing
@@ -36,11 +39,11 @@ class Sent:
 class Reminders:
     def __init__(self) -> None:
         self.due_at = 0.0
-        self._sent: dict[tuple[str, str, str], Sent] = {}
+        self._sent: dict[Identity, Sent] = {}
 
     def after(self, notices: Sequence[Notice], source: NotificationLog, notifier: Notifier) -> list[Sent]:
         """The state in which these leave each of their alerts. `record` it once the receiver has it."""
-        now, states = time.time(), dict[tuple[str, str, str], Sent]()
+        now, states = time.time(), dict[Identity, Sent]()
         for notice in notices:
             last = states.get(notice.identity) or self._sent.get(notice.identity) or Sent(source, None, 0.0)
             if notice.alert.firing:
@@ -66,23 +69,24 @@ class Reminders:
     def collect(
         self, logs: Collection[NotificationLog], name: str, site: str, notifier: Notifier
     ) -> list[Notice]:
-        """The alerts that are firing or have lately ended, other than those with news in the queue."""
-        now = time.time()
+        """The alerts that are firing or have lately ended. One with news in the queue is as last sent."""
+        now, firing, queued = time.time(), dict[Identity, Notice](), set[Identity]()
+        for log in (each for each in logs if each.is_owner):
+            queued |= {(log.monitor, alert.stream, alert.kind) for alert in log.queues.get(name, {}).values()}
+            if name in log.subscribers:
+                firing |= {
+                    (log.monitor, *key): Notice(log.monitor, alert, site) for key, alert in log.firing.items()
+                }
         # Once a partition has moved, its alerts may have fired again under its next owner.
         self._sent = {
-            key: sent for key, sent in self._sent.items() if sent.source in logs and sent.forget_at > now
+            key: sent
+            for key, sent in self._sent.items()
+            if sent.source in logs and (sent.forget_at > now or key in firing or key in queued)
         }
         holds = [sent.held_until for sent in self._sent.values() if sent.held_until > now]
         self.due_at = min([now + notifier.REPEAT_SECONDS, *holds])
-        notices = {key: sent.notice() for key, sent in self._sent.items() if sent.source.is_owner}
-        for log in logs:
-            if name in log.subscribers and log.is_owner:
-                firing = (Notice(log.monitor, alert, site) for alert in log.firing.values())
-                queued = {
-                    (log.monitor, alert.stream, alert.kind) for alert in log.queues.get(name, {}).values()
-                }
-                notices |= {notice.identity: notice for notice in firing if notice.identity not in queued}
-        return list(notices.values())
+        last_sent = {key: sent.notice() for key, sent in self._sent.items() if sent.source.is_owner}
+        return [*(last_sent | {key: notice for key, notice in firing.items() if key not in queued}).values()]
 
     def retry_soon(self) -> None:
         self.due_at = min(self.due_at, time.time() + RETRY_SECONDS)

@@ -276,3 +276,21 @@ def test_after_recovery_only_the_difference_from_what_was_announced_is_sent():
         ("other", "2", None),
         ("new", "3", None),
     ]
+
+
+def test_alertmanager_is_not_reminded_for_ever_of_an_alert_whose_end_was_dropped(monkeypatch):
+    monkeypatch.setattr(AlertmanagerNotifier, "REPEAT_SECONDS", 0.05)
+    monkeypatch.setattr(notification_log, "MOST_QUEUED", 1)
+
+    async def run(manager):
+        async with serving(type="alertmanager", url=manager.url) as (log, _):
+            log.append([alert("a")])
+            await until(lambda: is_drained(log))
+            log.append([alert("a", "resolved"), alert("b")])
+            await until(lambda: is_drained(log))
+            manager.posts.clear()
+            await until(lambda: len(manager.posts) > 2)
+            assert streams(manager.posts[-1]) == ["b"]
+
+    with Receiver() as manager:
+        asyncio.run(run(manager))

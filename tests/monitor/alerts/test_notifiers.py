@@ -8,6 +8,7 @@ import socketserver
 import ssl
 import threading
 from base64 import b64encode
+from dataclasses import replace
 from urllib.parse import parse_qs
 
 import pytest
@@ -184,3 +185,24 @@ def test_the_command_gives_a_result_for_each_notifier(config):
     assert (result.returncode, result.stderr, "hush" in result.stdout) == (1, "", False)
     assert [alert["test"] for alert in hook.alerts] == [True, True]
     assert main(["notify", str(config())]) == 2
+
+
+@pytest.mark.parametrize(
+    ("changes", "headline", "tone", "name", "severity"),
+    [
+        ({}, "[FIRING]", "warning", "BsimonDrift", "critical"),
+        ({"kind": "change"}, "[CHANGED]", "info", "BsimonChange", "info"),
+        ({"status": "resolved", "reason": "recovered"}, "[RESOLVED]", "success", "BsimonDrift", "critical"),
+        ({"status": "resolved", "reason": "settled"}, "[SETTLED]", "info", "BsimonDrift", "critical"),
+    ],
+)
+def test_a_change_wakes_nobody_and_only_a_recovery_is_good_news(changes, headline, tone, name, severity):
+    notices = [replace(given := notice(), alert=replace(given.alert, id="7", began=10**18, **changes))]
+    with Receiver() as hook:
+        assert not attempt(notices, type="apprise", url=f"json://{hook.address}")
+        assert not attempt(notices, type="alertmanager", url=hook.url, labels={"severity": "critical"})
+    chat, (entry,) = (post.content for post in hook.posts)
+    assert (chat["title"].split()[0], chat["type"]) == (headline, tone)
+    assert (entry["labels"]["alertname"], entry["labels"]["severity"]) == (name, severity)
+    known = [entry["annotations"].get(each) for each in ("id", "began", "reason")]
+    assert known == ["7", "2001-09-09T01:46:40Z", changes.get("reason")]
