@@ -6,7 +6,7 @@ import time
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-from bsimon.monitor.runtime.backlog import Backlog
+from bsimon.monitor.runtime.job_queue import JobQueue
 from bsimon.monitor.runtime.journal_writer import JournalWriter
 from bsimon.monitor.storage.base import Checkpoint, StateStore
 from bsimon.monitor.threads import run_aside
@@ -26,7 +26,7 @@ class Checkpointer:
         name: str,
         store: StateStore,
         journal: JournalWriter,
-        backlog: Backlog,
+        jobs: JobQueue,
         save: Callable[[], Awaitable[Checkpoint]],
     ) -> None:
         self.checkpointed_at: float | None = None
@@ -35,13 +35,8 @@ class Checkpointer:
         """Since the last checkpoint."""
         self.reading_engine = asyncio.Lock()
         """Held while a checkpoint reads the engine, which it does off the scoring thread."""
-        self._name, self._store, self._journal, self._backlog, self._save = (
-            name,
-            store,
-            journal,
-            backlog,
-            save,
-        )
+        self._name, self._save = name, save
+        self._store, self._journal, self._jobs = store, journal, jobs
         self._began_at = time.monotonic()
         self._pause_seconds = 0.0
 
@@ -62,11 +57,11 @@ class Checkpointer:
         async with self._journal.order:
             if (number := await self._journal.thread.run(self._store.begin_checkpoint)) is None:
                 return
-            written = self._backlog.schedule(partial(self._write, number))
+            written = self._jobs.schedule(partial(self._write, number))
         await self._commit(await written)
 
     async def take_in_turn(self) -> None:
-        """For an action of the backlog, whose change a store without a full journal would otherwise lose."""
+        """From within an action, whose change a store without a full journal would otherwise lose."""
         await self._commit(await self._write(self._store.last))
 
     async def _write(self, number: int) -> Callable[[], None] | None:

@@ -20,7 +20,7 @@ class JournalWriter:
     def __init__(self, name: str, store: StateStore) -> None:
         self.thread = SerialThread("journal")
         self.order = asyncio.Lock()
-        """Held from a write until its job is in the backlog, so that the two have the same order."""
+        """Held from a write until its job is in the job queue, so that the two have the same order."""
         self.fault = ""
         """Why the journal cannot be written, if it cannot."""
         self.last_tick: Tick | None = None

@@ -16,10 +16,10 @@ async def post(worker: Worker, delivery: Delivery, patience: float) -> Receipt:
     deadline = asyncio.get_running_loop().time() + patience
     try:
         async with asyncio.timeout_at(deadline):
-            await worker.intake.wait_for_room()
+            await worker.ingress.wait_for_room()
     except TimeoutError:
         return _BUSY
-    key, pending = delivery.identity or "", worker.intake.unscored_posts
+    key, pending = delivery.identity or "", worker.ingress.unscored_posts
     scored: Mapping[str, Receipt] = worker.pipeline.receipts if worker.task else {}
     # A post whose sync failed is refused, and scored all the same. Its repeat is safe once a sync succeeds.
     if (key in pending or key in scored) and worker.journal.fault and not await worker.journal.sync():
@@ -32,7 +32,7 @@ async def post(worker: Worker, delivery: Delivery, patience: float) -> Receipt:
     elif receipt := scored.get(key):
         return replace(receipt, repeated=True) if receipt.checksum in (None, delivery.checksum) else _CONFLICT
 
-    ticket = earlier or worker.intake.admit(delivery)
+    ticket = earlier or worker.ingress.admit(delivery)
     await ticket.stored.wait()
     if not ticket.receipt.done():
         await asyncio.wait([ticket.receipt], timeout=deadline - asyncio.get_running_loop().time())

@@ -8,12 +8,12 @@ from functools import partial
 
 from bsimon.monitor.engine.output import Alert
 from bsimon.monitor.errors import UserError
-from bsimon.monitor.runtime.backlog import BATCH_BYTES
+from bsimon.monitor.runtime.job_queue import BATCH_BYTES
 from bsimon.monitor.runtime.journal_writer import JournalWriter
 from bsimon.monitor.runtime.pipeline import Pipeline
 from bsimon.monitor.runtime.scoring_thread import ScoringThread
 from bsimon.monitor.storage.base import Checkpoint, StateStore
-from bsimon.monitor.storage.entries import Entry, Input, Mark, Request, Start, Taken, Tick, merge
+from bsimon.monitor.storage.entries import Delivered, Entry, Input, Mark, Request, Start, Tick, merge
 from bsimon.monitor.storage.settings import StoredSettings
 
 log = logging.getLogger(__name__)
@@ -78,7 +78,7 @@ class Recovery:
                 self._restart(entry, is_quiet=True)
             case Tick() if not self._unfinished:
                 self._apply(number, entry)
-            case Taken():
+            case Delivered():
                 pass
             case _:
                 self._unfinished.append((number, entry))

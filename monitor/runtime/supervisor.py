@@ -58,7 +58,7 @@ class Supervisor:
             name=self.config.name,
             source=self.config.source.type,
             source_up=self._is_source_up(),
-            queued_bytes=sum(worker.intake.unscored_bytes for worker in workers),
+            queued_bytes=sum(worker.ingress.unscored_bytes for worker in workers),
             failures=self._totals.scoring_failures,
             snapshot=self._merge([worker.snapshot for worker in workers] or [self._empty]),
             storage=Storage(
@@ -135,7 +135,7 @@ class Supervisor:
         return snapshots[0]
 
     def _is_source_up(self) -> bool:
-        return self.workers[0].intake.is_up
+        return self.workers[0].ingress.is_up
 
     def _problem(self) -> str:
         return self.workers[0].journal.problem

@@ -18,10 +18,10 @@ from bsimon.monitor.config.service import MonitorConfig
 from bsimon.monitor.engine.detail import StreamDetail
 from bsimon.monitor.engine.output import Alert, Snapshot
 from bsimon.monitor.errors import Unavailable, UserError
-from bsimon.monitor.runtime.backlog import Backlog, Journalled
 from bsimon.monitor.runtime.checkpointer import Checkpointer
 from bsimon.monitor.runtime.decoding import Decoded
-from bsimon.monitor.runtime.intake import Intake
+from bsimon.monitor.runtime.ingress import Ingress
+from bsimon.monitor.runtime.job_queue import JobQueue, Journalled
 from bsimon.monitor.runtime.journal_writer import JournalWriter
 from bsimon.monitor.runtime.pipeline import Pipeline
 from bsimon.monitor.runtime.recovery import Recovery
@@ -62,9 +62,9 @@ class Totals:
 
 
 class Worker:
-    """Input goes from the `intake` through the journal into the backlog, and from there into the pipeline.
+    """Input goes from the `ingress` through the journal into the job queue, and from there into the pipeline.
 
-    Commands, ticks, reloads and checkpoints queue in the same backlog, so the state changes in one order.
+    Commands, ticks, reloads and checkpoints go through the same queue, so the state changes in one order.
     """
 
     pipeline: Pipeline
@@ -77,10 +77,10 @@ class Worker:
         self.config, self.store = config, store
         self.task: asyncio.Task[None] | None = None
         """It ends only in a fault, or by `close`."""
-        self._backlog = Backlog()
+        self._jobs = JobQueue()
         self.journal = JournalWriter(name, store)
-        self.intake = Intake(name, self.journal, self._backlog)
-        self.checkpointer = Checkpointer(name, store, self.journal, self._backlog, self._save)
+        self.ingress = Ingress(name, self.journal, self._jobs)
+        self.checkpointer = Checkpointer(name, store, self.journal, self._jobs, self._save)
         self._name, self._services, self._totals = name, services, totals
         self._scoring, self._dispatcher = services.scoring, services.dispatcher
         self._recovery: Recovery | None = None
@@ -118,15 +118,15 @@ class Worker:
         self.task = asyncio.create_task(self._run())
         if self.store.journal_bytes:
             self._checkpointing = asyncio.create_task(self.checkpointer.take())
-        self.intake.start_source(self.config.source, self.pipeline.position)
+        self.ingress.start_source(self.config.source, self.pipeline.position)
 
     async def stop(self) -> None:
         """Stop reading, score what has been stored, let notifiers finish, and write a checkpoint."""
         self._is_changing = True
-        await self.intake.stop_source()
-        self.intake.close("the monitor has stopped; nothing was taken")
+        await self.ingress.stop_source()
+        self.ingress.close("the monitor has stopped; nothing was taken")
         with suppress(Unavailable):
-            await self._while_running(self._backlog.schedule(partial(asyncio.sleep, 0)))
+            await self._while_running(self._jobs.schedule(partial(asyncio.sleep, 0)))
             await self._dispatcher.flush(self._log)
             await self._log.save()
             if self._checkpointing:
@@ -137,7 +137,7 @@ class Worker:
 
     def close(self, why: str) -> Awaitable[None]:
         """End at once. Its notification log is still delivered, unless it passes to another owner."""
-        self.intake.close(why)
+        self.ingress.close(why)
         for task in filter(None, (self.task, self._checkpointing)):
             task.cancel()
         if hasattr(self, "_log") and self.store.IS_SHARED:
@@ -157,7 +157,7 @@ class Worker:
         async with self.journal.order:
             if self._is_changing or not (written := await self.journal.append(command)):
                 raise Unavailable(self.journal.problem or "the monitor is reloading or stopping")
-            done = self._backlog.schedule(partial(self._execute, command, written[0]))
+            done = self._jobs.schedule(partial(self._execute, command, written[0]))
         await self._while_running(done)
 
     async def reconfigure(self, config: MonitorConfig, blank: Pipeline | None) -> None:
@@ -167,17 +167,17 @@ class Worker:
         reads_anew = config.source != self.config.source or may_rewind
         is_drained, self._is_changing = False, True
         try:
-            if reads_anew and not await self.intake.stop_source():
+            if reads_anew and not await self.ingress.stop_source():
                 raise Unavailable(self.journal.problem)
             if blank or reads_anew:
                 self.journal.note_tick()
-                await self._while_running(self._backlog.schedule(partial(self._switch_to, blank)))
+                await self._while_running(self._jobs.schedule(partial(self._switch_to, blank)))
             self.config, is_drained = config, True
         finally:
             self._is_changing = False
             if reads_anew:
-                self.intake.start_source(
-                    self.config.source, (self.pipeline if is_drained else self.intake).position
+                self.ingress.start_source(
+                    self.config.source, (self.pipeline if is_drained else self.ingress).position
                 )
 
     async def _while_running(self, outcome: asyncio.Future[Result]) -> Result:
@@ -192,11 +192,11 @@ class Worker:
     async def _run(self) -> None:
         try:
             async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(self.intake.keep_journalling())
+                tasks.create_task(self.ingress.keep_journalling())
                 tasks.create_task(self._keep_time())
-                await self._work_off_backlog(tasks)
+                await self._run_jobs(tasks)
         except ExceptionGroup as errors:
-            self.intake.close("the monitor has stopped; see the daemon's log")
+            self.ingress.close("the monitor has stopped; see the daemon's log")
             error = errors.exceptions[0]
             if not self.store.IS_SHARED:  # Otherwise its supervisor says so, and starts another.
                 log.error(
@@ -204,11 +204,11 @@ class Worker:
                 )
             raise error from None
 
-    async def _work_off_backlog(self, tasks: asyncio.TaskGroup) -> None:
+    async def _run_jobs(self, tasks: asyncio.TaskGroup) -> None:
         """The next batch is decoded while the one before it is scored."""
         scoring = tasks.create_task(asyncio.sleep(0))
         while True:
-            job = await self._backlog.take()
+            job = await self._jobs.take()
             if not isinstance(job, list):
                 await scoring
                 await self._confirm_ownership()
@@ -219,7 +219,7 @@ class Worker:
             await scoring
             await self._confirm_ownership()
             scoring = tasks.create_task(self._score(job, entry, decoded))
-            if entry.deliveries[0].kind == "messages" and not self.intake.is_behind:
+            if entry.deliveries[0].kind == "messages" and not self.ingress.is_behind:
                 await asyncio.sleep(began + LINGER_SECONDS - time.monotonic())
 
     async def _keep_time(self) -> None:
@@ -230,11 +230,11 @@ class Worker:
             # A tick's alerts may need a checkpoint. A tick also makes an idle worker confirm its ownership.
             may_tick = not self.store.is_owner or is_affordable or self.store.JOURNALS_EVERYTHING
             if may_tick and not self._is_ticking:
-                skipped = skipped + 1 if self.intake.is_behind and skipped < CATCH_UP_TICKS else 0
+                skipped = skipped + 1 if self.ingress.is_behind and skipped < CATCH_UP_TICKS else 0
                 async with self.journal.order:
                     if not (skipped or self._is_changing):
                         self._is_ticking, self.journal.last_tick = True, Tick(time.time())
-                        self._backlog.put(partial(self._tick, self.journal.last_tick))
+                        self._jobs.put(partial(self._tick, self.journal.last_tick))
             is_free = not self._is_changing and (self._checkpointing is None or self._checkpointing.done())
             if is_free and is_affordable and self.checkpointer.is_due(self._services.checkpoint_seconds):
                 self._checkpointing = asyncio.create_task(self.checkpointer.take())
@@ -258,7 +258,7 @@ class Worker:
         await self._publish(alerts, snapshot, batch[-1].number)
         self._totals.scoring_failures += any(receipt.outcome == "failed" for receipt in receipts)
         tickets = [ticket for each in batch for ticket in each.tickets]
-        self.intake.release(tickets)
+        self.ingress.release(tickets)
         for ticket, receipt in zip(tickets, receipts, strict=True):
             if ticket.delivery.kind != "messages":  # Those are answered once they are durable, and no sooner.
                 ticket.answer(receipt)

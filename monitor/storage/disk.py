@@ -14,7 +14,7 @@ from bsimon.monitor.storage import format1
 from bsimon.monitor.storage.base import Checkpoint, StateStore, StoredLog, StoreHealth
 from bsimon.monitor.storage.blobs import FolderBlobStore
 from bsimon.monitor.storage.checkpoints import Checkpoints
-from bsimon.monitor.storage.entries import Entry, Request, Taken, decode_entry, encode
+from bsimon.monitor.storage.entries import Delivered, Entry, Request, decode_entry, encode
 from bsimon.monitor.storage.files import make_folder, name_of
 from bsimon.monitor.storage.journal import Journal
 
@@ -68,7 +68,7 @@ class DiskStore(StateStore):
         sequence = Checkpoint.from_pieces(iter([head])).head.sequence if head else None
         if data is None and sequence is None:
             entries = map(decode_entry, Journal(self._folder).read(number, lambda _: None))
-            taken = [entry.sequences for entry in entries if isinstance(entry, Taken)]
+            taken = [entry.sequences for entry in entries if isinstance(entry, Delivered)]
             return format1.log_on_disk(self._folder, number, head, taken[-1] if taken else None)
         self.health.report_damage(
             f"{self._log_path} is missing or damaged: alerts that were queued are lost, "

@@ -44,7 +44,7 @@ class Mark(msgspec.Struct, tag="mark", frozen=True):
     number: int
 
 
-class Taken(msgspec.Struct, tag="taken", frozen=True):
+class Delivered(msgspec.Struct, tag="taken", frozen=True):
     """Only in format 1: the sequence number of the last alert that each notifier had."""
 
     sequences: dict[str, int]
@@ -54,7 +54,7 @@ Command = Relearn
 """What an operator asks for. Each names its streams in `keys`, and has a case in `Pipeline.execute`."""
 Request = Input | Command
 """These are recorded before they are applied, and the other entries afterwards."""
-Entry = Request | Tick | Start | Mark | Taken
+Entry = Request | Tick | Start | Mark | Delivered
 
 encode = msgspec.msgpack.Encoder(enc_hook=lambda numpy_scalar: numpy_scalar.item()).encode
 decode_entry = msgspec.msgpack.Decoder(Entry).decode

@@ -13,7 +13,7 @@ from bsimon.monitor.storage.base import StoredLog
 _PREFIX = "notifier "
 
 
-class Backlog(msgspec.Struct, frozen=True):
+class _Outbox(msgspec.Struct, frozen=True):
     last: int = 0
     alerts: tuple[Alert, ...] = ()
     """The latest, up to number `last`."""
@@ -22,7 +22,7 @@ class Backlog(msgspec.Struct, frozen=True):
 
 
 class _Head(msgspec.Struct):
-    backlog: Backlog
+    backlog: _Outbox
 
 
 class _NotifierFile(msgspec.Struct):
@@ -35,14 +35,14 @@ class _KafkaDocument(msgspec.Struct):
     topic_id: str | None
     offset: int
     drifting: dict[str, int]
-    backlog: Backlog
+    backlog: _Outbox
 
 
 @dataclass(frozen=True)
 class _OldLog(StoredLog):
     """Its `firing` holds placeholders, which have only a stream, a kind and perhaps a row."""
 
-    backlog: Backlog = field(default_factory=Backlog)
+    backlog: _Outbox = field(default_factory=_Outbox)
     withdrawn: frozenset[str] = frozenset()
     """The notifiers that were told of the monitor's removal."""
     is_from_kafka: bool = False
@@ -66,10 +66,10 @@ class _OldLog(StoredLog):
 
 
 def log_on_disk(folder: Path, number: int, head: bytes | None, taken: dict[str, int] | None) -> StoredLog:
-    """From a monitor's folder, its checkpoint's number and first piece, and its journal's last `Taken`."""
-    backlog = msgspec.msgpack.decode(head, type=_Head).backlog if head else Backlog()
+    """From a monitor's folder, its checkpoint's number and head, and its journal's last `Delivered`."""
+    backlog = msgspec.msgpack.decode(head, type=_Head).backlog if head else _Outbox()
     if taken is not None:
-        backlog = Backlog(backlog.last, backlog.alerts, tuple(taken.items()))
+        backlog = _Outbox(backlog.last, backlog.alerts, tuple(taken.items()))
     files = {}
     for path in folder.parent.parent.glob("notifiers/*.json"):
         with suppress(OSError, msgspec.DecodeError):

@@ -145,7 +145,7 @@ class GroupSupervisor(Supervisor):
         return replace(merge(snapshots), accepted=self._totals.accepted, rejected=dict(self._totals.rejected))
 
     def _is_source_up(self) -> bool:
-        is_down = any(worker.intake.is_down for worker in self.workers.values())
+        is_down = any(worker.ingress.is_down for worker in self.workers.values())
         return self._coordinator is not None and self._coordinator.is_up and not is_down
 
     def _problem(self) -> str:

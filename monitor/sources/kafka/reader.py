@@ -18,12 +18,12 @@ _OPEN_DELIVERIES = 3
 
 async def read(source: KafkaSource, inlet: Inlet) -> None:
     try:
-        await Reader(source, inlet).run()
+        await TopicReader(source, inlet).run()
     except KafkaException as error:
         raise ConnectionError(source.without_secrets(describe(error.args[0]))) from None
 
 
-class Reader:
+class TopicReader:
     def __init__(self, source: KafkaSource, inlet: Inlet) -> None:
         self._source, self._inlet = source, inlet
         self._cluster = Cluster(source)

@@ -62,6 +62,6 @@ class MqttSource(UrlSource):
         return self.server.scheme in ("mqtts", "ssl")
 
     async def read(self, inlet: Inlet) -> None:
-        from bsimon.monitor.sources.mqtt.subscriber import Subscriber
+        from bsimon.monitor.sources.mqtt.subscriber import MqttSubscriber
 
-        await Subscriber(self, inlet).run()
+        await MqttSubscriber(self, inlet).run()

@@ -24,7 +24,7 @@ WARN_SECONDS = 60.0
 _OPEN_DELIVERIES = 2
 
 
-class Subscriber:
+class MqttSubscriber:
     def __init__(self, source: MqttSource, inlet: Inlet) -> None:
         self._source, self._inlet = source, inlet
         self._session = Session(source, inlet.position)

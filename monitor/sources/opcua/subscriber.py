@@ -44,7 +44,7 @@ async def read(source: OpcuaSource, inlet: Inlet) -> None:
         if source.security:
             await _secure(client, source.security)
         await client.connect()
-        await Subscriber(source, inlet, client).run()
+        await OpcuaSubscriber(source, inlet, client).run()
     except Exception as error:
         raise ConnectionError(f"{server}: {str(error) or 'no answer'}") from None
     finally:
@@ -68,7 +68,7 @@ async def _secure(client: Any, security: OpcuaSecurity) -> None:
     )
 
 
-class Subscriber:
+class OpcuaSubscriber:
     """asyncua calls the two `_notification` methods."""
 
     def __init__(self, source: OpcuaSource, inlet: Inlet, client: Any) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from bsimon.monitor.runtime import intake
+from bsimon.monitor.runtime import ingress
 from bsimon.monitor.runtime.pipeline import Pipeline
 from bsimon.monitor.sources.base import Delivery, Messages
 from tests.support.crashes import OFTEN, pieces
@@ -17,7 +17,7 @@ from tests.support.runtime import PUMPS, TABLE, post, running, scores, snapshot,
 
 async def publish(daemon, rows):
     messages = Messages(rows.write_csv(include_header=False).encode().splitlines())
-    return await worker(daemon).intake.deliver(Delivery("messages", messages=messages))
+    return await worker(daemon).ingress.deliver(Delivery("messages", messages=messages))
 
 
 async def publish_all(daemon, rows):
@@ -77,7 +77,7 @@ def test_the_journal_alone_gives_the_state_after_a_reload_that_input_overtook(pl
 
 
 def test_past_the_bound_of_the_backlog_a_source_waits_and_a_post_is_refused(play, monkeypatch):
-    monkeypatch.setattr(intake, "PERISHABLE_BYTES", 100_000)
+    monkeypatch.setattr(ingress, "PERISHABLE_BYTES", 100_000)
 
     async def scenario(first, _):
         async with running(first, PUMPS) as daemon:

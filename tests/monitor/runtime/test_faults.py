@@ -32,7 +32,7 @@ def test_a_fault_in_one_monitor_is_reported_and_stops_neither(monkeypatch):
         daemon = two_monitors()
         await daemon.start()
         receipts = [
-            await (await worker(daemon, name).intake.deliver(ROWS)) for name in ("first", "second", "first")
+            await (await worker(daemon, name).ingress.deliver(ROWS)) for name in ("first", "second", "first")
         ]
         assert [receipt.outcome for receipt in receipts] == ["failed", "scored", "scored"]
         assert [status.failures for status in daemon.statuses()] == [1, 0]
@@ -64,7 +64,7 @@ def test_endpoints_answer_during_a_long_fit_and_a_stop_waits_for_it(monkeypatch)
         await daemon.start()
         posting = asyncio.create_task(asyncio.to_thread(request, port, "POST", "/ingest/first", ROWS.data))
         await asyncio.to_thread(entered.wait)
-        queued = await worker(daemon, "second").intake.deliver(ROWS)
+        queued = await worker(daemon, "second").ingress.deliver(ROWS)
         assert [(await get(path)).status for path in ("/-/healthy", "/-/ready")] == [200, 200]
         assert Scrape((await get("/metrics")).text).value("bsimon_rows_total", monitor="first") == 0
 

@@ -25,12 +25,12 @@ def test_messages_and_their_position_survive(play):
     async def scenario(first, copy):
         async with running(first, PUMPS) as daemon:
             messages = Messages(TABLE[:10].write_ndjson().encode().splitlines())
-            await (await worker(daemon).intake.deliver(Delivery("messages", b"", {"at": 9}, None, messages)))
+            await (await worker(daemon).ingress.deliver(Delivery("messages", b"", {"at": 9}, None, messages)))
             shutil.copytree(first, copy)
         for folder in (first, copy):
             async with running(folder) as daemon:
                 assert snapshot(daemon).accepted == 10
-                assert worker(daemon).intake.position == {"at": 9}
+                assert worker(daemon).ingress.position == {"at": 9}
 
     play(scenario)
 

@@ -42,7 +42,7 @@ class Journalled:
     sync_tried: asyncio.Event
 
 
-class Backlog:
+class JobQueue:
     def __init__(self) -> None:
         self._jobs: deque[Journalled | Action] = deque()
         self._filled = asyncio.Event()

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Awaitable
 
 from bsimon.monitor.retry import Backoff
-from bsimon.monitor.runtime.backlog import BATCH_BYTES, Backlog, Journalled, Ticket
+from bsimon.monitor.runtime.job_queue import BATCH_BYTES, JobQueue, Journalled, Ticket
 from bsimon.monitor.runtime.journal_writer import JournalWriter
 from bsimon.monitor.sources.base import Delivery, Position, Receipt, Source
 from bsimon.monitor.storage.entries import Input
@@ -21,16 +21,16 @@ PERISHABLE_BYTES = 256 << 20
 RETRY_WRITE_SECONDS = 0.5
 
 
-class Intake:
+class Ingress:
     """It is the `Inlet` of its source. It has no room before `start_source`."""
 
-    def __init__(self, name: str, journal: JournalWriter, backlog: Backlog) -> None:
+    def __init__(self, name: str, journal: JournalWriter, jobs: JobQueue) -> None:
         self.position: Position | None = None
         self.is_up = False
         self.unscored_bytes = 0
         self.unscored_posts: dict[str, Ticket] = {}
         """By idempotency key."""
-        self._name, self._journal, self._backlog = name, journal, backlog
+        self._name, self._journal, self._jobs = name, journal, jobs
         self._limit = 0
         self._detail = ""
         self._waiting: deque[Ticket] = deque()
@@ -148,7 +148,7 @@ class Intake:
             entry = Input(time.time(), [ticket.delivery for ticket in self._writing])
             if not (written := await self._journal.append(entry)):
                 return None
-            self._backlog.put(Journalled(entry, written[0], list(self._writing), sync_tried))
+            self._jobs.put(Journalled(entry, written[0], list(self._writing), sync_tried))
             return written[1]
 
     def _refuse_posts(self) -> list[Ticket]:
