@@ -256,8 +256,8 @@ def weigh(
         if row > aftermath[_RECEDING_UNTIL]:
             aftermath[_ENDED] = aftermath[_SHARP] = 0
         aftermath[_ENDED], aftermath[_SHARP] = (
-            max(aftermath[_ENDED], recovered),
-            max(aftermath[_SHARP], sharp),
+            max(aftermath[_ENDED], 1.0 * recovered),
+            max(aftermath[_SHARP], 1.0 * sharp),
         )
         aftermath[_RECEDING_UNTIL] = row + _RECEDING_ROWS
     small = max(min(aftermath[_ENDED] * _SMALL_PART, _MOST_LEEWAY / leeway), 1.0)

@@ -23,7 +23,9 @@ controller.quorum.voters=1@127.0.0.1:{controller}
 controller.listener.names=CONTROLLER
 listeners=PLAINTEXT://127.0.0.1:{port},SASL_PLAINTEXT://127.0.0.1:{login},CONTROLLER://127.0.0.1:{controller}
 listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SASL_PLAINTEXT:SASL_PLAINTEXT,CONTROLLER:PLAINTEXT
-sasl.enabled.mechanisms=PLAIN
+sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256
+listener.name.sasl_plaintext.scram-sha-256.sasl.jaas.config=\
+org.apache.kafka.common.security.scram.ScramLoginModule required;
 listener.name.sasl_plaintext.plain.sasl.jaas.config=\
 org.apache.kafka.common.security.plain.PlainLoginModule required user_{username}="{password}";
 log.dirs={folder}/data
@@ -93,6 +95,7 @@ def running_kafka(folder):
     with (folder / "kafka.log").open("wb") as log:
         output = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
         formatting = ["kafka.tools.StorageTool", "format", "-t", "bsimon-tests-clusterAA", "-c", config]
+        formatting += ["--add-scram", f"SCRAM-SHA-256=[name={USERNAME},password={PASSWORD}]"]
         assert not subprocess.call([*command, *formatting], **output), (folder / "kafka.log").read_text()
         process = subprocess.Popen([*command, "kafka.Kafka", config], **output)
 

@@ -54,9 +54,13 @@ class Assignment:
                 self._ids[name] = topic.id or known
                 self._take(new)
 
-    def recover(self, part: Partition) -> None:
-        """Go on in a partition that does not hold the offset at which reading stands."""
-        (name, number), wanted = part, self._offsets.get(part, 0)
+    def recover(self, part: Partition, refused: int | None) -> None:
+        """Go on in a partition that does not hold the offset at which reading stands.
+
+        `refused` is that offset, if the error names it. Before 2.14, the client's position moves past it.
+        """
+        name, number = part
+        wanted = refused if refused is not None and refused >= 0 else self._offsets.get(part, 0)
         low, high = self.watermarks(part)
         if wanted < low:
             self._warn(f"{name}[{number}]: {low - wanted:,} messages were deleted before they could be read")

@@ -95,7 +95,7 @@ class Poller:
     def _handle(self, error: KafkaError, message: Message) -> None:
         topic, partition = message.topic(), message.partition()
         if error.code() == KafkaError._AUTO_OFFSET_RESET and topic and partition is not None:
-            self.assignment.recover((topic, partition))
+            self.assignment.recover((topic, partition), message.offset())
         else:
             self.trouble.set(describe(error))
 

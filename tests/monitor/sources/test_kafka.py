@@ -100,17 +100,20 @@ def test_a_topic_is_followed_as_it_appears_grows_and_is_made_anew(kafka, read, c
     assert "created anew" in caplog.text
 
 
-def test_options_log_in_and_a_refusal_shows_no_password(kafka, read, capfd):
+@pytest.mark.parametrize("mechanism", ["PLAIN", "SCRAM-SHA-256"])
+def test_options_log_in_and_a_refusal_shows_no_password(kafka, read, capfd, mechanism):
     topic = kafka.create_topic()
     kafka.produce(topic, flows([1]))
 
     def log_in(password):
-        options = {"security.protocol": "sasl_plaintext", "sasl.mechanism": "PLAIN"}
+        options = {"security.protocol": "sasl_plaintext", "sasl.mechanism": mechanism}
         options |= {"sasl.username": USERNAME, "sasl.password": password}
         return read(source(kafka, topic, brokers=kafka.login_address, options=options))
 
     wrong, right = log_in(PASSWORD + "!"), log_in(PASSWORD)
     wrong.wait_until_down("Authentication failed")
+    wait_for(lambda: len(right.reports) > 1)
+    assert "Authentication failed" not in repr(right.reports)
     right.wait_for_rows(1)
     assert PASSWORD not in repr([wrong.reports, wrong.config, capfd.readouterr()])
 
