@@ -1,5 +1,7 @@
 """Delimited text: CSV in its many forms, and columns split by runs of spaces."""
 
+from typing import Any
+
 import numpy as np
 import polars as pl
 
@@ -44,10 +46,9 @@ def read_delimited(
         columns = _read_csv(lines, layout, types, headers)
     if literal_quotes:
         columns = {name: _with_quotes(column) for name, column in columns.items()}
-    state, numbers = layout.names[0] if layout.labels_only else None, lines.numbers[headers:]
-    return Table(
-        columns, numbers, True, layout.decimal, start=layout.start, state=state, angles=layout.angles
-    )
+    told: dict[str, Any] = {"start": layout.start, "angles": layout.angles, "units": layout.units}
+    state = layout.names[0] if layout.labels_only else None
+    return Table(columns, lines.numbers[headers:], decimal=layout.decimal, state=state, **told)
 
 
 def _well_formed(lines: Lines, layout: Layout, report: Report) -> Flags:
@@ -67,12 +68,16 @@ def _well_formed(lines: Lines, layout: Layout, report: Report) -> Flags:
         for index in np.flatnonzero(~good & ~blank).tolist():
             line = lines[index].strip(b" \t\0\x1a").decode()
             blank[index] = not line or line.startswith(COMMENT_MARKS)
+        bad = ~good & ~blank
         report.reject_all(
             "columns",
-            ~good & ~blank,
+            bad,
             lines.numbers,
             lambda i: f"expected {width} cells but found {counts[i]} in {quote(_as_written(lines[i]))}",
         )
+        # Prose below or within a table is no sign that the table is misread.
+        is_prose = (2 * counts <= width) & (lines.array[lines.starts] >= ord("A"))
+        report.faults -= int(np.count_nonzero(bad & is_prose))
     rows: Flags = good & ~blank
     return rows
 

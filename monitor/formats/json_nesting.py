@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Raw
 from msgspec.json import encode
 
+from bsimon.monitor.formats import limits
 from bsimon.monitor.formats.schema import Nest
 
 Members = dict[str, Raw]
@@ -36,7 +37,10 @@ def members_of(record: bytes | Raw, path: str = "") -> Members:
 
 def unnested(line: bytes, locate: Locate) -> list[bytes] | None:
     """The records that a line holds. None if it is one itself, or is broken."""
-    if b"[" not in line:
+    # The elements of arrays are held one by one, which must not take many times the memory of the text.
+    if b"[" not in line or (
+        len(line) > limits.BODY_RECORDS and line.count(b",") - line.count(b":") > limits.BODY_RECORDS
+    ):
         return None
     for text in (line, None):
         with suppress(msgspec.DecodeError, RecursionError, TypeError):

@@ -1,6 +1,7 @@
 """What a decoder has to say besides its rows."""
 
 from collections.abc import Callable
+from operator import itemgetter
 from typing import Literal
 
 import numpy as np
@@ -20,16 +21,17 @@ class Report:
         """What the numbers of records count."""
         self._rejections: dict[str, tuple[int, int, str]] = {}
         """For each reason: how many, the number of the first, and its cause."""
-        self.faulty = (0, "")
-        """How many records have been skipped for more than being empty, and the cause of the most at once."""
-        self._most = 0
+        self.faults = 0
+        """How many records have ever been skipped for more than being empty."""
+        self.worst = (0, "")
+        """The most that were skipped at once, and why."""
         self._notes: list[str] = []
         self._topics: set[str] = set()
 
     def reject(self, reason: Reason, number: int, cause: str, count: int = 1) -> None:
         if reason != "empty":
-            example = f"{self.unit} {number}: {cause}" if count > self._most else self.faulty[1]
-            self.faulty, self._most = (self.faulty[0] + count, example), max(count, self._most)
+            self.faults += count
+            self.worst = max(self.worst, (count, f"{self.unit} {number}: {cause}"), key=itemgetter(0))
         earlier, first, its_cause = self._rejections.get(reason, (0, number, cause))
         self._rejections[reason] = (
             earlier + count,

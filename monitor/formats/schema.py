@@ -31,6 +31,8 @@ class Layout:
     """Seconds between rows, if a line above the header says so."""
     start: str | None = None
     angles: Angles = ()
+    units: tuple[tuple[str, str], ...] = ()
+    """Columns, each with what stands under its name."""
 
 
 @dataclass(frozen=True)

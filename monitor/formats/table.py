@@ -30,6 +30,7 @@ class Table:
     state: str | None = None
     """The column that can only be state labels."""
     angles: Angles = ()
+    units: tuple[tuple[str, str], ...] = ()
 
     def __len__(self) -> int:
         return len(self.numbers)

@@ -19,7 +19,7 @@ from bsimon.monitor.inference.kinds import Kind, is_mostly, number_in, quantity_
 from bsimon.monitor.inference.time_columns import infer_time
 from bsimon.monitor.inference.values import USUAL_CODES
 
-_QUALITY_OF = re.compile(r"(?i)(.+?)[ ._(\[]+(?:quality|q|status ?code)[)\]]?")
+_QUALITY_OF = re.compile(r"(?i)(.+?)[ ._(\[]+(?:quality|q|status(?: ?code)?)[)\]]?")
 
 
 def given_columns(table: Table, role: str, given: str | None) -> tuple[str, ...]:
@@ -116,10 +116,19 @@ def with_features(
             if (own := names.fold(name)) not in taken and not own.startswith(objects)
         )
         features = [name for name in free if not _is_bookkeeping(table, name, schema, report)]
+    if not quality and len(features) == 2:  # One reading, and how good it is.
+        quality = tuple(
+            name
+            for name in features
+            if name.lower() == "quality" and is_mostly(Kind.TEXT, some_cells(table.columns[name]))
+        )
     pairs = [(name, column) for name in features for column in quality]
     for match in filter(None, map(_QUALITY_OF.fullmatch, table.columns)):
         subjects = (match[1], *(match[1] + end for end in (".value", ".v", "_value", " Value")))
-        if judged := [(name, match[0]) for name in subjects if name in features]:
+        is_verdict = "status" not in match[0].lower() or "good" in map(
+            str.lower, some_cells(table.columns[match[0]])
+        )
+        if judged := [(name, match[0]) for name in subjects if name in features and is_verdict]:
             pairs, features = (
                 pairs + judged,
                 [name for name in features if name != match[0] or fields.features],

@@ -17,6 +17,10 @@ _TIME_HINTS = _TIME | {"created", "updated", "changed", "received", "uptime", "e
 _TIME_UNITS = {"s": "s|secs?|seconds?|ps", "ms": "ms|msecs?|milli(s|secs?|seconds?)", "min": "mins?|minutes?"}
 _TIME_UNITS |= {"us": "[uµμ](s|secs?)|micro(s|secs?|seconds?)", "ns": "ns|nsecs?|nano(s|secs?|seconds?)"}
 _TIME_UNITS |= {"h": "h|hrs?|hours?"}
+_PARTS = {"year": "year|yr|yy(yy)?|jahr", "month": "month|mon?|(?-i:MM)|monat", "day": "day|dy|dd?|da"}
+_PARTS |= {"doy": "doy|j ?day|julian ?day|day of year", "h": "hours?|hr|hh|stunde", "hhmm": "hhmm|hr ?mn"}
+_PARTS |= {"min": "minutes?|min|mn|mi|(?-i:mm)", "s": "seconds?|sec|ss", "ms": "ms|msec|milli(tm|seconds?)"}
+_PART = "|".join(f"(?P<{part}>{form})" for part, form in _PARTS.items())
 _ABSCISSA = re.compile(r"t([ _]?[(\[]?[mun]?s(ec)?[)\]]?)?|X_Value")
 _RADIO = re.compile(
     r"(?i)(?:^|\.)(?:[rt]x_?(?:metadata|info)|gateways|hotspots|uplink_message\.settings)(?:\.|$)"
@@ -40,12 +44,15 @@ def _called(pattern: str) -> Callable[[str], bool]:
 
 names_tag = _called(
     r"(tag|node|entity|sensor|metric|field|topic|channel|variable|signal|parameter|point|item|series|display)"
-    r"( ?(name|id|path))?|name|measurement|target"
+    r"( ?(name|id|path))?|(var|resource|property) ?name|name|measurement|target"
 )
-names_value = _called(r"(tag |sensor |double |num |numeric )?(value|val|reading)|v|state|wert|payload")
+names_value = _called(
+    r"(tag |sensor |var |double |float |num |numeric )?(value|val|reading)|v|state|wert|payload"
+)
 _names_quality = _called(r"(data |opc |value )?(quality|status)( ?code)?|q")
 names_remark = _called(
-    r"(data )?(type|units?)( code)?|table|result|qos|retain|seq|(sequence|message) .*|.* id"
+    r"(data )?(type|units?)( code)?|table|result|qos|retain|seq|questionable|substituted|validity"
+    r"|(sequence|message) .*|.* id"
 )
 names_state = _called(r"((operating|operation|op) )?(state|mode|regime|phase)( (id|name|no|nr|number))?")
 names_machine = _called(f"({_MACHINE}){_ID}*|({_EQUIPMENT}){_ID}+")
@@ -76,6 +83,13 @@ def names_time(name: str) -> bool:
 @lru_cache(maxsize=8192)
 def hints_at_time(name: str) -> bool:
     return not _TIME_HINTS.isdisjoint(words(name)) or name.endswith(("_at", "At")) or names_abscissa(name)
+
+
+@lru_cache(maxsize=8192)
+def time_part(name: str) -> str | None:
+    """Which part of a date or a clock the column holds, if it is called after one."""
+    match = re.fullmatch(rf"(?i)(?:.*\.|#)?(?:{_PART})(?: ?\(.*)?", name[:200])
+    return match.lastgroup if match else None
 
 
 def names_abscissa(name: str) -> bool:

@@ -39,7 +39,7 @@ _INTERVAL = re.compile(
 )
 
 _LEGEND = re.compile(
-    r'@\s*(?:xaxis\s+label|s(\d+)\s+legend)\s+"(.*)"|[#%]\s*col(?:umn)?\s*(\d+)\s*[:=]\s*(.*)', re.I
+    r'@\s*(?:[xy]axis\s+label|s(\d+)\s+legend)\s+"(.*)"|[#%]\s*col(?:umn)?\s*(\d+)\s*[:=]\s*(.*)', re.I
 )
 _BOUND = re.compile(r"#! SET (min|max)_(\S+) +(\S+)")
 
@@ -151,6 +151,9 @@ def _layout(
         or (whole and _are_states(found, is_commented)),
         interval=interval or None,
         start=_start(above, found.separator) if interval else None,
+        units=tuple(zip(columns, Line.of(above[header.index + 1], found.separator).cells, strict=False))
+        if header and header.index + 1 < len(above)
+        else (),
         angles=_angles(lines[: rows[0].index], columns),
     )
     certain = format.header is False or _is_certain(lines, found, wanted)
@@ -162,7 +165,7 @@ def _with_legends(cells: list[str], above: list[str]) -> list[str]:
     """With the names that comments give column by column, as in a plot for Grace."""
     named = {}
     for match in filter(None, (_LEGEND.fullmatch(line.strip()) for line in above)):
-        place = int(match[3]) - 1 if match[3] else int(match[1]) + 1 if match[1] else 0
+        place = int(match[3]) - 1 if match[3] else int(match[1]) + 1 if match[1] else int("yaxis" in match[0])
         named[place] = match[4] if match[3] else match[2]
     return [named.get(place, cell) for place, cell in enumerate(cells)]
 

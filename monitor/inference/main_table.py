@@ -69,9 +69,9 @@ def _like_most(lines: Lines) -> Flags:
 
 
 def anchors_of(layout: Layout) -> list[str]:
-    """Names that another header of the same table would have too: the time's, or the first or last."""
+    """Names that another header of the same table would have too: the time's or first, and the last."""
     named = [name for name in layout.names if layout.head and name in layout.head[0]]
-    return list(filter(hints.names_time, named))[:1] or named[:1] + named[-1:]
+    return [*filter(hints.names_time, named), *named][:1] + named[-1:]
 
 
 def later_headers(lines: Lines, layout: Layout, anchors: list[str]) -> list[int]:
@@ -95,11 +95,9 @@ def later_headers(lines: Lines, layout: Layout, anchors: list[str]) -> list[int]
         text = lines[index].decode(errors="replace")
         line = Line.of(text.removeprefix("#! FIELDS").lstrip("\ufeff# "), layout.separator)
         is_comment = text.startswith(layout.comments) and not layout.head[0].startswith(layout.comments)
-        shared = len(set(line.cells).intersection(layout.names))
-        if (
-            line.is_names
-            and not is_comment
-            and (2 * shared > len(layout.names) or (shared and hints.names_time(anchors[0])))
-        ):
+        # A summary under the table has the names of the readings, but no time.
+        is_timed, has_time = hints.names_time(anchors[0]), any(map(hints.names_time, line.cells))
+        is_akin = has_time if is_timed else 2 * len(set(line.cells) & set(layout.names)) > len(layout.names)
+        if line.is_names and is_akin and not is_comment:
             headers.append(index)
     return headers

@@ -26,7 +26,7 @@ _CLOCK = rf"(?P<H>00?):(?P<M>00?)(?::(?P<S>00?){_REST}"
 _ANY_CLOCK = rf"(?P<H>00?)(?P<colon>[-:.h]?)(?P<M>00|(?<=:)0)(?:(?P=colon)(?P<S>00|(?<=:)0){_REST}"
 _ZONE = r" ?(?:z|utc|gmt)?(?:[-+]00?(?::?00)?)?(?: ?[a-z]{3,4})?(?:\[[\w/+-]+\])?"
 _FORMS = [
-    *(f"{_WEEKDAY}{date}(?:(?:[t_:-]|,? +(?:at |@ |- )?|){_ANY_CLOCK}{_ZONE})?" for date in _DATES),
+    *(f"{_WEEKDAY}{date}(?:(?:[t_-]|(?<=0000):|,? +(?:at |@ |- )?|){_ANY_CLOCK}{_ZONE})?" for date in _DATES),
     rf"{_WEEKDAY}{_NAME} +(?P<d>00?) {_CLOCK}{_ZONE} (?P<Y>0000)",
     _CLOCK + _ZONE,
 ]

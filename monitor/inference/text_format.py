@@ -17,6 +17,7 @@ _PACK = re.compile(rb'\[\s*\{[^{}]*"(?:b[nt]"\s*:|n"\s*:\s*"[^{}]*"v"\s*:)')
 _SCRAPE = re.compile(
     rb'(?m)^# TYPE [\w:]+ (?:gauge|counter|histogram|summary|untyped|unknown)\s|^[\w:]+\{\w+=".*\} '
 )
+_METRIC = re.compile(rb"(?m)^([a-z]\w*[_:][\w:]+) [-+.0-9eE]+$")
 is_influx = re.compile(LINE.encode()).match
 
 
@@ -42,7 +43,9 @@ def infer_format(data: bytes, given: str, final: bool) -> TextFormat | None:
         )
     if _ARRAYS.match(first[1]):
         raise UserError('JSON records must be objects that name their readings, such as {"flow": 1.5}')
-    if _SCRAPE.search(data, 0, 4096):
+    if _SCRAPE.search(data, 0, 4096) or len(set(_METRIC.findall(data, 0, 4096))) > max(
+        20, data.count(b"\n", 0, 4096) - 2
+    ):
         raise UserError(
             "this is one scrape of Prometheus metrics, with a single reading of each; "
             "to watch them over time, use the `prometheus` source"
@@ -51,7 +54,11 @@ def infer_format(data: bytes, given: str, final: bool) -> TextFormat | None:
     lines = start[:16384].splitlines()[:20]
     if any(map(_OBJECT.fullmatch, lines[-2:])) or _OBJECT_END.search(first[1][-200:]):
         return "json"
-    return "influx" if any(b"=" in line and is_influx(line) for line in start.split(b"\n", 3)[:3]) else "csv"
+    return (
+        "influx"
+        if any(b"=" in line and is_influx(line) for line in re.split(rb"[\r\n]+", start, maxsplit=3)[:3])
+        else "csv"
+    )
 
 
 def json_format(start: bytes) -> TextFormat:

@@ -2,25 +2,23 @@
 
 import re
 from dataclasses import replace
+from itertools import takewhile
+
+import polars as pl
 
 from bsimon.monitor.config.input import NO_COLUMN, DateOrder, FieldsConfig
 from bsimon.monitor.formats.schema import Schema
 from bsimon.monitor.formats.stamps import is_dated
 from bsimon.monitor.formats.table import Table
 from bsimon.monitor.inference import hints
-from bsimon.monitor.inference.kinds import SAMPLE, Kind, is_epoch, is_mostly, kind_of, number_in, some_cells
+from bsimon.monitor.inference.kinds import SAMPLE, Kind, is_epoch, is_mostly, number_in, some_cells
 from bsimon.monitor.inference.spellings import pattern_of
 
 Cells = dict[str, list[str]]
-_PARTS = {"year": "year|yr|yy(yy)?|jahr", "month": "month|mon?|(?-i:MM)|monat", "day": "day|dy|dd?|da"}
-_PARTS |= {"doy": "doy|j ?day|julian ?day|day of year", "h": "hours?|hr|hh|stunde", "hhmm": "hhmm|hr ?mn"}
-_PARTS |= {"min": "minutes?|min|mn|mi|(?-i:mm)", "s": "seconds?|sec|ss", "ms": "ms|msec|milli(tm|seconds?)"}
-_PART = re.compile(
-    "(?i)#?(?:" + "|".join(f"(?P<{part}>{form})" for part, form in _PARTS.items()) + r")(?: ?\(.*)?"
-)
 _OFFSET = re.compile(r"(?i)(?:GMT|UTC) ?([-+])([01]?[0-9]):?([0-5][0-9])?")
 _BIAS = re.compile(r"\(PDH-[CT]SV.*\((-?[0-9]{1,3})\)$")
 """Windows' performance monitor gives the minutes by which UTC is ahead."""
+_ORDERS: dict[DateOrder, str] = {"dmy": r"\bdd?\Wmm?\Wy", "mdy": r"\bmm?\Wdd?\Wy|\(pdh-", "ymd": r"\byy\Wmm"}
 _DATED, _CLOCK, _ELAPSED, _NAMED = 4, 3, 2, 1
 
 
@@ -28,55 +26,31 @@ def infer_time(table: Table, fields: FieldsConfig, free: list[str], given: tuple
     """A schema with only the time in it, from the `given` columns or else the `free` ones."""
     if fields.time == NO_COLUMN:
         return Schema()
-    parts = {
-        match.lastgroup: name
-        for name in (*free, *given)[::-1]
-        if (match := _PART.fullmatch(name.rpartition(".")[2]))
+    written = (name for name in free if not table.columns[name].dtype.is_numeric())
+    named = (name for name in free if hints.hints_at_time(name) or hints.time_part(name))
+    cells = {name: some_cells(table.columns.get(name, pl.Series())) for name in (*given, *written, *named)}
+    merits = {
+        name: _merit(name, cells[name], at, len(table)) for at, name in enumerate(free) if name in cells
     }
-    cells = {
-        name: some_cells(table.columns[name]) if name in table.columns else []
-        for name in (*free, *given)
-        if name in given or name in parts.values() or hints.hints_at_time(name) or _is_written(table, name)
-    }
-    if fields.time_format:
-        named = [name for name in cells if hints.hints_at_time(name) or is_mostly(Kind.STAMP, cells[name])]
-        time = given or tuple(sorted(named or cells or free, key=lambda name: not hints.names_time(name))[:1])
-        schema = (
-            _completed(time, cells, {}) if "%H" in fields.time_format.replace("%I", "%H") else Schema(time)
-        )
-        return _with_zone(Schema(schema.time, time_format=fields.time_format), fields)
-    parts = {part: name for part, name in parts.items() if not is_mostly(Kind.STAMP, cells[name])}
-    merits = {name: _merit(name, cells[name], free.index(name), len(table)) for name in cells if not given}
     best = max(merits, key=merits.__getitem__, default=None)
-    time = given or ((best,) if best and merits[best][0] else ())
-    if given:
-        parts = {part: name for part, name in parts.items() if name in given or len(given) == 1}
-    date = tuple(
-        filter(None, map(parts.get, ("year", "month", "day") if "month" in parts else ("year", "doy")))
+    grade = merits[best][0] if best else 0
+    if fields.time_format:
+        time = given or ((best,) if best else tuple(free[:1]))
+        time = _with_other_half(time, cells) if re.search("%[-_0]?[HITR]", fields.time_format) else time
+        return _with_zone(Schema(time, time_format=fields.time_format), fields)
+    numbers = (
+        name for name in (given if len(given) > 1 else cells) if not is_mostly(Kind.STAMP, cells[name])
     )
-    if len(date) == 2 + ("month" in parts) and (
-        set(date) <= set(given) or not (given or _has_date(time, cells))
-    ):
-        year = "%Y" if number_in("".join(cells[date[0]][:1])) > 99 else "%y"
-        pattern = f"{year} %j" if len(date) == 2 else None if year == "%Y" else "%y %m %d"
-        return _with_zone(replace(_completed(date, cells, parts, not pattern), time_format=pattern), fields)
-    schema = _completed(tuple(name for name in time if name not in parts.values()) or time, cells, parts)
-    unit = _unit(time[0], cells[time[0]]) if len(schema.time) == 1 else None
-    return _with_zone(
-        replace(schema, time_unit=unit if fields.time_unit == "auto" else fields.time_unit), fields
-    )
-
-
-def _is_written(table: Table, name: str) -> bool:
-    return not table.columns[name].dtype.is_numeric()
-
-
-def _pattern(cells: list[str]) -> str:
-    return next(filter(None, map(pattern_of, cells))) if is_mostly(Kind.STAMP, cells) else ""
-
-
-def _has_date(time: tuple[str, ...], cells: Cells) -> bool:
-    return bool(time) and _merit(time[0], cells[time[0]], 0, 0)[0] == _DATED
+    parts = {part: name for name in list(numbers)[::-1] if (part := hints.time_part(name))}
+    schema = _from_parts(parts, cells, grade) if len(given) > 1 or not (given or grade == _DATED) else None
+    if schema is None:
+        time = tuple(name for name in given if name not in parts.values()) or given
+        time = _with_other_half(time or ((best,) if best and grade else ()), cells)
+        unit = _unit(time[0], cells.get(time[0], []), dict(table.units)) if len(time) == 1 else None
+        is_day = unit == "d" and _first(time, cells).isdigit()
+        offsets = _offsets(pattern_of(_first(time, cells)) or "%d" * is_day, time, cells, parts)
+        schema = Schema(time, offsets, time_unit=unit if fields.time_unit == "auto" else fields.time_unit)
+    return _with_zone(schema, fields)
 
 
 def _merit(name: str, cells: list[str], place: int, rows: int) -> tuple[int, ...]:
@@ -84,97 +58,92 @@ def _merit(name: str, cells: list[str], place: int, rows: int) -> tuple[int, ...
     named, hinted, depth = hints.names_time(name), hints.hints_at_time(name), name.count(".")
     numbers = [number_in(cell) for cell in cells]
     epochs = [number for number in numbers if is_epoch(number)]
+    pattern = next(filter(None, map(pattern_of, cells))) if is_mostly(Kind.STAMP, cells) else ""
     if not {"version", "firmware", "fw", "ver", "release"}.isdisjoint(hints.words(name)):
         grade = 0  # A version such as 1.2.10 is written like a date.
-    elif pattern := _pattern(cells):
+    elif pattern:
         grade = _DATED if is_dated(pattern) else _CLOCK * (named or place == 0) or _NAMED * hinted
     elif hinted and epochs and 2 * len(epochs) >= len(cells):
         # A radio's counter takes any value, while a clock keeps to a few years.
         jumps = sum(1.05 < max(epochs) / number < 5 for number in epochs) > len(epochs) // 2
         grade, named = _ELAPSED if jumps else _DATED, named and not depth
-    elif _unit(name, cells) == "d" and "date" in hints.words(name):
+    elif "date" in hints.words(name) and _unit(name, cells, {}) == "d":
         grade = _DATED
     elif is_mostly(Kind.NUMBER, cells):
         grade = _ELAPSED * (named or (place < 2 and hints.names_abscissa(name) and numbers[0] <= 1))
     else:  # Its first cells may be bad ones; a column that stays empty is no time.
         grade = _NAMED * (named and (bool(cells) or rows < SAMPLE))
-    is_day = bool(pattern := _pattern(cells)) and "%M" not in pattern
-    return (
-        grade,
-        len(set(cells)) > 1 or (is_day and named and rows > 1),
-        named,
-        hinted,
-        is_dated(pattern),
-        -depth,
-    )
+    moves = len(set(cells)) > 1 or (named and rows > 1 and bool(pattern) and "%M" not in pattern)
+    return grade, moves, named, hinted, is_dated(pattern), -depth
 
 
-def _completed(
-    time: tuple[str, ...], cells: Cells, parts: dict[str | None, str], joins: bool = True
-) -> Schema:
-    """With the other half of a date or a time of day, and the columns that count hours or fractions."""
+def _first(columns: tuple[str, ...], cells: Cells) -> str:
+    return " ".join("".join(cells.get(name, [])[:1]).removesuffix(".0") for name in columns)
 
-    def first(columns: tuple[str, ...]) -> str:
-        return " ".join("".join(cells.get(name, [])[:1]).removesuffix(".0") for name in columns)
 
-    others = [name for name in cells if name not in time and name not in parts.values()]
-    for name in sorted(others, key=lambda name: not hints.names_time(name)) if time and joins else ():
-        own, clocks = pattern_of(first(time)), (first((name,)), first(time))
-        for both, clock in zip(((*time, name), (name, *time)), clocks, strict=True):
-            # 10.00.00 may be a date too, and 1000 anything, so these need a name that says otherwise.
-            is_clock = ":" in clock or ("." in clock and "date" not in hints.words(both[-1]))
-            is_clock &= ":" in clock or hints.names_time(both[-1])
-            if (
-                is_clock
-                and "%M" in (pattern_of(first(both)) or "")
-                and not (own and is_dated(own) and "%M" in own)
-            ):
-                return _completed(both, cells, parts, joins=False)
-    is_day = len(time) > 1 or (
-        len(time) == 1 and _unit(time[0], cells.get(time[0], [])) == "d" and first(time).isdigit()
-    )
-    pattern = pattern_of(first(time)) or ("%d" if is_day else "")
-    offsets: list[tuple[str, str]] = []
-    if pattern and "%M" not in pattern:
-        for part in ("h", "min", "s", "ms"):
-            if part not in parts:
-                break
-            offsets.append((parts[part], part))
-        clock = parts.get("hhmm") or next(filter(hints.names_time, others), "")
-        if (
-            not offsets
-            and cells.get(clock)
-            and all(re.fullmatch(r"\d{1,6}(\.0)?", cell) for cell in cells[clock])
-        ):
-            largest = max(map(number_in, cells[clock]))
-            offsets.append(
-                (
-                    clock,
-                    "hhmmss"
-                    if largest > 2400
-                    else "hhmm"
-                    if largest > 24 or len(cells[clock][0]) == 4
-                    else "h",
-                )
+def _from_parts(parts: dict[str, str], cells: Cells, grade: int) -> Schema | None:
+    """Where the year, the month and so on each have a column. `grade` is that of the best other column."""
+    year = "%Y" if number_in(_first((parts.get("year", ""),), cells)) > 99 else "%y"
+    patterns = {("year", "month", "day"): None if year == "%Y" else "%y %m %d", ("year", "doy"): f"{year} %j"}
+    for own, pattern in (patterns | ({} if grade else {("h", "min", "s"): "%H %M %S"})).items():
+        if parts.keys() >= set(own):
+            time = tuple(map(parts.__getitem__, own))
+            time = time if pattern else _with_other_half(time, cells)
+            return Schema(
+                time,
+                _offsets(pattern or pattern_of(_first(time, cells)) or "%d", time, cells, parts),
+                pattern,
             )
-    elif "%S" in pattern and "f" not in pattern:
-        offsets += [(name, "s") for name in others if hints.names_time(name) and "fract" in name.lower()]
-        if "ms" in parts and "milli" in parts["ms"].lower():
-            offsets.append((parts["ms"], "ms"))
-    return Schema(time, tuple(offsets))
+    return None
 
 
-def _unit(name: str, cells: list[str]) -> str | None:
-    number, own, unit = number_in("".join(cells[:1])), hints.words(name), hints.time_unit_in(name)
+def _with_other_half(time: tuple[str, ...], cells: Cells) -> tuple[str, ...]:
+    """A date with its time of day, whichever of them is known."""
+    own = pattern_of(_first(time, cells)) or ""
+    others = (
+        [name for name in cells if name not in time] if time and not (is_dated(own) and "%M" in own) else []
+    )
+    for name in sorted(others, key=lambda name: not hints.names_time(name)):
+        for both in ((*time, name), (name, *time)):
+            clock, words = _first(both[-1:], cells), hints.words(both[-1])
+            # 10.00.00 may be a date too, so it needs a name that says otherwise.
+            is_clock = ":" in clock or ("." in clock and hints.names_time(both[-1]) and "date" not in words)
+            if is_clock and "%M" in (pattern_of(_first(both, cells)) or ""):
+                return both
+    return time
+
+
+def _offsets(
+    pattern: str, time: tuple[str, ...], cells: Cells, parts: dict[str, str]
+) -> tuple[tuple[str, str], ...]:
+    """The columns that count what stamps of this pattern lack: the hours, or the fraction of a second."""
+    named = [name for name in cells if name not in time and hints.names_time(name)]
+    if "%S" in pattern and "f" not in pattern:
+        fractions = [(name, "s") for name in named if "fract" in name.lower()]
+        return (*fractions, *([(parts["ms"], "ms")] if "milli" in parts.get("ms", "").lower() else []))
+    if not pattern or "%M" in pattern:
+        return ()
+    if counts := tuple(
+        (parts[part], part) for part in takewhile(parts.__contains__, ("h", "min", "s", "ms"))
+    ):
+        return counts
+    digits = cells.get(clock := parts.get("hhmm") or next(iter(named), ""), [])
+    if not digits or not all(re.fullmatch(r"\d{1,6}(\.0)?", cell) for cell in digits):
+        return ()
+    width = max(len(cell.removesuffix(".0")) for cell in digits)
+    return ((clock, "hhmmss" if width > 4 else "hhmm" if width > 2 or "hhmm" in parts else "h"),)
+
+
+def _unit(name: str, cells: list[str], units: dict[str, str]) -> str | None:
+    """Of plain numbers. `units` are those in a row under the header."""
+    number, unit = number_in("".join(cells[:1])), hints.time_unit_in(f"{name} {units.get(name, '')}")
     if is_epoch(number) or not is_mostly(Kind.NUMBER, cells):
         return None
-    if unit == "ns" and any(
-        number_in(cell) % 1 for cell in cells
-    ):  # A simulation's, finer than a clock holds.
-        return "s"
-    dated = not {"date", "datetime"}.isdisjoint(own)
+    if unit == "ns" and any(number_in(cell) % 1 for cell in cells):
+        return "s"  # A simulation's steps are finer than a clock holds.
+    dated = not {"date", "datetime"}.isdisjoint(hints.words(name))
     # A spreadsheet counts days, and needs many decimals for the time; 20240131 is a date without its marks.
-    fine = any(re.search(r"[.,][0-9]{7}", cell) for cell in cells if kind_of(cell) == Kind.NUMBER)
+    fine = any(re.search(r"[.,][0-9]{7}", cell) for cell in cells)
     is_day = (36526 <= number < 54789 and (dated or fine)) or (dated and 19700101 <= number < 21000101)
     return unit or ("d" if is_day else None)
 
@@ -186,14 +155,6 @@ def _with_zone(schema: Schema, fields: FieldsConfig) -> Schema:
         offset = (int(match[2]) * 3600 + int(match[3] or 0) * 60) * (-1 if match[1] == "-" else 1)
     elif not fields.timezone and (match := _BIAS.search(heading)):
         offset = -60 * int(match[1])
-    forms: dict[DateOrder, str] = {
-        "dmy": r"\bdd?\Wmm?\Wy",
-        "mdy": r"\bmm?\Wdd?\Wy|\(pdh-",
-        "ymd": r"\byy\Wmm\Wd",
-    }
-    order = next(
-        (order for order, form in forms.items() if re.search(form, heading.lower())), fields.date_order
-    )
-    return replace(
-        schema, utc_offset=offset, date_order=order if fields.date_order == "auto" else fields.date_order
-    )
+    orders = [order for order, form in _ORDERS.items() if re.search(form, heading.lower())]
+    order = orders[0] if orders and fields.date_order == "auto" else fields.date_order
+    return replace(schema, utc_offset=offset, date_order=order)

@@ -32,7 +32,7 @@ class Recording:
         self.fields, self._report = fields, report
         self.driver = Driver(fields, report)
         self.split: Split | None = None
-        self._records = 0
+        self._records, self._is_json = 0, False
         self._seen: dict[str, None] = {}
 
     def batches(self, tables: Iterable[Table]) -> Iterator[Batch]:
@@ -45,6 +45,11 @@ class Recording:
                 rejection.example for rejection in sorted(self._report.take()[0], key=lambda own: -own.count)
             ]
             raise UserError(f"no row can be used; {causes[0]}" if causes else "there are no rows")
+        if rows == 1 and self._records == 1 and self._is_json and len(self._seen) > 20 * _FEW:
+            raise UserError(
+                f"it is a single row of {len(self._seen):,} values; the records must be in an array, whose "
+                f"path {setting('format.records')} gives"
+            )
         if rows == 1 and self._records > 4 * _FEW:
             raise UserError(
                 f"its {self._records:,} records make a single row; check {setting('fields.time')} and "
@@ -101,12 +106,12 @@ class Recording:
             self._seen |= dict.fromkeys(
                 chain(table.columns, *(part.tags.names for part in parts if part.tags))
             )
-            self._records += sum(map(len, parts))
+            self._records, self._is_json = self._records + sum(map(len, parts)), not table.complete
             yield from parts
 
     def check_skipped(self) -> None:
         """Records without a reading do not count, since a sensor may well report less often than the rest."""
-        skipped, example = self._report.faulty
+        skipped, (_, example) = self._report.faults, self._report.worst
         if skipped > max(self._records, _FEW) and self._records:
             raise UserError(
                 f"{skipped:,} of {skipped + self._records:,} records cannot be read, such as {example}"

@@ -42,6 +42,11 @@ def test_a_time_is_read_however_it_is_parted_or_padded(header, pattern):
         assert (times(batch), columns(batch), batch.rejections) == (instants(*MOMENTS), {"heat": HEAT}, ())
 
 
+def test_a_clock_in_parts_needs_no_date():
+    batch = read(table("hour;minute;second", "%H;%M;%S", MOMENTS[:9]))
+    assert (np.diff(batch.times).tolist(), batch.keys) == ([59 * 60 * 10**9] * 8, None)
+
+
 def test_the_parts_can_be_named():
     text = table("Year;Month;Day;Hour;Minute", "%Y;%-m;%-d;%-H;%-M")
     assert times(read(text, time="Year,Month,Day,Hour,Minute")) == instants(*MOMENTS)
@@ -66,18 +71,18 @@ def test_a_stamp_that_does_not_fit_the_pattern_says_so():
         read(table("time", "%Y-%m-%d"), time_format="%d/%m/%Y")
 
 
-def test_a_missing_year_is_named_and_a_pattern_does_without():
-    text = table("time", "%d-%m %H:%M:%S")
+@pytest.mark.parametrize("pattern", ["%d-%m %H:%M:%S", "%b %d %H:%M:%S"])
+def test_a_missing_year_is_named_and_a_pattern_does_without(pattern):
+    text = table("time", pattern)
     with pytest.raises(UserError, match=r"has no year.*--time-format"):
         read(text)
-    assert times(read(text, time_format="%d-%m %H:%M:%S")) == instants(
-        *(own.replace(year=2000) for own in MOMENTS)
-    )
+    assert times(read(text, time_format=pattern)) == instants(*(own.replace(year=2000) for own in MOMENTS))
 
 
 def test_the_header_may_give_the_order_the_unit_or_the_zone():
     assert times(read("Date (DD/MM/YYYY),a\n01/02/2025,1\n")) == instants("2025-02-01")
     assert times(read("Time (msec);a\n0;1\n200;2\n")) == [0, 200_000_000]
+    assert times(read("Time,a\nms,rpm\n0,1\n200,2\n")) == [0, 200_000_000]
     monitor = '"(PDH-CSV 4.0) (W. Europe Standard Time)(-60)","a"\n"01/02/2025 10:00:00.000","1"\n'
     assert times(read(monitor)) == instants("2025-01-02T09:00")
 

@@ -47,6 +47,12 @@ def test_numbers_of_any_name_are_the_key_if_stamps_clash_without_them(order):
     assert heats(read(fleet(order, "m", "123"))) == dict(zip("123", HEAT, strict=True))
 
 
+def test_machines_that_report_at_random_are_known_by_their_readings():
+    turns = np.random.default_rng(0).integers(0, 3, ROWS).tolist()
+    rows = [(START + row, "xyz"[machine], HEAT[machine][row]) for row, machine in enumerate(turns)]
+    assert labels(read(csv_lines(["time", "addr", "heat"], rows)).keys) == [row[1] for row in rows]
+
+
 def test_it_may_take_two_columns():
     rows = [
         (time, "ns"[machine // 2], "lr"[machine % 2], HEAT[machine][row])

@@ -173,6 +173,18 @@ def test_the_named_parts_of_a_record_keep_their_names():
     assert (columns(batch)["motors.left.amps"], columns(batch)["motors.right.heat"]) == ([1, 1], [4, 4])
 
 
+@pytest.mark.parametrize(("namer", "names"), [("type", "ab"), ("id", (7, 8)), ("value_type", "ab")])
+def test_so_do_items_that_are_named_in_other_ways(namer, names):
+    parts = [{"unit": "x", namer: name, "value": at} for at, name in enumerate(names)]
+    batch = read(json_lines({"ts": SECONDS[row], "d": parts[::step]} for row, step in enumerate((1, -1))))
+    assert columns(batch) == {f"d.{name}.value": [at, at] for at, name in enumerate(names)}
+
+
+def test_a_document_without_an_array_of_records_is_no_row():
+    with pytest.raises(UserError, match=r"a single row of 300 values.*--records"):
+        read(json.dumps({"heat": dict.fromkeys(range(300), 1.5)}))
+
+
 def test_the_path_to_the_records_can_be_given():
     text = json.dumps({"few": [{"a": 1}, {"a": 2}], "data": [{"b": row} for row in range(9)]})
     assert columns(read(text, records="few")) == {"a": [1, 2]}
@@ -197,9 +209,12 @@ def test_a_column_of_any_name_may_name_the_sensors(name, by_sensor):
     assert_is_the_table(Batch.join([live.document(text.encode()), live.finish()]))
 
 
-def test_a_scrape_is_refused_and_the_source_for_it_named():
+@pytest.mark.parametrize(
+    "form", ["# TYPE load_{0} gauge\nload_{0} 0.5\n", "load_{0} 0.5\n", 'up{{n="{0}"}} 1\n']
+)
+def test_a_scrape_is_refused_and_the_source_for_it_named(form):
     with pytest.raises(UserError, match="`prometheus` source"):
-        read("".join(f"# TYPE load_{at} gauge\nload_{at} 0.5\n" for at in range(9)))
+        read("".join(map(form.format, range(30))))
 
 
 HEADER = ["time", *SENSORS]
@@ -208,6 +223,8 @@ CLEAN = csv_lines(HEADER, PLAIN)
 AROUND = {
     "a long preamble": "".join(f"Channel : {at}\nRange : {at},-9\n" for at in range(150)) + CLEAN,
     "a megabyte of comments": "# a remark by the logger\n\n" * 50_000 + CLEAN,
+    "a header in other words": csv_lines(HEADER, PLAIN[:20])
+    + csv_lines(["flow", "heat", "Timestamp"], [row[::-1] for row in PLAIN[20:]]),
     "a table of channels above": csv_lines(["channel", "gain"], [(at, 1.5) for at in range(30)])
     + "\n"
     + CLEAN,
@@ -239,6 +256,10 @@ def test_a_summary_below_the_table_is_no_part_of_it():
     assert columns(batch) == SENSORS
 
 
+def test_prose_below_it_is_skipped_however_long():
+    assert columns(read(CLEAN + "".join(f"Setting {at} : on\n" for at in range(150)))) == SENSORS
+
+
 def test_a_sensor_that_is_added_costs_no_row():
     batch = read(
         csv_lines(HEADER, PLAIN[:9]) + csv_lines([*HEADER, "fan"], [(*row, 900) for row in PLAIN[9:]])
@@ -248,6 +269,10 @@ def test_a_sensor_that_is_added_costs_no_row():
 
 def test_lines_can_be_skipped():
     assert columns(read("a,b\n1,2\n3,4\nc,d\n5,6\n", skip=3)) == {"c": [5], "d": [6]}
+
+
+def test_influx_lines_may_end_in_a_bare_return():
+    assert columns(read(f"m a=1 {SECONDS[0]}\rm a=2 {SECONDS[1]}\r")) == {"a": [1, 2]}
 
 
 def test_a_quote_in_an_influx_tag_is_a_letter():
