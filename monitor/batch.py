@@ -10,6 +10,17 @@ from bsimon.core.arrays import Flags, Floats, Ints
 _NO_TIME = np.iinfo(np.int64).min
 
 
+def _by_appearance(codes: Ints, size: int) -> tuple[Ints, Ints]:
+    """Where each code below `size` first comes, and the codes counted anew in that order. -1 stays."""
+    if size > 8 * len(codes) + 4096:
+        codes, size = np.where(codes < 0, -1, np.unique(codes, return_inverse=True)[1]), len(codes)
+    first = np.full(size + 1, len(codes))
+    np.minimum.at(first, codes, np.arange(len(codes)))
+    rows = np.sort(first[:-1][first[:-1] < len(codes)])
+    first[codes[rows]], first[-1] = np.arange(len(rows)), -1
+    return rows, first[codes]
+
+
 @dataclass(frozen=True)
 class Labels:
     """A column of text."""
@@ -20,12 +31,8 @@ class Labels:
     """Particular to one batch, in order of first appearance."""
 
     def __getitem__(self, rows: slice | Ints | Flags) -> "Labels":
-        codes = self.codes[rows]
-        used, first = np.unique(codes[codes >= 0], return_index=True)
-        used = used[np.argsort(first)]
-        places = np.full(len(self.names) + 1, -1)
-        places[used] = np.arange(len(used))
-        return Labels(places[codes], tuple(self.names[code] for code in used.tolist()))
+        first, places = _by_appearance(codes := self.codes[rows], len(self.names))
+        return Labels(places, tuple(map(self.names.__getitem__, codes[first].tolist())))
 
     @staticmethod
     def join(parts: "list[Labels]") -> "Labels":
@@ -40,14 +47,8 @@ class Labels:
     def pairs(left: "Labels", right: "Labels") -> tuple[list[tuple[int, int]], Ints]:
         """The pairs of codes that occur, in order of first appearance, and each row's place among them."""
         size = len(right.names) + 1
-        both = places = (left.codes + 1) * size + right.codes + 1
-        if len(left.names) * size > 8 * len(both):
-            places = np.unique(both, return_inverse=True)[1]
-        first = np.full(places.max(initial=0) + 1, len(both))
-        np.minimum.at(first, places, np.arange(len(both)))
-        rows = np.sort(first[first < len(both)])
-        first[places[rows]] = np.arange(len(rows))
-        return list(zip(left.codes[rows].tolist(), right.codes[rows].tolist(), strict=True)), first[places]
+        rows, codes = _by_appearance((left.codes + 1) * size + right.codes + 1, (len(left.names) + 1) * size)
+        return list(zip(left.codes[rows].tolist(), right.codes[rows].tolist(), strict=True)), codes
 
     @staticmethod
     def paired(parts: "list[Labels]", mark: str) -> "Labels":

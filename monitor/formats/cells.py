@@ -1,8 +1,9 @@
 """Cells to numbers and labels, a column at a time."""
 
 import re
-from collections.abc import Callable
-from functools import lru_cache
+from collections.abc import Callable, Iterable
+from functools import lru_cache, partial
+from itertools import count, repeat
 
 import numpy as np
 import polars as pl
@@ -35,7 +36,7 @@ GROUPED_BY_POINT = r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$"
 _WHOLE = re.compile(r"(-?[0-9]+)[.,]0*")
 _LEDGER_NEGATIVE = r"^\(([0-9][0-9.,]*)\)$|^([0-9][0-9.,]*)-$"
 _FEW = 32
-_FEW_ROWS = 1000
+_FEW_ROWS = 4096
 _JUNK = " ;," + "".join(map(chr, range(32)))
 _REMARKED = re.compile(r"(-?[0-9][0-9.]*)\s+(?:#|//).*")
 
@@ -109,9 +110,10 @@ def _written_numbers(text: pl.Series, decimal: Decimal) -> Floats:
 def factorise(text: pl.Series) -> tuple[Ints, list[str]]:
     """Each cell's place among the distinct ones, or -1 for a null; and those, in order of appearance."""
     if len(text) <= _FEW_ROWS:  # To start Polars would take longer than this.
-        cells = text.to_list()
-        places = {cell: at for at, cell in enumerate(own for own in dict.fromkeys(cells) if own is not None)}
-        return np.array([places.get(cell, -1) for cell in cells], np.int64), list(places)
+        places = dict.fromkeys(cells := text.to_list(), 0)
+        places.pop(None, None)
+        places = dict(zip(places, count()))
+        return np.fromiter(map(places.get, cells, repeat(-1)), np.int64, len(cells)), list(places)
     distinct = text.unique(maintain_order=True).drop_nulls()
     codes = text.cast(pl.Enum(distinct)).to_physical()
     if codes.has_nulls():
@@ -126,12 +128,12 @@ def without_junk(text: str) -> str:
 
 def to_keys(text: pl.Series) -> Labels:
     """Text as it stands, but for space around it and stray separators after it."""
-    return _labels(text, without_junk)
+    return _labels(text, lambda cells: map(str.strip, map(str.rstrip, cells, repeat(_JUNK))))
 
 
 def to_states(text: pl.Series) -> Labels:
     """As keys, but 1.0 is 1, and -1 or a mark for a missing number is no state."""
-    return _labels(text, _state)
+    return _labels(text, partial(map, _state))
 
 
 @lru_cache(maxsize=4096)
@@ -146,9 +148,9 @@ def _state(cell: str) -> str:
     return "" if cell.lower() in ("-1", "nan", "null", "n/a", "#n/a", "<na>") or cell == "NA" else cell
 
 
-def _labels(text: pl.Series, tidy: Callable[[str], str]) -> Labels:
+def _labels(text: pl.Series, tidy: Callable[[list[str]], Iterable[str]]) -> Labels:
     codes, cells = factorise(text)
-    names = list(map(tidy, cells))
+    names = list(tidy(cells))
     if names == cells and "" not in names:
         return Labels(codes, tuple(names))
     places = {name: place for place, name in enumerate(dict.fromkeys(filter(None, names)))}

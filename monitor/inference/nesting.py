@@ -45,7 +45,7 @@ class Nesting:
         if nest.kind == "parts":
             return nest
         if not nest.deeper and len(self.paths) < _LONG:
-            self.paths.add(path + name)
+            self.paths.update(path + own for own in (nest.members if nest.kind != "columns" else (name,)))
             advice = f"{setting('format.records')} changes that"
             self._report.note(f"The records are taken from {quote(path + name)}; {advice}.")
         inner = nest.members if nest.kind == "columns" else (*first, *nest.names)

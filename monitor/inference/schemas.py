@@ -125,6 +125,7 @@ class Schemas:
     def _forms(self, sample: Table, key: Collection[str]) -> list[Ints]:
         """The records that have something to watch, grouped by which of the keys that matter they have."""
         marks: list[Flags] = []
+        is_read = False
         has_reading, has_say = np.zeros((2, len(sample)), np.bool_)
         for name, column in sample.columns.items():
             if name in key:
@@ -135,8 +136,9 @@ class Schemas:
             if is_stamp or hints.hints_at_time(name) or hints.names_tag(name) or hints.names_value(name):
                 marks.append(column.is_not_null().to_numpy() if column.has_nulls() else np.ones_like(has_say))
                 has_say |= marks[-1] & hints.names_value(name)
-            elif not has_reading.all():
+            elif not is_read:
                 has_reading |= ~np.isnan(to_numbers(column, sample.decimal)[0])
+                is_read = bool(has_reading.all())
         has_say |= has_reading | bool(self._fields.state or self._fields.features or "tag" in sample.source)
         rows, forms = np.flatnonzero(has_say), np.packbits([has_reading, *marks], axis=0)[:, has_say]
         if (forms == forms[:, :1]).all():

@@ -44,12 +44,14 @@ def infer_time(table: Table, fields: FieldsConfig, free: list[str], given: tuple
     parts = {part: name for name in list(numbers)[::-1] if (part := hints.time_part(name))}
     schema = _from_parts(parts, cells, grade) if len(given) > 1 or not (given or grade == _DATED) else None
     if schema is None:
-        time = tuple(name for name in given if name not in parts.values()) or given
-        time = _with_other_half(time or ((best,) if best and grade else ()), cells)
-        unit = _unit(time[0], cells.get(time[0], []), dict(table.units)) if len(time) == 1 else None
+        cells = {name: cells[name] for name in given} if len(given) > 1 else cells
+        time = _with_other_half(given[:1] or ((best,) if best and grade else ()), cells)
+        unit = _unit(time[0], cells[time[0]], dict(table.units)) if len(time) == 1 else None
         is_day = unit == "d" and _first(time, cells).isdigit()
         offsets = _offsets(pattern_of(_first(time, cells)) or "%d" * is_day, time, cells, parts)
         schema = Schema(time, offsets, time_unit=unit if fields.time_unit == "auto" else fields.time_unit)
+    if not set(given) <= set(schema.time_columns):
+        schema = Schema(given)
     return _with_zone(schema, fields)
 
 

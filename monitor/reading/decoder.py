@@ -250,6 +250,6 @@ def _as_objects(payloads: Sequence[bytes], name: str) -> list[bytes]:
     """Bare values in the form of the other messages. As strings, since ON and 1,5 are not JSON."""
     template = b'{"%b":"%%b"}' % name.encode().translate(None, _UNQUOTABLE).replace(b"%", b"%%")
     return [
-        payload if payload.lstrip().startswith(b"{") else template % payload.translate(None, _UNQUOTABLE)
+        payload if b"{" in payload else template % payload.translate(None, _UNQUOTABLE)
         for payload in payloads
     ]

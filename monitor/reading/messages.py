@@ -50,7 +50,11 @@ class MessageReader:
             raise UserError(f"{self._format.type} can only be read from a file")
         lines = Lines.of_messages(payloads, np.arange(1, len(payloads) + 1))
         given, text, tables = self._format.type, NO_LINES, []
-        if given in ("auto", "json") and len(lines) == len(payloads) and lines.starting(b"{").all():
+        if (
+            given in ("auto", "json")
+            and len(lines) == len(payloads)
+            and (lines.array[lines.starts] == ord("{")).all()
+        ):
             tables = self._text.json(lines, series)
         elif given == "csv" or (
             given == "auto" and lines.lengths.min() > 16 and not any(mark in lines.data for mark in b"{[=")

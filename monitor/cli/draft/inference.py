@@ -20,6 +20,7 @@ from bsimon.monitor.inference.features import choose_features
 from bsimon.monitor.inference.kinds import some_cells
 from bsimon.monitor.inference.series import label_columns
 from bsimon.monitor.inference.spellings import pattern_of
+from bsimon.monitor.inference.survey import NO_SEPARATOR
 from bsimon.monitor.reading import Decoder
 from bsimon.monitor.reading.files import naming, tables_of
 from bsimon.monitor.reading.opening import BLOCK_BYTES
@@ -76,11 +77,17 @@ def infer(file: str, format: FormatConfig, fields: FieldsConfig) -> Draft:
         raise UserError(" ".join([f"{file}: there are no readings to watch.", *notes]))
     path = Path(file).absolute() if file != "-" and Path(file).is_file() else None
     followable = path is not None and _reads_alike_live(path, format, fields, batch)
+    layout = readers[0].delimited.layout if followable and format.separator is None else None
+    if layout and layout.separator != NO_SEPARATOR:
+        format, laid_out["separator"] = (
+            format.model_copy(update={"separator": layout.separator}),
+            (None, "Inferred."),
+        )
     reasons = {key: reason for key, (_, reason) in (found | laid_out).items()}
     schema = recording.driver.interpreter.schema
     stamps = (
         some_cells(stamp_column(tables[0], schema))
-        if schema and schema.time and not fields.time_format
+        if schema and schema.time and not (fields.time_format or schema.time_offsets)
         else []
     )
     pattern = (

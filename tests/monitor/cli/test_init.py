@@ -6,8 +6,12 @@ import gzip
 import numpy as np
 import pytest
 
+from bsimon.monitor.batch import Batch
 from bsimon.monitor.cli import main
 from bsimon.monitor.config.load import load_config
+from bsimon.monitor.reading import read_file
+from tests.monitor.inference.test_records import MESSAGES
+from tests.support.decoding import content, csv_lines, json_lines, read
 from tests.support.programs import run_bsimon
 
 ROWS = 300
@@ -75,6 +79,29 @@ def test_flags_are_kept_and_not_overruled(init, tmp_path):
         ("mode", "ts"),
     )
     assert (monitor.format.header, monitor.format.separator) == (True, ",")
+
+
+SHAPES = {
+    **{name: json_lines(messages) for name, messages in MESSAGES.items()},
+    "units, codes and a time in parts": csv_lines(
+        ["Date", "Hour", "power", "heat"],
+        [
+            (f"{13 + row // 24}/01/2025", row % 24, f"{value} kW", value if row % 9 else 65535)
+            for row, value in enumerate(FLOW)
+        ],
+        ";",
+    ),
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_the_printed_settings_read_the_sample_as_inference_does(init, tmp_path, shape):
+    (sample := tmp_path / "sample").write_text(SHAPES[shape])
+    _, monitor = init(sample)
+    assert monitor.fields.time
+    assert content(Batch.join(list(read_file(sample, monitor.format, monitor.fields)))) == content(
+        read(SHAPES[shape])
+    )
 
 
 def test_a_count_that_starts_again_shows_the_key(init, tmp_path):

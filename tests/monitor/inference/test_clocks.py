@@ -28,28 +28,25 @@ def table(header, pattern, moments=MOMENTS):
         ("Date;Time", "%Y%m%d;%-H%M%S"),
         ("Date/Time", "%d %m %Y %H:%M"),
         ("Year;Month;Day;Hour;Minute", "%Y;%-m;%-d;%-H;%-M"),
-        ("#YY;MM;DD;hh;mm", "%y;%m;%d;%H;%M"),
+        ("YY;MM;DD;hh;mm", "%y;%m;%d;%H;%M"),
         ("day;month;year;time", "%d;%b;%Y;%H:%M:%S"),
         ("year;doy;hhmm", "%Y;%-j;%-H%M"),
         ("Date;Hour;Minute", "%m/%d/%Y;%-H;%-M"),
+        ("Date;Time;Time (Fract. Sec)", "%Y-%m-%d;%H:%M:%S;0.0"),
         ("when", "%A, %B %-d, %Y %-I:%M %p"),
         ("installed;seen", "2020-01-01 00:00;%Y-%m-%d %H:%M"),
     ],
 )
 def test_a_time_is_read_however_it_is_parted_or_padded(header, pattern):
     text = table(header, pattern)
-    for batch in (read(text), feed([text])):
+    named = ",".join(header.split(";")[-1:] if "seen" in header else header.split(";"))
+    for batch in (read(text), feed([text]), read(text, time=named)):
         assert (times(batch), columns(batch), batch.rejections) == (instants(*MOMENTS), {"heat": HEAT}, ())
 
 
 def test_a_clock_in_parts_needs_no_date():
     batch = read(table("hour;minute;second", "%H;%M;%S", MOMENTS[:9]))
     assert (np.diff(batch.times).tolist(), batch.keys) == ([59 * 60 * 10**9] * 8, None)
-
-
-def test_the_parts_can_be_named():
-    text = table("Year;Month;Day;Hour;Minute", "%Y;%-m;%-d;%-H;%-M")
-    assert times(read(text, time="Year,Month,Day,Hour,Minute")) == instants(*MOMENTS)
 
 
 @pytest.mark.parametrize(

@@ -55,6 +55,8 @@ def test_a_reading_of_bad_quality_is_missing(good, bad):
 
 
 def test_each_sensor_may_have_a_quality_of_its_own():
+    assert columns(read("a,a_status,b\n1,Good,2\n0,Bad,3\n")) == {"a": [1, None], "b": [2, 3]}
+    assert columns(read("a,a_status\n1,true\n0,false\n")) == {"a": [1, 0], "a_status": [1, 0]}
     assert columns(read("a,a quality,b\n1,Good,2\n0,Bad,3\n")) == {"a": [1, None], "b": [2, 3]}
     records = (
         {"a": {"value": value, "quality": quality}, "b": 2} for value, quality in [(1, "GOOD"), (0, "BAD")]
