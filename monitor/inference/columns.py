@@ -46,108 +46,106 @@ def infer_roles(table: Table, fields: FieldsConfig, key: Collection[str]) -> Sch
     free = [name for name in free if name not in schema.time_columns]
 
     values = [*value, *sorted(filter(hints.names_value, free), key=lambda name: "state" in name.lower())]
-    tags = sorted(
-        filter(hints.names_tag, free), key=lambda name: hints.words(name)[-1] in ("measurement", "topic")
-    )
-    tags.sort(key=lambda name: name.lower() == "name")
-    if not tags and values:  # As gateways write an item: {"id": "temp", "v": 20.5}.
-        terse = (
-            name
-            for name in free
-            if name.lower() in ("id", "n", "key") and (values[0] == "v" or "nested" in table.source)
-        )
-        tags = [name for name in terse if is_mostly(Kind.TEXT, some_cells(table.text(name)))]
+    tags = _tags(table, free, values)
     numbers = [name for name in free if name not in (*tags, *values[:1]) and _may_be_reading(table, name)]
     if "tag" in table.source or tag or value:
-        values, tag = (
-            values or (free if len(free) == 1 else numbers * (len(numbers) == 1)),
-            tag or (*tags[:1],),
-        )
+        values = values or next((own for own in (free, numbers) if len(own) == 1), [])
+        tag = () if "tag" in table.source else tag or (*tags[:1],)
         if table.complete and not (values and tag):
             lacking = setting("fields.tag" if values else "fields.value")
             raise UserError(f"say which of {names.listed(table.columns)} to take with {lacking}")
-        schema = replace(schema, tag=() if "tag" in table.source else tag, value=next(iter(values), None))
+        schema = replace(schema, tag=tag, value=next(iter(values), None))
     elif schema.time and tags and values and not numbers and fields.tag != NO_COLUMN and not wanted:
         schema = replace(schema, tag=(tags[0],), value=values[0])
     return replace(schema, state=state[0] if state else table.state)
 
 
+def _tags(table: Table, free: list[str], values: list[str]) -> list[str]:
+    """The columns that may name a sensor, likeliest first."""
+    if tags := list(filter(hints.names_tag, free)):
+        return sorted(
+            tags, key=lambda name: (name.lower() == "name", name.lower().endswith(("measurement", "topic")))
+        )
+    # As gateways write an item: {"id": "temp", "v": 20.5}. Elsewhere an id is as likely the message's.
+    terse = [name for name in free if name.lower() in ("id", "n", "key")]
+    is_item = values[:1] == ["v"] or "nested" in table.source
+    return [name for name in terse if is_item and is_mostly(Kind.TEXT, some_cells(table.columns[name]))]
+
+
 def _may_be_reading(table: Table, name: str) -> bool:
-    remarks = (
-        hints.names_remark,
-        hints.names_quality,
-        hints.names_counter,
-        hints.names_time,
-        hints.names_equipment,
-    )
-    return not any(test(name) for test in remarks) and is_mostly(Kind.NUMBER, some_cells(table.columns[name]))
+    is_label = hints.names_counter(name) or hints.names_time(name) or hints.names_equipment(name)
+    is_remark = hints.names_remark(name) or hints.names_quality(name)
+    return not (is_label or is_remark) and is_mostly(Kind.NUMBER, some_cells(table.columns[name]))
 
 
 def with_features(
     schema: Schema, table: Table, fields: FieldsConfig, key: Collection[str], report: Report
 ) -> Schema:
     """The whole schema for a table with these columns."""
-    quality = given_columns(table, "quality", fields.quality)
-    ignored, unknown = names.find_all(fields.ignore, table.columns, table.complete)
+    given = given_columns(table, "quality", fields.quality)
     if schema.value or "tag" in table.source:
         features = [schema.value] if schema.value else []
-        quality = quality or (*filter(hints.names_quality, table.columns),)
-    elif fields.features is not None:
-        wanted, unknown = names.find_all(fields.features, table.columns, table.complete)
-        if unknown and table.complete:
-            raise UserError(
-                f"{setting('fields.features')}: {names.no_such_column(unknown[0], table.columns)}"
-            )
-        features = [name for name in wanted if name not in ignored]
+        given = given or (*filter(hints.names_quality, table.columns),)
     else:
-        for name in unknown if table.complete else ():
-            report.note(f"{setting('fields.ignore')}: {names.no_such_column(name, table.columns)}")
-        taken = set(
-            map(
-                names.fold,
-                (*schema.time_columns, *key, *quality, *ignored, *table.labels, schema.state or ""),
-            )
-        )
-        # A field whose name is that of an ignored object belongs to it.
-        objects = tuple(names.fold(name) + "." for name in fields.ignore if not table.complete)
-        free = (
-            name
-            for name in table.columns
-            if (own := names.fold(name)) not in taken and not own.startswith(objects)
-        )
-        features = [name for name in free if not _is_bookkeeping(table, name, schema, report)]
-    if not quality and len(features) == 2:  # One reading, and how good it is.
-        quality = tuple(
-            name
-            for name in features
-            if name.lower() == "quality" and is_mostly(Kind.TEXT, some_cells(table.columns[name]))
-        )
-    pairs = [(name, column) for name in features for column in quality]
-    for match in filter(None, map(_QUALITY_OF.fullmatch, table.columns)):
-        subjects = (match[1], *(match[1] + end for end in (".value", ".v", "_value", " Value")))
-        is_verdict = "status" not in match[0].lower() or "good" in map(
-            str.lower, some_cells(table.columns[match[0]])
-        )
-        if judged := [(name, match[0]) for name in subjects if name in features and is_verdict]:
-            pairs, features = (
-                pairs + judged,
-                [name for name in features if name != match[0] or fields.features],
-            )
+        features = _features(table, fields, (*schema.time_columns, *key, *given, schema.state or ""), report)
+    quality = _qualities(table, features, given) if fields.quality != NO_COLUMN else ()
+    verdicts = {column for _, column in quality if fields.features is None}
     units = {names.find(name, features) or name: unit for name, unit in (fields.units or {}).items()}
-    for name in features if fields.units is None and table.complete and not schema.value else ():
-        written = some_cells(table.columns[name]) if table.columns[name].dtype == pl.String else []
-        if len(bases := {base_of(match[2]) for match in map(quantity_of, written) if match}) == 1:
-            units[name] = bases.pop() or ""
+    if fields.units is None and table.complete and not schema.value:
+        units = {name: unit for name in features if (unit := _unit(table.columns[name]))}
     return replace(
         schema,
-        features=tuple(features),
-        quality=tuple(pair for pair in pairs if pair[0] in features and fields.quality != NO_COLUMN),
-        units=tuple((name, unit) for name, unit in units.items() if unit),
+        features=tuple(name for name in features if name not in verdicts),
+        quality=tuple(pair for pair in quality if pair[0] not in verdicts),
+        units=tuple(units.items()),
         missing=USUAL_CODES if fields.missing is None else fields.missing,
     )
 
 
-def _is_bookkeeping(table: Table, name: str, schema: Schema, report: Report) -> bool:
+def _features(table: Table, fields: FieldsConfig, taken: Collection[str], report: Report) -> list[str]:
+    ignored, unknown = names.find_all(fields.ignore, table.columns, table.complete)
+    for name in unknown if table.complete else ():
+        report.note(f"{setting('fields.ignore')}: {names.no_such_column(name, table.columns)}")
+    if fields.features is not None:
+        wanted, unknown = names.find_all(fields.features, table.columns, table.complete)
+        for name in unknown if table.complete else ():
+            raise UserError(f"{setting('fields.features')}: {names.no_such_column(name, table.columns)}")
+        return [name for name in wanted if name not in ignored]
+    taken = set(map(names.fold, (*taken, *ignored, *table.labels)))
+    # A field whose name is that of an ignored object belongs to it.
+    objects = tuple(names.fold(name) + "." for name in fields.ignore if not table.complete)
+    free = (name for name in table.columns if names.fold(name) not in taken)
+    return [
+        name
+        for name in free
+        if not (names.fold(name).startswith(objects) or _is_bookkeeping(table, name, report))
+    ]
+
+
+def _qualities(table: Table, features: list[str], general: tuple[str, ...]) -> tuple[tuple[str, str], ...]:
+    """Features, each with a column that judges it. The `general` ones judge them all."""
+
+    def says_good(name: str) -> bool:
+        return "good" in map(str.lower, some_cells(table.columns[name]))
+
+    if not general and len(features) == 2:  # One reading, and how good it is.
+        general = tuple(name for name in features if name.lower() == "quality" and says_good(name))
+    pairs = [(name, column) for name in features for column in general]
+    for match in filter(None, map(_QUALITY_OF.fullmatch, table.columns)):
+        # A status may as well say whether a pump runs.
+        if "status" not in match[0].lower() or says_good(match[0]):
+            subjects = (match[1] + end for end in ("", ".value", ".v", "_value", " Value"))
+            pairs += [(name, match[0]) for name in subjects if name in features]
+    return tuple(pairs)
+
+
+def _unit(column: pl.Series) -> str | None:
+    cells = some_cells(column) if column.dtype == pl.String else []
+    bases = {base_of(match[2]) for match in map(quantity_of, cells) if match}
+    return bases.pop() if len(bases) == 1 else None
+
+
+def _is_bookkeeping(table: Table, name: str, report: Report) -> bool:
     if hints.names_radio(name):
         report.note(f"Left out {quote(name)} and the like: they tell of the radio link.", "radio")
         return True

@@ -26,8 +26,9 @@ _RADIO = re.compile(
     r"(?i)(?:^|\.)(?:[rt]x_?(?:metadata|info)|gateways|hotspots|uplink_message\.settings)(?:\.|$)"
 )
 _ID = "( ?(id|name|no|nr|num|number|key|eui|serial|sn))"
-_MACHINE = "machine|device|dev|asset|host|hostname|instance|station|serial|trajectory|inverter|imei|mac"
-_EQUIPMENT = "unit|pump|engine|motor|turbine|vehicle|equipment|stream|key|site|line|meter|source|client|run"
+_MACHINE = "machine|device|dev|asset|host|hostname|instance|station|trajectory|inverter|imei|mac"
+_EQUIPMENT = "unit|pump|engine|motor|turbine|vehicle|equipment|stream|site|meter|client"
+_PLACE = "id|key|serial|channel|sensor|node|address|location|room|line|source|run"
 
 
 @lru_cache(maxsize=8192)
@@ -57,7 +58,7 @@ names_remark = _called(
 names_state = _called(r"((operating|operation|op) )?(state|mode|regime|phase)( (id|name|no|nr|number))?")
 names_machine = _called(f"({_MACHINE}){_ID}*|({_EQUIPMENT}){_ID}+")
 """Hardly anything but a machine is called so."""
-names_equipment = _called(f"({_MACHINE}|{_EQUIPMENT}|id|channel|sensor|node|address|location|room){_ID}*")
+names_equipment = _called(f"({_MACHINE}|{_EQUIPMENT}|{_PLACE}){_ID}*")
 """A column called so may tell machines apart, but may as well hold a reading or a state."""
 names_angle = _called(r"(.* )?(wind ?dir|wd|dir|direction|heading|azimuth|yaw|angle|phase|phi|psi|chi)( .*)?")
 _names_number = _called(

@@ -39,7 +39,9 @@ def _kind_of(cell: str) -> Kind:
 
 def some_cells(column: pl.Series) -> list[str]:
     """Cells from all along a column, less the empty ones."""
-    if len(column := column.drop_nulls() if column.has_nulls() else column) > SAMPLE:
+    if column.has_nulls() and 2 * column.null_count() >= len(column):
+        column = column.drop_nulls()
+    if len(column) > SAMPLE:
         column = column[(_PLACES * (len(column) - 1)).astype(np.int64)]
     return [cell for cell in map(str.strip, map(str, column.to_list())) if kind_of(cell) != Kind.EMPTY]
 

@@ -13,7 +13,7 @@ from bsimon.monitor.inference.survey import Line
 
 SEPARATORS = ("\t", ";", "|", ",")
 """In order of preference: a comma is the likeliest to stand inside cells."""
-_AROUND = 120
+_AROUND = 100
 """Lines above and below the first row that are looked at closely."""
 _PREFACE = 900
 _FEW = 10

@@ -73,8 +73,11 @@ def find_split(
         is_unit = schema.value and name.lower().startswith("unit")
         if len(own.names) < 2 or (own.codes >= 0).mean() <= 0.5 or is_unit:
             continue
-        if keyed or not is_machine(name, is_text, own.names):
-            labels |= {name: own.codes} if 2 * len(own.names) <= len(series) else {}
+        repeats = 2 * len(own.names) <= len(series)
+        # Numbers that never repeat count the rows, unless they are a whole fleet's, under one stamp.
+        is_count = not (repeats or is_text or (times is not None and _clashes(times, series) >= few))
+        if keyed or is_count or not is_machine(name, is_text, own.names):
+            labels |= {name: own.codes} if repeats else {}
         elif (finer := _refined(series, own.codes)).max() >= len(np.unique(series)):
             named, series = [*named, name], finer  # Unless it only says again what another has.
     readers = [name for name in schema.features if name not in texts or hints.names_value(name)]

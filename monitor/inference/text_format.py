@@ -18,7 +18,9 @@ _SCRAPE = re.compile(
     rb'(?m)^# TYPE [\w:]+ (?:gauge|counter|histogram|summary|untyped|unknown)\s|^[\w:]+\{\w+=".*\} '
 )
 _METRIC = re.compile(rb"(?m)^([a-z]\w*[_:][\w:]+) [-+.0-9eE]+$")
-is_influx = re.compile(LINE.encode()).match
+_INFLUX = re.compile(LINE.encode())
+_OPENS_ARRAY = re.compile(rb"\[\s*(?:\{|$)")
+_REACH = 1 << 16
 
 
 def infer_format(data: bytes, given: str, final: bool) -> TextFormat | None:
@@ -29,36 +31,26 @@ def infer_format(data: bytes, given: str, final: bool) -> TextFormat | None:
         return "csv" if given == "csv" else "influx"
     first = _FIRST_RECORD.match(data)
     assert first
-    start, is_whole = (
-        data[first.start(1) : first.start(1) + 65536],
-        bool(first[2]) or final or len(data) > 65536,
-    )
-    if not (is_whole or re.match(rb"\[\s*\{.*\}", start)) or not (final or start.strip(b"[ \t\r\n")):
+    start = data[first.start(1) : first.start(1) + _REACH]
+    # An array shows its kind with its first object, and anything else with its first line.
+    is_shown = b"}" in start if _OPENS_ARRAY.match(start) else bool(first[2])
+    if not (is_shown or final or len(start) == _REACH):
         return None
     if given == "json" or _JSON.match(first[1]):
-        return (
-            None
-            if start.startswith(b"[") and b"}" not in start and not final and len(start) < 4096
-            else json_format(start)
-        )
+        return json_format(start)
     if _ARRAYS.match(first[1]):
         raise UserError('JSON records must be objects that name their readings, such as {"flow": 1.5}')
-    if _SCRAPE.search(data, 0, 4096) or len(set(_METRIC.findall(data, 0, 4096))) > max(
-        20, data.count(b"\n", 0, 4096) - 2
-    ):
+    metrics = set(_METRIC.findall(head := data[:4096]))
+    if _SCRAPE.search(head) or len(metrics) > max(20, head.count(b"\n") - 2):
         raise UserError(
             "this is one scrape of Prometheus metrics, with a single reading of each; "
             "to watch them over time, use the `prometheus` source"
         )
     # A program may greet before its first record, and a followed file may be entered within one.
-    lines = start[:16384].splitlines()[:20]
+    lines = start.splitlines()[:20]
     if any(map(_OBJECT.fullmatch, lines[-2:])) or _OBJECT_END.search(first[1][-200:]):
         return "json"
-    return (
-        "influx"
-        if any(b"=" in line and is_influx(line) for line in re.split(rb"[\r\n]+", start, maxsplit=3)[:3])
-        else "csv"
-    )
+    return "influx" if any(b"=" in line and _INFLUX.match(line) for line in lines[:3]) else "csv"
 
 
 def json_format(start: bytes) -> TextFormat:
@@ -67,6 +59,5 @@ def json_format(start: bytes) -> TextFormat:
     line = start.partition(b"\n")[0].partition(b"\r")[0].rstrip()
     if line.startswith(b"[") or line.endswith((b"{", b"[", b"},")):
         return "objects"
-    return (
-        "objects" if line.startswith(b"{") and b"[" not in line and re.search(rb'\},? *\{"', line) else "json"
-    )
+    shares_line = line.startswith(b"{") and b"[" not in line and re.search(rb'\},? *\{"', line)
+    return "objects" if shares_line else "json"

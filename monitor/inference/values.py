@@ -28,6 +28,7 @@ _OTHER_CODES = (
     9999.9,
 )
 _CODES = np.array([*USUAL_CODES, *_OTHER_CODES, 32767.0, 65535.0, 99999.0, 2.0**31 - 1, 2.0**32 - 1])
+_SORTED = np.sort(_CODES)
 _ROWS = 5000
 
 
@@ -43,7 +44,7 @@ def missing_codes(table: Table, features: tuple[str, ...]) -> tuple[float, ...]:
     """The usual codes, less any that lie among a column's readings, and with others that stand apart."""
     apart, among = set(), set()
     for column in _columns(table, features).values():
-        coded = np.isin(column, _CODES)
+        coded = _SORTED[np.searchsorted(_SORTED[:-1], column)] == column
         if not coded.any() or len(others := column[~coded & np.isfinite(column)]) < 10:
             continue
         low, high = np.percentile(others, [1, 99])

@@ -26,6 +26,7 @@ from bsimon.monitor.reading.released import upgraded
 from bsimon.monitor.reading.text import TextReader
 
 _UNQUOTABLE = bytes(range(32)) + b'"\\'
+_BRACE = ord("{")
 _SMALL_BYTES = 1 << 15
 """Below this, a body costs more to begin than to read."""
 _BLOCK_BYTES = 1 << 24
@@ -250,6 +251,6 @@ def _as_objects(payloads: Sequence[bytes], name: str) -> list[bytes]:
     """Bare values in the form of the other messages. As strings, since ON and 1,5 are not JSON."""
     template = b'{"%b":"%%b"}' % name.encode().translate(None, _UNQUOTABLE).replace(b"%", b"%%")
     return [
-        payload if b"{" in payload else template % payload.translate(None, _UNQUOTABLE)
+        payload if _BRACE in payload else template % payload.translate(None, _UNQUOTABLE)
         for payload in payloads
     ]

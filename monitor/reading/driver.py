@@ -54,26 +54,21 @@ class Driver:
     def split_of(self, sample: Table) -> Split | None:
         """The columns that tell apart machines or sensors which would be read as one."""
         fields, key = self.interpreter.fields, self.interpreter.key_columns(sample)
-        chosen = names.find_all(
-            (*fields.ignore, *fields.context, *(fields.features or ())), sample.columns, sample.complete
-        )[0]
-        roles = infer_roles(sample, fields, key)
-        texts = label_columns(
-            sample, {*key, *chosen, *roles.time_columns, *roles.tag, roles.value, roles.state}
+        roles, named = (
+            infer_roles(sample, fields, key),
+            (*fields.ignore, *fields.context, *(fields.features or ())),
         )
+        taken = {*key, *roles.time_columns, *roles.tag, roles.value, roles.state}
+        texts = label_columns(sample, taken.union(names.find_all(named, sample.columns, sample.complete)[0]))
         if not texts or fields.key == NO_COLUMN:
             return None
         trial = Interpreter(fields, Report(), self.interpreter.key)
         trial.dates.common = self.interpreter.dates.common or "dmy"
-        if (
-            not any(text or hints.names_equipment(name) for name, text in texts.items())
-            and len(sample) > 2 * _GLANCE
-        ):
+        is_likely = any(text or hints.names_equipment(name) for name, text in texts.items())
+        if roles.time and not is_likely and len(sample) > 2 * _GLANCE:
             # Only stamps that clash could make a key of these numbers, and a glance shows whether any do.
             rows = np.append(np.arange(_GLANCE), np.linspace(_GLANCE, len(sample) - 1, _GLANCE, dtype=int))
-            if roles.time and all(
-                map(runs_forward, trial.read(sample[rows], one_writer=False, values=False))
-            ):
+            if all(map(runs_forward, trial.read(sample[rows], one_writer=False, values=False))):
                 return None
         readings = max(trial.read(sample, one_writer=False, values=False), key=len, default=None)
         if readings is None or trial.schema is None:

@@ -57,9 +57,8 @@ class Interpreter:
         keys = self.keys(table)
         streams = keys or Labels(np.zeros(len(table), np.int64), ("",))
         # Where the source names each reading, each sensor may have a payload of its own kind.
-        voters = (
-            Labels.paired([streams, to_keys(table.source["tag"])], "\n") if "tag" in table.source else streams
-        )
+        has_kinds = "tag" in table.source and list(table.columns) != ["value"]
+        voters = Labels.paired([streams, to_keys(table.source["tag"])], "\n") if has_kinds else streams
         parts, most = [], 0
         for schema, rows in self.schemas.assign(table, columns, voters):
             own = (

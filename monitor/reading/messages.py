@@ -85,7 +85,7 @@ class MessageReader:
             return "json"
         if len(payload) <= 16 and _PRESENCE(payload):
             return "stray"
-        return "influx" if b"=" in payload and _INFLUX(payload) else "csv"
+        return "influx" if _INFLUX(payload) else "csv"
 
     def _json_lines(self, payload: bytes, number: int) -> Lines:
         payload = payload.removeprefix(b"\xef\xbb\xbf").strip()

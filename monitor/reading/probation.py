@@ -40,21 +40,14 @@ class Probation:
         if (self._fields.key and not is_shared) or "tag" in table.source or table.labels:
             self.is_over = True
             return
-        table = replace(
-            table[:_MOST_ROWS],
-            source={
-                name: own[:_MOST_ROWS]
-                for name, own in table.source.items()
-                if name in ("key", "time", "nested")
-            },
-        )
-        sample = whole = replace(
-            Table.join([table, self._sample][::-1] if self._sample else [table]), complete=False
-        )
+        source = {name: own for name, own in table.source.items() if name in ("key", "time", "nested")}
+        whole = replace(table, source=source)[:_MOST_ROWS]
+        if self._sample:
+            whole = replace(Table.join([self._sample, whole]), complete=False)
+        # One topic may carry many machines, as from a radio receiver. Only the busiest is looked into.
         within = whole.source["key"].mode().sort()[0] if "key" in whole.source else None
-        if within is not None:
-            sample = whole[np.flatnonzero(whole.source["key"] == within)]
-        split = self._driver.split_of(sample if self._sample or within is not None else table)
+        sample = whole if within is None else whole[np.flatnonzero(whole.source["key"] == within)]
+        split = self._driver.split_of(sample)
         if split and (is_shared if split.names_sensors else not self._fields.key):
             self._driver.use(split, FoundKey(within=within))
         self.is_over = split is not None or len(whole) >= _RECORDS

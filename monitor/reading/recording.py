@@ -1,8 +1,8 @@
 """The tables of a finished recording to rows, in order of time. A reading that cannot be right is refused."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, islice
 
 import numpy as np
 
@@ -24,6 +24,8 @@ from bsimon.monitor.reading.interpreter import Interpreter
 SAMPLE_CELLS = 1 << 21
 _ROWS = 1 << 16
 """In each batch of a file that had to be read whole."""
+_OUTLINE = 100
+"""Stamps that are kept of each table, to see at the end in what order they came."""
 _FEW = 10
 
 
@@ -40,21 +42,7 @@ class Recording:
         for batch in self._in_order(iter(tables)):
             rows += len(batch)
             yield self._reported(batch)
-        if not rows:
-            causes = [
-                rejection.example for rejection in sorted(self._report.take()[0], key=lambda own: -own.count)
-            ]
-            raise UserError(f"no row can be used; {causes[0]}" if causes else "there are no rows")
-        if rows == 1 and self._records == 1 and self._is_json and len(self._seen) > 20 * _FEW:
-            raise UserError(
-                f"it is a single row of {len(self._seen):,} values; the records must be in an array, whose "
-                f"path {setting('format.records')} gives"
-            )
-        if rows == 1 and self._records > 4 * _FEW:
-            raise UserError(
-                f"its {self._records:,} records make a single row; check {setting('fields.time')} and "
-                f"{setting('fields.tag')}"
-            )
+        self._check_rows(rows)
         self.check_skipped()
         self._check_names_were_seen()
         if (rest := self._reported(NO_ROWS)).rejections or rest.notes:
@@ -76,10 +64,9 @@ class Recording:
                 break
         self.driver.interpreter.dates.common = trial.dates.common
         if sample:
-            first = sample[0]
-            self.examine(
-                Table.join([own for own in sample if len(own.columns) <= 2 * len(first.columns)][:1000])
-            )
+            # Tables of other machines' own sensors would make the sample mostly gaps.
+            known = sample[0].columns.keys()
+            self.examine(Table.join([own for own in sample if own.complete or own.columns.keys() <= known]))
         return sample
 
     def examine(self, sample: Table) -> None:
@@ -99,15 +86,22 @@ class Recording:
             if doubt := self.driver.interpreter.doubt:
                 raise UserError(doubt)
             if table.complete and not self._seen and not any(part.tags for part in parts):
-                for name in names.find_all(self.fields.ignore, table.columns, by_position=True)[1]:
-                    raise UserError(
-                        f"{setting('fields.ignore')}: {names.no_such_column(name, table.columns)}"
-                    )
-            self._seen |= dict.fromkeys(
-                chain(table.columns, *(part.tags.names for part in parts if part.tags))
-            )
+                _check_names("ignore", self.fields.ignore, table.columns)
+            tags = (part.tags.names for part in parts if part.tags)
+            self._seen |= dict.fromkeys(chain(table.columns, *tags))
             self._records, self._is_json = self._records + sum(map(len, parts)), not table.complete
             yield from parts
+
+    def _check_rows(self, rows: int) -> None:
+        if not rows:
+            worst = max(self._report.take()[0], key=lambda own: own.count, default=None)
+            raise UserError(f"no row can be used; {worst.example}" if worst else "there are no rows")
+        if rows == 1 and self._records > 4 * _FEW:
+            advice = f"check {setting('fields.time')} and {setting('fields.tag')}"
+            raise UserError(f"its {self._records:,} records make a single row; {advice}")
+        if rows == 1 and self._is_json and len(self._seen) > 20 * _FEW:
+            advice = f"the records must be in an array, whose path {setting('format.records')} gives"
+            raise UserError(f"it is a single row of {len(self._seen):,} values; {advice}")
 
     def check_skipped(self) -> None:
         """Records without a reading do not count, since a sensor may well report less often than the rest."""
@@ -119,25 +113,29 @@ class Recording:
 
     def _in_order(self, tables: Iterator[Table]) -> Iterator[Batch]:
         sample = self.sample(tables)
-        parts, rest = list(self.readings(sample)), self._watched(sample, tables)
+        parts = list(self.readings(sample))
+        rest = self._watched(sample, _times(parts[-1:])[-1], tables)
         self.check_skipped()
-        if not parts and not (parts := [part for part in [next(rest, None)] if part]):
+        if not (parts := parts or list(islice(rest, 1))):
             return
-        first = max(parts, key=len)
+        first, times = max(parts, key=len), _times(parts)
         if is_newest_first(first):
             parts = self._reversed([*parts, *rest])
-        elif first.tags is None and (at := wrap_of(_times(parts))):
-            parts, rest = [*parts, *rest], iter(())
-            if at == wrap_of(_times(parts)):
-                self._report.note("The log has wrapped round, and is read from its oldest row.")
-                whole = Readings.join(parts)
-                parts = [whole[at:], whole[:at]]
-        long = []
+        elif (
+            first.tags is None and times[-1] < times[0] and (at := wrap_of(_times(parts := [*parts, *rest])))
+        ):
+            self._report.note("The log has wrapped round, and is read from its oldest row.")
+            whole = Readings.join(parts)
+            parts = [whole[at:], whole[:at]]
+        long, outline = [], []
         for part in map(self.driver.in_utc, chain(parts, rest)):
             if part.tags:
                 long.append(part)
             else:
+                outline.append((own := _times([part]))[np.linspace(0, len(own) - 1, _OUTLINE, dtype=int)])
                 yield from self.driver.rows(part)
+        if len(outline) > len(parts) and wrap_of(np.concatenate(outline)):
+            raise UserError("the log has wrapped round, too far down to be put in order; sort it by time")
         if long:
             whole = Readings.join(long).by_time()  # Exports often go sensor by sensor.
             for start in range(0, len(whole), _ROWS):
@@ -154,29 +152,26 @@ class Recording:
             )
         self._report.note("The file is sorted newest first, and is read from its end.")
         parts = [part[::-1] for part in parts[::-1]]
-        if (
-            any(part.batch.breaks is not None for part in parts)
-            and (whole := Readings.join(parts)).batch.breaks is not None
-        ):
-            return [
-                replace(
-                    whole,
-                    batch=replace(whole.batch, breaks=passed_on(whole.batch.breaks, whole.series.codes)),
-                )
-            ]
+        if any(part.batch.breaks is not None for part in parts):
+            whole = Readings.join(parts)
+            breaks = None if whole.batch.breaks is None else passed_on(whole.batch.breaks, whole.series.codes)
+            return [replace(whole, batch=replace(whole.batch, breaks=breaks))]
         return parts
 
-    def _watched(self, sample: list[Table], tables: Iterator[Table]) -> Iterator[Readings]:
-        """What follows the sample, as long as it shows no machine that the sample did not."""
+    def _watched(self, sample: list[Table], last: int, tables: Iterator[Table]) -> Iterator[Readings]:
+        """What follows the sample, as long as it shows no machine that the sample did not.
+
+        `last` is the sample's last stamp.
+        """
         if not sample or self.driver.interpreter.keys(sample[0][:1]) or self.fields.key:
             yield from self.readings(tables)
             return
-        lone, before, last = lone_machines(sample[0], self.fields), sample[-1], None
+        lone, before = lone_machines(sample[0], self.fields), sample[-1]
         for table in tables:
             if name := other_machine(table, lone):
                 raise self._merges(Split((name,), "that is what machines are called"))
             times = _times(parts := list(self.readings([table])))
-            is_sound = last is not None and last < times[0] and (times[1:] > times[:-1]).all()
+            is_sound = last < times[0] and (times[1:] > times[:-1]).all()
             if not is_sound and (split := self.driver.split_of(Table.join([before, table]))):
                 raise self._merges(split)
             before, last = table, times[-1]
@@ -198,17 +193,17 @@ class Recording:
     def _check_names_were_seen(self) -> None:
         """Where columns come and go, a mistyped name shows only at the end."""
         fields, seen = self.fields, self._seen
-        for role, given in (
-            ("state", (fields.state,) if fields.state else ()),
-            ("features", fields.features or ()),
-            ("angles", fields.angles or ()),
-            ("units", fields.units or ()),
-        ):
-            for name in names.find_all(given, seen, by_position=True)[1]:
-                raise UserError(f"{setting('fields.' + role)}: {names.no_such_column(name, seen)}")
+        _check_names("state", [fields.state] if fields.state else [], seen)
+        for role in ("features", "angles", "units"):
+            _check_names(role, getattr(fields, role) or (), seen)
         objects = {name[:end] for name in seen for end, letter in enumerate(name) if letter == "."}
         for name in names.find_all(fields.ignore, seen.keys() | objects, by_position=True)[1]:
             self._report.note(f"{setting('fields.ignore')}: {names.no_such_column(name, seen)}")
+
+
+def _check_names(role: str, given: Iterable[str], seen: Collection[str]) -> None:
+    for name in names.find_all(given, seen, by_position=True)[1]:
+        raise UserError(f"{setting('fields.' + role)}: {names.no_such_column(name, seen)}")
 
 
 def _times(parts: list[Readings]) -> Ints:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from bsimon.monitor.errors import UserError
+from bsimon.monitor.reading import opening, recording
 from tests.support.decoding import columns, csv_lines, feed, instants, json_lines, read, times
 
 MOMENTS = [datetime(2025, 3, 17, 9, 58) + timedelta(minutes=59 * row) for row in range(60)]
@@ -115,6 +116,15 @@ def test_a_wrapped_log_is_read_from_its_oldest_row():
     header, *lines = table("time", "%Y-%m-%d %H:%M").splitlines(keepends=True)
     batch = read("".join([header, *lines[35:], *lines[:35]]))
     assert (times(batch), columns(batch)) == (instants(*MOMENTS), {"heat": HEAT})
+
+
+def test_so_it_is_in_a_long_file_unless_it_wraps_after_the_sample(monkeypatch):
+    monkeypatch.setattr(opening, "BLOCK_BYTES", 200)
+    monkeypatch.setattr(recording, "SAMPLE_CELLS", 30)
+    header, *lines = table("time", "%Y-%m-%d %H:%M").splitlines(keepends=True)
+    assert columns(read("".join([header, *lines[55:], *lines[:55]]))) == {"heat": HEAT}
+    with pytest.raises(UserError, match=r"wrapped round.*sort it by time"):
+        read("".join([header, *lines[20:], *lines[:20]]))
 
 
 def test_a_clock_that_was_set_back_is_no_wrap():

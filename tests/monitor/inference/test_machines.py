@@ -101,6 +101,8 @@ def test_the_key_can_be_turned_off():
         ("sensor", np.random.default_rng(1).integers(510, 514, 120)),
         ("gear", [1, 2, 3] * 40),
         ("host", ["a"] * 120),
+        ("instance", range(120)),
+        ("run_id", np.arange(120) // 30),
     ],
 )
 def test_modes_switches_and_whole_readings_are_no_key(column, cells):
