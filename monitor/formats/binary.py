@@ -69,7 +69,10 @@ def sheet_as_csv(file: IO[bytes], sheet: str | None, report: Report) -> IO[bytes
         book = CalamineWorkbook.from_filelike(file)
         if sheet and (sheet := names.find(asked := sheet, book.sheet_names, by_position=True)) is None:
             raise UserError(f"there is no sheet {quote(asked)}; there are {names.listed(book.sheet_names)}")
-        sheets = map(book.get_sheet_by_name, [sheet] if sheet else book.sheet_names)
+        sheets = (
+            book.get_sheet_by_name(own, load_merged_cells=False)
+            for own in ([sheet] if sheet else book.sheet_names)
+        )
         chosen = max(sheets, key=lambda own: own.height * own.width)
     except (CalamineError, ValueError) as error:
         raise UserError(f"not a readable workbook: {error}") from None

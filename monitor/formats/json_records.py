@@ -34,6 +34,9 @@ _OBJECTS = msgspec.json.Decoder(list[msgspec.Raw])
 _RECORD = msgspec.json.Decoder(dict[str, Any])
 _FAULTS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _GROUP = 64
+_MOST_SETS = 16 * limits.SHAPES
+"""Of keys, before those that overlap are put together."""
+_TOO_UNLIKE = f"the records have more than {limits.SHAPES:,} unlike sets of keys"
 
 
 class _NestedError(Exception):
@@ -112,8 +115,7 @@ class JsonReader:
             rows = np.sort(own)
             part = lines.taken(rows)
             if count >= limits.SHAPES:
-                cause = f"the records have more than {limits.SHAPES:,} unlike sets of keys"
-                self.report.reject("size", int(part.numbers[0]), cause, len(rows))
+                self.report.reject("size", int(part.numbers[0]), _TOO_UNLIKE, len(rows))
             elif table := self._table(part, places[rows], shape):
                 tables.append(table)
             elif len(rows) > 1:  # Polars refuses a few things that are JSON, such as half a surrogate pair.
@@ -131,15 +133,21 @@ class JsonReader:
     ) -> dict[Leaves, list[int]]:
         """The records that have each set of keys."""
         found: dict[Leaves, list[int]] = {}
+        past: list[int] = []
         bad = np.zeros(len(lines), np.bool_)
         for index in indices.tolist():
             try:
-                found.setdefault(tuple(leaves_of(_RECORD.decode(lines[index]))), []).append(index)
+                leaves = tuple(leaves_of(_RECORD.decode(lines[index])))
+                (found.setdefault(leaves, []) if len(found) < _MOST_SETS else found.get(leaves, past)).append(
+                    index
+                )
             except _FAULTS:
                 bad[index] = True
                 if not is_checked:
                     raise _BrokenError from None
         report.reject_all("syntax", bad, lines.numbers, lambda at: _broken(lines[at]))
+        if past:
+            report.reject("size", int(lines.numbers[past[0]]), _TOO_UNLIKE, len(past))
         for leaves in [leaves for leaves in found if len(leaves) > self.most]:
             cause = f"the record has {len(leaves):,} values, and the limit is {self.most:,}"
             advice = f", or {limits.COLUMNS:,} with {setting('fields.features')}" * (

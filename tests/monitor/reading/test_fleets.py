@@ -117,6 +117,14 @@ def test_they_do_not_fill_the_memory_with_each_others_gaps(form):
     assert own.times.tolist() == [(START + row) * 10**9 for row in range(10)]
 
 
+def test_records_that_each_have_a_key_of_their_own_are_cut_off_and_the_usual_ones_kept():
+    flood = [{"device": "odd", f"k{at}": 1} for at in range(16 * limits.SHAPES + 50)]
+    batch = decoder(key="device").document(json_lines([*USUAL[:40], *flood, *USUAL[40:]]).encode())
+    usual = Batch.join([part[:] for part in (batch, *batch.others) if set(part.keys.names) != {"odd"}])
+    assert others(usual) == streams(posted(USUAL, 1000, key="device"))
+    assert list(rejected(batch)) == ["size"]
+
+
 def test_a_flood_of_names_in_one_stream_leaves_room_in_the_others():
     flood = [{"ts": START, "device": "odd", "name": f"n{at}", "value": 1} for at in range(limits.COLUMNS + 1)]
     usual = [{"ts": START + row, "device": "a", "name": "x", "value": row} for row in range(3)]

@@ -1,7 +1,7 @@
 """What a decoder stored in a checkpoint opens in every later release.
 
-In stored/, each file is of one release and is never made anew. For inputs that were cut off in the middle, it
-has the decoder's state, the calls that came after, and the rows that the same release made of those.
+In stored/, each file has one form of that state, and is never made anew. For inputs that were cut off in the
+middle, it holds the decoder's state, the calls that came after, and the rows that were then made of those.
 """
 
 import json
