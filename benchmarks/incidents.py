@@ -62,7 +62,7 @@ def incidents(seed: int, scope: str, baseline_rows: int, step: int | str) -> Ite
     for stream, (fault, values) in enumerate(zip(faults, runs, strict=True)):
         onset = _first_difference(values, unharmed)
         own = [alert for alert in alerts if alert.stream == str(stream) and alert.row > onset]
-        fired = [alert for alert in own if alert.firing]
+        fired = [alert for alert in own if alert.firing and alert.kind == "drift"]
         if not fired or fired[0].row > stop:
             yield Incident(fault.kind, window, len(fired))
             continue

@@ -15,6 +15,7 @@ from bsimon.core.screening import find_false_regimes, find_fault, find_outliers,
 from bsimon.core.settings import Settings
 
 FEWEST_ROWS = 10
+_WEEK = 7 * 86_400 * 10**9
 _AMPLE_ROWS = 200
 _AMPLE_VISITS = 5
 _AMPLE_ROWS_PER_FEATURE = 10
@@ -57,8 +58,13 @@ def label(regimes: Regimes, points: Floats, states: Ints | None) -> Ints:
     return regimes.assign(points) if states is None else states
 
 
-def learn_baseline(rows: Rows, settings: Settings, states: int = 0, starts: Ints | None = None) -> Baseline:
-    """`states` is how many state codes there are, and `starts` the first row of each machine."""
+def learn_baseline(
+    rows: Rows, settings: Settings, states: int = 0, starts: Ints | None = None, screens: bool = True
+) -> Baseline:
+    """`states` is how many state codes there are, and `starts` the first row of each machine.
+
+    Unless it `screens`, it takes no stretch of rows for a fault.
+    """
     count, features = rows.values.shape
     if count < FEWEST_ROWS:
         raise ValueError(f"a baseline needs at least {FEWEST_ROWS} rows, and this one has {count}")
@@ -77,7 +83,8 @@ def learn_baseline(rows: Rows, settings: Settings, states: int = 0, starts: Ints
     fit = _learn(rows, streams, kept, settings, states)
 
     # A gross fault is learned as regimes of its own, and a lesser one shows within the regimes.
-    for search in (_find_false_regimes, lambda fit: find_fault(fit.residuals)):
+    searches = _find_false_regimes, lambda fit: find_fault(fit.residuals)
+    for search in searches if screens and not covers_a_week(rows, streams) else ():
         faulty, feature = search(fit)
         if feature is not None:
             aside = np.flatnonzero(kept)[faulty]
@@ -92,6 +99,11 @@ def learn_baseline(rows: Rows, settings: Settings, states: int = 0, starts: Ints
         fit = _learn(rows, streams, kept, settings, states, usable=~wanders)
     baseline = replace(fit.baseline, wanders=wanders)
     return replace(baseline, findings=(*findings, *_describe(baseline, fit.labels)))
+
+
+def covers_a_week(rows: Rows, streams: Ints) -> bool:
+    """In so long a time real machines do some things only once, which they will do again."""
+    return rows.times is not None and bool(np.diff(rows.times)[np.diff(streams) == 0].sum() >= _WEEK)
 
 
 def _find_false_regimes(fit: _Fit) -> tuple[Flags, int | None]:

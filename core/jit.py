@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.extending import is_jitted
+from numba.extending import is_jitted, register_jitable
 
 from bsimon.core.kernel_cache import KernelCache
 
@@ -21,6 +21,11 @@ def kernel(function: Function) -> Function:
 def inline(function: Function) -> Function:
     """As `kernel`, for a small function that is called for each row."""
     return _compile(function, _nrt=False, forceinline=True)
+
+
+def also_inline(function: Function) -> Function:
+    """Leave a small function to Python, and let the kernels of its own file call it too."""
+    return cast(Function, register_jitable(_nrt=False, forceinline=True)(function))
 
 
 def allocating_kernel(function: Function) -> Function:

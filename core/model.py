@@ -1,20 +1,25 @@
 """Everything that scoring needs from a baseline and the settings."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from bsimon.core.arrays import Floats, Ints
-from bsimon.core.baseline import Baseline, label
-from bsimon.core.drift.alarm import choose_pace
-from bsimon.core.drift.bands import INDICES, fit_bands
-from bsimon.core.drift.detector import Detector, fit_detector
+from bsimon.core.baseline import Baseline, covers_a_week, label
+from bsimon.core.drift.detector import fit_detector
 from bsimon.core.drift.history import History
-from bsimon.core.drift.watch import Policy
+from bsimon.core.drift.incidents import Incidents
+from bsimon.core.drift.policy import choose_policy
+from bsimon.core.drift.readings import fit_readings
+from bsimon.core.drift.rehearsal import rehearse
+from bsimon.core.drift.signals.base import Lesson
+from bsimon.core.drift.tuning import TUNING, Tuning
 from bsimon.core.geometry import Geometry, fit_geometry
 from bsimon.core.panes import Panes
 from bsimon.core.regimes.model import Regimes
 from bsimon.core.scaler import Scaler
+from bsimon.core.screening import find_sentinels, without_means
 from bsimon.core.settings import Settings
 from bsimon.core.span import Span
 from bsimon.core.window import Windows
@@ -23,7 +28,6 @@ _WINDOWS_IN_BASELINE = 4
 _FEWEST_WINDOWS = 3
 _LONGEST_WINDOW = 5000
 _STEPS_IN_WINDOW = 20
-_CYCLES = 4
 _STRETCHES = 6
 _RESAMPLED_WINDOWS = 60
 _RESAMPLED_CELLS = 4_000_000
@@ -36,14 +40,11 @@ class Model:
     scaler: Scaler
     regimes: Regimes
     geometry: Geometry
-    detector: Detector
-    policy: Policy
-    normal: Floats
-    """(3, 3): low, middle and high of `bsi`, `bsi_radius` and `dbi` in a healthy window; NaN if unknown."""
-
-    @property
-    def bands(self) -> dict[str, tuple[float, float]]:
-        return {name: (low, high) for name, (low, _, high) in zip(INDICES, self.normal.tolist(), strict=True)}
+    incidents: Incidents
+    sentinels: Floats
+    """(d,) a value that stands for a missing reading, or NaN."""
+    period: float
+    """Nanoseconds between the baseline's rows; 0 if unknown."""
 
 
 def modes_of(regimes: Regimes, labels: Ints) -> Ints:
@@ -51,7 +52,10 @@ def modes_of(regimes: Regimes, labels: Ints) -> Ints:
     return labels if regimes.separated else np.zeros_like(labels)
 
 
-def fit_model(baseline: Baseline, settings: Settings) -> Model:
+def fit_model(
+    baseline: Baseline, settings: Settings, context: Sequence[int] = (), tuning: Tuning = TUNING
+) -> Model:
+    """`context` lists the features that explain others, and are never a cause."""
     rows, scaler, regimes = baseline.healthy(), baseline.scaler, baseline.regimes
     streams = baseline.streams[baseline.kept]
     points = scaler.standardise(rows.values)
@@ -68,23 +72,44 @@ def fit_model(baseline: Baseline, settings: Settings) -> Model:
     window_rows = _in_rows(window, rows.times, streams)
     breaks = np.zeros(len(rows), bool) if rows.breaks is None else rows.breaks
     mode_count = regimes.count if regimes.separated else 1
-    history = History(points, modes_of(regimes, labels), mode_count, breaks, streams, baseline.wanders)
-    pace = choose_pace(window_rows, _in_rows(step, rows.times, streams), history.cycle)
-    detector = fit_detector(history, scaler, settings.lag, settings.false_alarm_rate, pace)
+    is_context = np.isin(np.arange(points.shape[1]), context)
+    modes, learned = modes_of(regimes, labels), rows.states is None
+    sets = (
+        mode_count
+        if points.shape[1] and (not learned or _move_most_sensors(baseline, points, modes, tuning))
+        else 1
+    )
+    history = History(
+        scaler, points, filled, modes, mode_count, sets, learned, breaks, streams, rows.times, is_context
+    )
 
     # A window too long for the baseline gets the band of a shorter one, which is wider.
     trial = max(min(window_rows, len(rows) // _FEWEST_WINDOWS), 1)
     indices = _score_baseline(geometry, trial, points, filled, labels)
-    normal = fit_bands(indices, len(rows) / trial, settings.false_alarm_rate)
-    # Windows strung together from several machines, or of cells that wander away, say nothing of one's own.
-    representative = len(rows) / (streams[-1] + 1) >= window_rows and not (
-        baseline.wanders.any() and mode_count > 1
+    pace = window_rows, _in_rows(step, rows.times, streams), settings.lag
+    lesson = Lesson(history, fit_readings(history), indices, *pace, settings.false_alarm_rate, tuning)
+    detector, policy = fit_detector(lesson), choose_policy(lesson, settings)
+    incidents = Incidents(
+        detector, rehearse(detector, history, policy), policy, scaler, settings.ignore_kinds
     )
-    representative &= bool((scaler.varies & ~baseline.wanders).any() or not baseline.wanders.any())
-    representative &= window_rows >= _CYCLES * history.cycle
-    sustain = settings.sustain or Span(0)
-    policy = Policy(normal if representative else normal * np.nan, pace, sustain.length, sustain.timed)
-    return Model(window, step, scaler, regimes, geometry, detector, policy, normal)
+    return Model(
+        window,
+        step,
+        scaler,
+        regimes,
+        geometry,
+        incidents,
+        find_sentinels(baseline.rows.values, baseline.kept),
+        history.period,
+    )
+
+
+def _move_most_sensors(baseline: Baseline, points: Floats, labels: Ints, tuning: Tuning) -> bool:
+    """Whether regimes part the typical sensor's readings. If not, one model of all rows is steadier."""
+    rows, streams, scaler = baseline.rows, baseline.streams, baseline.scaler
+    parted = tuning.parted if covers_a_week(rows, streams) else tuning.parted_briefly
+    within = without_means(points, labels).std(axis=0)[: len(scaler.varies)][scaler.varies]
+    return bool(len(within) and np.median(within) * parted < 1)
 
 
 def _round_down(count: int) -> int:

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from bsimon.core.arrays import Flags, Ints
 
 
@@ -29,3 +31,9 @@ class Pieces(NamedTuple):
     """Where the pane began: the time of its first row, or for a window of rows that row's number from 0."""
     horizon: Ints
     """Where `seals`: panes that began before this are in no window from here on."""
+
+    @staticmethod
+    def whole(start: int, stop: int) -> "Pieces":
+        """Rows of the stream in slot 0, as one piece that closes nothing."""
+        zero, no = np.zeros(1, np.int64), np.zeros(1, np.bool_)
+        return Pieces(zero, zero + start, zero + stop, no, zero, zero, zero, no, zero, zero)

@@ -4,21 +4,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from bsimon.core.arrays import Flags, Floats, Ints
+from bsimon.core.kinds import Kind as Kind
 
-Kind = Literal[
-    "occupancy",
-    "volume",
-    "position",
-    "separation",
-    "novelty",
-    "transitions",
-    "dynamics",
-    "correlation",
-    "stuck",
-    "missing",
-    "trend",
-    "balance",
-]
 Reason = Literal["recovered", "settled", "accepted", "paused", "relearned", "removed"]
 """Why an alert ended. Only `recovered` means that the machine is back to normal."""
 
@@ -50,13 +37,25 @@ Causes = tuple[Cause, ...]
 
 @dataclass(frozen=True)
 class Transition:
-    """An alert that fired or resolved. One for missing readings alone fires again if a fault joins them."""
+    """An alert that fired, fired again with news, or resolved. It may come at any row."""
 
-    window: int
-    """Its place in `Scores`."""
-    firing: bool
+    at: int
+    """The index of that row in the block."""
+    slot: int
+    row: int
+    """How many rows its stream has had."""
+    kind: Literal["drift", "change"]
+    reason: Reason | None
+    """Why it resolved; None if it fired."""
     causes: Causes
-    """Strongest first; empty when it resolves."""
+    """Root first. When it resolves, they are as they were at its worst."""
+    rows: int
+    """Since its estimated onset."""
+    nanoseconds: int
+
+    @property
+    def firing(self) -> bool:
+        return self.reason is None
 
 
 @dataclass(frozen=True)
@@ -73,6 +72,9 @@ class Scores:
     dbi: Floats
     drift: Floats
     alerting: Flags
+    changed: Flags
+    bsi_low: Floats
+    bsi_high: Floats
     transitions: tuple[Transition, ...]
 
 

@@ -1,20 +1,20 @@
 """Scores any number of streams against one model, a block of rows at a time."""
 
 from dataclasses import fields
-from functools import partial
+from operator import attrgetter
 
 import numpy as np
 
 from bsimon.core.arrays import Arrays, Flags, Floats, Ints
 from bsimon.core.baseline import label
-from bsimon.core.drift.alarm import FIRING, LAST_BAD, PATIENCE, PENDING
-from bsimon.core.drift.causes import explain
-from bsimon.core.drift.watch import Block, Watch
+from bsimon.core.drift.detector import Block
+from bsimon.core.drift.stepping import Verdicts
+from bsimon.core.drift.watch import Watch
 from bsimon.core.model import Model, modes_of
 from bsimon.core.panes import Panes
 from bsimon.core.pieces import Pieces
 from bsimon.core.recent import Recent
-from bsimon.core.results import Causes, Scores, Transition
+from bsimon.core.results import Scores, Transition
 from bsimon.core.rows import Rows
 from bsimon.core.slots import SlotArrays, group_by_slot
 from bsimon.core.window import Windows
@@ -32,18 +32,19 @@ class Scorer:
         self.model = model
         self._panes = Panes(model.window, model.step)
         self._windows = Windows(model.geometry, self._panes)
-        self._watch = Watch(model.detector, model.policy)
+        self.watch = Watch(model.incidents)
         self._refill = SlotArrays(until=((), np.int64))
         """The row up to which a window that was started afresh is no evidence."""
         self._stages: dict[str, Panes | Windows | SlotArrays] = {
             "panes": self._panes,
             "windows": self._windows,
             "refill": self._refill,
-            "watch": self._watch.state,
+            "watch": self.watch.state,
         }
         self.recent = (
-            None if room is None else Recent(len(model.scaler.centre), model.policy.pace.window, room)
+            None if room is None else Recent(len(model.scaler.centre), model.incidents.policy.window, room)
         )
+        self._sentinels = [entry for entry in enumerate(model.sentinels.tolist()) if entry[1] == entry[1]]
         self._slots = 0
         self._free: list[int] = []
 
@@ -85,20 +86,7 @@ class Scorer:
     def join_late(self, slots: Ints, rows: Ints) -> None:
         """Start empty windows for streams that have had so many `rows`."""
         self._panes.start(slots, rows, 0)
-        self._refill["until"][slots] = rows + self.model.policy.pace.window
-
-    def inherit_alerts(self, slots: Ints) -> None:
-        """These streams are alerting, but have lost their evidence.
-
-        They get a window's time to show it again. If they do not, the alert resolves as any other does.
-        """
-        pace, alarm = self.model.policy.pace, self._watch.state["alarm"]
-        # The alarm counts rows from when the evidence began.
-        alarm[slots[:, None], [FIRING, LAST_BAD, PATIENCE]] = 1, pace.window, pace.patience
-
-    def restart_sustain(self, slots: Ints) -> None:
-        """Drift that has yet to fire is timed anew."""
-        self._watch.state["alarm"][slots, PENDING] = 0
+        self._refill["until"][slots] = rows + self.model.incidents.policy.window
 
     def prime(self, slot: int, rows: Rows, total: int) -> None:
         """Fill a new slot's window with `rows`, the last of the `total` in its own baseline."""
@@ -111,18 +99,15 @@ class Scorer:
         """Take in rows, each of the stream in `slots`, (n,)."""
         order = group_by_slot(slots, self._slots)
         size = _BLOCK_CELLS // max(rows.values.shape[1], 16)
-        changes: dict[int, Causes] = {}
-        blocks, done = [], 0
-        for start in range(0, max(len(order), 1), size):
-            blocks.append(self._push_block(slots, rows, order[start : start + size], changes, done))
-            done += len(blocks[-1][0])
-
+        transitions: list[Transition] = []
+        blocks = [
+            self._push_block(slots, rows, order[start : start + size], transitions)
+            for start in range(0, max(len(order), 1), size)
+        ]
         columns = dict(zip(_COLUMNS, map(np.concatenate, zip(*blocks, strict=True)), strict=True))
         arrival = np.argsort(columns["closed_by"], kind="stable")
         columns = {name: column[arrival] for name, column in columns.items()}
-        changed = np.flatnonzero(np.isin(arrival, list(changes))).tolist() if changes else []
-        transitions = [Transition(at, bool(columns["alerting"][at]), changes[arrival[at]]) for at in changed]
-        return Scores(**columns, transitions=tuple(transitions))
+        return Scores(**columns, transitions=tuple(sorted(transitions, key=attrgetter("at"))))
 
     def due(self, slot: int) -> int:
         """See `Panes.due`."""
@@ -143,35 +128,31 @@ class Scorer:
             return False
         return True
 
-    def _slide(self, slots: Ints, rows: Rows, order: Ints) -> tuple[Pieces, Floats, Ints, Floats]:
-        """Move the windows over `rows[order]`: their pieces, points and labels, and the indices."""
+    def _slide(self, slots: Ints, rows: Rows, order: Ints) -> tuple[Pieces, Block, Floats]:
+        """Move the windows over `rows[order]`: their pieces, those rows for the detector, and the indices."""
         regimes = self.model.regimes
-        pieces = self._panes.cut(slots[order], None if rows.times is None else rows.times[order])
+        times = np.zeros(len(order), np.int64) if rows.times is None else rows.times[order]
+        pieces = self._panes.cut(slots[order], None if rows.times is None else times)
         points = self.model.scaler.standardise(rows.values, order)
+        for feature, point in self._sentinels:
+            points[rows.values[order, feature] == point, feature] = np.nan
         labels = label(regimes, points, None if rows.states is None else rows.states[order])
         if self.recent:
             self.recent.push(pieces, points, labels)
-        return (
-            pieces,
-            points,
-            labels,
-            np.array(self._windows.push(pieces, points, regimes.fill(points, labels), labels)),
-        )
+        filled = regimes.fill(points, labels)
+        breaks = np.zeros(len(order), bool) if rows.breaks is None else rows.breaks[order]
+        block = Block(points, filled, modes_of(regimes, labels), breaks, times, times[:0])
+        return pieces, block, np.array(self._windows.push(pieces, points, filled, labels))
 
     def _push_block(
-        self, slots: Ints, rows: Rows, order: Ints, changes: dict[int, Causes], done: int
+        self, slots: Ints, rows: Rows, order: Ints, transitions: list[Transition]
     ) -> tuple[Ints | Floats | Flags, ...]:
-        """The columns of `Scores`. Causes go in `changes`, by window; `done` windows came before."""
-        model = self.model
-        pieces, points, labels, indices = self._slide(slots, rows, order)
-
+        """The columns of `Scores`. It adds to `transitions`."""
+        pieces, block, indices = self._slide(slots, rows, order)
         closes = np.flatnonzero(pieces.closes)
         where = order[pieces.closed_by[closes]], pieces.slot[closes], pieces.row[closes], pieces.time[closes]
-        trusted = np.where(where[2] < self._refill["until"][where[1]], np.nan, indices)
-
-        breaks = np.zeros(len(order), bool) if rows.breaks is None else rows.breaks[order]
-        block = Block(points, modes_of(model.regimes, labels), breaks)
-        explainer = partial(explain, model.detector, model.scaler, model.normal)
-        drift, alerting, causes = self._watch.push(pieces, block, trusted, explainer)
-        changes.update({done + window: found for window, found in causes.items()})
-        return *where, *indices, drift, alerting
+        verdicts = Verdicts.of(np.where(where[2] < self._refill["until"][where[1]], np.nan, indices))
+        for piece, row, news in self.watch.push(pieces, block, verdicts):
+            number = pieces.row[piece] - (pieces.stop[piece] - 1 - row)
+            transitions.append(Transition(int(order[row]), int(pieces.slot[piece]), int(number), *news))
+        return *where, *indices, *verdicts[1:]

@@ -10,6 +10,7 @@ _GAP = 10.0
 _ABSURD_GAP = 1e4
 _MOST_OUTLIERS = 0.1
 _FEW_READINGS = 20
+_FEWEST_SENTINELS = 3
 
 _FINE = 4
 _FEWEST_CYCLES = 2.5
@@ -50,6 +51,21 @@ def find_outliers(values: Floats, states: Ints | None) -> Flags:
                 outliers[rows] |= far
                 break
     return outliers
+
+
+def find_sentinels(values: Floats, kept: Flags) -> Floats:
+    """(d,) for each column, a value that keeps coming in lone rows, and never in a `kept` one; or NaN."""
+    sentinels = np.full(values.shape[1], np.nan)
+    lone = ~kept & np.roll(kept, 1) & np.roll(kept, -1)
+    for feature, column in enumerate(values.T if lone.any() else ()):
+        readings, counts = np.unique(column[lone], return_counts=True)
+        counts[
+            (np.nanmin(column[kept], initial=np.inf) <= readings)
+            & (readings <= np.nanmax(column[kept], initial=-np.inf))
+        ] = 0
+        if counts.max() >= _FEWEST_SENTINELS:
+            sentinels[feature] = readings[counts.argmax()]
+    return sentinels
 
 
 def _medians(readings: Floats, states: Ints | None) -> Floats:

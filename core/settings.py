@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from bsimon.core.kinds import Kind
 from bsimon.core.span import Span
 
 
@@ -21,3 +22,9 @@ class Settings:
     false_alarm_rate: float = 0.001
     sustain: Span | None = None
     """How long drift must last before the alert fires."""
+    settles: bool = True
+    """Whether drift that has stopped getting worse becomes a change."""
+    settle_after: Span | None = None
+    ignore_kinds: tuple[Kind, ...] = ()
+    is_young: bool = False
+    """Whether the baseline is a first one, which grows if the stream leaves it and comes back."""

@@ -42,7 +42,7 @@ def aligned(shape: tuple[int, ...], kind: DTypeLike = np.float64, zeroed: bool =
 
 def realigned(value: Any) -> Any:
     """An array, copied if it does not begin on a cache line; or a named tuple of such."""
-    if isinstance(value, tuple):
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
         return type(value)(*map(realigned, value))
     if not isinstance(value, np.ndarray) or value.ctypes.data % _LINE == 0:
         return value
@@ -109,6 +109,17 @@ def _spread(_: Any, array: Any, index: Any) -> Any:
     return (_LANES(array, index), generate) if _is_dense(array) else None
 
 
+def _part(_: Any, array: Any, start: Any, stop: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        view = context.make_array(array)(context, builder, arguments[0])
+        view.data = builder.gep(view.data, [arguments[1]])
+        view.nitems = builder.sub(arguments[2], arguments[1])
+        view.shape = cgutils.pack_array(builder, [view.nitems])
+        return view._getvalue()
+
+    return (array(array, types.intp, types.intp), generate) if _is_dense(array) and array.ndim == 1 else None
+
+
 def _broadcast(context: Any, builder: Any, value: Any, kind: Any) -> Any:
     if kind == _LANES:
         return value
@@ -165,11 +176,14 @@ load = intrinsic(_load)
 """`load(array, (i, j))`: the lanes from `array[i, j]` on. Bounds are not checked."""
 spread = intrinsic(_spread)
 """`spread(array, (i, j))`: `array[i, j]` in every lane. Bounds are not checked."""
+part = intrinsic(_part)
+"""`part(array, start, stop)`: that slice, without the checks, which cost more than a small kernel."""
 store = intrinsic(_store)
 """`store(array, (i, j), lanes)`."""
 splat = _operation(1, lambda _, value: value)
 fma = _operation(3, _llvm("fmuladd"))
 """`fma(a, b, c)` is `a * b + c`."""
+root = _operation(1, _llvm("sqrt"))
 absolute = _operation(1, _llvm("fabs"))
 minimum = _operation(2, _pick("<"))
 """Like `maximum`, it gives its second argument where either is NaN."""

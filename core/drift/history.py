@@ -1,4 +1,4 @@
-"""A baseline, as calibration takes it."""
+"""A baseline, as the detector learns from it."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,37 +6,82 @@ from functools import cached_property
 import numpy as np
 
 from bsimon.core.arrays import Flags, Floats, Ints
+from bsimon.core.scaler import Scaler
+
+DAY = 86_400 * 10**9
+FOLDS = 5
 
 
 @dataclass(frozen=True)
 class History:
-    """n rows."""
+    """n healthy rows of d sensors, padded to D."""
 
+    scaler: Scaler
     points: Floats
+    """(n, D), standardised."""
+    filled: Floats
+    """The same, with an estimate for each missing reading."""
     labels: Ints
     """(n,) each row's regime, or 0 for all where regimes are mere cells; -1 for none."""
     regimes: int
+    modes: int
+    """How many sets of centres and relations the sensors have: one for each regime, or one for all."""
+    learned: bool
+    """Whether the labels follow from the readings."""
     breaks: Flags
     streams: Ints
     """(n,) which machine each row came from."""
-    wanders: Flags
+    times: Ints | None
+    context: Flags
+    """(D,) true for a sensor that explains others, and is never at fault."""
+
+    @property
+    def width(self) -> int:
+        return int(self.points.shape[1])
 
     @cached_property
-    def modes(self) -> Ints:
-        """(n,) the labels; but without sensors, all rows share a single empty mode."""
-        return self.labels if self.points.shape[1] else np.zeros_like(self.labels)
+    def mode_of(self) -> Ints:
+        """(n,) each row's mode, or -1."""
+        return self.labels if self.modes > 1 else np.minimum(self.labels, 0)
 
     @cached_property
-    def dwell(self) -> float:
-        """The mean length of a visit, in rows."""
-        return len(self.labels) / (1 + np.count_nonzero(np.diff(self.labels)))
+    def members(self) -> list[Ints]:
+        """The rows of each mode, in order."""
+        order = np.argsort(self.mode_of, kind="stable")
+        return np.split(order, np.searchsorted(self.mode_of[order], np.arange(self.modes + 1)))[1:-1]
+
+    @cached_property
+    def folds(self) -> Ints:
+        """(n,) contiguous parts, since neighbouring rows are alike."""
+        return np.arange(len(self.labels)) * FOLDS // len(self.labels)
+
+    @cached_property
+    def period(self) -> float:
+        """Nanoseconds between rows; 0 if unknown."""
+        if self.times is None:
+            return 0.0
+        gaps = np.diff(self.times)[~self.breaks[1:]]
+        return float(gaps.mean()) if len(gaps) else 0.0
+
+    @cached_property
+    def days(self) -> float:
+        """How many days the rows cover, with those that thinning has left out; 0 if unknown."""
+        if self.times is None:
+            return 0.0
+        return float(np.minimum(np.diff(self.times)[np.diff(self.streams) == 0], DAY).sum() / DAY)
+
+    @cached_property
+    def thinning(self) -> float:
+        """How many rows each stands for."""
+        return max(self.days * DAY / self.period / len(self.labels), 1.0) if self.period else 1.0
 
     @cached_property
     def cycle(self) -> float:
-        """About how many rows a round of the regimes takes; 0 for a single one."""
-        return self.regimes * self.dwell if self.regimes > 1 else 0.0
+        """About how many rows a round of the regimes takes."""
+        return self.regimes * len(self.labels) / (1 + np.count_nonzero(np.diff(self.labels)))
 
-    @cached_property
-    def ages(self) -> Ints:
-        """(n,) how many rows of its machine came before each."""
-        return np.arange(len(self.streams)) - np.searchsorted(self.streams, self.streams)
+
+def mean_of_present(values: Floats) -> Floats:
+    """The mean along the first axis, without NaN; 0 where nothing is left."""
+    present = values == values
+    return np.asarray(np.where(present, values, 0).sum(axis=0) / np.maximum(present.sum(axis=0), 1))

@@ -1,297 +1,113 @@
 """Runs the detector over many streams."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Iterator
 
 import numpy as np
-from numpy.typing import NDArray
 
-from bsimon.core.arrays import Flags, Floats, Ints
-from bsimon.core.drift.alarm import ALARM_FIELDS, FIRED_AT, FIRING, ONLY_GAPS, Pace, decide, escalate
-from bsimon.core.drift.bands import band_ratio
-from bsimon.core.drift.chain import TRAIL_FIELDS, ChainModel, follow, watch_exit
-from bsimon.core.drift.detector import Detector
-from bsimon.core.drift.evidence import (
-    AFTERMATH_FIELDS,
-    COUNT,
-    GROUP_FIELDS,
-    HOLD,
-    LATCHED,
-    Evidence,
-    Gauges,
-    weigh,
-    wipe,
+from bsimon.core.arrays import Floats, Ints
+from bsimon.core.drift import detector as at
+from bsimon.core.drift.changes import BOUND, BY_MEAN, CHART, HOME
+from bsimon.core.drift.detector import Block, Streams, stream_state
+from bsimon.core.drift.incidents import AlertKind, Incidents, News
+from bsimon.core.drift.readings import GAIN
+from bsimon.core.drift.signals import BALANCE, ERROR
+from bsimon.core.drift.signals.balance import bands
+from bsimon.core.drift.stepping import (
+    PIECE,
+    RECOVERED,
+    REVIEW,
+    ROW,
+    WAITED,
+    Verdicts,
+    advance,
+    renew_limits,
+    stream_at,
 )
-from bsimon.core.drift.inquiry import Scene
-from bsimon.core.drift.layout import Layout
-from bsimon.core.drift.sensors import (
-    CHANNELS,
-    ERROR,
-    MEMORY,
-    MISSING,
-    MODE_SIGNALS,
-    NEW_STATE,
-    READING,
-    SensorModel,
-    begin_row,
-    watch_errors,
-    watch_levels,
-)
-from bsimon.core.jit import inline, kernel
 from bsimon.core.pieces import Pieces
-from bsimon.core.results import Causes
 from bsimon.core.simd import aligned, realigned
-from bsimon.core.slots import SlotArrays
-
-# What is kept for each stream. Its age is how many rows have been watched, and is the clock for the rest.
-_AGE, _LAST_MODE, _DISTURBED, _OUT_OF_BAND, _NEW_STATE, _LAST_FAR = range(6)
-_FAR_ROWS = 3
-
-
-class Policy(NamedTuple):
-    """How evidence becomes an alert."""
-
-    bands: Floats
-    """(3, 3), from `fit_bands`; NaN for an index that is no evidence."""
-    pace: Pace
-    sustain: int
-    sustain_is_timed: bool
-
-
-class _Streams(NamedTuple):
-    """Each array's first axis is the slot."""
-
-    sums: Floats
-    groups: Floats
-    means: Floats
-    weights: Floats
-    latches: Floats
-    plain: NDArray[np.int8]
-    aftermath: Floats
-    memory: Floats
-    trail: Ints
-    since: Ints
-    """The age at which each regime last began or ended."""
-    progress: Ints
-    alarm: Ints
-
-
-class Block(NamedTuple):
-    """n rows, grouped by stream."""
-
-    points: Floats
-    labels: Ints
-    """As in `History`."""
-    breaks: Flags
 
 
 class Watch:
-    """The evidence and the alert state of each stream."""
+    """The experience, the evidence and the alert state of each stream."""
 
-    def __init__(self, detector: Detector, policy: Policy) -> None:
-        parts = detector.layout, detector.sensors, detector.chain, detector.gauges, policy
-        self._model: tuple[Layout, SensorModel, ChainModel, Gauges, Policy] = tuple(map(realigned, parts))
-        gauges, width = detector.gauges, detector.layout.width
-        signals, groups, scales = len(gauges.centre), len(gauges.pool), len(gauges.scales)
-        self.state = SlotArrays(
-            sums=((signals,), np.float64),
-            groups=((groups, GROUP_FIELDS), np.float64),
-            means=((scales, signals), np.float64),
-            weights=((groups, scales, 2), np.float64),
-            latches=((signals,), np.float64),
-            plain=((signals,), np.int8),
-            aftermath=((AFTERMATH_FIELDS,), np.float64),
-            memory=((MEMORY, width), np.float64),
-            trail=((TRAIL_FIELDS,), np.int64),
-            since=((detector.layout.states,), np.int64),
-            progress=((6,), np.int64),
-            alarm=((ALARM_FIELDS,), np.int64),
+    def __init__(self, incidents: Incidents) -> None:
+        self._incidents, self._policy = incidents, incidents.policy
+        self._detector, self._start = realigned(incidents.detector), incidents.start
+        self.state = stream_state(self._detector)
+        self._values, self._ratios = (
+            aligned(self._detector.bounds.counts.shape),
+            aligned(self.state["gains"].shape[2:]),
         )
-        self._scratch = aligned((CHANNELS, width)), aligned((scales, signals))
 
-    def _scene(self, slot: int, indices: Floats) -> Scene:
-        evidence = Evidence(*(self.state[name][slot] for name in Evidence._fields))
-        mode, new_state = self.state["progress"][slot, [_LAST_MODE, _NEW_STATE]].tolist()
-        return Scene(evidence, self.state["memory"][slot, READING], mode, new_state, indices)
+    def push(self, pieces: Pieces, block: Block, verdicts: Verdicts) -> Iterator[tuple[int, int, News]]:
+        """Fill in `verdicts`. Yields what is to be told, each with its piece and its row in the block."""
+        incidents, place = self._incidents, np.zeros(3, np.int64)
+        model, streams = (self._detector, self._start, self._policy), Streams(**self.state.arrays)
+        while task := advance(*model, streams, pieces, block, verdicts, self._values, self._ratios, place):
+            piece, row = int(place[PIECE]), int(place[ROW]) - 1
+            stream, time = stream_at(streams, pieces.slot[piece]), int(block.times[row])
+            if task == REVIEW:
+                news = incidents.review(stream, self._ratios, time)
+            elif task == RECOVERED:
+                news = incidents.recover(stream, time)
+            else:
+                news = (
+                    incidents.end_leg(stream, time)
+                    if task == WAITED
+                    else incidents.review_change(stream, time)
+                )
+            yield from ((piece, row, each) for each in news)
 
-    def push(
-        self, pieces: Pieces, block: Block, indices: Floats, explain: Callable[[Scene], Causes]
-    ) -> tuple[Floats, Flags, dict[int, Causes]]:
-        """The drift and the alert state for each window that closes, whose `indices` are (3, windows).
+    def bands(self, slots: Ints) -> Floats:
+        """(slots, 3, 2): the normal range of each index."""
+        edges = bands(self.state["memory"][slots, self._detector.layout.memory[BALANCE] :])
+        return np.where(edges.any(axis=2, keepdims=True), edges, np.nan)
 
-        Also the causes for each window at which an alert fires, and none for one at which it resolves.
+    def sensitivity(self, slot: int | None) -> Floats:
+        """(d,) the least lasting shift in each sensor that is drift, in its unit; infinite for context.
+
+        It is that of a stream now, or without one, that of any stream at its start.
         """
-        streams = _Streams(**self.state.arrays)
-        drift, alerting = np.empty(indices.shape[1]), np.empty(indices.shape[1], bool)
-        changes: dict[int, Causes] = {}
-        piece = window = 0
-        while piece < len(pieces.slot):
-            piece, window, changed = _advance(
-                *self._model, streams, *self._scratch, pieces, block, indices, drift, alerting, piece, window
+        state, scaler = self.state, self._incidents.scaler
+        if slot is None or not state["progress"][slot, at.AGE]:
+            state, slot = stream_state(self._detector), 0
+            state.reserve(1)
+            state["experience"][0] = self._start.peaks
+            self._renew_limits(Streams(**state.arrays), slot)
+        lanes, width = self._detector.layout.lanes, state["channels"].shape[2]
+        gains = state["gains"][slot, :, : self._detector.scales, : lanes[ERROR + 1]]
+        # A shift must be seen whichever way it goes, but any one signal and scale will do.
+        best = gains.reshape(2, self._detector.scales * (ERROR + 1), width).max(axis=1).min(axis=0)
+        with np.errstate(divide="ignore"):
+            return np.asarray(
+                scaler.spread / (best * self._detector.readings.constants[GAIN])[: len(scaler.spread)]
             )
-            if changed:
-                changes[window - 1] = self._announce(pieces.slot[piece - 1], indices[:, window - 1], explain)
-        return drift, alerting, changes
 
-    def _announce(self, slot: int, indices: Floats, explain: Callable[[Scene], Causes]) -> Causes:
-        alarm = self.state["alarm"][slot]
-        causes = explain(self._scene(slot, indices)) if alarm[FIRING] else ()
-        is_new = alarm[FIRED_AT] == self.state["progress"][slot, _AGE]
-        of_sensors = {cause.kind for cause in causes if cause.feature is not None}
-        alarm[ONLY_GAPS] = is_new and of_sensors == {"missing"}
-        return causes if is_new else tuple(sorted(causes, key=lambda cause: cause.kind == "missing"))
+    def is_home(self, slot: int, may_creep: bool) -> bool:
+        """Whether no incident is open, and whatever has changed is for now where it was before."""
+        stream = stream_at(Streams(**self.state.arrays), slot)
+        changed = (stream.changes[BOUND] != 0) & ~(may_creep & (stream.changes[CHART] == BY_MEAN))
+        latest = stream.averages[min(self._detector.scales, 2) - 1]
+        away = (latest - stream.changes[HOME])[changed] / stream.changes[BOUND, changed] >= 1
+        return not (stream.progress[at.OPEN] or away.any())
 
+    def has_changed(self, slot: int) -> bool:
+        return bool(self.state["progress"][slot, at.CHANGED])
 
-@inline
-def _watch_chain(
-    layout: Layout, chain: ChainModel, begin: Ints, evidence: Evidence, trail: Ints, label: int, broken: bool
-) -> None:
-    if label >= 0:
-        evidence.sums[begin[layout.overall] + layout.occupancy + label] += 1
-    source, length, back = follow(trail, label, broken, chain.lag)
-    if source >= 0:
-        evidence.sums[begin[layout.entries] + label] += 1
-        evidence.groups[layout.entries, COUNT] += 1
-        watch_exit(chain, source, length, back, label, evidence.sums[begin[layout.routes + source] :])
-        evidence.groups[layout.routes + source, COUNT] += 1
+    def retune(self, slots: Ints, keeps_windows: bool) -> None:
+        """The streams' state was stored under another policy. Their experience holds all the same."""
+        streams = Streams(**self.state.arrays)
+        if not keeps_windows:
+            streams.memory[slots, self._detector.layout.memory[BALANCE] :] = 0
+        streams.progress[slots, at.LEG_TIME], streams.progress[slots, at.REVIEW_AGE] = 0, 0
+        for slot in slots[streams.progress[slots, at.AGE] > 0].tolist():
+            self._renew_limits(streams, slot)
 
+    def _renew_limits(self, streams: Streams, slot: int) -> None:
+        renew_limits(stream_at(streams, slot), self._start, self._detector.bounds, self._policy)
 
-@inline
-def _note_spells(layout: Layout, begin: Ints, evidence: Evidence, since: Ints, progress: Ints) -> None:
-    """A spell is known only as a window closes, and stands for all rows since the last one."""
-    spells, rows = (
-        evidence.sums[begin[layout.overall] + layout.spells :],
-        evidence.groups[layout.overall, COUNT],
-    )
-    for state in range(layout.states):
-        spells[state] = (progress[_AGE] - since[state]) * (-rows if state == progress[_LAST_MODE] else rows)
+    def inherit(self, slot: int, kind: AlertKind, sensors: list[int]) -> None:
+        self._incidents.inherit(stream_at(Streams(**self.state.arrays), slot), kind, sensors)
 
-
-@inline
-def _take_rows(
-    layout: Layout,
-    sensors: SensorModel,
-    chain: ChainModel,
-    begin: Ints,
-    streams: _Streams,
-    evidence: Evidence,
-    slot: int,
-    block: Block,
-    rows: range,
-    channels: Floats,
-) -> None:
-    """Add the signals of one stream's rows to its sums."""
-    memory, progress = streams.memory[slot], streams.progress[slot]
-    overall, age, last_mode = evidence.sums[begin[layout.overall] :], progress[_AGE], progress[_LAST_MODE]
-    for row in rows:
-        label, broken = block.labels[row], block.breaks[row] or age == 0
-        if label >= max(layout.modes, layout.states):
-            overall[NEW_STATE] += 1
-            progress[_NEW_STATE], label = label, -1
-        if broken:
-            progress[_DISTURBED] = age
-        arriving = begin_row(sensors, memory, label, last_mode, broken, age)
-        if layout.width and label >= 0:
-            # A random walk's range grows with the root of time.
-            leeway = np.sqrt(sensors.horizon / (sensors.horizon + age)) if sensors.horizon else 0.0
-            own, point = evidence.sums[begin[label] :], block.points[row]
-            if watch_levels(sensors, point, label, arriving, age, leeway, memory, channels, own, overall):
-                progress[_LAST_FAR] = progress[_DISTURBED] = age + 1
-            watch_errors(sensors, label, sensors.predictors[label], memory, channels, own, overall)
-            evidence.groups[label, COUNT] += 1
-        if layout.states:
-            _watch_chain(layout, chain, begin, evidence, streams.trail[slot], label, broken)
-            if label != last_mode:
-                for state in (label, last_mode):
-                    if state >= 0:
-                        streams.since[slot, state] = age
-        age, last_mode = age + 1, label
-    evidence.groups[layout.overall, COUNT] += age - progress[_AGE]
-    progress[_AGE], progress[_LAST_MODE] = age, last_mode
-
-
-@inline
-def _sensor_has_changed(layout: Layout, begin: Ints, evidence: Evidence) -> bool:
-    """Whether any sensor's own readings, rather than their absence or their prediction, hold an alert."""
-    for mode in range(layout.modes + 1):
-        for offset in range(MODE_SIGNALS * layout.width if evidence.groups[mode, LATCHED] else 0):
-            if evidence.latches[begin[mode] + offset] and not ERROR <= offset // layout.width <= MISSING:
-                return True
-    return False
-
-
-@kernel
-def _judge(
-    gauges: Gauges,
-    policy: Policy,
-    evidence: Evidence,
-    progress: Ints,
-    alarm: Ints,
-    indices: Floats,
-    ratios: Floats,
-) -> tuple[float, bool]:
-    """The drift of a window that has closed, and whether anything still holds an alert."""
-    age, window = progress[_AGE], policy.pace.window
-    settling = min(age - alarm[FIRED_AT], 2 * window) * alarm[FIRING]
-    far = progress[_LAST_FAR] > max(age - _FAR_ROWS, 0)
-    drift, latched = weigh(gauges, evidence, age, settling, far, ratios)
-    if latched:
-        progress[_DISTURBED] = age
-    # The indices are not robust, and remember a whole window. They count once it holds only watched rows,
-    # with no gap, no far row and no fault that the signals have seen to its end.
-    out = band_ratio(policy.bands, indices) if age - progress[_DISTURBED] >= window else 0.0
-    progress[_OUT_OF_BAND] = out >= (HOLD if progress[_OUT_OF_BAND] else 1.0)
-    return max(drift, out), latched or progress[_OUT_OF_BAND] > 0
-
-
-@kernel
-def _advance(
-    layout: Layout,
-    sensors: SensorModel,
-    chain: ChainModel,
-    gauges: Gauges,
-    policy: Policy,
-    streams: _Streams,
-    channels: Floats,
-    ratios: Floats,
-    pieces: Pieces,
-    block: Block,
-    indices: Floats,
-    drift: Floats,
-    alerting: Flags,
-    first: int,
-    window: int,
-) -> tuple[int, int, bool]:
-    """Work from piece `first` until an alert changes. Return the pieces and windows done, and if one did."""
-    for piece in range(first, len(pieces.slot)):
-        slot, rows = pieces.slot[piece], range(pieces.start[piece], pieces.stop[piece])
-        evidence = Evidence(
-            streams.sums[slot],
-            streams.groups[slot],
-            streams.means[slot],
-            streams.weights[slot],
-            streams.latches[slot],
-            streams.plain[slot],
-            streams.aftermath[slot],
-        )
-        _take_rows(layout, sensors, chain, gauges.begin, streams, evidence, slot, block, rows, channels)
-        if not pieces.closes[piece]:
-            continue
-
-        progress, alarm = streams.progress[slot], streams.alarm[slot]
-        _note_spells(layout, gauges.begin, evidence, streams.since[slot], progress)
-        drift[window], held = _judge(gauges, policy, evidence, progress, alarm, indices[:, window], ratios)
-        age = progress[_AGE]
-        now = pieces.time[piece] if policy.sustain_is_timed else age
-        changed = decide(alarm, drift[window], held, age, now, policy.sustain, policy.pace)
-        if alarm[ONLY_GAPS] and not changed:
-            changed = escalate(
-                alarm, _sensor_has_changed(layout, gauges.begin, evidence), now, policy.sustain
-            )
-        alerting[window] = alarm[FIRING] > 0
-        window += 1
-        if changed:
-            if not alarm[FIRING]:  # What is left of the incident must not start another.
-                wipe(gauges, evidence, 0, len(gauges.pool))
-            return piece + 1, window, True
-    return len(pieces.slot), window, False
+    def withdraw(self, slot: int, kind: AlertKind) -> None:
+        self._incidents.withdraw(stream_at(Streams(**self.state.arrays), slot), kind)

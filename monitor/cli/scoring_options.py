@@ -26,6 +26,8 @@ _FLAGS = {
     "--scale": ("regimes", "scale", "standard|none", "Whether distances use each feature's spread."),
     "--false-alarm-rate": ("alerts", "false_alarm_rate", "R", "Healthy time spent alerting. Default: 0.001."),
     "--for": ("alerts", "sustain", "N|DURATION", "How long drift must last before it fires."),
+    "--settle-after": ("alerts", "settle_after", "N|DURATION|never", "When steady drift becomes a change."),
+    "--ignore-kinds": ("alerts", "ignore_kinds", "A,B", "Kinds of cause that raise nothing."),
     "--max-streams": ("limits", "streams", "N", "The most keys to follow. Default: 10000."),
 }
 

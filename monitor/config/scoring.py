@@ -1,13 +1,14 @@
 """How rows are scored: the settings that `run`, `replay` and `learn` share."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 
-from pydantic import Field, PositiveInt, ValidationInfo, field_validator, model_validator
+from pydantic import BeforeValidator, Field, PositiveInt, ValidationInfo, field_validator, model_validator
 
+from bsimon.core.kinds import Kind
 from bsimon.monitor.config.base import Section
 from bsimon.monitor.config.condition import Condition, parse_condition
 from bsimon.monitor.config.input import FieldsConfig, FormatConfig
-from bsimon.monitor.config.spans import DurationOrAuto, SpanOrAuto, SpanOrZero, describe_span
+from bsimon.monitor.config.spans import DurationOrAuto, SpanOrAuto, SpanOrNever, SpanOrZero, describe_span
 from bsimon.monitor.config.values import ExistingFile, OrAuto
 
 FEWEST_BASELINE_ROWS = 10
@@ -36,7 +37,11 @@ class WindowConfig(Section):
 class BaselineConfig(Section):
     """The healthy data from which regimes and thresholds are learned."""
 
-    size: SpanOrAuto = Field(None, description="Each stream learns from its own first rows, or span of time.")
+    size: SpanOrAuto = Field(
+        None,
+        description="Each stream learns from its own first rows, or span of time. "
+        "`auto` is 2,000 rows, and grows while the stream is young.",
+    )
     file: ExistingFile | None = Field(
         None, description="A table of healthy rows, or the output of `bsimon learn`. All streams share it."
     )
@@ -79,6 +84,18 @@ class RegimesConfig(Section):
         return method
 
 
+def _kinds(value: object) -> object:
+    names = value.split(",") if isinstance(value, str) else value
+    if not isinstance(names, list | tuple):
+        return value
+    kinds = [str(name).strip().lower() for name in names if str(name).strip()]
+    if unknown := [kind for kind in kinds if kind not in get_args(Kind)]:
+        raise ValueError(
+            f"{unknown[0][:40]!r} is no kind of cause; choose from {', '.join(sorted(get_args(Kind)))}"
+        )
+    return kinds
+
+
 class AlertsConfig(Section):
     """When an alert fires."""
 
@@ -87,6 +104,15 @@ class AlertsConfig(Section):
     )
     sustain: SpanOrZero = Field(
         None, alias="for", description="How long drift must last before it fires: rows, or a duration."
+    )
+    settle_after: SpanOrNever = Field(
+        None,
+        description="When drift that has stopped getting worse becomes a change: rows, a duration, or "
+        "`never`. `auto` is eight hours to a day of the stream's own time, and never for rows "
+        "without times.",
+    )
+    ignore_kinds: Annotated[tuple[Kind, ...], BeforeValidator(_kinds)] = Field(
+        (), description="Kinds of cause that raise nothing, such as `missing` or `stuck`."
     )
     stale_after: DurationOrAuto = Field(
         None,
@@ -137,5 +163,10 @@ class ScoringConfig(Section):
 
     @property
     def fields_to_read(self) -> FieldsConfig:
-        """What a decoder takes: `fields`, with the column of `running` read even if it is not watched."""
-        return condition.added_to(self.fields) if (condition := self.condition) else self.fields
+        """What a decoder takes: `fields`, with the context and the column of `running` read in any case."""
+        fields = self.fields
+        if fields.features is not None and fields.context:
+            fields = fields.model_copy(
+                update={"features": tuple(dict.fromkeys((*fields.features, *fields.context)))}
+            )
+        return condition.added_to(fields) if (condition := self.condition) else fields

@@ -2,7 +2,7 @@
 
 import re
 from decimal import Decimal
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import PlainValidator
 
@@ -63,6 +63,10 @@ def _span_or_auto(value: object) -> Span | None:
     return None if str(value).lower() == "auto" else parse_span(str(value))
 
 
+def _span_or_never(value: object) -> Span | Literal["never"] | None:
+    return "never" if str(value).strip().lower() == "never" else _span_or_auto(value)
+
+
 def _duration_or_auto(value: object) -> Span | None:
     span = _span_or_auto(value)
     if span is not None and not span.timed:
@@ -78,5 +82,6 @@ def _span_or_zero(value: object) -> Span | None:
 
 
 SpanOrAuto = Annotated[Span | None, PlainValidator(_span_or_auto)]
+SpanOrNever = Annotated[Span | Literal["never"] | None, PlainValidator(_span_or_never)]
 DurationOrAuto = Annotated[Span | None, PlainValidator(_duration_or_auto)]
 SpanOrZero = Annotated[Span | None, PlainValidator(_span_or_zero)]

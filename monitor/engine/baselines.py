@@ -19,6 +19,7 @@ from bsimon.monitor.engine.journal import Journal
 from bsimon.monitor.engine.labels import StateLabels
 from bsimon.monitor.engine.learners import Learners
 from bsimon.monitor.engine.learning import DEFAULT_ROWS, learn
+from bsimon.monitor.engine.output import NO_TIME, Alert
 from bsimon.monitor.engine.own import SOLE_SLOT, OwnWatches
 from bsimon.monitor.engine.sentences import about, describe_findings, listing
 from bsimon.monitor.engine.settings import settings_of
@@ -27,11 +28,14 @@ from bsimon.monitor.engine.store import Store
 from bsimon.monitor.engine.streams import Streams
 from bsimon.monitor.engine.volumes import VOLUMES_NEED_STATES, read_volumes
 from bsimon.monitor.engine.watch import Scored, Watch
+from bsimon.monitor.engine.youth import WEEK
 from bsimon.monitor.errors import UserError
 from bsimon.monitor.formats.names import find_all, respelled
 from bsimon.monitor.state.baseline_file import BASELINE_FILE, read_baseline
 
 _WINDOWS_TO_RELEARN = 4
+_COLLECTED_AT_ONCE = 1 << 15
+"""Rows. Each look at a young stream goes through the rest of them again."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +70,9 @@ class Baselines:
         self._size = config.baseline.size or Span(DEFAULT_ROWS)
         if config.baseline.file:
             self._share(config.baseline.file, config)
-        choice = (self._fields.features, self._fields.ignore, self._fields.state)
+        self.grows = config.baseline.size is None and self.shared is None
+        """Whether the baseline of a young stream does."""
+        choice = (self._fields.features, self._fields.ignore, self._fields.state, self._fields.context)
         self.recipe = recipe(self.settings, choice, self._volumes, allowance is None)
 
         self.learners = Learners(self.settings, store)
@@ -82,7 +88,7 @@ class Baselines:
         except ValueError as error:
             raise UserError(f"{path}: {error}") from None
         self.shared = self.watch(fitted)
-        self._journal.notes([f"shared {fitted.describe()}", *learned.notes])
+        self._journal.notes([f"shared {fitted.describe()}", *fitted.notes])
         if self._saves and path.is_file():
             with path.open("rb") as file:
                 self.shared_file = hashlib.file_digest(file, "sha256").hexdigest()
@@ -141,13 +147,15 @@ class Baselines:
     def is_damaged(self, stream: int) -> bool:
         return stream in self.origins and self._store.is_damaged(self.origins[stream].blob)
 
-    def install(self, stream: int, fitted: Fitted) -> Watch:
-        """Watch the stream with a baseline of its own."""
+    def install(self, stream: int, fitted: Fitted, rows: Block | None = None) -> Watch:
+        """Watch the stream with a baseline of its own, whose `rows` may have come just now."""
         watch = self.watch(fitted)
         if self._allowance:
             watch.shrink(self._allowance, portrait=True)
         watch.open(1)
-        self.own.add(stream, watch)
+        if rows is not None:
+            watch.prime(0, rows)
+        self.own.watches[stream] = watch
         return watch
 
     def refit(self, stream: int) -> Watch | None:
@@ -161,7 +169,8 @@ class Baselines:
             asked = self._fields.features
             if asked and not any(map(str.isdigit, asked)) and not find_all(asked, stored.features, False)[0]:
                 raise ValueError("it has none of fields.features")
-            named = adapt(stored, self.settings, self._fields, self._volumes)
+            is_young = bool(self.learners.youth.next_look(stream))
+            named = adapt(stored, replace(self.settings, is_young=is_young), self._fields, self._volumes)
             notes = tuple(describe_findings(named.baseline.findings, named.features))
             return self.install(stream, fit(named, notes, self._allowance is not None))
         except (ValueError, UserError) as error:
@@ -196,20 +205,36 @@ class Baselines:
         if sharing.any():
             yield self._score_shared(block[sharing], now).at(np.flatnonzero(sharing))
         own = ~sharing
-        rows = np.flatnonzero(self.learners.learning(block.streams))
-        own[rows] = False
-        while len(rows):
-            rows, done = self.learners.add(block, rows)
-            for stream in done.tolist():
-                self._graduate(stream)
-            self.learners.spool.tidy()
-            own[rows] = ~self.learners.learning(block.streams[rows])
-            rows = rows[~own[rows]]
+        collected = np.flatnonzero(self.learners.collecting(block.streams))
+        for start in range(0, len(collected), _COLLECTED_AT_ONCE):
+            yield from self._collect(block, collected[start : start + _COLLECTED_AT_ONCE], own, now)
         if own.all():
             yield from self.own.score(block, now)
         elif own.any():
             places = np.flatnonzero(own)
             yield from (scored.at(places) for scored in self.own.score(block[places], now))
+
+    def _collect(self, block: Block, rows: Ints, own: Flags, now: float) -> Iterator[Scored]:
+        """Rows of streams that are learning or young. Those left in `own` belong to streams that are
+        neither."""
+        learners = self.learners
+        while len(rows := rows[learners.collecting(block.streams[rows])]):
+            is_young, taken = learners.youth.growing(block.streams[rows]), rows
+            rows, done = learners.add(block, taken)
+            own[taken] = False
+            own[rows] = True
+            if len(young := taken[is_young & ~own[taken]]):
+                for scored in self.own.score(block[young], now):
+                    for place, alert in scored.alerts:
+                        learners.youth.note(int(block.streams[young[place]]), alert)
+                    yield scored.at(young)
+            for stream in done.tolist():
+                if not learners.youth.next_look(stream):
+                    self._graduate(stream)
+                elif self._look_at_young(stream):
+                    last = int(taken[~own[taken] & (block.streams[taken] == stream)][-1])
+                    yield Scored.of(last, self._relearned(stream, block, last, now))
+            learners.spool.tidy()
 
     def watches(self, streams: Ints) -> Iterator[tuple[Watch, Ints, Ints]]:
         """Each watch, where its streams are among these, and their slots. Learning streams have none."""
@@ -246,23 +271,64 @@ class Baselines:
         return self.shared.score(self._places["slot"][block.streams], block, self._streams, now)
 
     def _graduate(self, stream: int) -> None:
-        key, alone = self._streams.key(stream), np.array([stream])
         try:
-            sample = self.learners.sample(stream)
-            named, notes = learn(sample, self.labels, self._fields, self.settings)
-            fitted = fit(replace(named, volumes=self._volumes), tuple(notes), self._allowance is not None)
-            self.install(stream, fitted).prime(0, sample.rows())
+            self._learn(stream, None)
         except (ValueError, UserError) as error:
-            self.own.remove(alone)
             if stream not in self.learners.failures:
                 text = f"no baseline can be learned from the first rows, so later ones will be tried: {error}"
-                self._journal.note(about(key, text), "failed baselines")
+                self._journal.note(about(self._streams.key(stream), text), "failed baselines")
             self.learners.fail(stream, str(error))
-            return
-        self.learners.end(alone)
+
+    def _look_at_young(self, stream: int) -> bool:
+        """Says whether its baseline has grown, and so ended a change."""
+        youth, key = self.learners.youth, self._streams.key(stream)
+        try:
+            watch = self.own.watches[stream].scorer.watch
+            if youth.is_due(stream) and watch.is_home(0, may_creep=youth.has_drifted(stream)):
+                self._learn(stream, youth.unhealthy(stream))
+                return watch.has_changed(0)
+            if youth.goes_on(stream, *self.learners.age(stream)):
+                self.learners.collect_on(stream, sole=not key)
+            else:
+                self.learners.end(np.array([stream]))
+        except (ValueError, UserError) as error:
+            self._journal.note(about(key, f"its baseline stays as it is: {error}"), "failed baselines")
+            self.learners.end(np.array([stream]))
+        return False
+
+    def _relearned(self, stream: int, block: Block, at: int, now: float) -> Alert:
+        key, stamp = self._streams.key(stream), int(block.stamps[at])
+        text = about(key, "it comes back by itself, so this is now part of its young baseline")
+        row, time = int(block.number[at]) + 1, None if stamp == NO_TIME else stamp
+        return Alert(key, row, time, "resolved", text, kind="change", raised_at=now, reason="relearned")
+
+    def _learn(self, stream: int, unhealthy: Ints | None) -> None:
+        """From the rows collected. Raises ValueError or UserError, and then leaves its watch as it was."""
+        key, alone, learners = self._streams.key(stream), np.array([stream]), self.learners
+        sample = learners.sample(stream)
+        may_grow = self.grows and key not in self._sizes
+        settings = replace(self.settings, is_young=may_grow and learners.age(stream)[1] < WEEK)
+        named, notes = learn(sample, self.labels, self._fields, settings, unhealthy)
+        fitted = fit(replace(named, volumes=self._volumes), tuple(notes), self._allowance is not None)
+        former = self.own.watches.get(stream)
+        self.install(stream, fitted, sample.rows())
+        if former and former.blob:
+            self._store.release(former.blob)
+
+        if may_grow and learners.youth.begin(
+            stream, named.baseline, self.settings.lag, *learners.age(stream)
+        ):
+            learners.put_back(stream, sample)
+            learners.failures.pop(stream, None)
+            learners.collect_on(stream, sole=not key)
+        else:
+            learners.end(alone)
         if self._saves:
             blob = self._store.put(BASELINE_FILE.encode(named))
-            if former := self.origins.get(stream):
-                self._store.release(former.blob)
+            if origin := self.origins.get(stream):
+                self._store.release(origin.blob)
             self.origins[stream] = Origin(blob, self._fields.state, bool(self.state["requested"][stream]))
-        self._journal.notes([about(key, note) for note in (fitted.describe(), *notes)], "baselines")
+        grown = "it is young, and has come back by itself, so it now has a " if former else ""
+        self._journal.notes(
+            [about(key, note) for note in (grown + fitted.describe(), *fitted.notes)], "baselines"
+        )

@@ -12,6 +12,7 @@ from bsimon.core.scaler import Scaler
 from bsimon.core.span import Span
 from bsimon.monitor.engine.fleet import Fleet
 from bsimon.monitor.engine.history import PastWindows
+from bsimon.monitor.engine.output import INDICES
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,8 @@ class StreamDetail:
     baseline_p: Floats
     baseline_q: Floats
     bands: Mapping[str, tuple[float, float]]
+    sensitivity: Floats
+    """For each feature, the least lasting shift that is drift now, in its unit. Infinite for context."""
     notes: tuple[str, ...]
     """On the baseline; the first describes it."""
 
@@ -61,6 +64,7 @@ def take_detail(fleet: Fleet, key: str) -> StreamDetail | None:
         return np.append(shares, np.full(len(regimes), absent))[: len(regimes)]
 
     _, p, q = watch.shares(slots)
+    bands = watch.scorer.watch.bands(slots)[0]
     return StreamDetail(
         key=key,
         features=fitted.features,
@@ -77,6 +81,7 @@ def take_detail(fleet: Fleet, key: str) -> StreamDetail | None:
         q=for_each_regime(q),
         baseline_p=for_each_regime(fitted.portrait.p),
         baseline_q=for_each_regime(fitted.portrait.q),
-        bands=model.bands,
+        bands={name: (low, high) for name, (low, high) in zip(INDICES, bands.tolist(), strict=True)},
+        sensitivity=watch.scorer.watch.sensitivity(slots.item()),
         notes=(fitted.describe(), *fitted.notes),
     )

@@ -87,7 +87,7 @@ class Engine:
         # A key that came once or twice was never a machine to miss.
         for stream in gone[fleet.streams.established[gone]].tolist():
             text = f"no rows have arrived for {duration(now - fleet.staleness.state['last_seen'][stream])}"
-            fleet.announce(stream, fleet.streams.key(stream), "stale", "firing", text)
+            fleet.announce(stream, fleet.streams.key(stream), "stale", None, text)
         return self._journal.flush()
 
     def snapshot(self, now: float) -> Snapshot:
@@ -137,7 +137,7 @@ class Engine:
     def relearn(self, keys: Iterable[str] | None, now: float) -> Output:
         """These streams, or all, learn a baseline of their own from their next rows.
 
-        Their drift alerts resolve. Raises UserError, and changes nothing, if a key has no stream.
+        Their drifts and changes resolve. Raises UserError, and changes nothing, if a key has no stream.
         """
         fleet = self._fleet
         chosen = [*fleet.streams.live_keys, *fleet.parked] if keys is None else list(keys)
@@ -185,7 +185,7 @@ class Engine:
                 fleet.retire(admission.evicted, "had fallen silent, and lost its place to a busier key")
             fleet.open(np.array(admission.opened))
         for stream in fleet.staleness.hear(admission.streams[admission.streams >= 0], fleet.now).tolist():
-            fleet.announce(stream, fleet.streams.key(stream), "stale", "resolved", "rows are arriving again")
+            fleet.announce(stream, fleet.streams.key(stream), "stale", "recovered", "rows are arriving again")
 
     def _score(self, taken: Taken) -> Output:
         fleet = self._fleet
@@ -210,9 +210,11 @@ class Engine:
             for watch, places, _ in fleet.baselines.watches(streams):
                 fleet.latest["fresh"][streams[places]] &= not watch.failure
         raised = sorted((entry for part in parts for entry in part.alerts), key=itemgetter(0))
-        for alert in fleet.stops.recount_alerts((alert for _, alert in raised), fleet.streams, self._journal):
+        for alert in fleet.stops.recount_alerts((alert for _, alert in raised), fleet.streams):
             # Its stream must stay, for the alert to be resolved.
             fleet.streams.establish(alert.stream)
             self._journal.alert(alert)
+            if alert.kind == "drift":  # It may have come after the last window.
+                fleet.latest["alerting"][fleet.streams.find(alert.stream)] = alert.firing
         accepted = len(taken.block) + taken.stopped - sum(refusal.count for refusal in refusals)
         return self._journal.flush(replace(windows, keys=fleet.streams.keys), accepted)

@@ -1,16 +1,14 @@
 """From a baseline and settings to all that is needed to watch streams. That is a cache: the rows count."""
 
-import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache
-from importlib.resources import files
-from pathlib import Path
 
 import numpy as np
 
 from bsimon.core.arrays import Floats
 from bsimon.core.baseline import Baseline, label
+from bsimon.core.drift.watch import Watch
 from bsimon.core.model import Model, fit_model
 from bsimon.core.panes import Panes
 from bsimon.core.recent import LARGEST, Excerpt
@@ -19,15 +17,17 @@ from bsimon.core.span import Span
 from bsimon.core.window import Windows
 from bsimon.monitor.config.input import FieldsConfig
 from bsimon.monitor.config.spans import describe_span
-from bsimon.monitor.engine.sentences import count, listing
+from bsimon.monitor.engine.sentences import count, describe_sensitivity, listing
 from bsimon.monitor.engine.volumes import VOLUMES_NEED_STATES
-from bsimon.monitor.formats.names import find_all
+from bsimon.monitor.formats.names import find_all, no_such_column
 from bsimon.monitor.state.archive import Archive, fingerprint
 from bsimon.monitor.state.baseline_file import NamedBaseline, learn_again
 from bsimon.monitor.state.packer import layout_of
 
-MODEL_VERSION = 1
-"""Raise it when what is fitted here changes in meaning but not in layout. Changes in `core` are noticed."""
+MODEL_VERSION = 2
+"""Raise it when a model, or a stream's state under it, changes in meaning. Stored models are then fitted
+anew, and streams lose their experience. The golden test in `tests/monitor/engine/test_golden.py` tells
+when."""
 WINDOW_VERSION = 1
 """Raise it when the arrays of a stream's window change in meaning but not in layout."""
 _PORTRAIT_ROWS = 1_024
@@ -59,7 +59,8 @@ class Marks:
 
     windows: str
     evidence: str
-    sustain_is_timed: bool
+    sustain_is_timed: bool = False
+    """Format 1 has it."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,7 @@ class Fitted:
     notes: tuple[str, ...]
     marks: Marks
     portrait: Portrait | None
+    context: tuple[str, ...]
 
     def describe(self) -> str:
         regimes, features = self.model.regimes, self.features
@@ -98,20 +100,35 @@ def fit(named: NamedBaseline, notes: tuple[str, ...] = (), portray: bool = False
             raise ValueError(f"the table of volumes lacks state {listing(lacking)}")
         states = tuple(dict.fromkeys((*states, *volumes)))
         settings = replace(settings, volumes=tuple(volumes[state] for state in states))
-    model = fit_model(named.baseline, settings)
-    space = fingerprint(named.features, states, model.scaler, model.regimes)
+    model = fit_model(named.baseline, settings, [named.features.index(name) for name in named.context])
+    space, detector = (
+        fingerprint(named.features, states, model.scaler, model.regimes),
+        model.incidents.detector,
+    )
     marks = Marks(
         fingerprint(space, WINDOW_VERSION, model.window, model.step, model.geometry),
-        fingerprint(space, MODEL_VERSION, _code("bsimon.core.drift"), model.detector),
-        model.policy.sustain_is_timed,
+        fingerprint(space, MODEL_VERSION, named.context, settings.lag, detector.layout, detector.scales),
     )
+    least = Watch(model.incidents).sensitivity(None).tolist()
+    shifts = {name: shift for name, shift in zip(named.features, least, strict=True) if shift < np.inf}
+    notes = (*notes, *describe_sensitivity(shifts))
     portrait = _portray(named.baseline, model) if portray else None
-    return Fitted(model, named.features, states, len(named.baseline.rows), notes, marks, portrait)
+    return Fitted(
+        model, named.features, states, len(named.baseline.rows), notes, marks, portrait, named.context
+    )
 
 
 def recipe(*ingredients: object) -> str:
     """A stored `Fitted` is as good as a new one if this is the same for all that went into it."""
-    return fingerprint(MODEL_VERSION, WINDOW_VERSION, _layout(), _code("bsimon.core"), ingredients)
+    return fingerprint(MODEL_VERSION, WINDOW_VERSION, _layout(), ingredients)
+
+
+def find_context(fields: FieldsConfig, features: tuple[str, ...]) -> tuple[str, ...]:
+    """Raises ValueError for a name that is no feature. In a fleet, each stream may have only some of them."""
+    found, unknown = find_all(fields.context, features, by_position=False)
+    if unknown and not fields.key:
+        raise ValueError(f"--context (fields.context): {no_such_column(unknown[0], features)}")
+    return tuple(dict.fromkeys(found))
 
 
 def adapt(
@@ -119,10 +136,15 @@ def adapt(
 ) -> NamedBaseline:
     """Learn again from the stored rows, if other features or regimes are asked for. Raises ValueError."""
     wanted, unknown = find_all(fields.features or (), stored.features, by_position=False)
+    context = (
+        find_context(fields, stored.features) if "context" in fields.model_fields_set else stored.context
+    )
     ignored, _ = find_all(fields.ignore, stored.features, by_position=False)
     # A position in the input says nothing of which feature is meant.
     unchosen = not wanted or any(name.isdigit() for name in unknown)
-    features = tuple(name for name in stored.features if name not in ignored and (unchosen or name in wanted))
+    features = tuple(
+        name for name in stored.features if name not in ignored and (unchosen or name in (*wanted, *context))
+    )
     baseline = stored.baseline
     if features != stored.features or any(
         getattr(settings, name) != getattr(stored.settings, name)
@@ -131,19 +153,19 @@ def adapt(
         values = baseline.rows.values.take([stored.features.index(name) for name in features], axis=1)
         rows = replace(baseline.rows, values=values)
         baseline = learn_again(rows, baseline.streams, settings, len(stored.states))
-    return NamedBaseline(baseline, features, stored.states, settings, volumes)
+    return NamedBaseline(
+        baseline,
+        features,
+        stored.states,
+        settings,
+        volumes,
+        tuple(name for name in context if name in features),
+    )
 
 
 @cache
 def _layout() -> str:
     return fingerprint(layout_of(Fitted))
-
-
-@cache
-def _code(package: str) -> str:
-    """A model read by other code than fitted it can alert for ever, and a version number can be forgotten."""
-    folder = Path(str(files(package)))
-    return fingerprint(*(zlib.crc32(path.read_bytes()) for path in sorted(folder.rglob("*.py"))))
 
 
 def _portray(baseline: Baseline, model: Model) -> Portrait:

@@ -6,6 +6,7 @@ from typing import Literal, get_args
 import numpy as np
 
 from bsimon.core.arrays import Ints
+from bsimon.core.results import Reason
 from bsimon.core.slots import SlotArrays
 from bsimon.core.span import Span
 from bsimon.core.timeline import NO_TIME, Timeline
@@ -22,6 +23,7 @@ from bsimon.monitor.engine.settings import needs_times
 from bsimon.monitor.engine.staleness import Staleness
 from bsimon.monitor.engine.store import Store
 from bsimon.monitor.engine.streams import Streams
+from bsimon.monitor.engine.youth import Youth
 from bsimon.monitor.storage.blobs import BlobStore
 
 _KINDS: tuple[AlertKind, ...] = get_args(AlertKind)
@@ -62,11 +64,12 @@ class Fleet:
         """The baselines of keys that gave up their place, oldest first."""
 
     @property
-    def tables(self) -> dict[str, SlotArrays | Timeline | Stops]:
+    def tables(self) -> dict[str, SlotArrays | Timeline | Stops | Youth]:
         """The state that is the same arrays for every stream, whatever the settings."""
         return {
             "streams": self.streams.state,
             "timeline": self.intake.timeline,
+            "youth": self.baselines.learners.youth,
             "stops": self.stops,
             "staleness": self.staleness.state,
             "latest": self.latest,
@@ -99,22 +102,22 @@ class Fleet:
         if self.history:
             self.history.add(windows)
 
-    def announce(
-        self, stream: int, key: str, kind: AlertKind, status: Literal["firing", "resolved"], text: str
-    ) -> None:
-        """Raise an alert that no window brought about. One that does not stand is not resolved."""
-        if status == "resolved" and (key, kind) not in self.journal.firing:
+    def announce(self, stream: int, key: str, kind: AlertKind, reason: Reason | None, text: str) -> None:
+        """Raise an alert that no row brought about or, given a `reason`, resolve one if it stands."""
+        if reason and (key, kind) not in self.journal.firing:
             return
         timeline, alone = self.intake.timeline, np.array([stream])
         row, time = timeline.rows(alone).item(), timeline.latest(alone).item()
         stamp = None if time == NO_TIME else time
-        self.journal.alert(Alert(key, row, stamp, status, about(key, text), kind=kind, raised_at=self.now))
+        status: Literal["firing", "resolved"] = "resolved" if reason else "firing"
+        alert = Alert(key, row, stamp, status, about(key, text), kind=kind, raised_at=self.now, reason=reason)
+        self.journal.alert(alert)
 
     def retire(self, keys: Mapping[int, str], why: str) -> None:
         """Streams, which had these keys, give up their state. Own baselines are kept for their return."""
         for stream, key in keys.items():
             for kind in _KINDS:
-                self.announce(stream, key, kind, "resolved", f"no longer watched: it {why}")
+                self.announce(stream, key, kind, "removed", f"no longer watched: it {why}")
             kept = "; its baseline is kept for its return" if stream in self.baselines.origins else ""
             self.journal.note(about(key, why + kept), "streams that left")
         for stream, origin in self._clear(np.array(list(keys), np.int64)).items():
@@ -148,8 +151,11 @@ class Fleet:
         self.baselines.state["requested"][streams] = self.baselines.shared is not None
         self.baselines.open(streams, self.intake.running_rows(streams))
         for stream in streams.tolist():
-            text = "its present behaviour is being learned as normal"
-            self.announce(stream, self.streams.key(stream), "drift", "resolved", text)
+            self.judge_afresh(stream, "its present behaviour is being learned as normal")
+
+    def judge_afresh(self, stream: int, why: str) -> None:
+        self.announce(stream, self.streams.key(stream), "drift", "relearned", why)
+        self.announce(stream, self.streams.key(stream), "change", "relearned", why)
 
     def _clear(self, streams: Ints) -> dict[int, Origin]:
         self.intake.forget(streams)

@@ -1,8 +1,9 @@
 """What a monitor has to tell: notes, alerts and counts of rows."""
 
+import hashlib
 from collections import Counter, deque
 from collections.abc import Iterable, Mapping, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bsimon.monitor.batch import Rejection
 from bsimon.monitor.engine.output import Alert, Output, WindowScores
@@ -47,7 +48,12 @@ class Journal:
         self.notes([note], topic, most)
 
     def alert(self, alert: Alert) -> None:
-        self.firing.pop((alert.stream, alert.kind), None)
+        """All lines of one incident get the same id and onset. A drift that settles hands them on."""
+        earlier = self.firing.pop((alert.stream, alert.kind), None)
+        last = self._alerts[-1] if self._alerts else alert
+        if not earlier and (last.stream, last.row, last.reason) == (alert.stream, alert.row, "settled"):
+            earlier = last
+        alert = _continuing(alert, earlier) if earlier else _identified(alert)
         if alert.firing:
             self.firing[alert.stream, alert.kind] = alert
         self.recent.append(alert)
@@ -65,7 +71,7 @@ class Journal:
         return SavedJournal(tuple(alert for alert in self.firing.values() if alert.stream in keys), (), 0, {})
 
     def restore(self, saved: SavedJournal) -> None:
-        self.firing |= {(alert.stream, alert.kind): alert for alert in saved.firing}
+        self.firing |= {(alert.stream, alert.kind): _identified(alert) for alert in saved.firing}
         self.recent += saved.recent
         self.accepted += saved.accepted
         self.rejected.update(saved.rejected)
@@ -81,3 +87,20 @@ class Journal:
         )
         self._alerts, self._notes, self._rejections = [], [], []
         return output
+
+
+def _identified(alert: Alert) -> Alert:
+    """The id follows from the rows, so that a replay or a recovery gives the same."""
+    if alert.id:
+        return alert
+    origin = alert.stream, alert.kind, alert.row, alert.time
+    id = hashlib.blake2b(ascii(origin).encode(), digest_size=8).hexdigest()
+    if alert.began_row is None:
+        return replace(alert, id=id, began=alert.time, began_row=alert.row)
+    return replace(alert, id=id)
+
+
+def _continuing(alert: Alert, earlier: Alert) -> Alert:
+    """An incident that lost its evidence, or is ended from outside, ends with the causes last told."""
+    causes = alert.causes or earlier.causes
+    return replace(alert, id=earlier.id, began=earlier.began, began_row=earlier.began_row, causes=causes)

@@ -1,6 +1,7 @@
 """The streams that are collecting rows for a baseline of their own."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,9 +18,14 @@ from bsimon.monitor.engine.sample import BOOKKEEPING_COLUMNS, STRETCH, Sample, T
 from bsimon.monitor.engine.sentences import count, duration
 from bsimon.monitor.engine.spool import Spool
 from bsimon.monitor.engine.store import Store
+from bsimon.monitor.engine.youth import Youth
 from bsimon.monitor.errors import UserError
 
 BASELINE_DAMAGED = "its stored baseline is damaged; restore it, or relearn while the machine is healthy"
+
+_YOUNG_BUDGET_PART = 4
+_YOUNG_STRETCH = 256
+"""Short, so that a thinned week still has every hour of the day."""
 
 
 @dataclass(frozen=True)
@@ -66,9 +72,9 @@ class Learners:
     def __init__(self, settings: Settings, store: Store) -> None:
         # The first windows reach back into the baseline.
         self._tail = (settings.window or Span(4 * STRETCH), settings.step or Span(STRETCH))
-        self.spool = Spool(store)
+        self.spool, self.youth = Spool(store), Youth()
         self._goals = SlotArrays(length=((), np.int64), timed=((), np.bool_), budget=((), np.int64))
-        """A length of 0 marks a stream that is not learning."""
+        """A length of 0 marks a stream that collects no rows."""
         whole = ((), np.int64)
         self.state = SlotArrays(
             first_try=whole, first=whole, seen=whole, began=whole, elapsed=whole, dropped=whole, kept=whole
@@ -81,9 +87,23 @@ class Learners:
     def reserve(self, places: int) -> None:
         self._goals.reserve(places)
         self.state.reserve(places)
+        self.youth.reserve(places)
 
     def learning(self, streams: Ints) -> Flags:
+        """Which have no baseline yet."""
+        return np.asarray(self.collecting(streams) & ~self.youth.growing(streams))
+
+    def collecting(self, streams: Ints) -> Flags:
         return np.asarray(self._goals["length"][streams] > 0)
+
+    def collect_on(self, stream: int, sole: bool) -> None:
+        """A young stream collects rows up to its next look."""
+        self._goals["length"][stream], self._goals["timed"][stream] = self.youth.next_look(stream), False
+        self._goals["budget"][stream] = (SOLE_BUDGET if sole else KEYED_BUDGET) // _YOUNG_BUDGET_PART
+
+    def age(self, stream: int) -> tuple[int, int]:
+        """The rows and the time since its baseline began."""
+        return int(self.state["seen"][stream]), int(self.state["elapsed"][stream])
 
     def begin(self, stream: int, row: int, size: Span, sole: bool) -> None:
         """The stream has had so many rows, and its next are the baseline."""
@@ -96,10 +116,11 @@ class Learners:
         self.state["first"][stream], self.failures[stream] = 1 << 62, BASELINE_DAMAGED
 
     def end(self, streams: Ints) -> None:
-        streams = streams[self.learning(streams)]
+        streams = streams[self.collecting(streams)]
         if len(unfinished := streams[self.state["seen"][streams] > 0]):
             self.spool.drop(unfinished)
         self._goals.clear(streams)
+        self.youth.clear(streams)
         self.state.clear(streams)
         for stream in streams.tolist():
             self.failures.pop(stream, None)
@@ -126,7 +147,10 @@ class Learners:
 
     def sample(self, stream: int) -> Sample:
         """Hand over the stream's rows. Raises UserError if they are damaged."""
-        sample = Sample(int(self._goals["budget"][stream]), self._tail, self.thinnings.pop(stream, None))
+        stretch = _YOUNG_STRETCH if self.youth.next_look(stream) else STRETCH
+        sample = Sample(
+            int(self._goals["budget"][stream]), self._tail, self.thinnings.pop(stream, None), stretch
+        )
         rows = self.spool.take(stream)
         if len(rows) != self.state["seen"][stream] - self.state["dropped"][stream]:
             raise UserError("some of the rows collected so far are missing")
@@ -143,14 +167,18 @@ class Learners:
 
     def progress(self, streams: Ints) -> Progress:
         columns = {name: self.state[name][streams] for name in ("seen", "elapsed")}
-        return Progress(columns | self._goals.export(streams) | {"stream": streams}, dict(self.failures))
+        goals = self._goals.export(streams)
+        goals["length"] *= self.learning(streams)
+        return Progress(columns | goals | {"stream": streams}, dict(self.failures))
 
     def _thin(self, stream: int) -> None:
         """So that a long baseline does not fill the disk. What is left does not depend on when it is done."""
-        try:
-            block, self.thinnings[stream] = self.sample(stream).thinned()
-        except UserError:
-            return  # The stream finds rows missing when it comes to learn, and starts again.
+        # If rows are damaged, the stream finds them missing when it comes to learn.
+        with suppress(UserError):
+            self.put_back(stream, self.sample(stream))
+
+    def put_back(self, stream: int, sample: Sample) -> None:
+        block, self.thinnings[stream] = sample.thinned()
         self.spool.backlog.add(block, np.arange(len(block)))
         self.state["kept"][stream] = len(block)
         self.state["dropped"][stream] = self.state["seen"][stream] - len(block)

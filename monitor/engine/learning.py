@@ -1,12 +1,16 @@
 """Learning a baseline from a sample."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from bsimon.core.arrays import Ints
 from bsimon.core.baseline import learn_baseline
 from bsimon.core.rows import NO_STATE, Rows
 from bsimon.core.settings import Settings
 from bsimon.core.timeline import NO_TIME
 from bsimon.monitor.config.input import FieldsConfig
+from bsimon.monitor.engine.fitting import find_context
 from bsimon.monitor.engine.labels import StateLabels, in_order_of_appearance, natural_order
 from bsimon.monitor.engine.sample import Sample
 from bsimon.monitor.engine.sentences import describe_findings, listing
@@ -25,10 +29,20 @@ KEYED_BUDGET = 8 << 20
 
 
 def learn(
-    sample: Sample, labels: StateLabels, fields: FieldsConfig, settings: Settings
+    sample: Sample,
+    labels: StateLabels,
+    fields: FieldsConfig,
+    settings: Settings,
+    unhealthy: Ints | None = None,
 ) -> tuple[NamedBaseline, list[str]]:
-    """A baseline and notes on it. Raises ValueError, with a message fit for a user, if there is none."""
+    """A baseline and notes on it. Raises ValueError, with a message fit for a user, if there is none.
+
+    `unhealthy`, (m, 2), has the first and last number of stretches to leave out. Given that, no others are.
+    """
     block = sample.rows()
+    for first, last in () if unhealthy is None else unhealthy.tolist():
+        block = replace(block, breaks=block.breaks | (block.number == last + 1))
+        block = block[(block.number < first) | (block.number > last)]
     features, choices = choose_features(block.features, block.values, block.streams, fields)
     numbers = sorted(in_order_of_appearance(block.states), key=lambda n: natural_order(labels.names[n]))
     if fields.state and not numbers:
@@ -45,7 +59,7 @@ def learn(
         block.breaks,
     )
     starts = np.flatnonzero(np.diff(block.streams, prepend=-1))
-    baseline = learn_baseline(rows, settings, len(numbers), starts=starts)
+    baseline = learn_baseline(rows, settings, len(numbers), starts=starts, screens=unhealthy is None)
 
     notes = [*choices, *describe_findings(baseline.findings, features)]
     notes += describe_timescales(baseline, settings.lag)
@@ -56,4 +70,4 @@ def learn(
             f"learned from {len(block):,} of the baseline's {sample.seen:,} rows, spread evenly over it"
         )
     states = tuple(labels.names[number] for number in numbers)
-    return NamedBaseline(baseline, features, states, settings), notes
+    return NamedBaseline(baseline, features, states, settings, context=find_context(fields, features)), notes

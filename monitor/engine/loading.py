@@ -13,6 +13,7 @@ from bsimon.monitor.engine.block import Block
 from bsimon.monitor.engine.fitting import FITTED_FILE, Fitted
 from bsimon.monitor.engine.fleet import Fleet
 from bsimon.monitor.engine.learners import BASELINE_DAMAGED
+from bsimon.monitor.engine.output import NO_TIME, Alert
 from bsimon.monitor.engine.own import SOLE_SLOT
 from bsimon.monitor.engine.saving import (
     FRAME,
@@ -24,7 +25,7 @@ from bsimon.monitor.engine.saving import (
     read_frames,
     renumbered,
 )
-from bsimon.monitor.engine.sentences import about, count, listing
+from bsimon.monitor.engine.sentences import about, count, listing, summarise
 from bsimon.monitor.engine.watch import Watch
 from bsimon.monitor.errors import UserError
 from bsimon.monitor.formats.names import fold
@@ -60,7 +61,7 @@ def _abandon(fleet: Fleet, head: Head) -> None:
     for alert in head.journal.firing:
         summary = about(alert.stream, "no longer watched: fields.key has changed")
         fleet.journal.alert(
-            replace(alert, status="resolved", summary=summary, causes=(), raised_at=fleet.now)
+            replace(alert, status="resolved", summary=summary, raised_at=fleet.now, reason="removed")
         )
     if head.keys:
         change = f"from {head.key_field or 'none'} to {fleet.config.fields.key or 'none'}"
@@ -81,7 +82,11 @@ class _Loading:
         """What happened, and to which streams."""
         self._lost: list[int] = []
         """Streams whose alerts cannot be carried over."""
-        self._firing = {alert.stream for alert in head.journal.firing if alert.kind == "drift"}
+        self._firing: defaultdict[str, list[Alert]] = defaultdict(list)
+        for alert in head.journal.firing:
+            self._firing[alert.stream] += [alert] * (alert.kind != "stale")
+        self._revised: list[Alert] = []
+        """Standing alerts that have lost causes to the present settings."""
         self._unplaced = np.ones(len(head.keys), bool)
         if len(set(head.keys)) < len(head.keys):
             raise ValueError("it has a key twice")
@@ -159,6 +164,15 @@ class _Loading:
                     learners.failures[stream] = saved.failures[key]
                 if key in saved.thinnings:
                     learners.thinnings[stream] = saved.thinnings[key]
+        young = learners.youth.growing(self._streams)
+        if self._same_states and baselines.grows:
+            for place in np.flatnonzero(young).tolist():
+                key, going_on[place] = self._head.keys[place], self._streams[place]
+                learners.collect_on(int(going_on[place]), sole=not key)
+                if key in saved.thinnings:
+                    learners.thinnings[int(going_on[place])] = saved.thinnings[key]
+        else:
+            learners.youth.clear(self._streams[young])
         kept = going_on >= 0
         learners.state.restore(going_on[kept], {name: array[kept] for name, array in saved.state.items()})
         for segment in saved.segments:
@@ -197,6 +211,7 @@ class _Loading:
             watch = refitted
             self._changes[_REFITTED].append(stream)
         else:
+            baselines.learners.end(alone)
             baselines.begin_learning(stream, self._rows(alone).item())
             if not baselines.is_damaged(stream):
                 self._lose_alerts(alone, _LEARNS_ANEW)
@@ -227,16 +242,37 @@ class _Loading:
         )
         if (windows or evidence) and watch.states and not watch.states.adopt(saved.states):
             windows = evidence = False
-        if not (windows and scorer.restore_windows(slots, saved.state)):
+        if not (windows := windows and scorer.restore_windows(slots, saved.state)):
             scorer.join_late(slots, rows)
             self._fleet.latest.clear(streams)
             self._changes[_NEW_WINDOWS] += streams.tolist()
-        if not (evidence and scorer.restore_evidence(slots, saved.state)):
-            firing = np.array([key in self._firing for key in map(self._fleet.streams.key, streams.tolist())])
-            scorer.inherit_alerts(slots[firing])
+        if not (evidence := evidence and scorer.restore_evidence(slots, saved.state)):
             self._changes[_NEW_EVIDENCE] += streams.tolist()
-        elif old and old.sustain_is_timed != marks.sustain_is_timed:
-            scorer.restart_sustain(slots)
+        elif self._head.recipe != self._baselines.recipe:
+            scorer.watch.retune(slots, windows)
+        for stream, slot in zip(streams.tolist(), slots.tolist(), strict=True):
+            for alert in self._firing.get(self._fleet.streams.key(stream), ()):
+                self._carry_alert(alert, watch, slot, evidence)
+
+    def _carry_alert(self, alert: Alert, watch: Watch, slot: int, has_evidence: bool) -> None:
+        """What is now ignored, or context, is blamed no more."""
+        assert alert.kind != "stale"
+        blamable = {None, *watch.features} - set(watch.fitted.context)
+        ignored = watch.model.incidents.ignored
+        causes = tuple(
+            cause for cause in alert.causes if cause.feature in blamable and cause.kind not in ignored
+        )
+        if causes != alert.causes:
+            text = summarise(alert.kind, None, causes) if causes else "its causes are no longer watched"
+            revised = replace(
+                alert, summary=about(alert.stream, text), causes=causes, raised_at=self._fleet.now
+            )
+            self._revised.append(revised if causes else replace(revised, status="resolved", reason="removed"))
+        if alert.causes and not causes:
+            watch.scorer.watch.withdraw(slot, alert.kind)
+        elif not has_evidence:
+            sensors = [watch.features.index(cause.feature) for cause in causes if cause.feature]
+            watch.scorer.watch.inherit(slot, alert.kind, sensors)
 
     def _start_afresh(self, streams: Ints, why: str) -> None:
         self._baselines.open(streams, self._rows(streams))
@@ -259,8 +295,12 @@ class _Loading:
     def _report(self) -> None:
         fleet = self._fleet
         for stream in self._lost:
-            text = "its baseline has changed, so it is judged afresh"
-            fleet.announce(stream, fleet.streams.key(stream), "drift", "resolved", text)
+            fleet.judge_afresh(stream, "its baseline has changed, so it is judged afresh")
+        for alert in self._revised:
+            alone, timeline = fleet.streams.find_all([alert.stream]), fleet.intake.timeline
+            row, time = timeline.rows(alone).item(), timeline.latest(alone).item()
+            fleet.journal.alert(replace(alert, row=row, time=None if time == NO_TIME else time))
+            fleet.latest["alerting"][alone] &= alert.firing or alert.kind != "drift"
         for change, streams in self._changes.items():
             if keys := list(map(fleet.streams.key, streams)):
                 fleet.journal.notes([about(listing(keys, 3), change)])

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bsimon.core.arrays import Flags, Floats, Ints
-from bsimon.core.drift.bands import INDICES as INDICES
+from bsimon.core.drift.signals.balance import INDICES as INDICES
 from bsimon.core.results import Kind, Reason
 from bsimon.core.timeline import NO_TIME as NO_TIME
 from bsimon.monitor.batch import Rejection
@@ -105,6 +105,10 @@ class WindowScores:
     dbi: Floats
     drift: Floats
     alerting: Flags
+    changed: Flags
+    bsi_low: Floats
+    """The normal band in force."""
+    bsi_high: Floats
     keys: tuple[str, ...] = ()
 
     def __len__(self) -> int:
@@ -122,8 +126,8 @@ class WindowScores:
 
     @staticmethod
     def empty() -> "WindowScores":
-        ints, floats = np.zeros(0, np.int64), np.zeros(0)
-        return WindowScores(ints, ints, ints, floats, floats, floats, floats, np.zeros(0, bool))
+        ints, floats, flags = np.zeros(0, np.int64), np.zeros(0), np.zeros(0, bool)
+        return WindowScores(ints, ints, ints, floats, floats, floats, floats, flags, flags, floats, floats)
 
     def columns(self) -> dict[str, Any]:
         return {column.name: getattr(self, column.name) for column in fields(self) if column.name != "keys"}

@@ -18,7 +18,6 @@ from bsimon.monitor.batch import Batch
 from bsimon.monitor.config.condition import Condition
 from bsimon.monitor.config.scoring import ScoringConfig
 from bsimon.monitor.engine.block import Block
-from bsimon.monitor.engine.journal import Journal
 from bsimon.monitor.engine.labels import StateLabels
 from bsimon.monitor.engine.output import Alert, WindowScores
 from bsimon.monitor.engine.streams import Streams
@@ -137,9 +136,8 @@ class Stops:
             rows[places] = _counting_stops(windows.row[places], self._restarts(stream))
         return replace(windows, row=rows)
 
-    def recount_alerts(self, alerts: Iterable[Alert], streams: Streams, journal: Journal) -> Iterator[Alert]:
-        """Likewise its alerts. Each must be entered in the journal before the next is taken."""
-        onsets: dict[tuple[str, str], int | None] = {}
+    def recount_alerts(self, alerts: Iterable[Alert], streams: Streams) -> Iterator[Alert]:
+        """Likewise its alerts."""
         for alert in alerts:
             stream = streams.find(alert.stream)
             if stream is None or not self._state["skipped"][stream]:
@@ -149,11 +147,7 @@ class Stops:
             restarts = self._restarts(stream)
             restarts = restarts[: np.searchsorted(restarts[:, 0], alert.row)][-REMEMBERED_STOPS + 1 :]
             row, began = _counting_stops(np.array([alert.row, alert.began_row or 0]), restarts).tolist()
-            if earlier := journal.firing.get((alert.stream, alert.kind)):
-                onsets[alert.stream, earlier.id] = earlier.began_row
-            # An incident keeps its onset, however many stops later it is told of again.
-            began = alert.began_row and (onsets.get((alert.stream, alert.id)) or began)
-            yield replace(alert, row=row, began_row=began)
+            yield replace(alert, row=row, began_row=alert.began_row and began)
 
     def _test(self, block: Block) -> Floats:
         """1 where the condition holds, 0 where it fails, and NaN where there is nothing to compare."""

@@ -31,11 +31,13 @@ class Sample:
     Each choice is part of the one before, so what is left depends on the rows alone, not on their batches.
     """
 
-    def __init__(self, budget: int, tail: tuple[Span, ...] = (), so_far: Thinning | None = None) -> None:
+    def __init__(
+        self, budget: int, tail: tuple[Span, ...] = (), so_far: Thinning | None = None, stretch: int = STRETCH
+    ) -> None:
         """`budget` is in bytes. A sample of one stream also keeps its last rows, over the sum of `tail`."""
         self.seen = 0
         self._budget = budget
-        self._tail = tail
+        self._tail, self._stretch = tail, stretch
         self._blocks: list[Block] = []
         self._features: dict[str, bool] = dict(so_far.features) if so_far else {}
         """In order of appearance, and whether each has had a reading."""
@@ -46,7 +48,7 @@ class Sample:
     def add(self, block: Block) -> None:
         self.seen += len(block)
         if self._origin is None:
-            self._origin = int(block.number[0] // STRETCH + block.streams[0])
+            self._origin = int(block.number[0] // self._stretch + block.streams[0])
         for name, present in zip(block.features, block.have_readings(), strict=True):
             # The columns of other streams are empty here, and must not use up this one's room.
             if len(self._features) < MOST_FEATURES * (3 if present else 1) or name in self._features:
@@ -84,7 +86,7 @@ class Sample:
 
     def _thin(self) -> Block:
         block = Block.join(self._blocks)
-        stretch = block.number // STRETCH + block.streams - (self._origin or 0)
+        stretch = block.number // self._stretch + block.streams - (self._origin or 0)
         while np.count_nonzero(stretch % self._stride == 0) > self._capacity():
             self._stride *= 2
         if self._stride > 1:

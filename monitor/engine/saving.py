@@ -86,12 +86,11 @@ class Frame:
     """A block is rows for baselines, and an array is a blob's bytes. None ends the state."""
 
 
-FRAME = Archive("state", 1, Frame)
+FRAME = Archive("state", 2, Frame)
 
 
 def save(fleet: Fleet, keys: Iterable[str] | None, unchanged: Callable[[], bool]) -> Saved:
     baselines = fleet.baselines
-    baselines.own.catch_up()
     wanted = None if keys is None else dict.fromkeys(keys)
     streams = fleet.streams.live if wanted is None else fleet.streams.find_all(wanted)
     places = np.full(fleet.streams.places, -1)

@@ -1,10 +1,13 @@
 """Causes and findings in words that an operator can act on."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
-from bsimon.core.results import Cause, Finding, Kind
+import numpy as np
+
+from bsimon.core.arrays import Floats
+from bsimon.core.results import Cause, Finding, Kind, Reason
 from bsimon.core.span import Span
 from bsimon.monitor.config.spans import SECOND, describe_span
 from bsimon.monitor.engine.output import NamedCause
@@ -39,6 +42,8 @@ class _Parts:
     other: str | None
     value: float
     expected: float
+    pace: tuple[str, float] = (" a row", 1.0)
+    """A span in which to give a trend, and how many rows it has."""
 
     @property
     def place(self) -> str:
@@ -106,6 +111,13 @@ def _correlation(c: _Parts) -> str:
     return f"{c.place}{c.subject} {change}: it is off by {c.amounts()}"
 
 
+def _trend(c: _Parts) -> str:
+    span, rows = c.pace
+    return (
+        f"{c.place}{c.subject} is trending {c.pick('up', 'down')}, by {_number(abs(c.value) * rows, 3)}{span}"
+    )
+
+
 _SENTENCES: dict[Kind, Callable[[_Parts], str]] = {
     "occupancy": lambda c: f"{c.named_regime} takes {c.shares('the time')}",
     "volume": _volume,
@@ -119,7 +131,7 @@ _SENTENCES: dict[Kind, Callable[[_Parts], str]] = {
     "correlation": _correlation,
     "stuck": lambda c: f"{c.place}{c.subject} is stuck: it repeats its reading in {c.shares('rows')}",
     "missing": lambda c: f"{c.place}{c.subject} has no reading in {_percent(c.value)} of rows",
-    "trend": lambda c: f"{c.place}{c.subject} is trending {c.pick('up', 'down')}: {c.amounts(' a row')}",
+    "trend": _trend,
     "balance": lambda c: f"the balance of time and spread among the regimes has shifted: BSI {c.amounts()}",
 }
 
@@ -129,14 +141,76 @@ def _spoken(feature: str) -> str:
     return f"column {feature}" if feature.isdigit() else feature
 
 
-def name_cause(cause: Cause, regime_name: Callable[[int], str], features: tuple[str, ...]) -> NamedCause:
-    regime = None if cause.regime is None else regime_name(cause.regime)
-    feature = None if cause.feature is None else features[cause.feature]
+@dataclass(frozen=True)
+class Names:
+    """What the numbers in a cause stand for."""
+
+    features: tuple[str, ...]
+    regimes: tuple[str, ...]
+    traits: tuple[str, ...] = ()
+    """Of each regime, if it has only a number for a name."""
+    period: float = 0.0
+    """Nanoseconds between rows; 0 if unknown."""
+
+    def described(self, regime: int) -> str:
+        trait = self.traits[regime] if regime < len(self.traits) else ""
+        return f"{self.regimes[regime]} ({trait})" if trait else self.regimes[regime]
+
+    @property
+    def pace(self) -> tuple[str, float]:
+        if not self.period:
+            return " a row", 1.0
+        span, seconds = (" an hour", 3_600) if self.period <= 60 * SECOND else (" a day", 86_400)
+        return span, seconds * SECOND / self.period
+
+
+def describe_regimes(means: Floats, features: tuple[str, ...]) -> tuple[str, ...]:
+    """What sets each regime apart, such as "high load", given their standardised `means`, (K, d)."""
+    traits = []
+    for regime, own in enumerate(means if len(means) > 1 and features else ()):
+        others = np.delete(means, regime, axis=0)
+        above, below = (own - others).min(axis=0), (others - own).min(axis=0)
+        if max(above.max(), below.max()) > 0:
+            level, feature = (
+                ("high", above.argmax()) if above.max() >= below.max() else ("low", below.argmax())
+            )
+        else:
+            level, feature = "middling", np.abs(own - others).min(axis=0).argmax()
+        traits.append(f"{level} {_spoken(features[feature])}")
+    return tuple(traits)
+
+
+def name_cause(cause: Cause, names: Names) -> NamedCause:
+    regime = None if cause.regime is None else names.regimes[cause.regime]
+    feature = None if cause.feature is None else names.features[cause.feature]
     other = None
     if cause.other is not None:
-        other = regime_name(cause.other) if cause.kind == "transitions" else _spoken(features[cause.other])
-    parts = _Parts(regime, feature and _spoken(feature), other, float(cause.value), float(cause.expected))
+        other = (
+            names.described(cause.other)
+            if cause.kind == "transitions"
+            else _spoken(names.features[cause.other])
+        )
+    place = None if cause.regime is None else names.described(cause.regime)
+    parts = _Parts(
+        place, feature and _spoken(feature), other, float(cause.value), float(cause.expected), names.pace
+    )
     return NamedCause(cause.kind, regime, feature, parts.value, parts.expected, _SENTENCES[cause.kind](parts))
+
+
+def summarise(kind: str, reason: Reason | None, causes: tuple[NamedCause, ...]) -> str:
+    """An alert in a sentence."""
+    first = causes[0].summary if causes else ""
+    if reason is None:
+        return f"lasting change: {first}" if kind == "change" else first
+    ending = (
+        "back to normal" if reason == "recovered" else "no longer getting worse, and now a lasting change"
+    )
+    return f"{ending}; at its worst, {first}" if first else ending
+
+
+def describe_sensitivity(least: Mapping[str, float]) -> list[str]:
+    shifts = (f"{_spoken(name)} {_number(shift, 2)}" for name, shift in least.items())
+    return [f"the smallest lasting change that would be seen: {', '.join(shifts)}"] if least else []
 
 
 def describe_findings(findings: Iterable[Finding], features: tuple[str, ...]) -> list[str]:
@@ -159,7 +233,7 @@ _FINDINGS = {
     "cells": "the baseline shows one mode of operation, so its regimes are cells cut from that mode",
 }
 _FEATURE_FINDINGS = {
-    "wanders": "no steady level in the baseline, so judged by their changes",
+    "wanders": "no steady level in the baseline, so at first only a step or a far level counts",
     "flat": "constant in the baseline, so watched only for a move",
     "empty": "no readings in the baseline, so not watched",
 }

@@ -17,6 +17,8 @@ _ORIGINS = {
     "standardise": ("regimes", "scale"),
     "false_alarm_rate": ("alerts", "false_alarm_rate"),
     "sustain": ("alerts", "sustain"),
+    "settle_after": ("alerts", "settle_after"),
+    "ignore_kinds": ("alerts", "ignore_kinds"),
 }
 
 
@@ -29,10 +31,14 @@ def settings_of(config: ScoringConfig, stored: Settings | None = None) -> Settin
     }
     if "standardise" in chosen:
         chosen["standardise"] = chosen["standardise"] == "standard"
+    if "settle_after" in chosen:
+        chosen["settles"] = chosen["settle_after"] != "never"
+        chosen["settle_after"] = chosen["settle_after"] if chosen["settles"] else None
     if "window" in chosen:  # A stored step was chosen for the stored window.
         chosen.setdefault("step", None)
     return replace(stored or Settings(), **chosen)
 
 
 def needs_times(settings: Settings, baseline: Span | None) -> bool:
-    return any(span and span.timed for span in (settings.window, settings.step, settings.sustain, baseline))
+    spans = settings.window, settings.step, settings.sustain, settings.settle_after, baseline
+    return any(span and span.timed for span in spans)

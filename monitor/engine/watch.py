@@ -1,6 +1,7 @@
 """The streams that one baseline watches: a `Scorer`, and the names for what it says."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import compress
 
 import numpy as np
@@ -16,8 +17,8 @@ from bsimon.monitor.engine.block import Block
 from bsimon.monitor.engine.fitting import Fitted
 from bsimon.monitor.engine.journal import Journal
 from bsimon.monitor.engine.labels import StateCodes, StateLabels
-from bsimon.monitor.engine.output import INDICES, Alert, Texts, WindowScores
-from bsimon.monitor.engine.sentences import about, listing, name_cause
+from bsimon.monitor.engine.output import Alert, Texts, WindowScores
+from bsimon.monitor.engine.sentences import Names, about, describe_regimes, listing, name_cause, summarise
 from bsimon.monitor.engine.streams import Streams
 from bsimon.monitor.formats.names import respelled
 
@@ -34,6 +35,10 @@ class Scored:
     refusal: Rejection | None = None
     """Set if the rows could not be scored."""
 
+    @staticmethod
+    def of(place: int, alert: Alert) -> "Scored":
+        return Scored(WindowScores.empty(), np.zeros(0, np.int64), [(place, alert)])
+
     def at(self, places: Ints) -> "Scored":
         """The same, for a block in which its rows are at these `places`."""
         alerts = [(int(places[at]), alert) for at, alert in self.alerts]
@@ -45,9 +50,7 @@ class Watch:
         """With an `allowance`, it keeps a sample of each stream's recent rows."""
         self.fitted, self.model, self.features = fitted, fitted.model, fitted.features
         self.scorer = Scorer(self.model, allowance.recent if allowance else None)
-        self.bands = np.array([self.model.bands[name] for name in INDICES], np.float64)
         self.states = StateCodes(labels, fitted.states) if fitted.states else None
-        self._timed = self.model.window.timed or self.model.step.timed or self.model.policy.sustain_is_timed
         self.accounted_for = set(fitted.features)
         """Features that are watched, or known not to be."""
         self.blob: str | None = None
@@ -98,10 +101,13 @@ class Watch:
             scores.dbi,
             scores.drift,
             scores.alerting,
+            scores.changed,
+            scores.bsi_low,
+            scores.bsi_high,
         )
         if len(windows):
             self._shares = None
-        alerts = [(int(at[t.window]), self._alert(t, windows, streams, now)) for t in scores.transitions]
+        alerts = [(t.at, self._alert(t, block, streams, now)) for t in scores.transitions]
         return Scored(windows, at, alerts)
 
     def point_out(self, block: Block, key: str, journal: Journal) -> None:
@@ -132,20 +138,29 @@ class Watch:
 
     def _rows(self, block: Block) -> Rows:
         states = self.states.encode(block.states) if self.states else None
-        return Rows(block.readings(self.features), block.clock if self._timed else None, states, block.breaks)
+        return Rows(block.readings(self.features), block.clock, states, block.breaks)
 
-    def _alert(self, transition: Transition, windows: WindowScores, streams: Streams, now: float) -> Alert:
-        at = transition.window
-        key, time = streams.key(windows.stream[at]), int(windows.time[at])
-        regime_name = self.states.names.__getitem__ if self.states else str
-        causes = tuple(name_cause(cause, regime_name, self.features) for cause in transition.causes)
-        text = "behaviour has drifted from the baseline" if transition.firing else "back to normal"
+    def _alert(self, transition: Transition, block: Block, streams: Streams, now: float) -> Alert:
+        key, stamp = streams.key(block.streams[transition.at]), int(block.stamps[transition.at])
+        time = None if stamp == NO_TIME else stamp
+        names = Names(self.features, self.regime_names(), self._regime_traits, self.model.period)
+        causes = tuple(name_cause(cause, names) for cause in transition.causes)
         return Alert(
             key,
-            int(windows.row[at]),
-            None if time == NO_TIME else time,
+            transition.row,
+            time,
             "firing" if transition.firing else "resolved",
-            about(key, causes[0].summary if causes else text),
+            about(key, summarise(transition.kind, transition.reason, causes)),
             causes,
+            transition.kind,
             raised_at=now,
+            began=time and time - transition.nanoseconds,
+            began_row=transition.row - transition.rows,
+            reason=transition.reason,
         )
+
+    @cached_property
+    def _regime_traits(self) -> tuple[str, ...]:
+        """Given states have names of their own."""
+        means = self.model.regimes.gaussians.means[:-1, : len(self.features)]
+        return () if self.states else describe_regimes(means, self.features)

@@ -28,7 +28,9 @@ _NUMBER_TYPE = re.compile(r"[<|][biuf][1248]")
 
 @dataclass(frozen=True)
 class Archive(Generic[Model]):
-    """A kind of stored file. Raise `version` whenever a change to `model` would misread older files."""
+    """A kind of stored file. Raise `version` whenever `model` gains a field, so that an older release says
+    why it cannot read a file. Give the field a default, with which files of earlier versions open.
+    """
 
     kind: str
     version: int
@@ -76,9 +78,10 @@ class Archive(Generic[Model]):
         if hashlib.sha256(body).digest() != data[-_DIGEST_BYTES:]:
             raise UserError(f"{name} is damaged or cut short: its checksum does not match")
         version = first_line.removeprefix(self._magic).decode(errors="replace")
-        if version != str(self.version):
+        if version not in map(str, range(1, self.version + 1)):
             raise UserError(
-                f"{name} is a {self.kind} of format {version}, and this bsimon reads format {self.version}"
+                f"{name} is a {self.kind} of format {version}, "
+                f"and this bsimon reads up to format {self.version}"
             )
         header_end = data.index(b"\n", len(first_line) + 1)
         header = json.loads(data[len(first_line) : header_end])

@@ -25,9 +25,11 @@ class NamedBaseline:
     """As it was learned. They hold for whatever a later user of the baseline leaves unset."""
     volumes: Mapping[str, float] | None = None
     """By label, if the user gave them."""
+    context: tuple[str, ...] = ()
+    """The features that explain others, and are never a cause."""
 
 
-BASELINE_FILE = Archive("baseline", 1, NamedBaseline)
+BASELINE_FILE = Archive("baseline", 2, NamedBaseline)
 
 
 def read_baseline(data: bytes, name: str) -> NamedBaseline:

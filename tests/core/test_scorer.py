@@ -8,7 +8,7 @@ from bsimon.core.simulation import Fault, Plant
 from bsimon.core.span import Span
 from tests.support.scoring import alerts, learn, score, watch
 
-COLUMNS = ("row", "bsi", "bsi_radius", "dbi", "drift", "alerting")
+COLUMNS = ("row", "bsi", "bsi_radius", "dbi", "drift", "alerting", "changed", "bsi_low", "bsi_high")
 SETTINGS = Settings(window=Span(500), step=Span(30))
 FAULTS = (Fault("volume", 2_500, 3_200, size=3), Fault("missing", 3_600, 3_900, feature=2))
 
@@ -57,7 +57,7 @@ def test_interleaved_streams_score_as_they_do_alone(values, model):
     for slot, stream in streams.items():
         alone = score(model, stream)
         np.testing.assert_array_equal(table(together, slot=slot), table(alone))
-        assert [t.causes for t in together.transitions if together.slot[t.window] == slot] == [
+        assert [t.causes for t in together.transitions if t.slot == slot] == [
             t.causes for t in alone.transitions
         ]
 

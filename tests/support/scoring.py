@@ -29,6 +29,6 @@ def watch(values, baseline, settings=None, states=None):
     return scorer.push(np.full(len(values) - baseline, slot), rows[baseline:])
 
 
-def alerts(scores):
+def alerts(scores, kind="drift"):
     """The row and the causes of each alert that fired."""
-    return [(int(scores.row[t.window]), t.causes) for t in scores.transitions if t.firing]
+    return [(t.row, t.causes) for t in scores.transitions if t.firing and t.kind == kind]

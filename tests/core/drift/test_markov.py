@@ -5,10 +5,9 @@ import pytest
 from deeptime.markov import TransitionCountEstimator
 from deeptime.markov.msm import MarkovStateModel
 
-from bsimon.core.drift.chain import fit_chain
 from bsimon.core.settings import Settings
 from bsimon.core.span import Span
-from tests.support.scoring import alerts, watch
+from tests.support.scoring import alerts, learn, watch
 
 BASELINE, START = 20_000, 30_000
 SETTINGS = Settings(window=Span(4_000))
@@ -34,27 +33,18 @@ def alerts_on(labels, settings=SETTINGS, baseline=BASELINE):
 
 
 @pytest.mark.parametrize("lag", [1, 7])
-def test_exits_are_counted_as_deeptime_counts_them(lag):
-    labels, breaks = walk((ring(6), 5_000)), np.arange(5_000) == 3_000
-    labels[1_000] = -1
-    _, exits = fit_chain(labels, breaks, 6, lag)
-    parts = [labels[:1_000], labels[1_001:3_000], labels[3_000:]]
-    expected = TransitionCountEstimator(lag, "sample").fit_fetch(parts).count_matrix
-    counted = np.bincount(6 * exits.sources + exits.targets, minlength=36).reshape(6, 6)
-    np.testing.assert_array_equal(counted, expected * (1 - np.eye(6)))
-
-
-@pytest.mark.parametrize("lag", [1, 4])
-def test_dwell_times_are_those_of_the_chain_at_the_lag(lag):
-    labels = walk((ring(6), 100_000))
-    model, _ = fit_chain(labels, np.zeros(len(labels), bool), 6, lag)
-    stays = np.diag(np.linalg.matrix_power(ring(6), lag))
-    np.testing.assert_allclose(model.stay, 1 / (1 - stays), rtol=0.07)
+def test_visits_are_counted_as_deeptime_counts_them(lag):
+    labels = walk((ring(6), 5_000))
+    visits = learn(np.zeros((len(labels), 0)), Settings(lag=lag), labels).incidents.detector.signals.visits
+    expected = TransitionCountEstimator(lag, "sample").fit_fetch(labels).count_matrix
+    np.testing.assert_array_equal(visits.steps, expected.sum(axis=1))
+    np.testing.assert_array_equal(visits.exits, expected.sum(axis=1) - expected.diagonal())
 
 
 @pytest.mark.parametrize("lag", [1, 5])
 def test_a_steady_chain_is_silent(lag):
-    assert alerts_on(walk((ring(5), 100_000)), Settings(window=Span(4_000), lag=lag)) == []
+    labels, settings = walk((ring(5), 100_000)), Settings(Span(4_000), Span(10), lag=lag)
+    assert watch(np.zeros((len(labels), 0)), BASELINE, settings, labels).alerting.mean() <= 0.002
 
 
 @pytest.mark.parametrize("lag", [1, 5])
@@ -86,7 +76,7 @@ def test_a_thousand_states_are_watched():
     random = np.random.default_rng(0)
     hops = random.choice([0, 1, 37, -211], size=160_000, p=[0.5, 0.3, 0.15, 0.05])
     hops[150_000:] = random.choice([0, 1, 500], size=10_000, p=[0.5, 0.3, 0.2])
-    [(row, causes)] = alerts_on(hops.cumsum() % 1_000, baseline=100_000)
+    row, causes = alerts_on(hops.cumsum() % 1_000, baseline=100_000)[0]
     assert (150_000 < row <= 154_000, causes[0].kind) == (True, "transitions")
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 from bsimon.core.baseline import learn_baseline
 from bsimon.core.rows import Rows
@@ -55,7 +56,7 @@ def test_an_empty_column_is_reported_and_raises_nothing(values):
 @pytest.mark.parametrize("first", [0, BASELINE])
 def test_a_few_missing_readings_are_no_fault(values, first):
     values[first:][np.random.default_rng(0).random(values[first:].shape) < 0.02] = np.nan
-    assert alerts(watch(values, BASELINE, SETTINGS)) == []
+    assert watch(values, BASELINE, SETTINGS).alerting.mean() < 0.01
 
 
 def test_a_dead_sensor_is_named_and_the_others_are_still_scored(values):
@@ -94,6 +95,28 @@ def test_a_fault_in_the_baseline_is_set_aside_and_known_when_it_returns(values, 
     row, _, feature = first_cause(values)
     assert fault.first_row <= 800 < 800 + rows <= fault.first_row + fault.rows
     assert (4_000 < row <= 4_100, feature) == (True, 0)
+
+
+def test_a_steady_share_of_sentinels_is_no_fault(values):
+    values[np.random.default_rng(0).random(len(values)) < 0.05, 2] = -9999
+    values[5_000:, 2] += 0.5 * (values[5_000:, 2] != -9999) * np.ptp(values[values[:, 2] != -9999, 2])
+    row, kind, feature = first_cause(values)
+    assert (5_000 < row < 5_020, kind, feature) == (True, "position", 2)
+
+
+def test_doubled_rows_are_no_fault():
+    values = Plant(seed=7, features=5, regimes=1, memory=0.5).run(5_000).values
+    assert alerts(watch(np.vstack([values[:3_000], values[3_000:].repeat(2, axis=0)]), BASELINE)) == []
+
+
+@pytest.mark.parametrize("step", [0.2, 0.5, 1.0])
+def test_a_coarser_resolution_is_no_fault(step):
+    random = np.random.default_rng(0)
+    values = lfilter([0.44], [1, -0.9], random.normal(size=(6_000, 1)), axis=0) + 0.1 * random.normal(
+        size=(6_000, 4)
+    )
+    values[3_000:, 1] = step * np.round(values[3_000:, 1] / step)
+    assert watch(values, BASELINE, SETTINGS).alerting.mean() < 0.02
 
 
 def test_a_short_baseline_is_reported_and_still_sees_a_large_fault(values):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from bsimon.core.drift import watch
+from bsimon.core.drift import detector
 from bsimon.core.simulation import Fault
 from bsimon.monitor.engine import fitting
 from tests.support.engines import NAMES, alerts, batch, engine, notes, readings, seconds, windows, write_table
@@ -72,7 +72,7 @@ def test_a_changed_setting_keeps_baseline_and_alert_and_takes_effect(shared, cha
 
 
 @pytest.mark.parametrize("shared", [False, True])
-@pytest.mark.parametrize("change", ["version", "code", "layout"])
+@pytest.mark.parametrize("change", ["version", "layout"])
 def test_another_releases_detector_keeps_the_windows_and_the_alert(shared, change, healthy, monkeypatch):
     baseline = {"baseline": healthy} if shared else {}
     old = alerting(**baseline)
@@ -80,8 +80,7 @@ def test_another_releases_detector_keeps_the_windows_and_the_alert(shared, chang
     expected = windows([send(old, SAVED_AT, END)])
     module, name, other = {
         "version": (fitting, "MODEL_VERSION", fitting.MODEL_VERSION + 1),
-        "code": (fitting, "_code", lambda _: "other"),
-        "layout": (watch, "ALARM_FIELDS", watch.ALARM_FIELDS + 1),
+        "layout": (detector, "_PROGRESS_FIELDS", detector._PROGRESS_FIELDS + 1),
     }[change]
     monkeypatch.setattr(module, name, other)
     target = engine(**baseline)
@@ -92,9 +91,24 @@ def test_another_releases_detector_keeps_the_windows_and_the_alert(shared, chang
     )
 
 
-def test_an_inherited_alert_resolves_if_the_new_settings_see_no_fault():
-    target, _ = reloaded(alerting(), fields={"ignore": ["vibration"]})
-    assert [alert.status for alert in send(target, SAVED_AT, MENDED_AT).alerts] == ["resolved"]
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"fields": {"ignore": ["vibration"]}},
+        {"fields": {"context": ["vibration"]}},
+        {"alerts": {"ignore_kinds": "position"}},
+    ],
+)
+def test_what_is_now_ignored_is_blamed_no_more(change):
+    target, loaded = reloaded(alerting(), **change)
+    assert [(alert.status, alert.reason) for alert in loaded.alerts] == [("resolved", "removed")]
+    later = [cause for alert in send(target, SAVED_AT, MENDED_AT).alerts for cause in alert.causes]
+    assert ("position", "vibration") not in [(cause.kind, cause.feature) for cause in later]
+
+
+def test_another_window_or_budget_keeps_a_streams_experience():
+    _, loaded = reloaded(alerting(), window={"size": 300, "step": 10}, alerts={"false_alarm_rate": 0.01})
+    assert "gathered afresh" not in notes([loaded])
 
 
 def test_a_feature_that_was_left_out_can_be_watched_again():

@@ -94,7 +94,7 @@ def test_a_feature_that_comes_after_the_baseline_is_pointed_out():
 
 def test_an_alert_names_the_stream_and_the_sensor():
     target = engine(baseline={"size": 1000})
-    alert = alerts(feed(target, readings(1800, faults=SHIFT), keys=["pump-7"] * 1800))[0]
+    alert = alerts(feed(target, readings(1800, faults=SHIFT), keys=["pump-7"] * 1800))[-1]
     assert (alert.stream, alert.status, alert.kind) == ("pump-7", "firing", "drift")
     assert alert.summary.startswith("pump-7: ")
     assert "vibration" in alert.summary

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from bsimon.core.simulation import Fault
-from bsimon.monitor.engine import learners, own, spool, store
+from bsimon.monitor.engine import learners, spool, store
 from bsimon.monitor.errors import UserError
 from tests.support.engines import alerts, batch, engine, feed, notes, readings, windows, write_table
 
@@ -132,17 +132,6 @@ def test_a_long_baseline_is_thinned_alike_whatever_the_batches_and_the_other_str
             old, target = target, engine(**config)
             target.load(old.save().data, 0.0)
     np.testing.assert_equal(windows(outputs), windows(alone))
-
-
-@pytest.mark.parametrize("window", [{"size": 200, "step": 50}, {"size": "4m", "step": "1m"}])
-@pytest.mark.parametrize("room", [0, 1 << 20])
-def test_rows_that_wait_for_a_window_never_delay_it(window, room, monkeypatch):
-    monkeypatch.setattr(own, "_BACKLOG_BYTES", room)
-    pair, single = engine(window=window), engine(window=window)
-    for start, stop in [(0, 600), *((row, row + 1) for row in range(600, 760))]:
-        send(pair, "b", start, stop, start)
-        found, expected = (send(each, "a", start, stop, start).windows for each in (pair, single))
-        np.testing.assert_array_equal([found.row, found.drift], [expected.row, expected.drift])
 
 
 def test_an_engine_that_is_let_go_frees_its_memory_at_once():

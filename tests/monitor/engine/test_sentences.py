@@ -1,21 +1,35 @@
 from typing import get_args
 
+import numpy as np
 import pytest
 
 from bsimon.core.results import Cause, Kind
 from bsimon.monitor.engine.output import iso_time
-from bsimon.monitor.engine.sentences import name_cause
+from bsimon.monitor.engine.sentences import Names, describe_regimes, name_cause
 
 FEATURES = ("flow", "vibration")
 
 
-def say(*fields):
-    return name_cause(Cause(*fields), str, FEATURES).summary
+def say(*fields, **more):
+    return name_cause(Cause(*fields), Names(FEATURES, ("0", "1", "2"), **more)).summary
 
 
 def test_a_cause_reads_as_a_sentence():
     assert say("volume", 2, 1, 4.2, 2.0) == "in regime 2, vibration spreads 2.1x wider than normal"
     assert say("occupancy", 0, None, 0.6, 0.025) == "regime 0 takes 60% of the time instead of 2.5%"
+
+
+def test_a_learned_regime_is_described_by_what_sets_it_apart():
+    traits = describe_regimes(np.array([[-2.0, 0.1], [0.0, 0.0], [2.0, 3.0]]), FEATURES)
+    assert traits == ("low flow", "low vibration", "high vibration")
+    assert say("position", 2, 0, 5.0, 4.0, traits=traits).startswith(
+        "in regime 2 (high vibration), flow is higher"
+    )
+
+
+@pytest.mark.parametrize(("seconds", "ending"), [(0, "0.5 a row"), (10, "180 an hour"), (3_600, "12 a day")])
+def test_a_trend_is_given_by_the_hour_or_the_day(seconds, ending):
+    assert say("trend", None, 0, -0.5, 0.0, period=seconds * 1e9) == f"flow is trending down, by {ending}"
 
 
 def test_figures_have_enough_digits_to_differ():

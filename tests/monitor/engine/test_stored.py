@@ -64,9 +64,14 @@ def test_a_baseline_of_format_1_opens_even_if_learned_models_have_changed(tmp_pa
     assert (healthy.alerts, sick.alerts[0].causes[0].feature) == ((), "pressure")
 
 
-def test_a_state_of_format_1_opens():
+def test_a_baseline_of_format_2_opens():
+    assert read_baseline(fixture("baseline-2"), "it").features == ("flow", "pressure")
+
+
+@pytest.mark.parametrize("name", ["state-1", "state-2"])
+def test_a_state_of_each_format_opens(name):
     target = engine(**SETTINGS)
-    assert not target.load(fixture("state-1"), 0.0).alerts
+    assert not target.load(fixture(name), 0.0).alerts
     snapshot = target.snapshot(0.0)
     assert (snapshot.keys, snapshot.rows.tolist()) == (("sick", "young"), [500, 100])
     assert [alert.stream for alert in snapshot.firing] == ["sick"]
@@ -79,7 +84,7 @@ def test_a_newer_state_is_named(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(saving, "FRAME", replace(saving.FRAME, version=99))
         data = b"".join(engine().save().data)
-    with pytest.raises(UserError, match="of format 99, and this bsimon reads format 1"):
+    with pytest.raises(UserError, match="of format 99, and this bsimon reads up to format 2"):
         engine().load(data, 0.0)
 
 

@@ -103,7 +103,7 @@ def test_a_stream_that_recovered_comes_before_the_healthy_ones(report, open_tab)
     expect(page.locator(".fleet .badge")).to_have_text(["recovered", "healthy", "healthy"])
     assert float(page.locator(".fleet td.score").first.inner_text()) > 1
     page.get_by_role("link", name="b", exact=True).click()
-    expect(page.locator(".leading .badge")).to_have_text("resolved")
+    expect(page.locator(".leading .badge")).to_have_text("recovered")
 
 
 def test_a_report_of_ten_thousand_streams_is_small_and_searchable(report, open_tab, tmp_path):

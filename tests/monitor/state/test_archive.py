@@ -48,9 +48,11 @@ def test_any_cut_or_changed_byte_is_noticed(path):
                 ARCHIVE.load(path)
 
 
-def test_another_version_is_named(path):
-    with pytest.raises(UserError, match="format 1, and this bsimon reads format 2"):
-        replace(ARCHIVE, version=2).load(path)
+def test_an_earlier_version_opens_and_a_later_one_is_named(path):
+    later = replace(ARCHIVE, version=2)
+    later.save(later.load(path), path)
+    with pytest.raises(UserError, match="format 2, and this bsimon reads up to format 1"):
+        ARCHIVE.load(path)
 
 
 def test_only_the_expected_classes_are_built():

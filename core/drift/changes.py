@@ -1,0 +1,114 @@
+"""The frozen reference: which lanes have lastingly left the baseline, and when they are back.
+
+A lane changes in one of two ways. Its centre creeps further than the baseline allows; it is back after a few
+episodes whose means are within half of that. Or an incident settles; it is back after an episode in which the
+average that showed the incident keeps within its former limit.
+"""
+
+import numpy as np
+
+from bsimon.core.arrays import Flags, Floats
+from bsimon.core.drift.charts import ABOVE, BELOW, CENTRE, HIGH, LOW, SUM, Charts
+from bsimon.core.drift.experience import RECORD, Peaks, Start
+from bsimon.core.jit import kernel
+
+# What is kept for each lane: its centre before the change; the signed distance from there that it must come
+# back within, or 0 if it has not changed; the chart that must do so, or BY_MEAN for the episode's mean; and
+# how often it has in a row. PLATEAU is its furthest mean while an incident waits to settle.
+HOME, BOUND, CHART, _BACK, PLATEAU = range(5)
+CHANGE_FIELDS = 5
+BY_MEAN = -1
+_EPISODES_BACK = 3
+_WIDER = 1.2
+_SIDES = np.array([[-1.0], [1.0]])
+
+
+@kernel
+def _count_back(charts: Charts, changes: Floats, rows: int) -> bool:
+    """Count an episode of so many `rows` for each lane. Says whether one that had settled is back."""
+    has_ended = False
+    for lane in range(changes.shape[1]):
+        bound, chart = changes[BOUND, lane], int(changes[CHART, lane])
+        furthest = (
+            charts.lanes[SUM, lane] / rows
+            if chart == BY_MEAN
+            else charts.peaks[ABOVE if bound > 0 else BELOW, chart, lane]
+        )
+        is_back = bound != 0 and (furthest - changes[HOME, lane]) / bound < 1
+        changes[_BACK, lane] = changes[_BACK, lane] + 1 if is_back else 0
+        has_ended |= is_back and chart != BY_MEAN
+    return has_ended
+
+
+@kernel
+def review_changes(
+    charts: Charts,
+    changes: Floats,
+    peaks: Peaks,
+    start: Start,
+    counts: Floats,
+    errors: tuple[int, int],
+    rows: int,
+) -> bool:
+    """After an episode of so many `rows`. Says whether any lane has changed or come back.
+
+    The lanes in the range `errors` may be echoes of other sensors.
+    """
+    lanes, any_changed, step_has_ended = charts.lanes, False, _count_back(charts, changes, rows)
+    for lane in range(len(counts)):
+        by_mean = changes[CHART, lane] == BY_MEAN
+        # When a step ends, so do its echoes. One that does not will creep out again.
+        was_echo = step_has_ended and by_mean and errors[0] <= lane < errors[1]
+        if was_echo or changes[_BACK, lane] >= (_EPISODES_BACK if by_mean else 1):
+            lanes[CENTRE, lane] = (
+                lanes[SUM, lane] / rows if changes[CHART, lane] == BY_MEAN else changes[HOME, lane]
+            )
+            changes[:, lane], any_changed = 0.0, True
+            peaks[RECORD, :, :, lane] = 0.0  # If the fault returns, it is drift again.
+        crept = lanes[CENTRE, lane] - start.centres[lane]
+        if not changes[BOUND, lane] and abs(crept) > start.frozen[lane]:
+            changes[HOME, lane], changes[CHART, lane] = start.centres[lane], BY_MEAN
+            changes[BOUND, lane], any_changed = np.sign(crept) * start.frozen[lane] / 2, True
+    part_limits(charts, changes, counts)
+    return any_changed
+
+
+@kernel
+def part_limits(charts: Charts, changes: Floats, counts: Floats) -> None:
+    """Let a changed lane be anywhere between its home and its centre, or count up as far as it likes."""
+    lanes = charts.lanes
+    for lane in range(len(counts)):
+        bound, centre = changes[BOUND, lane], lanes[CENTRE, lane]
+        other = centre if not bound else np.sign(bound) * 1e30 if counts[lane] else changes[HOME, lane]
+        lanes[LOW, lane], lanes[HIGH, lane] = min(centre, other), max(centre, other)
+
+
+def settle(
+    charts: Charts, changes: Floats, peaks: Peaks, counts: Floats, chosen: Flags, rows: int, hold: float
+) -> None:
+    """The `chosen` lanes, (L,), go on as a change, about their mean over the last so many `rows`."""
+    lanes = charts.lanes
+    reach = np.maximum(_SIDES[..., None] * (charts.peaks - lanes[[LOW, HIGH], None]), 0) * charts.gains
+    for lane in np.flatnonzero(chosen).tolist():
+        side, chart = (int(at) for at in np.unravel_index(reach[..., lane].argmax(), reach.shape[:2]))
+        centre, mean = lanes[CENTRE, lane], lanes[SUM, lane] / rows
+        if reach[side, chart, lane] >= hold:
+            # After a large step, most of the way back will do.
+            bound = _SIDES[side, 0] * max(hold / charts.gains[side, chart, lane], abs(mean - centre) / 4)
+        else:  # Only the sensor's jump has seen the step.
+            bound, chart = (mean - centre) / 2, BY_MEAN
+        # A further step the same way does not move the place to come back to.
+        if changes[CHART, lane] == BY_MEAN or changes[BOUND, lane] * bound <= 0:
+            changes[:PLATEAU, lane] = centre, bound, chart, 0
+        if not counts[lane]:
+            lanes[CENTRE, lane] = charts.averages[1:, lane] = mean
+    part_limits(charts, changes, counts)
+
+    # A fault may swing more than the machine did. From now on, only a wider swing is news.
+    swing = np.clip(_SIDES * (charts.peaks[:, 0] - lanes[[LOW, HIGH]]), 0, 1e30)
+    swing *= chosen & (swing * charts.gains[:, 0] > hold)
+    # The new centre comes from part of a day, so the limits about it start wider.
+    limits = np.divide(
+        _WIDER, charts.gains, out=np.zeros_like(charts.gains), where=chosen & (charts.gains > 0)
+    )
+    peaks[RECORD] = np.maximum(peaks[RECORD], np.maximum(swing[:, None], np.minimum(limits, 1e30)))

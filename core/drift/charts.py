@@ -1,0 +1,180 @@
+"""Control charts: each lane's averages over several time scales, held against its limits.
+
+A lane first goes through a median of three rows, so that no single reading counts. Its averages are a
+cascade: each takes in the one before, a quarter as often, and so reaches four times as far back. One more is
+kept for each mode, and advances only on that mode's rows, so that a rare regime is not diluted.
+"""
+
+from typing import NamedTuple
+
+from bsimon.core.arrays import Floats
+from bsimon.core.jit import inline, kernel
+from bsimon.core.simd import (
+    WIDTH,
+    Lanes,
+    equal,
+    fma,
+    largest,
+    less,
+    load,
+    maximum,
+    minimum,
+    splat,
+    store,
+    where,
+)
+
+BELOW, ABOVE = range(2)
+SPANS = (4, 32, 128)
+"""About how many rows each average holds."""
+_FIRST_RATE, _RATE = 1 / 2, 1 / 4
+EVERY = 4
+_OVERSHOOT = 1.25
+"""An average takes in no more than this many of the shorter one's limits, so a gross fault does not
+linger."""
+
+# What is kept for each lane. CENTRE is its usual level lately. Limits count from LOW and HIGH, which part
+# from the centre while a change stands, since the way back to where it came from is no drift. SUM is of this
+# episode. WORST is the lane's highest share of its limit in the incident that stands, if that reached 1.
+CENTRE, LOW, HIGH, SUM, WORST, _LAST, _BEFORE_LAST = range(7)
+LANE_FIELDS = 7
+
+
+class Charts(NamedTuple):
+    """One stream's, for L lanes. There are C charts: S time scales, and then one for the modes."""
+
+    lanes: Floats
+    """(LANE_FIELDS, L)."""
+    averages: Floats
+    """(S + modes, L)."""
+    gains: Floats
+    """(2, C, L): 1 over the limit below and above."""
+    peaks: Floats
+    """(2, C, L): the lowest and highest of each average in this episode."""
+    highest: Floats
+    """(C,) each slower chart's highest share of a limit when it last moved; and first, the highest of
+    those."""
+
+
+@inline
+def ratio_of(charts: Charts, chart: int, lane: int, average: Lanes) -> Lanes:
+    below = (load(charts.lanes, (LOW, lane)) - average) * load(charts.gains, (BELOW, chart, lane))
+    return maximum(
+        below, (average - load(charts.lanes, (HIGH, lane))) * load(charts.gains, (ABOVE, chart, lane))
+    )
+
+
+@inline
+def _note_peaks(charts: Charts, chart: int, lane: int, average: Lanes) -> None:
+    store(charts.peaks, (BELOW, chart, lane), minimum(average, load(charts.peaks, (BELOW, chart, lane))))
+    store(charts.peaks, (ABOVE, chart, lane), maximum(average, load(charts.peaks, (ABOVE, chart, lane))))
+
+
+@inline
+def _move(charts: Charts, place: int, lane: int, value: Lanes, rate: float) -> Lanes:
+    last = load(charts.averages, (place, lane))
+    # The addend keeps an average of zeros from fading into the slow subnormal numbers.
+    average = fma(value - last, rate, last + 1e-30)
+    store(charts.averages, (place, lane), average)
+    return average
+
+
+@inline
+def _bounded(charts: Charts, chart: int, lane: int, value: Lanes) -> Lanes:
+    ratio = ratio_of(charts, chart, lane, value)
+    edge = minimum(maximum(value, load(charts.lanes, (LOW, lane))), load(charts.lanes, (HIGH, lane)))
+    return where(less(_OVERSHOOT, ratio), fma(value - edge, _OVERSHOOT / ratio, edge), value)
+
+
+@inline
+def add_row(charts: Charts, values: Floats, width: int, slow: int, scales: int, mode: int, age: int) -> float:
+    """Take in a row's first `width` lanes, and return the highest share of a limit.
+
+    Only the first `slow` lanes have more than one chart. `mode` is -1 if the row is not for a mode's chart.
+    """
+    lanes, highest, slot = charts.lanes, splat(0.0), _LAST + (age & 1)
+    for lane in range(0, width, WIDTH):
+        value, first, second = (
+            load(values, lane),
+            load(lanes, (_LAST, lane)),
+            load(lanes, (_BEFORE_LAST, lane)),
+        )
+        value = where(equal(value, value), value, load(lanes, (CENTRE, lane)))
+        store(lanes, (slot, lane), value)
+        median = maximum(minimum(value, first), minimum(maximum(value, first), second))
+        average = _move(charts, 0, lane, median, _FIRST_RATE)
+        _note_peaks(charts, 0, lane, average)
+        highest = maximum(highest, ratio_of(charts, 0, lane, average))
+    if not (age + 1) % EVERY:
+        for lane in range(0, width, WIDTH):
+            store(lanes, (SUM, lane), fma(load(charts.averages, (0, lane)), EVERY, load(lanes, (SUM, lane))))
+        _add_slowly(charts, slow, scales, mode, age + 1)
+    return float(max(largest(highest), charts.highest[0]))
+
+
+@inline
+def _pass_on(charts: Charts, width: int, shorter: int, chart: int, place: int) -> None:
+    """Move the averages at `place` towards those of the `shorter` chart."""
+    highest = splat(0.0)
+    for lane in range(0, width, WIDTH):
+        value = _bounded(charts, shorter, lane, load(charts.averages, (shorter, lane)))
+        average = _move(charts, place, lane, value, _RATE)
+        _note_peaks(charts, chart, lane, average)
+        highest = maximum(highest, ratio_of(charts, chart, lane, average))
+    charts.highest[chart] = largest(highest)
+
+
+@inline
+def _add_slowly(charts: Charts, width: int, scales: int, mode: int, rows: int) -> None:
+    charts.highest[0] = charts.highest[scales] = 0.0
+    for chart in range(1, scales + 1):
+        if chart == scales and mode >= 0:
+            _pass_on(charts, width, 0, chart, scales + mode)
+        elif chart < scales and not rows & ((1 << 2 * chart) - 1):
+            _pass_on(charts, width, chart - 1, chart, chart)
+        charts.highest[0] = max(charts.highest[0], charts.highest[chart])
+
+
+@kernel
+def rate(charts: Charts, scales: int, mode: int, agreement: float, out: Floats) -> None:
+    """Write each average's share of its limit to `out`, (C, L), as far as recent rows bear it out.
+
+    The shortest is borne out by the last row, and each other by the next shorter.
+    """
+    lanes = charts.lanes
+    for lane in range(0, lanes.shape[1], WIDTH):
+        first, second = load(lanes, (_LAST, lane)), load(lanes, (_BEFORE_LAST, lane))
+        for chart in range(scales + 1):
+            if chart == scales and mode < 0:
+                store(out, (chart, lane), splat(0.0))
+                continue
+            average = load(charts.averages, (chart + mode * (chart == scales), lane))
+            up = less(load(lanes, (CENTRE, lane)), average)
+            recent = where(up, maximum(first, second), minimum(first, second))
+            if chart:
+                recent = load(charts.averages, ((chart - 1) * (chart < scales), lane))
+            # A shorter average on the other side of the centre bears out nothing.
+            agrees = equal(less(load(lanes, (CENTRE, lane)), recent), up)
+            borne = ratio_of(charts, chart, lane, recent) * agrees * (1 / agreement)
+            store(out, (chart, lane), maximum(minimum(ratio_of(charts, chart, lane, average), borne), 0.0))
+
+
+@kernel
+def latch(charts: Charts, ratios: Floats, counts: Floats, worse: float) -> tuple[float, float, bool]:
+    """Note which lanes have passed their limits, given `ratios` from `rate`.
+
+    Returns the highest ratio of all, and among those lanes; and whether any is new or `worse`. Lanes that
+    count up by themselves get worse only up to a point.
+    """
+    highest, held, news = splat(0.0), splat(0.0), splat(0.0)
+    for lane in range(0, ratios.shape[1], WIDTH):
+        ratio, worst = splat(0.0), load(charts.lanes, (WORST, lane))
+        for chart in range(len(ratios)):
+            ratio = maximum(ratio, load(ratios, (chart, lane)))
+        grows = where(load(counts, lane), minimum(ratio, 2.0), ratio)
+        passes = less(maximum(worst * worse, 1.0), grows)
+        worst = where(passes, grows, worst)
+        store(charts.lanes, (WORST, lane), worst)
+        held, news = maximum(held, where(worst, ratio, 0.0)), news + passes
+        highest = maximum(highest, ratio)
+    return float(largest(highest)), float(largest(held)), bool(largest(news) > 0)

@@ -1,0 +1,89 @@
+"""Names what changed, root first.
+
+A sensor that goes wrong upsets the prediction of every other, and rows that fit no regime upset the regimes'
+order. So sensors come before regimes, and a further sensor is named only if those before it cannot have
+caused what it shows.
+"""
+
+import numpy as np
+
+from bsimon.core.arrays import Floats
+from bsimon.core.drift.detector import MOST_CAUSES
+from bsimon.core.drift.evidence import Evidence, Finding, onset
+from bsimon.core.drift.experience import MEAN
+from bsimon.core.drift.signals import ERROR, JUMP, LEVEL, MISSING, NEW_STATE, NOISE, STUCK, Signals, module_of
+from bsimon.core.drift.symptoms import Symptoms
+from bsimon.core.results import Cause
+
+_ECHO = 1.5
+"""A sensor's error is an echo up to this multiple of what the others' faults predict."""
+_LAST_ROWS = 8
+
+
+def diagnose(evidence: Evidence) -> list[Finding]:
+    sensors = _of_sensors(evidence)
+    order = (_of_machine(evidence, signal) for signal in range(NEW_STATE + 1, len(Signals._fields)))
+    found = [_of_machine(evidence, NEW_STATE), _novelty(evidence, sensors), *sensors, *order]
+    return [finding for finding in found if finding]
+
+
+def _of_machine(evidence: Evidence, signal: int) -> Finding | None:
+    layout = evidence.detector.layout
+    strengths = (evidence.strength * evidence.out)[layout.lanes[signal] : layout.lanes[signal + 1]]
+    if not strengths.any():
+        return None
+    model, memory = evidence.detector.signals[signal], evidence.memory_of(signal)
+    cause, rows = module_of(signal).explain(model, memory, int(strengths.argmax()), evidence.age)
+    return Finding(cause, float(strengths.max()), 1.0, rows)
+
+
+def _of_sensors(evidence: Evidence) -> list[Finding]:
+    out, shifts = evidence.by_sensor(evidence.out), np.abs(evidence.by_sensor(evidence.shifts))
+    if not out.any():
+        return []
+    root, *others = np.argsort(-_suspicion(evidence), kind="stable").tolist()
+    strengths, fastest = (
+        evidence.by_sensor(each) for each in (evidence.strength, evidence.stream.averages[0] - evidence.usual)
+    )
+    blamed, sizes = [root], np.maximum(shifts, np.abs(fastest))[[LEVEL, ERROR, NOISE]].max(axis=0)
+    # What is left of a sensor's errors beyond its own limits must be more than an echo.
+    excess = (out * shifts * (1 - 1 / np.maximum(strengths, 1)))[[ERROR, NOISE]].max(axis=0)
+    for sensor in np.compress(out[:, others].any(axis=0), others).tolist():
+        echo = _ECHO * evidence.weights[blamed, sensor] @ sizes[blamed]
+        if len(blamed) < MOST_CAUSES and (
+            out[[LEVEL, JUMP, STUCK, MISSING], sensor].any() or excess[sensor] > echo
+        ):
+            blamed.append(sensor)
+    first, *rest = (Symptoms(evidence, sensor).finding() for sensor in blamed)
+    # The root may have shown first in its echoes.
+    strongest = float(evidence.by_sensor(evidence.strength)[out].max())
+    found = [first._replace(strength=max(first.strength, strongest)), *rest]
+    # A missing reading is estimated, so it is the root of nothing else.
+    return sorted(found, key=lambda finding: finding.cause.kind == "missing")
+
+
+def _suspicion(evidence: Evidence) -> Floats:
+    """(D,). Of one sensor's fault and its echoes, its own prediction errors are the least usual.
+
+    Two sensors that mirror each other have the same errors, so it also counts which of them has moved.
+    """
+    floors = evidence.detector.bounds.floors[:, 0].min(axis=0)
+    ordinary = np.maximum(evidence.stream.experience[MEAN, :, 0].max(axis=0), floors / 10)
+    unusual = evidence.by_sensor(np.abs(evidence.shifts) / ordinary)
+    predicted, own = unusual[[ERROR, NOISE]].max(axis=0), unusual[[LEVEL, JUMP]].max(axis=0)
+    moves = np.nansum(np.abs(np.diff(evidence.recent[:_LAST_ROWS], axis=0)), axis=0) / _LAST_ROWS
+    moved = moves / np.maximum(evidence.detector.signals.noise.steps, 0.05)
+    suspicion = (predicted + own) * np.sqrt((0.5 + own) * (0.5 + moved)) * np.where(evidence.is_frozen, 3, 1)
+    broken = evidence.by_sensor(evidence.out)[[STUCK, MISSING]].any(axis=0)
+    return np.where(
+        np.isfinite(evidence.by_sensor(floors)[LEVEL]), np.log1p(suspicion) + 1_000 * broken, -1.0
+    )
+
+
+def _novelty(evidence: Evidence, sensors: list[Finding]) -> Finding | None:
+    """Where there are modes, rows in which several sensors are far out together fit none of them."""
+    if len(evidence.detector.readings.centres) < 2 or not sensors or not evidence.is_broad:
+        return None
+    rows = onset(evidence.unfit.astype(float))
+    cause = Cause("novelty", None, sensors[0].cause.feature, float(evidence.unfit[:rows].mean()), 0.0)
+    return Finding(cause, sensors[0].strength, 0.0, rows)

@@ -1,0 +1,150 @@
+"""Limits from experience.
+
+A stream's life is cut into episodes, of a day once it is old enough. Of each episode, only each average's
+lowest and highest point is kept. Such peaks follow about a Gumbel distribution, so a limit is
+
+    mean of the peaks + k x their standard deviation,    k = (sqrt(6) / pi) (ln(1 / chance) - 0.577)
+
+where `chance` is the lane's share of the false-alarm budget. Nothing is assumed of single rows: tails, memory
+and cycles all show in the peaks. Gumbel, Statistics of Extremes, 1958.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bsimon.core.arrays import Floats
+from bsimon.core.drift.charts import ABOVE, BELOW, CENTRE, HIGH, LOW, SUM, Charts
+from bsimon.core.drift.signals import Bounds
+from bsimon.core.drift.tuning import Tuning
+from bsimon.core.jit import inline, kernel
+
+# What is remembered of the peaks, each as a distance from the lane's centre: their mean, their standard
+# deviation, and the furthest, which fades.
+MEAN, DEVIATION, RECORD = range(3)
+Peaks = NDArray[np.float32]
+"""(3, 2, C, L)."""
+_FURTHEST = 1e30
+
+
+class Start(NamedTuple):
+    """The experience with which each stream starts: the baseline's."""
+
+    centres: Floats
+    """(L,)."""
+    peaks: Peaks
+    episodes: int
+    rows: int
+    wander: Floats
+    """(L,) how far a lane that has not come to rest may go at first."""
+    frozen: Floats
+    """(L,) how far a centre may go from the baseline's before that is a change."""
+
+
+def margin(sensors: int, false_alarm_rate: float, tuning: Tuning) -> float:
+    """k, when so many sensors share the budget."""
+    chance = tuning.leniency * false_alarm_rate / max(sensors, 1)
+    return float(max(np.sqrt(6) / np.pi * (-np.log(chance) - np.euler_gamma), 1.0))
+
+
+def first_experience(peaks: Floats, means: Floats, rows: int, bounds: Bounds, tuning: Tuning) -> Start:
+    """From the baseline's E episodes: their `peaks`, (E, 2, C, L), and their `means`, (E, L)."""
+    floors, _, counts = bounds
+    centres = np.where(counts, 0, means.mean(axis=0))
+    distances = np.clip((peaks - centres) * np.array([-1, 1])[:, None, None], 0, _FURTHEST)
+    weights = (1 - 1 / tuning.memory) ** np.arange(len(peaks))[::-1]
+    mean = np.average(distances, axis=0, weights=weights)
+    deviation = np.sqrt(np.average((distances - mean) ** 2, axis=0, weights=weights))
+    record = (distances * weights[:, None, None, None] ** (1 / 5)).max(axis=0)
+
+    # Von Neumann's ratio: episodes that are independent differ from their neighbours as much as from any.
+    slow = means.var(axis=0)
+    steps = np.sum(np.diff(means, axis=0) ** 2, axis=0) / max(2 * len(means) - 2, 1)
+    persistence = np.clip(1 - steps / np.maximum(slow, 1e-300), 0, 1)
+    wander = tuning.wander * np.sqrt(slow) * persistence**2 * (1 - counts)
+    frozen = np.maximum(tuning.frozen * np.abs(means - centres).max(axis=0), floors[:, 0].min(axis=0))
+    frozen[counts > 0] = np.inf
+    return Start(centres, np.array([mean, deviation, record], np.float32), len(peaks), rows, wander, frozen)
+
+
+@inline
+def _limit(
+    peaks: Peaks,
+    side: int,
+    chart: int,
+    lane: int,
+    margin: float,
+    scatter: float,
+    ceiling: float,
+    record: float,
+) -> float:
+    mean = peaks[MEAN, side, chart, lane]
+    deviation = max(peaks[DEVIATION, side, chart, lane], scatter * mean)
+    return float(max(min(mean + margin * deviation, ceiling), record * peaks[RECORD, side, chart, lane]))
+
+
+@kernel
+def set_limits(
+    charts: Charts,
+    peaks: Peaks,
+    start: Start,
+    bounds: Bounds,
+    margin: float,
+    tuning: Tuning,
+    episodes: int,
+    age: int,
+) -> None:
+    """After so many `episodes` and rows, beyond the baseline's."""
+    rows, seen = start.rows + age, min(max(start.episodes + episodes, 1), tuning.memory)
+    margin *= (1 + tuning.few_episodes / seen) * (1 + tuning.few_rows / rows)
+    floors = bounds.floors
+    for lane in range(floors.shape[2]):
+        wander = start.wander[lane] * np.sqrt(start.rows / rows)
+        for chart in range(peaks.shape[2]):
+            # A few peaks may be alike by chance, the more so the longer the average.
+            scatter = tuning.scatter * np.sqrt((1 + (chart if chart < peaks.shape[2] - 1 else 1)) / seen)
+            below = _limit(peaks, BELOW, chart, lane, margin, scatter, bounds.ceilings[lane], tuning.record)
+            above = _limit(peaks, ABOVE, chart, lane, margin, scatter, bounds.ceilings[lane], tuning.record)
+            # A count's two sides are separate matters.
+            least = max(tuning.symmetry * max(below, above), wander) if not bounds.counts[lane] else 0.0
+            charts.gains[BELOW, chart, lane] = 1 / max(below, least, floors[BELOW, chart, lane])
+            charts.gains[ABOVE, chart, lane] = 1 / max(above, least, floors[ABOVE, chart, lane])
+
+
+@kernel
+def remember(charts: Charts, peaks: Peaks, tuning: Tuning, episodes: int) -> None:
+    """Take in an episode's peaks, after so many others. One that alerted counts only up to the limit."""
+    weight, fading = 1 / min(episodes + 1, tuning.memory), (1 - 1 / tuning.memory) ** (1 / 5)
+    for side in range(2):
+        for chart in range(peaks.shape[2]):
+            for lane in range(peaks.shape[3]):
+                distance = (charts.peaks[side, chart, lane] - charts.lanes[CENTRE, lane]) * (2 * side - 1)
+                distance = min(max(distance, 0.0), 1 / charts.gains[side, chart, lane], _FURTHEST)
+                off, deviation = (
+                    distance - peaks[MEAN, side, chart, lane],
+                    float(peaks[DEVIATION, side, chart, lane]),
+                )
+                peaks[MEAN, side, chart, lane] += weight * off
+                peaks[DEVIATION, side, chart, lane] = np.sqrt((1 - weight) * (deviation**2 + weight * off**2))
+                peaks[RECORD, side, chart, lane] = max(peaks[RECORD, side, chart, lane] * fading, distance)
+
+
+@kernel
+def follow(charts: Charts, counts: Floats, rate: float, rows: int) -> None:
+    """Move each centre towards its mean over an episode of so many `rows`."""
+    lanes = charts.lanes
+    for lane in range(len(counts)):
+        if not counts[lane]:
+            off = lanes[SUM, lane] / rows - lanes[CENTRE, lane]
+            off = min(max(off, -1 / charts.gains[BELOW, 0, lane]), 1 / charts.gains[ABOVE, 0, lane])
+            lanes[CENTRE, lane] += rate * off
+            lanes[LOW, lane] = lanes[HIGH, lane] = lanes[CENTRE, lane]
+
+
+@kernel
+def begin_episode(charts: Charts) -> None:
+    for lane in range(charts.lanes.shape[1]):
+        charts.lanes[SUM, lane] = 0.0
+        for chart in range(charts.peaks.shape[1]):
+            charts.peaks[BELOW, chart, lane], charts.peaks[ABOVE, chart, lane] = np.inf, -np.inf

@@ -1,0 +1,268 @@
+"""The course of an incident: when it is told, told again, recovers or settles; and the same for a change."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from bsimon.core.arrays import Floats
+from bsimon.core.drift import detector as at
+from bsimon.core.drift.changes import BOUND, BY_MEAN, CHART, PLATEAU, settle
+from bsimon.core.drift.charts import CENTRE, EVERY, SUM, WORST
+from bsimon.core.drift.detector import MOST_CAUSES, RECENT_ROWS, Detector, Streams
+from bsimon.core.drift.diagnosis import diagnose
+from bsimon.core.drift.evidence import Evidence, Finding, store_causes, stored_causes
+from bsimon.core.drift.experience import Start
+from bsimon.core.drift.history import DAY
+from bsimon.core.drift.policy import NEVER, Policy
+from bsimon.core.drift.signals import BALANCE, ERROR, JUMP, LEVEL
+from bsimon.core.drift.stepping import charts_of, next_episode, summed_rows
+from bsimon.core.results import Causes, Kind, Reason
+from bsimon.core.scaler import Scaler
+
+AlertKind = Literal["drift", "change"]
+_DRIFT, _CHANGE = range(2)
+_PLACES = {"drift": _DRIFT, "change": _CHANGE}
+_EPISODES_OWED = 3
+_KEPT_OUT = 0.6
+"""The share of its limit up to which a brief incident counts as experience."""
+_NEAR_WORST = 0.8
+_ECHO = 0.25
+_CREPT_FURTHER = 2.0
+"""A change is told again when it has doubled, or a further sensor is twice as far out as it may be."""
+_LONG_WEEKEND = 3 * DAY
+
+
+class News(NamedTuple):
+    kind: AlertKind
+    reason: Reason | None
+    """None if it fires."""
+    causes: Causes
+    rows: int = 0
+    """Since it began."""
+    nanoseconds: int = 0
+
+
+@dataclass(frozen=True)
+class Incidents:
+    """Most methods take a stream for which the kernel has just stopped, and return what is to be told."""
+
+    detector: Detector
+    start: Start
+    policy: Policy
+    scaler: Scaler
+    ignored: tuple[Kind, ...]
+
+    def review(self, stream: Streams, ratios: Floats, time: int) -> list[News]:
+        """A lane is new or worse, or the incident is twice as old as at its last review."""
+        progress, figures, tuning = stream.progress, stream.figures, self.policy.tuning
+        evidence = Evidence.of_drift(self.detector, self.scaler, stream, ratios, tuning.hold)
+        findings, told = self._findings(evidence), stream.told[_DRIFT]
+        lasted = evidence.age - int(progress[at.ONSET_AGE])
+        if evidence.is_broad and lasted <= 2 * tuning.patience:
+            progress[at.IS_BROAD] = 1
+        least = tuning.severalfold if lasted <= 4 * self.policy.patience else tuning.further
+        is_news = self._is_news(findings, told, least, tuning.severalfold) and not (
+            progress[at.IS_BROAD] and progress[at.FIRING] and lasted <= 2 * tuning.patience
+        )
+        if progress[at.IS_BROAD] and lasted <= 2 * tuning.patience and (is_news or progress[at.FIRING]):
+            # Sensors that move together have one fault between them, as large as the largest.
+            moves = np.abs(
+                np.nan_to_num(evidence.recent[:4]).mean(axis=0) - evidence.by_sensor(evidence.usual)[LEVEL]
+            )
+            told[:-1] = np.maximum(told[:-1], moves.max() * (moves > 1))
+
+        # A fault spreads from sensor to sensor at first, so each telling is followed by a longer pause.
+        pause = max(self.policy.patience, EVERY) + min(lasted, 4 * tuning.patience) * is_news
+        progress[[at.NEWS, at.QUIET_AGE, at.REVIEW_AGE]] = (
+            0,
+            evidence.age + pause,
+            evidence.age + max(lasted, pause),
+        )
+        worst = float(stream.lanes[WORST].max())
+        if is_news or worst > figures[at.WORSE] * tuning.worse or not progress[at.LEG_TIME]:
+            figures[at.WORSE] = worst
+            self._begin_leg(stream, time, 0)
+        if findings and findings[0].strength >= _NEAR_WORST * figures[at.SEVEREST]:
+            figures[at.SEVEREST] = max(figures[at.SEVEREST], findings[0].strength)
+            store_causes(stream.causes[_DRIFT], findings)
+        if not is_news:
+            return []
+        progress[at.FIRING] = 1
+        return [_tell("drift", stream, findings, time, lasted)]
+
+    def recover(self, stream: Streams, time: int) -> list[News]:
+        progress, lanes = stream.progress, stream.lanes
+        out = lanes[WORST] > 0
+        # What is left of it must not start another, or move a centre.
+        stream.averages[1:, out], stream.highest[:] = lanes[CENTRE, out], 0
+        lanes[SUM, out] = lanes[CENTRE, out] * summed_rows(progress)
+
+        episode = (self.start.rows + progress[at.AGE]) / (self.start.episodes + progress[at.EPISODES])
+        is_brief = progress[at.BAD_AGE] - progress[at.ONSET_AGE] < self.policy.tuning.brief * episode
+        if is_brief and progress[at.PATIENCE] == self.policy.patience:
+            with np.errstate(divide="ignore"):
+                low, high = lanes[CENTRE] + np.array([-_KEPT_OUT, _KEPT_OUT])[:, None, None] / stream.gains
+            # On a lane that has changed, it is more likely the same fault at another load.
+            out &= stream.changes[BOUND] == 0
+            stream.peaks[..., out] = np.clip(stream.peaks, low, high)[..., out]
+        return self._end(stream, "recovered", time)
+
+    def end_leg(self, stream: Streams, time: int) -> list[News]:
+        """Half of the wait to settle is over. The means over such legs show growth that single rows do
+        not."""
+        lanes, plateau, legs = stream.lanes, stream.changes[PLATEAU], int(stream.progress[at.LEGS])
+        away = np.abs(lanes[SUM] / summed_rows(stream.progress) - lanes[CENTRE])
+        away *= (lanes[WORST] > 0) & (self.detector.bounds.counts == 0)
+        has_grown = legs > 0 and np.any(
+            (away - plateau) * stream.gains.max(axis=(0, 1)) > self.policy.tuning.growth
+        )
+        plateau[:] = np.maximum(plateau, away) if legs else away
+        if has_grown or legs != 1:
+            # After growth, both legs must pass without more.
+            self._begin_leg(stream, time, 2 if has_grown else 1)
+            return []
+        return self._settle(stream, time)
+
+    def review_change(self, stream: Streams, time: int) -> list[News]:
+        """An episode has ended."""
+        progress, findings, told = stream.progress, self._changes(stream), stream.told[_CHANGE]
+        evidence = Evidence.of_change(self.detector, self.scaler, stream, self.start)
+        if progress[at.EPISODES] >= progress[at.CHANGE_OWED] and findings:
+            # A sensor that has come back is news again if it leaves.
+            told[:-1] *= evidence.by_sensor(evidence.out).any(axis=0)
+        if self._is_news(findings, told, _CREPT_FURTHER, _CREPT_FURTHER):
+            return [_tell_change(stream, findings, time)]
+        if findings and findings[0].size > told.max():
+            store_causes(stream.causes[_CHANGE], findings)
+        if findings or not progress[at.CHANGED] or progress[at.EPISODES] < progress[at.CHANGE_OWED]:
+            return []
+        progress[at.CHANGED] = told[:] = 0
+        return [News("change", "recovered", stored_causes(stream.causes[_CHANGE]))]
+
+    def inherit(self, stream: Streams, kind: AlertKind, sensors: list[int]) -> None:
+        """An alert on these `sensors` stands, and has lost its evidence. It gets some time to show it
+        again."""
+        stream.told[_PLACES[kind], [*sensors, -1]] = np.inf
+        if kind == "change":
+            stream.progress[[at.CHANGED, at.CHANGE_OWED]] = 1, _EPISODES_OWED
+        else:
+            stream.progress[[at.OPEN, at.FIRING]] = 1
+            stream.progress[[at.BAD_AGE, at.PATIENCE]] = self.policy.window, self.policy.patience
+
+    def withdraw(self, stream: Streams, kind: AlertKind) -> None:
+        """An alert has been ended from outside. Its incident goes on untold."""
+        stream.progress[at.CHANGED if kind == "change" else at.FIRING] = stream.told[_PLACES[kind]] = 0
+
+    def _findings(self, evidence: Evidence) -> list[Finding]:
+        found = diagnose(evidence) if evidence.out.any() else []
+        return [finding for finding in found if finding.cause.kind not in self.ignored][:MOST_CAUSES]
+
+    def _changes(self, stream: Streams) -> list[Finding]:
+        return self._findings(Evidence.of_change(self.detector, self.scaler, stream, self.start))
+
+    def _is_news(self, findings: list[Finding], told: Floats, least: float, growth: float) -> bool:
+        """Whether there is a first cause, a further one of the `least` strength, or one of such `growth`."""
+        if not told.any():
+            return bool(findings)
+        for finding in findings:
+            cause, size = finding.cause, told[_place(finding)]
+            if cause.feature is None and finding is not findings[0]:
+                continue  # The regimes' order follows the sensors.
+            if finding.size >= growth * size if size else finding.strength >= least:
+                return True
+        return False
+
+    def _begin_leg(self, stream: Streams, time: int, legs: int) -> None:
+        progress, policy = stream.progress, self.policy
+        # What took hours to get so bad, or carries on from an earlier change, may only be pausing.
+        settled = (stream.changes[BOUND] != 0) & (stream.changes[CHART] != BY_MEAN)
+        growing = DAY if np.any(settled & (stream.lanes[WORST] > 0)) else (time - progress[at.ONSET_TIME]) / 2
+        if legs == 1:
+            growing = max(growing - policy.tuning.settle * DAY / 4, 0)
+        wait = min(policy.tuning.settle * DAY + growing, DAY)
+        several = np.count_nonzero(stream.told[_DRIFT]) > 1
+        if several and progress[at.AGE] < policy.youth:
+            wait = _LONG_WEEKEND  # It may be its first, and is learned if it ends.
+        now = time if policy.settle_is_timed else int(progress[at.AGE])
+        progress[at.LEG_TIME] = min(now + ((policy.settle or int(wait)) + 1) // 2, NEVER)
+        progress[at.LEGS], progress[at.SUMS_AGE], stream.lanes[SUM] = legs, progress[at.AGE], 0
+
+    def _settle(self, stream: Streams, time: int) -> list[News]:
+        """The incident has stopped getting worse. It goes on as a change, and the next is seen against it."""
+        layout, chosen = self.detector.layout, stream.lanes[WORST] > 0
+        # A jump is over once the level has taken it on.
+        jumps = slice(layout.lanes[JUMP], layout.lanes[JUMP + 1])
+        chosen[: layout.lanes[LEVEL + 1]] |= chosen[jumps]
+        chosen[jumps] = stream.averages[:, jumps] = stream.lanes[WORST + 1 :, jumps] = stream.highest[:] = 0
+        stream.memory[layout.memory[JUMP] : layout.memory[JUMP + 1]] = 0
+        rows, hold = summed_rows(stream.progress), self.policy.tuning.hold
+        # Its echoes in the other sensors' errors settle with it, even those within their limits.
+        errors = slice(layout.lanes[ERROR], layout.lanes[ERROR + 1])
+        echoes = np.abs(stream.lanes[SUM] / rows - stream.lanes[CENTRE]) * stream.gains[:, 0].max(axis=0)
+        chosen[errors] |= (echoes > _ECHO)[errors] & (stream.changes[BOUND, errors] == 0)
+        settle(
+            charts_of(stream),
+            stream.changes,
+            stream.experience,
+            self.detector.bounds.counts,
+            chosen,
+            rows,
+            hold,
+        )
+        next_episode(stream, self.start, self.detector.bounds, self.policy, time)
+
+        ended = self._end(stream, "settled", time)
+        if not ended:
+            return []
+        # Its causes lead, as they were told. Those of a change that stands already follow.
+        standing = {finding.cause.feature: finding for finding in self._changes(stream)}
+        own = [
+            standing.pop(cause.feature, Finding(cause, 1.0, 0.0, 0))
+            for cause in ended[0].causes
+            if cause.kind != "novelty" or cause.feature is None
+        ]
+        own = own or [Finding(cause, 1.0, 0.0, 0) for cause in ended[0].causes]
+        return [*ended, _tell_change(stream, [*own, *standing.values()][:MOST_CAUSES], time)]
+
+    def _end(self, stream: Streams, reason: Reason, time: int) -> list[News]:
+        progress = stream.progress
+        age, onset, onset_time = progress[[at.AGE, at.ONSET_AGE, at.ONSET_TIME]].tolist()
+        ending = News("drift", reason, stored_causes(stream.causes[_DRIFT]), age - onset, time - onset_time)
+        news = [ending] if progress[at.FIRING] else []
+        if not stream.lanes[WORST, self.detector.layout.lanes[BALANCE]]:
+            progress[at.CALM_SINCE] = age
+        progress[at.ENDED_AGE] = age
+        progress[at.OPEN : at.PATIENCE] = stream.modes[at.BAD] = 0
+        stream.lanes[WORST] = stream.told[_DRIFT] = stream.figures[at.WORSE :] = stream.causes[_DRIFT] = 0
+        return news
+
+
+def _tell(kind: AlertKind, stream: Streams, findings: list[Finding], time: int, lasted: int = 0) -> News:
+    _mark_told(stream.told[_PLACES[kind]], findings)
+    age = int(stream.progress[at.AGE])
+    rows = max(min(findings[0].rows, age) - 1, lasted)
+    # Beyond the rows whose times are kept, their pace is taken to be the same.
+    known = min(rows, RECENT_ROWS - 1)
+    elapsed = (time - int(stream.recent_times[(age - 1 - known) % RECENT_ROWS])) * rows // max(known, 1)
+    return News(kind, None, tuple(finding.cause for finding in findings), rows, elapsed)
+
+
+def _tell_change(stream: Streams, findings: list[Finding], time: int) -> News:
+    if (
+        not stream.progress[at.CHANGED]
+        or max(f.size for f in findings) >= _NEAR_WORST * stream.told[_CHANGE].max()
+    ):
+        store_causes(stream.causes[_CHANGE], findings)
+    stream.progress[at.CHANGED] = 1
+    return _tell("change", stream, findings, time)
+
+
+def _mark_told(told: Floats, findings: list[Finding]) -> None:
+    for finding in findings:
+        told[_place(finding)] = max(told[_place(finding)], finding.size, 0.1)
+
+
+def _place(finding: Finding) -> int:
+    """Where in `Streams.told`."""
+    return -1 if finding.cause.feature is None else finding.cause.feature

@@ -1,0 +1,87 @@
+"""Predicts each sensor from all other inputs.
+
+One inverse of the inputs' covariance gives every such regression at once: column j of the precision matrix,
+divided by its diagonal entry, maps a row to the error of predicting input j.
+"""
+
+import numpy as np
+
+from bsimon.core.arrays import Flags, Floats, Ints
+from bsimon.core.drift.history import FOLDS, History
+from bsimon.core.drift.readings import SLACK
+from bsimon.core.jit import inline
+from bsimon.core.simd import WIDTH, Lanes, absolute, fma, load, splat, spread
+
+_RIDGES = np.array([1e-6, 1e-4, 1e-3, 1e-2, 1e-1, 1.0, 1e2])
+_FEWEST_ROWS = 30
+_FAR = 4.0
+
+
+def fit_regressions(history: History, inputs: Floats, usable: Flags) -> Floats:
+    """Weights, (FOLDS + 1, modes, m, D): a set without each fold, and then one from all rows.
+
+    `inputs` is (n, m), and begins with the D sensors. Only the `usable` (n,) rows count. A mode with too few
+    of them predicts nothing, so its errors are its deviations.
+    """
+    width = history.width
+    weights = np.zeros((FOLDS + 1, history.modes, inputs.shape[1], width))
+    weights[..., :width, :] = np.eye(width)
+    # A far row must not steer the fit. Scaling it down keeps the relations that it obeys.
+    inputs = inputs / np.maximum(np.abs(inputs).max(axis=1, keepdims=True, initial=0) / _FAR, 1)
+    for mode, rows in enumerate(history.members):
+        rows = rows[usable[rows]]
+        if width and len(rows) >= _FEWEST_ROWS:
+            weights[:, mode] = _fit(inputs[rows], history.folds[rows], width)
+    return weights
+
+
+def _fit(inputs: Floats, folds: Ints, width: int) -> Floats:
+    """Each sensor gets the ridge that predicts it best on held-out folds."""
+    parts = [inputs[folds == fold] for fold in range(FOLDS + 1)]
+    held_out = np.stack([part.T @ part for part in parts])
+    rows = len(inputs) - np.array([len(part) for part in parts])
+    covariance = (held_out.sum(axis=0) - held_out) / np.maximum(rows, 1)[:, None, None]
+    variances, axes = np.linalg.eigh(covariance)
+
+    def weights(ridge: Floats | float) -> Floats:
+        precision = axes @ (axes[:, :width].swapaxes(1, 2) / (np.abs(variances)[:, :, None] + ridge))
+        return np.asarray(precision / np.einsum("fjj->fj", precision[:, :width])[:, None, :])
+
+    losses = [(candidate * (held_out @ candidate)).sum(axis=(0, 1)) for candidate in map(weights, _RIDGES)]
+    # The strongest ridge among the near-best, so that rounding cannot decide between equals.
+    good = np.array(losses) <= 1.02 * np.min(losses, axis=0) + 1e-9 * len(inputs)
+    return weights(_RIDGES[len(_RIDGES) - 1 - good[::-1].argmax(axis=0)])
+
+
+def errors_of(history: History, inputs: Floats, weights: Floats) -> Floats:
+    """(n, D): each row's errors under the `weights`, (modes, m, D), of its mode."""
+    errors = np.zeros((len(inputs), history.width))
+    for rows, own in zip(history.members, weights, strict=True):
+        errors[rows] = inputs[rows] @ own
+    return errors
+
+
+@inline
+def slack_of(weights: Floats, fit: int, channels: Floats, lane: int) -> Lanes:
+    """How far the rounding of a row's readings may move its errors."""
+    slack, width = splat(0.0), channels.shape[1]
+    for place in range(weights.shape[1]):
+        rounding = channels[SLACK, place if place < width else place - width]
+        if rounding:
+            slack = fma(absolute(load(weights, (fit, place, lane))), rounding, slack)
+    return slack
+
+
+@inline
+def apply(weights: Floats, mode: int, first: int, inputs: Floats, channel: int, lane: int) -> Lanes:
+    """The weighted sum of `inputs[channel]`, whose weights begin at row `first` of a mode's."""
+    # Four running sums, because each multiply-add waits for the one before it.
+    a, b, c, d = splat(0.0), splat(0.0), splat(0.0), splat(0.0)
+    for block in range(0, inputs.shape[1], WIDTH):
+        for half in range(2):
+            at = block + 4 * half
+            a = fma(spread(inputs, (channel, at)), load(weights, (mode, first + at, lane)), a)
+            b = fma(spread(inputs, (channel, at + 1)), load(weights, (mode, first + at + 1, lane)), b)
+            c = fma(spread(inputs, (channel, at + 2)), load(weights, (mode, first + at + 2, lane)), c)
+            d = fma(spread(inputs, (channel, at + 3)), load(weights, (mode, first + at + 3, lane)), d)
+    return (a + b) + (c + d)

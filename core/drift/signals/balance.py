@@ -1,0 +1,126 @@
+"""How far the window's indices are outside their normal bands.
+
+A band is the mean of the stream's own recent windows, give or take some deviations, on a scale on which the
+index scatters about evenly. It starts from the baseline's windows.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bsimon.core.arrays import Floats
+from bsimon.core.drift.history import DAY
+from bsimon.core.drift.signals.base import Lesson, Row, Spec, above_only
+from bsimon.core.jit import inline, kernel
+from bsimon.core.results import Cause
+
+INDICES = ("bsi", "bsi_radius", "dbi")
+
+_DBI = INDICES.index("dbi")
+_ROUNDS = 4
+_DEVIATIONS = 3.0
+_LEAST_DEVIATION = 0.005
+_WINDOWS = 4.0, 50.0
+"""A band is evidence once it rests on so many separate windows, and it remembers so many."""
+_DAYS = 1.0, 21.0
+"""Or those of so many days, if they are more."""
+# Memory holds, for each index, these and its band; and then the signal, which stands until the next window.
+_COUNT, _MEAN, _VARIANCE, _LATEST, _LOW, _HIGH = range(6)
+_FIELDS = 6
+_SIGNAL = len(INDICES) * _FIELDS
+
+
+class Balance(NamedTuple):
+    first: Floats
+    """(3, 3): each index's count of separate windows, mean and variance in the baseline."""
+    overlap: float
+    """The part of a window that is new at each step."""
+    window: int
+    is_evidence: bool
+    fewest: float
+    most: float
+
+
+def fit(lesson: Lesson) -> tuple[Balance, Spec]:
+    history, first = lesson.history, np.zeros((len(INDICES), 3))
+    # Windows that were strung together from several machines say little of one's own.
+    windows = max(len(history.labels) / (history.streams[-1] + 1) / lesson.window, 0.5)
+    windows = 0.5 if history.thinning > 2 else windows  # Nor do those of rows that were far apart.
+    a_day = DAY / history.period / lesson.window if history.period else 0.0
+    fewest, most = (max(count, days * a_day) for count, days in zip(_WINDOWS, _DAYS, strict=True))
+    for index, values in enumerate(lesson.indices):
+        even = np.array([_even(index, value) for value in values.tolist()])
+        if len(even := even[np.isfinite(even)]) > max(len(values) / 2, 1):
+            first[index] = min(windows, most), even.mean(), even.var()
+    # A window that holds few visits may lack a regime by chance; and context moves the indices too.
+    is_evidence = not history.context.any() and lesson.window >= _ROUNDS * history.cycle * (
+        history.regimes > 1
+    )
+    model = Balance(first, min(lesson.step / lesson.window, 1.0), lesson.window, is_evidence, fewest, most)
+    return model, Spec(above_only([1.0]), memory=_SIGNAL + 1, counts=True)
+
+
+@kernel
+def _even(index: int, value: float) -> float:
+    """A log ratio for the DBI, and for a BSI the distance between its two sets of shares."""
+    if index == _DBI or value != value:
+        return float(np.log(value))
+    return float(-np.sqrt(max(1 - value, 0.0)))
+
+
+@inline
+def _uneven(index: int, even: float) -> float:
+    return float(np.exp(min(even, 700.0)) if index == _DBI else 1 - min(max(even, -1.0), 0.0) ** 2)
+
+
+@kernel
+def observe(model: Balance, memory: Floats, indices: Floats, age: int, calm: int, learns: bool) -> None:
+    """Take in a window's indices, (3,), after `calm` rows without a far reading or another signal's fault.
+
+    The indices are not robust, and remember a whole window. So they count only once it holds calm rows alone.
+    """
+    memory[_SIGNAL] = 0.0
+    for index in range(len(indices)):
+        own, even = memory[index * _FIELDS :], _even(index, indices[index])
+        if not own[_COUNT]:
+            own[_COUNT], own[_MEAN], own[_VARIANCE] = model.first[index]
+        deviation = max(np.sqrt(own[_VARIANCE]), _LEAST_DEVIATION)
+        reach = _DEVIATIONS * deviation * (1 + 1 / own[_COUNT]) if own[_COUNT] else np.nan
+        own[_LOW], own[_HIGH] = _uneven(index, own[_MEAN] - reach), _uneven(index, own[_MEAN] + reach)
+        if not own[_COUNT]:
+            own[_LOW] = own[_HIGH] = np.nan
+        own[_LATEST] = indices[index]
+        if not np.isfinite(even) or age < model.window:
+            continue
+        if model.is_evidence and calm >= model.window and own[_COUNT] >= model.fewest:
+            memory[_SIGNAL] = max(memory[_SIGNAL], abs(even - own[_MEAN]) / reach - 1)
+        if learns:
+            off = min(max(even - own[_MEAN], -2 * reach), 2 * reach) if own[_COUNT] else even
+            own[_COUNT] = min(own[_COUNT] + model.overlap, model.most)
+            weight = model.overlap / own[_COUNT]
+            own[_MEAN] += weight * off
+            own[_VARIANCE] = (1 - weight) * (own[_VARIANCE] + weight * off * off)
+
+
+def bands(memory: Floats) -> Floats:
+    """(..., 3, 2): the low and high edge for each index at the last window, from memories (..., size)."""
+    return memory[..., :_SIGNAL].reshape(*memory.shape[:-1], len(INDICES), _FIELDS)[..., _LOW:]
+
+
+@inline
+def bsi_band(memory: Floats) -> tuple[float, float]:
+    return memory[_LOW], memory[_HIGH]
+
+
+@inline
+def measure(model: Balance, row: Row, memory: Floats, worst: Floats, out: Floats) -> None:
+    out[0] = memory[_SIGNAL]
+
+
+def explain(model: Balance, memory: Floats, lane: int, age: int) -> tuple[Cause, int]:
+    records = memory[:_SIGNAL].reshape(len(INDICES), _FIELDS)
+    evens = np.array([_even(index, value) for index, value in enumerate(records[:, _LATEST].tolist())])
+    off = np.abs(evens - records[:, _MEAN]) / np.maximum(np.sqrt(records[:, _VARIANCE]), _LEAST_DEVIATION)
+    index = int(np.nan_to_num(off, posinf=0).argmax())
+    value, usual = np.nan_to_num(records[index, _LATEST]), _uneven(index, records[index, _MEAN])
+    return Cause("separation" if index == _DBI else "balance", None, None, value, usual), model.window // 2

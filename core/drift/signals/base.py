@@ -1,0 +1,84 @@
+"""What a signal is.
+
+A signal turns each row into a few numbers, its lanes, which are about 0 on a healthy machine and NaN where
+the row says nothing. It knows no limits and raises no alerts. Each is a module with:
+
+    fit(lesson) -> (model, Spec)
+    measure(model, row, memory, worst, out)
+
+`measure` is a kernel. It writes the lanes to `out`, and keeps what it likes in the stream's `memory`. `worst`
+has each lane's worst share of its limit in the incident that stands, or 0.
+
+A signal of the whole machine, rather than of each sensor, also has:
+
+    explain(model, memory, lane, age) -> (Cause, rows since it began)
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from bsimon.core.arrays import Floats
+from bsimon.core.drift.history import History
+from bsimon.core.drift.readings import Prepared, Readings
+from bsimon.core.drift.tuning import Tuning
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """What signals are fitted to."""
+
+    history: History
+    prepared: Prepared
+    indices: Floats
+    """(3, m): the indices of the baseline's windows."""
+    window: int
+    """In rows, as is the step."""
+    step: int
+    lag: int
+    false_alarm_rate: float
+    tuning: Tuning
+
+
+class Row(NamedTuple):
+    readings: Readings
+    channels: Floats
+    """From `prepare`."""
+    mode: int
+    regime: int
+    """-1 for none, and beyond the baseline's for a new label."""
+    fold: int
+    """Which of a model's fits to use. In the baseline, it is the one that has not seen this row."""
+    broken: bool
+    """Whether it does not follow on from the last row."""
+    fresh: bool
+    """False if it repeats the last row in every reading."""
+    halts: bool
+    """Whether a reading has lately been missing or repeated."""
+    is_coarse: bool
+    """Whether any sensor has slack."""
+    age: int
+    """How many rows came before it."""
+
+
+@dataclass(frozen=True)
+class Spec:
+    floors: Floats
+    """(2, lanes): the least limit below and above. Infinite where that side is no fault."""
+    memory: int = 0
+    """How many numbers it keeps for each stream. They start at 0."""
+    charts: int | None = None
+    """How many of the charts it uses, shortest first, if not all."""
+    ceiling: float = np.inf
+    """A limit goes beyond this only as far as the signal has been, and a little more."""
+    counts: bool = False
+    """Whether it counts up for as long as a fault lasts. Such a signal has no level to follow."""
+
+
+def both_sides(floor: Floats) -> Floats:
+    return np.array([floor, floor])
+
+
+def above_only(floor: Floats | list[float]) -> Floats:
+    return np.array([np.full(len(floor), np.inf), floor])

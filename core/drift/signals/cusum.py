@@ -1,0 +1,82 @@
+"""What the signals of the regimes' order share.
+
+Each keeps cumulative sums of log likelihood ratios (Page, Biometrika 41, 1954), one for each of several ways
+in which the odds of an event might change, and gives the highest. On a true Markov chain theory sets the
+limit. Only what passes most of that limit is given out, so that experience widens it for other machines
+alone.
+
+A baseline holds few visits, so a stream goes on counting until it knows the odds well.
+"""
+
+import numpy as np
+
+from bsimon.core.arrays import Floats, Ints
+from bsimon.core.drift.history import DAY
+from bsimon.core.drift.readings import GAIN
+from bsimon.core.drift.signals.base import Lesson
+from bsimon.core.jit import inline, kernel
+from bsimon.core.simd import WIDTH, Lanes, largest, load, maximum, store
+
+FLOOR = 0.5
+"""The part of the limit, in nats, that is left to the charts."""
+MARGIN = 2.5
+"""A sum stops this far above its limit."""
+_HOLD = 1.0
+"""It holds an alert until it is this far below."""
+ENOUGH = 300
+"""Visits to a regime, after which its odds are frozen."""
+_NARROWER = 1.2
+"""A sensor whose spread within regimes is narrower by this factor tells them apart."""
+
+
+def threshold(lesson: Lesson, fewest_regimes: int) -> float:
+    """The limit in nats, less `FLOOR`. Infinite where the order says nothing of the machine."""
+    history = lesson.history
+    follows_context = np.any(history.context & (lesson.prepared.model.constants[GAIN] > _NARROWER))
+    if history.regimes < fewest_regimes or follows_context:
+        return np.inf
+    # However short each is, false alerts must not come every few days, as they could where visits are quick.
+    rounds_a_day = DAY / history.period / history.cycle if history.period else 0.0
+    rarity = max(1.0, rounds_a_day * lesson.tuning.quick) / lesson.false_alarm_rate
+    return float(np.log(history.regimes * rarity) + lesson.tuning.nats - FLOOR)
+
+
+def steps_of(lesson: Lesson) -> tuple[Ints, Ints]:
+    """The regimes at both ends of each step of `lag` rows that crosses no break."""
+    labels, lag = lesson.history.labels, min(lesson.lag, len(lesson.history.labels))
+    part = np.cumsum(lesson.history.breaks | (labels < 0))
+    rows = np.arange(0, len(labels) - lag, lag)
+    rows = rows[(part[rows] == part[rows + lag]) & (labels[rows] >= 0)]
+    return labels[rows], labels[rows + lag]
+
+
+@kernel
+def set_odds(memory: Floats, at: int, events: float, trials: float, log_factors: Floats) -> None:
+    """Write what a trial without its event adds to each sum. One with it adds `log_factors` more.
+
+    The usual odds are taken a standard error nearer to each alternative, so that chance in the counts does
+    not pass for a fault.
+    """
+    yes, no = events + 0.5, trials - events + 0.5
+    doubt = np.exp(np.sqrt(1 / yes + 1 / no))
+    for place in range(WIDTH):
+        usual = yes / no * (doubt if log_factors[place] > 0 else 1 / doubt)
+        memory[at + place] = np.log((1 + usual) / (1 + usual * np.exp(log_factors[place])))
+
+
+@inline
+def accumulate(memory: Floats, at: int, ratios: Lanes, cap: float) -> float:
+    """Add `ratios` to the sums from `at` on, and return the highest.
+
+    What passes the `cap` is taken off them all. So only the alternative that fits best stays high, and it
+    falls soon after the fault.
+    """
+    sums = load(memory, at) + ratios
+    highest = largest(sums)
+    store(memory, at, maximum(sums - max(highest - cap, 0.0), 0.0))
+    return float(min(max(highest, 0.0), cap))
+
+
+@inline
+def beyond(threshold: float, highest: float, worst: float) -> float:
+    return max(highest - threshold + _HOLD * (worst > 0), 0.0)

@@ -1,0 +1,66 @@
+"""How much each sensor jitters beyond what the other sensors and the last row explain.
+
+It is the change in the error of that prediction, or the change two rows before if that was smaller. So
+neither a shift nor a spike counts as noise for more than one row.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bsimon.core.arrays import Floats
+from bsimon.core.drift.history import mean_of_present
+from bsimon.core.drift.readings import DEVIATION, INPUT, LAST_INPUT, beyond, least_shift
+from bsimon.core.drift.regression import apply, errors_of, fit_regressions, slack_of
+from bsimon.core.drift.signals.base import Lesson, Row, Spec, both_sides
+from bsimon.core.jit import inline
+from bsimon.core.simd import WIDTH, absolute, load, minimum, splat, store
+
+_LEAST_CHANGE = 0.5
+"""Noise may rise or fall by this part of itself, whatever experience says."""
+
+
+class Noise(NamedTuple):
+    weights: Floats
+    """(folds x modes, 2 D, D), from this row's inputs and the last row's to each sensor's error."""
+    usual: Floats
+    """(modes, D)."""
+    steps: Floats
+    """(D,) the mean change in a sensor's own deviation between rows."""
+
+
+def fit(lesson: Lesson) -> tuple[Noise, Spec]:
+    history, (readings, deviations, inputs) = lesson.history, lesson.prepared
+    pairs = np.hstack([inputs, np.roll(inputs, 1, axis=0)])
+    weights = fit_regressions(history, pairs, ~history.breaks & (history.labels >= 0))
+    errors = errors_of(history, pairs, weights[-1]) + deviations - inputs
+    errors[history.breaks] = np.nan
+    sizes = np.abs(errors - np.roll(errors, 1, axis=0))
+    sizes = np.minimum(sizes, np.roll(sizes, 2, axis=0))
+    usual = np.stack([mean_of_present(sizes[rows]) for rows in history.members])
+    steps = mean_of_present(np.abs(np.diff(deviations, axis=0))[~history.breaks[1:]])
+    trifle = least_shift(history, readings, lesson.tuning.noise_trifle)
+    floors = both_sides(np.maximum(_LEAST_CHANGE * mean_of_present(sizes), trifle))
+    return Noise(np.concatenate(weights), usual, steps), Spec(floors, memory=3 * history.width)
+
+
+@inline
+def measure(model: Noise, row: Row, memory: Floats, worst: Floats, out: Floats) -> None:
+    """`memory` holds the last errors, and their last two changes."""
+    width, fit, channels = len(out), row.fold * len(model.usual) + row.mode, row.channels
+    for lane in range(0, width, WIDTH):
+        if not (row.fresh or row.broken):
+            store(out, lane, splat(np.nan))
+            continue
+        error = load(channels, (DEVIATION, lane)) - load(channels, (INPUT, lane))
+        error += apply(model.weights, fit, 0, channels, INPUT, lane)
+        error += apply(model.weights, fit, width, channels, LAST_INPUT, lane)
+        size, earlier = absolute(error - load(memory, lane)), load(memory, 2 * width + lane)
+        # The product is NaN if the size is, and the minimum if the earlier one is.
+        excess = minimum(size, earlier) + 0.0 * size - load(model.usual, (row.mode, lane))
+        if row.is_coarse:
+            excess = beyond(excess, slack_of(model.weights, fit, channels, lane))
+        store(out, lane, excess)
+        store(memory, 2 * width + lane, load(memory, width + lane))
+        store(memory, width + lane, size)
+        store(memory, lane, error)

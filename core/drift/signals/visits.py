@@ -1,0 +1,124 @@
+"""Whether the visits to one regime, or to all, have become longer or shorter."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bsimon.core.arrays import Floats
+from bsimon.core.drift.signals.base import Lesson, Row, Spec, above_only
+from bsimon.core.drift.signals.cusum import (
+    ENOUGH,
+    FLOOR,
+    MARGIN,
+    accumulate,
+    beyond,
+    set_odds,
+    steps_of,
+    threshold,
+)
+from bsimon.core.jit import inline
+from bsimon.core.results import Cause
+from bsimon.core.simd import WIDTH, Lanes, fma, load
+
+# Memory begins with the last regime plus 1, the rows until it is read again, and the regime whose sums are
+# highest. Then comes a record for each regime, and one for all: its sums and their odds; the highest sum, and
+# the age when that last moved; the age, steps and exits since it was last about 0; and its own counts.
+_LAST, _WAIT, _LEADER, _PENDING = range(4)
+_AT_ONCE = 8
+"""Steps within a visit are pending until there are so many."""
+_ODDS = WIDTH
+_HIGHEST, _MOVED, _SINCE, _STEPS, _EXITS, _ALL_STEPS, _ALL_EXITS = range(2 * WIDTH, 2 * WIDTH + 7)
+_RECORD = 3 * WIDTH
+
+
+class Visits(NamedTuple):
+    """For K regimes."""
+
+    lag: int
+    threshold: float
+    log_factors: Floats
+    """(8,) by which the odds of leaving might change."""
+    steps: Floats
+    """(K,) in the baseline, as are the exits."""
+    exits: Floats
+    fading: Floats
+    """(K,) the nats that a regime's evidence loses with each row that it stays away."""
+
+
+def fit(lesson: Lesson) -> tuple[Visits, Spec]:
+    count, (sources, targets) = lesson.history.regimes, steps_of(lesson)
+    steps, exits = (np.bincount(sources, by, count).astype(float) for by in (None, sources != targets))
+    factors, limit = np.log([1 / 12, 1 / 5, 1 / 3, 1 / 2, 2, 3, 5, 12]), threshold(lesson, 2)
+    model = Visits(lesson.lag, limit, factors, steps, exits, (exits + 1) / len(lesson.history.labels))
+    memory = WIDTH + _RECORD * (count + 1) if limit < np.inf else 0
+    return model, Spec(above_only([FLOOR, FLOOR]), memory=memory, counts=True)
+
+
+@inline
+def _weigh(model: Visits, memory: Floats, at: int, ratios: Lanes, left: bool, age: int) -> None:
+    if memory[at + _HIGHEST] < 1:
+        memory[at + _SINCE], memory[at + _STEPS], memory[at + _EXITS] = age, 0, 0
+    # A visit that has not ended may count up without bound.
+    memory[at + _HIGHEST] = accumulate(
+        memory, at, ratios, model.threshold + FLOOR + MARGIN if left else np.inf
+    )
+    memory[at + _MOVED] = age
+    memory[at + _STEPS] += memory[_PENDING]
+    memory[at + _EXITS] += left
+
+
+@inline
+def _step(model: Visits, memory: Floats, regime: int, left: bool, learns: bool, age: int) -> None:
+    at = WIDTH + _RECORD * regime
+    exits = model.exits[regime] + memory[at + _ALL_EXITS]
+    if not memory[at + _ODDS] or (left and learns and exits < ENOUGH):
+        set_odds(memory, at + _ODDS, exits, model.steps[regime] + memory[at + _ALL_STEPS], model.log_factors)
+    ratios = fma(load(model.log_factors, 0), left, load(memory, at + _ODDS) * memory[_PENDING])
+    _weigh(model, memory, at, ratios, left, age)
+    _weigh(model, memory, WIDTH + _RECORD * len(model.steps), ratios, left, age)
+    if learns and exits < ENOUGH:
+        memory[at + _ALL_STEPS] += memory[_PENDING]
+        memory[at + _ALL_EXITS] += left
+
+
+@inline
+def _evidence(model: Visits, memory: Floats, regime: int, age: int) -> float:
+    at = WIDTH + _RECORD * regime
+    return float(memory[at + _HIGHEST] - (age - memory[at + _MOVED]) * model.fading[regime])
+
+
+@inline
+def measure(model: Visits, row: Row, memory: Floats, worst: Floats, out: Floats) -> None:
+    count = len(model.steps)
+    if not len(memory):
+        return
+    if row.broken or not 0 <= row.regime < count:
+        memory[_LAST] = memory[_WAIT] = memory[_PENDING] = 0
+    memory[_WAIT] -= 1
+    if memory[_WAIT] <= 0 and 0 <= row.regime < count:
+        last = int(memory[_LAST]) - 1
+        memory[_PENDING] += last >= 0
+        if last >= 0 and (row.regime != last or memory[_PENDING] >= _AT_ONCE):
+            leading = _evidence(model, memory, int(memory[_LEADER]), row.age)
+            _step(model, memory, last, row.regime != last, worst[0] + worst[1] == 0, row.age)
+            if memory[WIDTH + _RECORD * last + _HIGHEST] > leading:
+                memory[_LEADER] = last
+            memory[_PENDING] = 0
+        memory[_LAST], memory[_WAIT] = row.regime + 1, model.lag
+    out[0] = beyond(model.threshold, _evidence(model, memory, int(memory[_LEADER]), row.age), worst[0])
+    out[1] = beyond(model.threshold, memory[WIDTH + _RECORD * count + _HIGHEST], worst[1])
+
+
+def explain(model: Visits, memory: Floats, lane: int, age: int) -> tuple[Cause, int]:
+    """One regime's visits change its share. Those of all change only the pace."""
+    records, leader = memory[WIDTH:].reshape(-1, _RECORD), int(memory[_LEADER])
+    own = records[leader]
+    rows = max(int(age - own[_SINCE]), 1)
+    if (
+        records[-1, _HIGHEST] > own[_HIGHEST]
+        or np.delete(records[:-1, _HIGHEST], leader).max() >= own[_HIGHEST] / 2
+    ):
+        length, usual = own[_STEPS] / max(own[_EXITS], 1), model.steps[leader] / max(model.exits[leader], 1)
+        return Cause("transitions", leader, None, model.lag * length, model.lag * usual, leader), rows
+    share, usual = min(model.lag * own[_STEPS] / rows, 1.0), model.steps[leader] / max(model.steps.sum(), 1)
+    return Cause("occupancy", leader, None, share, usual), rows

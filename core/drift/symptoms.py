@@ -1,0 +1,150 @@
+"""Tells what kind of fault one sensor has, and how large it is in the user's unit."""
+
+import numpy as np
+
+from bsimon.core.arrays import Floats
+from bsimon.core.drift.changes import BY_MEAN
+from bsimon.core.drift.charts import SPANS
+from bsimon.core.drift.detector import ONSET_AGE, RECENT_ROWS, SEEN
+from bsimon.core.drift.evidence import FEWEST_REPEATS, Evidence, Finding, onset, stored_causes
+from bsimon.core.drift.readings import DEVIATION, GAIN, METER
+from bsimon.core.drift.signals import ERROR, JUMP, LEVEL, MISSING, NOISE, STUCK
+from bsimon.core.results import Cause
+
+_CONFINED = 0.3
+"""Another mode is well if it shows less than this part of the fault."""
+_GRADUAL = 0.45, 0.85
+"""A ramp shows in an average by this part of what it does in the next shorter one. A fresh step shows by
+less, and an old one by more."""
+_STRAIGHT = 0.9
+_NOISE_ROWS = 12
+_PLAIN = 1.5
+"""In deviations: a shift whose onset shows in single rows."""
+
+
+class Symptoms:
+    def __init__(self, evidence: Evidence, sensor: int) -> None:
+        self._evidence, self._sensor, self._detector = evidence, sensor, evidence.detector
+        lanes = evidence.out, evidence.strength, evidence.shifts, evidence.usual, evidence.charts
+        self._out, self._strength, self._shifts, self._usual, self._charts = (
+            evidence.by_sensor(each)[:, sensor] for each in lanes
+        )
+        self._missing = np.isnan(evidence.recent[:, sensor])
+        self._levels = evidence.recent[~self._missing, sensor] - self._usual[LEVEL]
+        """Newest first."""
+        self._unit = float(evidence.scaler.spread[sensor] / self._detector.readings.constants[GAIN, sensor])
+
+    def finding(self) -> Finding:
+        out, sensor, signals = self._out, self._sensor, self._detector.signals
+        strength = float(self._strength.max())
+        if out[MISSING] or self._missing[:FEWEST_REPEATS].all():
+            rows = onset(self._missing.astype(float))
+            share = float(self._missing[:rows].mean())
+            return Finding(
+                Cause("missing", None, sensor, share, signals.missing.usual[sensor]), strength, 1.0, rows
+            )
+        if (out[STUCK] or self._evidence.is_frozen[sensor]) and not out[[LEVEL, JUMP]].any():
+            rows = int(abs(self._evidence.memory_of(STUCK)[sensor])) + 1
+            return Finding(
+                Cause("stuck", None, sensor, 1.0, signals.stuck.repeats[sensor]), strength, 1.0, rows
+            )
+
+        # Noise makes a mean stray, but a shift leaves the noise alone.
+        weighed = self._strength * np.where(out, 1, 0.75)
+        lead = int(weighed[:NOISE].argmax())
+        lead = NOISE if self._strength[NOISE] > weighed[lead] / 2 else lead
+        chart = int(self._charts[lead])
+        span = 0 if chart == BY_MEAN else SPANS[chart if chart < self._detector.scales else 1]
+        cause, rows = self._noise(span) if lead == NOISE else self._trend(lead) or self._shift(lead, span)
+        return Finding(cause, strength, float(abs(self._shifts[lead])), rows)
+
+    def _shift(self, lead: int, span: int) -> tuple[Cause, int]:
+        levels, rows = self._levels, onset(self._levels)
+        # The average that fired still holds healthy rows. Those since the onset do not.
+        level = levels[:rows].mean()
+        if span != SPANS[0] and not (span and rows >= FEWEST_REPEATS and abs(level) > _PLAIN):
+            level = self._shifts[LEVEL]
+        shift = level if abs(level) > abs(self._shifts[lead]) else self._shifts[lead]
+        value = self._reading(self._usual[LEVEL] + level)
+        cause = Cause("position", self._regime(lead), self._sensor, value, value - self._unit * shift)
+        return cause, max(span // 2, rows)
+
+    def _trend(self, lead: int) -> tuple[Cause, int] | None:
+        evidence, signal = self._evidence, ERROR if lead == ERROR else LEVEL
+        if self._charts[lead] != BY_MEAN and (slope := _ramp(self._levels)):
+            return Cause("trend", None, self._sensor, self._unit * slope, 0.0), len(self._levels)
+        if self._detector.scales < 3 or self._charts[lead] <= 0 or evidence.age < SPANS[2]:
+            return None
+        # A step shows by that part too, but only some time after it was first seen.
+        earlier = [
+            cause.kind for cause in stored_causes(evidence.stream.causes[0]) if cause.feature == self._sensor
+        ]
+        if earlier and "trend" not in earlier:
+            return None
+        last, near, far = evidence.by_sensor(evidence.stream.averages[:3] - evidence.usual)[
+            :, signal, self._sensor
+        ]
+        if not _GRADUAL[0] < far / (near or np.inf) < _GRADUAL[1] or abs(last) > 2 * abs(near) + 2:
+            return None
+        # An exponential average lags a ramp by half its span.
+        slope = 2 * (near - far) / (SPANS[2] - SPANS[1])
+        return Cause("trend", self._regime(signal), self._sensor, self._unit * slope, 0.0), int(near / slope)
+
+    def _noise(self, span: int) -> tuple[Cause, int]:
+        """Its spread has changed; or only its speed; or neither, and so its tie to the others."""
+        sensor, unit, noise = self._sensor, self._unit, self._detector.signals.noise
+        regime, rows = self._regime(NOISE), max(span // 2, FEWEST_REPEATS)
+        levels, usual = (
+            self._levels[: max(span, _NOISE_ROWS)],
+            max(noise.usual[self._evidence.mode, sensor], 1e-3),
+        )
+        growth, usual_step = max(1 + self._shifts[NOISE] / usual, 0.02), max(noise.steps[sensor], 1e-3)
+        spread, step = np.sqrt(np.mean(levels**2)), np.abs(np.diff(levels)).sum() / max(len(levels) - 1, 1)
+        faster, partners = step / usual_step, self._evidence.weights[:, sensor]
+        if growth > 1 and faster < min(np.sqrt(growth), 1.4) and partners.max() > 0.1:
+            return Cause(
+                "correlation", regime, sensor, unit * usual * growth, unit * usual, int(partners.argmax())
+            ), rows
+        if (spread < faster**0.4) == (faster > 1):
+            return Cause("dynamics", regime, sensor, unit * step, unit * usual_step), rows
+        return Cause("volume", regime, sensor, unit * spread, unit), rows
+
+    def _reading(self, level: float) -> float:
+        """In the user's unit, for the present mode and context. For a meter, it is an increment."""
+        evidence, sensor, readings = self._evidence, self._sensor, self._detector.readings
+        by_context = evidence.stream.channels[DEVIATION, sensor] - evidence.recent[0, sensor]
+        origin = 0.0 if readings.constants[METER, sensor] else evidence.scaler.centre[sensor]
+        centre = origin + evidence.scaler.spread[sensor] * readings.centres[evidence.mode, sensor]
+        return float(centre + self._unit * (level + (by_context if by_context == by_context else 0.0)))
+
+    def _regime(self, signal: int) -> int | None:
+        """The one mode that shows the fault, if each other has been seen since it began, and was well."""
+        stream, scales = self._evidence.stream, self._detector.scales
+        if stream.modes.shape[1] < 2 or scales < 2 or self._charts[signal] == BY_MEAN:
+            return None
+        shifts = np.abs(
+            self._evidence.by_sensor(stream.averages[scales:])[:, signal, self._sensor] - self._usual[signal]
+        )
+        worst = int(shifts.argmax())
+        well = (shifts < _CONFINED * shifts[worst]) & (
+            stream.modes[SEEN] > stream.progress[ONSET_AGE] + SPANS[0]
+        )
+        return worst if np.delete(well, worst).all() else None
+
+
+def _ramp(newest_first: Floats) -> float:
+    """The change for each row, if a straight line fits nearly all of them, and better than any step; or 0."""
+    count = len(newest_first)
+    if count < RECENT_ROWS:
+        return 0.0
+    centred, ages, sizes = (
+        newest_first - newest_first.mean(),
+        np.arange(count) - (count - 1) / 2,
+        np.arange(1, count),
+    )
+    slope = -(ages @ centred) / (ages @ ages)
+    by_line, by_step = (
+        slope**2 * (ages @ ages),
+        np.max(np.cumsum(centred)[:-1] ** 2 * count / sizes / (count - sizes)),
+    )
+    return float(slope) if by_line > max(by_step, _STRAIGHT * (centred @ centred)) else 0.0

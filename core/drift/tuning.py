@@ -1,0 +1,77 @@
+"""Every number of the method that was chosen by trial. `benchmarks/ablation.py` shows what each is worth."""
+
+from typing import NamedTuple
+
+
+class Tuning(NamedTuple):
+    # Limits.
+    episodes: float = 6.0
+    """An episode is a day, or this part of a younger stream's life."""
+    memory: float = 40.0
+    """For about how many episodes a peak counts."""
+    leniency: float = 1.0
+    """A limit risks this many times its share of the budget."""
+    few_episodes: float = 2.0
+    """A limit's margin is twice as wide after only this many episodes."""
+    few_rows: float = 310.0
+    """Likewise after only this many rows."""
+    scatter: float = 0.5
+    """Peaks scatter by at least this part of their mean, over the root of their number."""
+    record: float = 1.1
+    """A limit is at least this multiple of the furthest peak that is remembered."""
+    symmetry: float = 0.4
+    """And at least this part of the limit on the other side."""
+    wander: float = 40.0
+    """A signal that wandered throughout its baseline may at first go this many of its deviations."""
+    trifle: float = 0.05
+    """A shift of less than this part of a sensor's range is no fault."""
+    noise_trifle: float = 0.02
+    longest_average: float = 0.03
+    """In days. Slower shifts are left to the frozen baseline."""
+    follow: float = 0.1
+    """The part of the way to an episode's mean that a signal's centre goes."""
+    frozen: float = 2.0
+    """A centre has left the baseline at this multiple of the furthest mean of one of its episodes."""
+
+    # Incidents.
+    hold: float = 0.85
+    """The share of its limit that a signal must keep for an alert to stand."""
+    agreement: float = 0.3
+    """An average counts only while the next shorter one is at least this part of it."""
+    patience: float = 16.0
+    """Rows of calm that end an alert, or those of half an hour if they are fewer."""
+    relapse: float = 4.0
+    """An incident that comes back within this multiple of its calm needs a longer one."""
+    brief: float = 0.04
+    """An incident shorter than this part of an episode is kept out of experience."""
+    worse: float = 1.2
+    """Growth by this factor restarts the wait for an incident to settle."""
+    settle: float = 1 / 3
+    """That wait, in days. It grows to a day for an incident that took hours to get so bad."""
+    growth: float = 1.0
+    """So does a rise of its mean between the halves of that wait, by this part of its narrowest limit."""
+    severalfold: float = 3.0
+    """Growth by this factor is told."""
+    further: float = 1.5
+    """A further sensor is told of at this multiple of its limit, or severalfold as an incident begins."""
+
+    # Signals.
+    parted: float = 3.0
+    """Regimes get models of their own if the typical sensor spreads this many times less within them."""
+    parted_briefly: float = 1.2
+    """The same for a baseline of under a week. In a longer one, weather and habit make regimes that do not
+    last.
+    """
+    track: float = 64.0
+    """Rows over which a sensor's recent level is averaged."""
+    stuck: float = 12.0
+    """Repeats that are never a fault."""
+    curve: float = 0.8
+    """A curve must leave at most this part of a straight line's error."""
+    nats: float = 2.0
+    """What the limit of a cumulative sum has beyond the log of its share of the budget."""
+    quick: float = 0.2
+    """That limit grows once a day holds more rounds of the regimes than 1 over this."""
+
+
+TUNING = Tuning()
