@@ -124,6 +124,16 @@ def sees_loss(recording: Recording) -> float:
     return float(is_told and not any(name in recording.context for line in lines for name in blamed(line)))
 
 
+def bsi_band(windows: WindowScores) -> Figures:
+    """Of the windows that have an index. One without a band counts as having the widest."""
+    known = windows[np.flatnonzero(np.isfinite(windows.bsi))]
+    low, high = np.nan_to_num(known.bsi_low).clip(0, 1), np.nan_to_num(known.bsi_high, nan=1).clip(0, 1)
+    return {
+        "BSI band, median width": float(np.median(high - low)),
+        "BSI within its band": np.mean((low <= known.bsi) & (known.bsi <= high)),
+    }
+
+
 def labelled(recording: Recording, watcher: Watcher) -> Figures:
     """An event is found if drift fires from six hours before it to an hour after, and stands during it or in
     that hour. Any other firing is false. BATADAL's attacks last for days, so its score counts settled drift.
@@ -160,15 +170,21 @@ def judge(detector: str, recording: Recording) -> Figures:
     watcher = partial(alerts_of, detector)
     if recording.group != "ordinary":
         return labelled(recording, watcher)
-    figures, is_ours = ordinary(recording, watcher), detector == "bsimon"
-    return figures | {"Loss seen with context": sees_loss(recording) if is_ours else np.nan}
+    figures = ordinary(recording, watcher)
+    if detector == "bsimon":
+        figures |= {"Loss seen with context": sees_loss(recording), **bsi_band(replay(recording)[0])}
+    return figures
 
 
 def _cell(name: str, values: Sequence[float]) -> str:
     known = [value for value in values if not np.isnan(value)]
     if not known:
         return "-"
-    return f"{np.mean(known):.3f}" if name.endswith(("week", "F1", "score")) else percent(np.mean(known))
+    return (
+        f"{np.mean(known):.3f}"
+        if name.endswith(("week", "F1", "score", "width"))
+        else percent(np.mean(known))
+    )
 
 
 def print_group(recordings: Sequence[Recording], detectors: Sequence[str], each: bool) -> None:
@@ -182,7 +198,10 @@ def print_group(recordings: Sequence[Recording], detectors: Sequence[str], each:
     print(f"{recordings[0].group}: {', '.join(recording.name for recording in recordings)}\n")
     print_table(
         ("Detector", *names),
-        ((title, *(_cell(name, [one[name] for one in own]) for name in names)) for title, own in lines),
+        (
+            (title, *(_cell(name, [one.get(name, np.nan) for one in own]) for name in names))
+            for title, own in lines
+        ),
     )
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 _RECENT_BYTES = 50_000_000
-_HISTORY_BYTES = 25_000_000
+_HISTORY_BYTES = 32_000_000
 _PORTRAIT_BYTES = 25_000_000
 
 

@@ -17,8 +17,17 @@ from bsimon.monitor.engine.output import SCORES, WindowScores
 _RINGS = 8
 _SHIFT = 2
 _MOST_PLACES = 512
-_ENTRY = np.dtype([("row", np.int64), ("time", np.int64), ("scores", np.float32, 4), ("alerting", np.bool_)])
-_DRIFT = SCORES.index("drift")
+_FIGURES = (*SCORES, "bsi_low", "bsi_high")
+_ENTRY = np.dtype(
+    [
+        ("row", np.int64),
+        ("time", np.int64),
+        ("scores", np.float32, len(_FIGURES)),
+        ("alerting", np.bool_),
+        ("changed", np.bool_),
+    ]
+)
+_DRIFT = _FIGURES.index("drift")
 
 
 @dataclass(frozen=True)
@@ -32,7 +41,10 @@ class PastWindows:
     bsi_radius: Floats
     dbi: Floats
     drift: Floats
+    bsi_low: Floats
+    bsi_high: Floats
     alerting: Flags
+    changed: Flags
 
 
 class History:
@@ -60,8 +72,9 @@ class History:
             windows.stream,
             windows.row,
             windows.time,
-            np.array([getattr(windows, name) for name in SCORES]),
+            np.array([getattr(windows, name) for name in _FIGURES]),
             windows.alerting,
+            windows.changed,
             self._counts["windows"],
             entries,
         )
@@ -70,9 +83,9 @@ class History:
         entries = self._rings["entries"][stream].ravel()
         entries = entries[entries["row"] > 0]
         entries = entries[np.unique(entries["row"], return_index=True)[1]]
-        bsi, bsi_radius, dbi, drift = entries["scores"].T.astype(np.float64)
-        row, time, alerting = (entries[name].copy() for name in ("row", "time", "alerting"))
-        return PastWindows(row, time, bsi, bsi_radius, dbi, drift, alerting)
+        figures = dict(zip(_FIGURES, entries["scores"].T.astype(np.float64), strict=True))
+        others = {name: entries[name].copy() for name in ("row", "time", "alerting", "changed")}
+        return PastWindows(**figures, **others)
 
 
 @kernel
@@ -82,6 +95,7 @@ def _add(
     times: Ints,
     scores: Floats,
     alerting: Flags,
+    changed: Flags,
     counts: Ints,
     entries: NDArray[np.void],
 ) -> None:
@@ -93,6 +107,7 @@ def _add(
             entry = entries[stream, turn & (entries.shape[1] - 1), ring]
             if turn << (_SHIFT * ring) != count and scores[_DRIFT, window] <= entry["scores"][_DRIFT]:
                 break  # The coarser rings hold one that is at least as bad.
-            entry["row"], entry["time"], entry["alerting"] = rows[window], times[window], alerting[window]
+            entry["row"], entry["time"] = rows[window], times[window]
+            entry["alerting"], entry["changed"] = alerting[window], changed[window]
             for score in range(len(scores)):
                 entry["scores"][score] = scores[score, window]

@@ -20,6 +20,7 @@ _MODULES = (
     "history",
     "map",
     "shares",
+    "sensitivity",
     "alerts",
     "fleet",
     "stream",

@@ -38,6 +38,11 @@ def _describe(detail: StreamDetail, incidents: Sequence[Incident], blamed: Seque
         "shared": detail.shared,
         "notes": detail.notes,
         "bands": {name: _short(np.array(band)) for name, band in detail.bands.items()},
+        "sensitivity": {
+            "features": detail.features,
+            "least": _short(detail.sensitivity),
+            "spread": _short(detail.scaler.spread * detail.scaler.varies),
+        },
         "history": _history(detail.history, incidents),
         "regime_kind": detail.regime_kind,
         "regimes": detail.regimes,
@@ -58,9 +63,9 @@ def _history(past: PastWindows, incidents: Sequence[Incident]) -> dict[str, Any]
         "seconds": None if seconds is None else seconds.tolist(),
         "spans": {
             "drift": _spans("drift", incidents, rows, seconds, past.alerting[kept]),
-            "change": _spans("change", incidents, rows, seconds, past.alerting[kept] & False),
+            "change": _spans("change", incidents, rows, seconds, past.changed[kept]),
         },
-        **{name: _short(getattr(past, name)[kept]) for name in SCORES},
+        **{name: _short(getattr(past, name)[kept]) for name in (*SCORES, "bsi_low", "bsi_high")},
     }
 
 

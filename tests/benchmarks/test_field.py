@@ -2,9 +2,10 @@ import numpy as np
 import polars as pl
 import pytest
 
-from benchmarks.field import alerts_of, batadal_score, labelled, ordinary
+from benchmarks.field import alerts_of, batadal_score, bsi_band, labelled, ordinary
 from benchmarks.recordings import Recording, with_passing_faults
 from benchmarks.synthetic import DAY, HOUR, stamps
+from bsimon.monitor.engine.output import WindowScores
 
 HOURS = 24 * 7 * 22
 TABLE = pl.DataFrame(
@@ -54,3 +55,12 @@ def test_an_old_alert_finds_no_event_and_settled_drift_counts_for_batadal_alone(
         }
     )
     assert batadal_score(np.ones(HOURS, bool), label) == 0.75
+
+
+def test_a_window_without_a_band_counts_as_the_widest_and_one_without_an_index_not_at_all():
+    columns = dict.fromkeys(WindowScores.empty().columns(), np.zeros(4)) | {
+        "bsi": np.array([0.5, 0.9, 0.1, np.nan]),
+        "bsi_low": np.array([0.4, 0.3, np.nan, 0.0]),
+        "bsi_high": np.array([0.6, 0.7, np.nan, 0.1]),
+    }
+    assert list(bsi_band(WindowScores(**columns)).values()) == pytest.approx([0.4, 2 / 3])

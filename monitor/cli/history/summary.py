@@ -99,4 +99,4 @@ def _normal(end: Snapshot, name: str) -> str:
     bands = np.unique(end.bands[name][end.scored], axis=0)
     if len(bands) != 1 or not np.isfinite(bands).all():
         return ""
-    return f"  (normal: {bands[0, 0]:.3g} to {bands[0, 1]:.3g})"
+    return f"  (normal at the end: {bands[0, 0]:.3g} to {bands[0, 1]:.3g})"

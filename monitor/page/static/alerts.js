@@ -73,8 +73,8 @@ function incidentCourse({ kind, began, fired, updates, latest, settled, resolved
   if (kind === "stale") return null;
   const sentences = [
     began && began.row < fired.row && `Began about ${timeOrRow(began)}.`,
-    updates > 0 && `Fired again ${updates > 1 ? `${whole(updates)} times, last ` : ""}at ${timeOrRow(latest)}.`,
     settled && `Settled into a change at ${timeOrRow(settled)}.`,
+    updates > 0 && `Fired again ${updates > 1 ? `${whole(updates)} times, last ` : ""}at ${timeOrRow(latest)}.`,
     !resolved && kind === "change" && "It has lastingly left its baseline: look at it in working hours.",
     resolved && `${ENDINGS[resolved.reason]?.[1] ?? "Ended"} at ${timeOrRow(resolved)}.`,
   ];

@@ -4,6 +4,7 @@ import { fill, h } from "./dom.js";
 import { driftFigure, figure, utc, whole } from "./format.js";
 import { cardHead } from "./parts.js";
 import { colour, dashes, mountPlot, plotAxis, withinPlot } from "./plot.js";
+import { isLive } from "./source.js";
 
 const CHARTS = [
   ["drift", "Drift", "The evidence of something new. An alert fires from 1."],
@@ -52,19 +53,21 @@ function historyChart(name, title, question, setZoom, signal) {
   const box = h(isDrift ? "div.plot.tall" : "div.plot", { role: "img", "aria-label": `${title} over time` });
   const [readout, caption] = [h("span.readout"), h("p.caption")];
   const element = h("section.card", { title: question }, cardHead(title, readout), caption, box);
-  let plot, history, band, span;
+  let plot, history, band, edges, span;
 
   function showReadout() {
     const isPointed = plot?.cursor.idx != null && plot.cursor.idx < history.row.length;
     const at = isPointed ? plot.cursor.idx : history.row.length - 1;
     const where = isPointed && (history.seconds && isDrift ? `${utc(history.seconds[at])}, row ` : "row ");
+    const then = isPointed && edges && [edges[0][at], edges[1][at]];
+    if (!isDrift) fill(caption, then ? bandKey(then, "then") : bandKey(band, isLive ? "now" : "at the end"));
     const value = (isDrift ? driftFigure : figure)(history[name][at]);
     fill(readout, where && h("span.muted", where, whole(history.row[at])), h("strong", value));
   }
 
   function valueRange(_, least, most) {
     if (isDrift) return [0, 1.08 * Math.max(most ?? 0, scale(1.25))];
-    const known = [least, most, ...band].filter((value) => value != null);
+    const known = [least, most, ...(edges?.flat() ?? band)].filter((value) => value != null);
     const [low, high] = [Math.min(...known), Math.max(...known)];
     const margin = 0.15 * (high - low) || 0.05;
     return [Math.max(low - margin, 0), high + margin];
@@ -86,7 +89,10 @@ function historyChart(name, title, question, setZoom, signal) {
       ],
       cursor: { y: false, sync: { key: "history" }, drag: { setScale: false } },
       hooks: {
-        drawAxes: [(chart) => drawBackdrop(chart, history.spans, band, isDrift ? scale(1) : null)],
+        drawAxes: [
+          (chart) => drawBand(chart, edges ?? band.map((edge) => history.row.map(() => edge))),
+          (chart) => drawAlerts(chart, history.spans, isDrift ? scale(1) : null),
+        ],
         setCursor: [showReadout],
         setSelect: [zoomToSelection],
       },
@@ -103,6 +109,7 @@ function historyChart(name, title, question, setZoom, signal) {
   function update(detail, zoom) {
     history = detail.history;
     band = detail.bands[name] ?? [];
+    edges = history[`${name}_low`] && [history[`${name}_low`], history[`${name}_high`]];
     element.hidden = !history[name].some((value) => value != null);
     if (element.hidden) return;
     const along = history.seconds ?? history.row;
@@ -111,7 +118,7 @@ function historyChart(name, title, question, setZoom, signal) {
     if (plot && plot.scales.x.time !== Boolean(history.seconds)) plot = plot.destroy();
     if (plot) plot.setData(data);
     else plot = mountPlot(box, options(), data, signal);
-    fill(caption, isDrift ? driftKey(history) : bandKey(band));
+    if (isDrift) fill(caption, driftKey(history));
     showReadout();
   }
 
@@ -129,10 +136,10 @@ function driftKey(history) {
   ];
 }
 
-function bandKey([low, high]) {
+function bandKey([low, high], when) {
   return low == null || high == null
     ? "No normal band"
-    : h("span.key.band", `Normal: ${figure(low)} to ${figure(high)}`);
+    : h("span.key.band", `Normal ${when}: ${figure(low)} to ${figure(high)}`);
 }
 
 /** The threshold, and those round values that have room beside it and each other. */
@@ -148,11 +155,25 @@ function driftLabels(_plot, ticks) {
   return ticks.map((tick) => Math.expm1(tick).toLocaleString("en", { notation: "compact" }));
 }
 
-function drawBackdrop(plot, spans, [low, high], threshold) {
+/** Each window's band reaches to the next window, and the first and last to the chart's edges. */
+function drawBand(plot, [lows, highs]) {
+  const y = (value) => plot.valToPos(value, "y", true);
+  withinPlot(plot, (ctx, { left, width }) => {
+    const xs = plot.data[0].map((along) => plot.valToPos(along, "x", true));
+    [xs[0], xs[xs.length]] = [Math.min(xs[0], left), Math.max(xs.at(-1), left + width)];
+    ctx.beginPath();
+    lows?.forEach((low, at) => {
+      if (low == null || highs[at] == null) return;
+      ctx.rect(xs[at], y(highs[at]), xs[at + 1] - xs[at], Math.max(y(low) - y(highs[at]), 1));
+    });
+    ctx.fillStyle = colour("band");
+    ctx.fill();
+  });
+}
+
+function drawAlerts(plot, spans, threshold) {
   const y = (value) => plot.valToPos(value, "y", true);
   withinPlot(plot, (ctx, { left, top, width, height }) => {
-    ctx.fillStyle = colour("band");
-    if (low != null && high != null) ctx.fillRect(left, y(high), width, Math.max(y(low) - y(high), 1));
     // Over a band, a tint would be muddy, so there an alert is a strip along the bottom.
     const depth = threshold == null ? 3 * devicePixelRatio : height;
     ctx.fillStyle = colour(threshold == null ? "bad" : "span");

@@ -6,6 +6,7 @@ import { ago, counted, streamName, whole } from "./format.js";
 import { historyCharts } from "./history.js";
 import { regimeMap } from "./map.js";
 import { badge, cardHead, empty, learningBar } from "./parts.js";
+import { sensitivityCard } from "./sensitivity.js";
 import { sharesCard } from "./shares.js";
 import { isLive } from "./source.js";
 
@@ -50,7 +51,7 @@ export function streamView(signal) {
     fill(
       bottom,
       pastAlerts(incidents.slice(leading.length), stream.older_incidents, now),
-      detail && baselineCard(detail),
+      detail && h("div.stack.beside", sensitivityCard(detail.sensitivity), baselineCard(detail)),
     );
   }
 

@@ -57,11 +57,13 @@ def learn(table: Table, *, baseline: Length | None = None, **options: object) ->
         config, flags = parse_scoring(options, baseline)
         config = for_learning(config, is_size_given=baseline is not None)
         period = Period.parse(flags["from"], flags["until"], config.fields)
-        learned, _ = learn_from([read_rows(table, config)], config, period)
+        learned, fitted = learn_from([read_rows(table, config)], config, period)
     skipped = (
         f"skipped {count(each.count, 'row')}, the first: {each.example}" for each in learned.rejections
     )
-    return Baseline(learned.baseline, tuple(map(in_arguments, (*learned.notes, *skipped))))
+    return Baseline(
+        learned.baseline, tuple(map(in_arguments, dict.fromkeys((*learned.notes, *fitted.notes, *skipped))))
+    )
 
 
 def for_learning(config: ScoringConfig, is_size_given: bool) -> ScoringConfig:

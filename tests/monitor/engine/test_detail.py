@@ -51,8 +51,8 @@ def test_the_history_keeps_the_last_windows_and_the_worst_of_the_old():
 
 
 def test_each_streams_details_shrink_as_the_fleet_grows(tmp_path, monkeypatch):
-    for budget in ("_RECENT_BYTES", "_HISTORY_BYTES"):
-        monkeypatch.setattr(allowance, budget, 100_000)
+    monkeypatch.setattr(allowance, "_RECENT_BYTES", 100_000)
+    monkeypatch.setattr(allowance, "_HISTORY_BYTES", 128_000)
     values = readings(3000)
     target = engine(details=True, baseline={"file": write_table(tmp_path / "healthy.csv", values)})
     target.ingest(batch(values[:2003], keys=["a"] * 2003), 0.0)

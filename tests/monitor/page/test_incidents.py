@@ -84,7 +84,7 @@ def test_a_report_leads_with_the_change_and_calls_only_a_recovery_normal(replaye
     tab = open_tab((tmp_path / "out.html").as_uri())
     expect(tab.page.locator(".title .badge")).to_have_text("changed")
     expect(tab.page.locator(".leading.change")).to_contain_text(
-        "2 times, last at row 1,100. Settled into a change at row 900"
+        "Settled into a change at row 900. Fired again 2 times, last at row 1,100"
     )
     tab.go("#/alerts")
     expect(tab.page.locator(".incident .badge")).to_have_text(

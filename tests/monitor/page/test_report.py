@@ -33,6 +33,13 @@ def test_a_report_of_one_stream_opens_on_its_alert_and_charts(report, open_tab):
     expect(page.get_by_label("Up", exact=True)).to_have_value("sensor vibration")
 
 
+def test_a_report_says_how_small_a_change_each_sensor_would_show(report, open_tab):
+    page = open_tab(report(readings(), *FLAGS, "--context", "flow")).page
+    cells = page.locator(".sensitivity tbody td:nth-child(2)")
+    expect(cells.last).to_have_text("never a cause")
+    assert 0.01 < float(cells.nth(1).inner_text().removeprefix("±")) < 0.6
+
+
 def test_dragging_zooms_and_pointing_reads_a_window(report, open_tab):
     page = open_tab(report(readings(fault_from=800), *FLAGS)).page
     area, readout = page.locator(".u-over").first.bounding_box(), page.locator(".readout").first

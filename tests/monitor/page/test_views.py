@@ -82,3 +82,16 @@ def test_a_long_history_is_thinned_but_keeps_its_worst_and_its_last_window():
 
     backwards = replace(detail, history=replace(detail.history, time=detail.history.time[::-1]))
     assert stream_view({}, backwards, [])["detail"]["history"]["seconds"] is None
+
+
+def test_each_window_keeps_the_band_of_its_time_and_tells_of_alerts_whose_lines_are_lost():
+    values = readings(9000, faults=(Fault("position", start=8000, feature=3, size=8),))
+    monitor = engine(details=True, alerts={"settle_after": 300})
+    scored = windows(feed(monitor, values))
+    history = stream_view({}, monitor.detail(""), [])["detail"]["history"]
+    assert len(set(history["bsi_low"])) > 1
+    for edge in ("bsi_low", "bsi_high"):
+        np.testing.assert_allclose(history[edge], scored[edge], rtol=1e-4)
+    settled = scored["row"][scored["changed"]][0]
+    assert history["spans"]["change"] == [(settled, 9000)]
+    assert history["spans"]["drift"][-1][1] == settled
