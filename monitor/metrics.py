@@ -140,7 +140,7 @@ STREAM_FAMILIES: tuple[StreamFamily | SparseFamily, ...] = (
     _score("bsi", "Boltzmann-Shannon index of the last window, from 0 to 1."),
     _score("bsi_radius", "Boltzmann-Shannon index with each regime's typical radius as its geometry."),
     _score("dbi", "Davies-Bouldin index of the last window. Lower means better separated regimes."),
-    _score("drift", "Calibrated evidence of drift. 1 is the alert threshold."),
+    _score("drift", "The highest evidence of drift since the last window. 1 is its limit."),
     _for_stream(
         "bsimon_alerting",
         "1 while a drift alert stands, else 0.",
