@@ -71,7 +71,9 @@ def _suspicion(evidence: Evidence) -> Floats:
     ordinary = np.maximum(evidence.stream.experience[MEAN, :, 0].max(axis=0), floors / 10)
     unusual = evidence.by_sensor(np.abs(evidence.shifts) / ordinary)
     predicted, own = unusual[[ERROR, NOISE]].max(axis=0), unusual[[LEVEL, JUMP]].max(axis=0)
-    moves = np.nansum(np.abs(np.diff(evidence.recent[:_LAST_ROWS], axis=0)), axis=0) / _LAST_ROWS
+    # What only a slow average has found is too faint to show in a few rows.
+    rows = _LAST_ROWS if (evidence.charts[evidence.out] <= 0).any() else len(evidence.recent)
+    moves = np.nansum(np.abs(np.diff(evidence.recent[:rows], axis=0)), axis=0) / max(rows, 1)
     moved = moves / np.maximum(evidence.detector.signals.noise.steps, 0.05)
     suspicion = (predicted + own) * np.sqrt((0.5 + own) * (0.5 + moved)) * np.where(evidence.is_frozen, 3, 1)
     broken = evidence.by_sensor(evidence.out)[[STUCK, MISSING]].any(axis=0)

@@ -32,6 +32,7 @@ class Symptoms:
         self._missing = np.isnan(evidence.recent[:, sensor])
         self._levels = evidence.recent[~self._missing, sensor] - self._usual[LEVEL]
         """Newest first."""
+        self._earlier = [c.kind for c in stored_causes(evidence.stream.causes[0]) if c.feature == sensor]
         self._unit = float(evidence.scaler.spread[sensor] / self._detector.readings.constants[GAIN, sensor])
 
     def finding(self) -> Finding:
@@ -43,7 +44,9 @@ class Symptoms:
             return Finding(
                 Cause("missing", None, sensor, share, signals.missing.usual[sensor]), strength, 1.0, rows
             )
-        if (out[STUCK] or self._evidence.is_frozen[sensor]) and not out[[LEVEL, JUMP]].any():
+        # A sensor that jumped to a constant has moved. One that froze first is only left behind.
+        has_moved = out[[LEVEL, JUMP]].any() and "stuck" not in self._earlier
+        if (out[STUCK] or self._evidence.is_frozen[sensor]) and not has_moved:
             rows = int(abs(self._evidence.memory_of(STUCK)[sensor])) + 1
             return Finding(
                 Cause("stuck", None, sensor, 1.0, signals.stuck.repeats[sensor]), strength, 1.0, rows
@@ -76,10 +79,7 @@ class Symptoms:
         if self._detector.scales < 3 or self._charts[lead] <= 0 or evidence.age < SPANS[2]:
             return None
         # A step shows by that part too, but only some time after it was first seen.
-        earlier = [
-            cause.kind for cause in stored_causes(evidence.stream.causes[0]) if cause.feature == self._sensor
-        ]
-        if earlier and "trend" not in earlier:
+        if self._earlier and "trend" not in self._earlier:
             return None
         last, near, far = evidence.by_sensor(evidence.stream.averages[:3] - evidence.usual)[
             :, signal, self._sensor

@@ -101,6 +101,13 @@ def test_a_second_fault_is_told_and_the_end_has_both_at_their_worst():
     )
 
 
+def test_a_frozen_sensor_stays_stuck_when_the_machine_moves_on():
+    values = Plant(seed=2, features=4, regimes=3).run(9_000).values
+    values[8_000:, 1] = values[8_000, 1]
+    lines = alerts(feed(monitor(baseline={"size": 7_900}), values))
+    assert {cause.kind for line in lines for cause in line.causes if cause.feature == NAMES[1]} == {"stuck"}
+
+
 def test_ignored_kinds_raise_nothing_and_hide_nothing():
     values = healthy()
     values[ONSET:, 0] = np.nan
