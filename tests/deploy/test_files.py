@@ -5,10 +5,12 @@ import os
 import re
 import subprocess
 from pathlib import Path
+from typing import get_args
 
 import pytest
 import yaml
 
+from bsimon.core.results import Kind
 from bsimon.monitor.metrics import DAEMON_FAMILIES, STREAM_FAMILIES
 from deploy.grafana.generate import FOLDER, dashboards
 from tests.support.programs import ROOT, require
@@ -52,11 +54,12 @@ def test_the_rules_name_metrics_that_exist():
 
 
 def test_the_runbook_covers_every_kind_of_cause():
-    def kinds(page):
-        first_cells = re.findall(r"^\| (`[a-z`, ]+`) \|", page.read_text(), re.MULTILINE)
-        return set(re.findall(r"\w+", " ".join(first_cells))) - {"kind"}
+    def kinds(text):
+        cells = re.findall(r"^\| (`[^|]*)\|", text, re.MULTILINE)
+        return set(re.findall(r"`([a-z]+)`", " ".join(cells))) - {"kind"}
 
-    assert kinds(RUNBOOK) == kinds(ROOT / "docs/detection.md") != set()
+    causes = (ROOT / "docs/detection.md").read_text().split("## Causes")[1].split("\n## ")[0]
+    assert kinds(RUNBOOK.read_text()) == kinds(causes) == set(get_args(Kind))
 
 
 def test_the_dashboards_are_current():
