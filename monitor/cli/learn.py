@@ -6,20 +6,24 @@ from typing import Any
 import click
 
 from bsimon.monitor.cli.history.paths import check_paths, is_standard_output
-from bsimon.monitor.cli.scoring_options import scoring_config, scoring_options
+from bsimon.monitor.cli.scoring_options import check_input, scoring_config, scoring_options
 from bsimon.monitor.errors import UserError
 
 
 @click.command("learn")
-@click.argument("files", metavar="FILE...", nargs=-1, required=True)
+@click.argument("files", metavar="[FILE...]", nargs=-1)
 @click.option("--out", metavar="B", required=True, help="Where to save the baseline.")
 @click.option(
     "--baseline", metavar="N|DURATION", help="Use only the start of each stream. Default: all rows."
 )
 @scoring_options
 def command(files: tuple[str, ...], out: str, baseline: str | None, **options: Any) -> None:
-    """Learn normal behaviour from the healthy rows in FILE, and save it for run and replay to share."""
+    """Learn normal behaviour from the healthy rows in FILE, and save it for run and replay to share.
+
+    Without FILE, they come from the prometheus source of --config, starting at --from.
+    """
     config = scoring_config(options, baseline)
+    check_input(files, config, options)
     if is_standard_output(out):
         raise UserError("--out must name a file")
     check_paths(files, [options["config"], config.regimes.volumes], {"--out": out})

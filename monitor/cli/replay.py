@@ -5,11 +5,11 @@ from typing import Any
 import click
 
 from bsimon.monitor.cli.history.paths import check_paths
-from bsimon.monitor.cli.scoring_options import scoring_config, scoring_options
+from bsimon.monitor.cli.scoring_options import check_input, scoring_config, scoring_options
 
 
 @click.command("replay")
-@click.argument("files", metavar="FILE...", nargs=-1, required=True)
+@click.argument("files", metavar="[FILE...]", nargs=-1)
 @click.option(
     "--baseline",
     metavar="N|DURATION|FILE",
@@ -31,8 +31,10 @@ def command(
     """Score the history in FILE, as the daemon would have, and print the alerts with their causes.
 
     Several files are one continuing input, in the order given. - is standard input.
+    Without FILE, the history comes from the prometheus source of --config, starting at --from.
     """
     config = scoring_config(options, baseline)
+    check_input(files, config, options)
     settings_files = [options["config"], config.baseline.file, config.regimes.volumes]
     check_paths(files, settings_files, {"--windows": windows, "--alerts": alerts, "--report": report})
 

@@ -1,6 +1,6 @@
 """The flags that `replay` and `learn` share, and the config that they add up to."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from bsimon.monitor.cli.input_options import Command, input_options, overlay_inp
 from bsimon.monitor.config.condition import parse_condition
 from bsimon.monitor.config.load import describe_error, load_config
 from bsimon.monitor.config.scoring import ScoringConfig
+from bsimon.monitor.config.service import MonitorConfig
 from bsimon.monitor.config.spans import parse_span
 from bsimon.monitor.errors import UserError
 
@@ -73,6 +74,17 @@ def scoring_config(options: Mapping[str, Any], baseline: str | None) -> ScoringC
         except ValueError as error:
             raise UserError(f"--running: {error}") from None
     return config.model_copy(update=sections | {"running": running})
+
+
+def check_input(files: Sequence[str], config: ScoringConfig, options: Mapping[str, Any]) -> None:
+    """Rows come from files, or else from a source that keeps its history."""
+    keeps_history = isinstance(config, MonitorConfig) and config.source.type == "prometheus"
+    if not files and not keeps_history:
+        raise click.UsageError(
+            "Missing argument 'FILE...'. Only a --config with a prometheus source needs none."
+        )
+    if not files and options["from"] is None:
+        raise UserError("say with --from where to begin in Prometheus's history, such as --from 2024-03-01")
 
 
 def _from_file(path: str | None, name: str | None) -> ScoringConfig:

@@ -3,14 +3,14 @@
 import re
 import socket
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from bsimon.monitor.alerts.notifiers import NotifierConfig
 from bsimon.monitor.alerts.notifiers.base import Notifier, names_of
-from bsimon.monitor.alerts.notifiers.http import split_web_url
 from bsimon.monitor.config.base import Section
+from bsimon.monitor.config.endpoint import split_web_url
 from bsimon.monitor.config.scoring import ScoringConfig
 from bsimon.monitor.config.spans import SECOND, DurationOrAuto
 from bsimon.monitor.config.tls import ServerTls
@@ -32,6 +32,10 @@ class MonitorConfig(ScoringConfig):
                 "must start with a letter or digit, and hold at most 100 of those, spaces or _.:-"
             )
         return name
+
+    @model_validator(mode="after")
+    def _suits_its_source(self) -> Self:
+        return self.model_copy(update=self.source.implied_settings(self))
 
 
 class Config(Section):

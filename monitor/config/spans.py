@@ -74,6 +74,15 @@ def _duration_or_auto(value: object) -> Span | None:
     return span
 
 
+def _whole_seconds(value: object) -> int:
+    span = parse_span(str(value), allow_zero=True)
+    if span.length and not span.timed:
+        raise ValueError(f"needs a unit of time, such as {span.length}s or {span.length}m")
+    if span.length % SECOND:
+        raise ValueError("must be a whole number of seconds")
+    return span.length // SECOND
+
+
 def _span_or_zero(value: object) -> Span | None:
     if value is None or isinstance(value, Span):
         return value
@@ -85,3 +94,4 @@ SpanOrAuto = Annotated[Span | None, PlainValidator(_span_or_auto)]
 SpanOrNever = Annotated[Span | Literal["never"] | None, PlainValidator(_span_or_never)]
 DurationOrAuto = Annotated[Span | None, PlainValidator(_duration_or_auto)]
 SpanOrZero = Annotated[Span | None, PlainValidator(_span_or_zero)]
+WholeSeconds = Annotated[int, PlainValidator(_whole_seconds)]

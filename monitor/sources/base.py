@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal, Protocol
 from zlib import crc32
 
 from bsimon.monitor.config.base import Section
+from bsimon.monitor.config.scoring import ScoringConfig
 
 CHUNK_BYTES = 1 << 20
 _DELIVERY_BYTES, _MESSAGE_BYTES = 2_000, 100
@@ -87,6 +88,10 @@ class Source(Section):
 
     IS_PERISHABLE: ClassVar[bool] = False
     """Whether its sender gives up on what waits too long. Such input is journalled while scoring stalls."""
+
+    def implied_settings(self, monitor: ScoringConfig) -> dict[str, Any]:
+        """The sections of its monitor that it completes. Raises ValueError if they do not suit it."""
+        return {}
 
     @abstractmethod
     async def read(self, inlet: Inlet) -> None:

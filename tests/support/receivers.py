@@ -20,21 +20,23 @@ class Post:
 
 
 class Receiver:
-    """`answer` gives the status for a post, and may block. Those that got a 200 are `taken`."""
+    """`answer` gives the status for a post, and may block. Those that got a 2xx are `taken`."""
 
     def __init__(self, answer=lambda post: 200, tls=None):
         self.answer, self.posts, self.taken = answer, [], []
+        self.headers = {"Location": "/elsewhere"}
         receiver = self
 
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
                 body = self.rfile.read(int(self.headers["Content-Length"]))
                 receiver.posts.append(post := Post(self.path, self.headers, json.loads(body)))
-                if (status := receiver.answer(post)) == 200:
+                if (status := receiver.answer(post)) < 300:
                     receiver.taken.append(post)
                 with suppress(ConnectionError):
-                    self.send_response(status)
-                    self.send_header("Location", "/elsewhere")
+                    self.send_response_only(status)
+                    for name, text in receiver.headers.items():
+                        self.send_header(name, text)
                     self.end_headers()
                     self.wfile.write(self.path.encode())
 

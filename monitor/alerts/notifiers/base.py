@@ -5,13 +5,13 @@ import re
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Sequence
-from http import HTTPStatus
 from typing import Annotated, ClassVar
 
 from pydantic import BeforeValidator, Field, field_validator
 
 from bsimon.monitor.alerts.notifiers.notice import Notice
 from bsimon.monitor.config.base import Section
+from bsimon.monitor.config.endpoint import describe_status
 from bsimon.monitor.config.values import Secret
 
 TIMEOUT_SECONDS = 15.0
@@ -31,11 +31,8 @@ class Refusal(Failure):
 
 
 def failure_of(status: int, retry_after: float = 0.0) -> Failure:
-    """The answer's own words are left out, since they may quote the request."""
-    phrase = next((f" {known.phrase}" for known in HTTPStatus if known == status), "")
-    hint = "; redirects are not followed, so give the final address" if 300 <= status < 400 else ""
     kind = Refusal if status in _ABOUT_THE_MESSAGE else Failure
-    return kind(f"the answer was {status}{phrase}{hint}", retry_after)
+    return kind(describe_status(status), retry_after)
 
 
 class Notifier(Section):

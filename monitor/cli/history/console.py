@@ -32,7 +32,7 @@ class Console:
 
     def __enter__(self) -> Self:
         if self._bar:
-            self._bar.add_task("", total=sum(self._sizes) if all(self._sizes) else None)
+            self._bar.add_task("", total=sum(self._sizes) if self._sizes and all(self._sizes) else None)
             self._bar.start()
         return self
 

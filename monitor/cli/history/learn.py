@@ -14,7 +14,7 @@ from bsimon.monitor.state.baseline_file import BASELINE_FILE
 
 def learn(files: Sequence[str], config: ScoringConfig, period: Period, out: Path) -> None:
     with Console(files) as console:
-        learned, fitted = learn_from(recordings(files, config, console), config, period)
+        learned, fitted = learn_from(recordings(files, config, period, console), config, period)
         console.notes((*learned.notes, *fitted.notes))
     BASELINE_FILE.save(learned.baseline, out)
     console.skipped(learned.rejections)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from bsimon.api.period import Period
 from bsimon.core.span import Span
 from bsimon.monitor.batch import Batch
 from bsimon.monitor.cli.history.console import Console
@@ -24,7 +25,14 @@ Items = Iterator[Batch | None]
 """Batches, with None at the end of each file."""
 
 
-def recordings(files: Sequence[str], config: ScoringConfig, console: Console) -> Iterator[Iterator[Batch]]:
+def recordings(
+    files: Sequence[str], config: ScoringConfig, period: Period, console: Console
+) -> Iterator[Iterator[Batch]]:
+    """Without files, the history that the monitor's source holds."""
+    if not files:
+        from bsimon.monitor.cli.backtest import read_history
+
+        yield read_history(config, period)
     known: dict[str, None] = {}
     for name in files:
         batches = read_file(name, config.format, config.fields_to_read, console.advance)

@@ -34,8 +34,13 @@ def replay(
         table = WindowsTable(stack.enter_context(open_output(windows))) if windows else None
         alert_file = stack.enter_context(open_output(alerts)) if alerts else None
         report_file = stack.enter_context(open_output(report)) if report else None
-        views = Report([printable(Path(name).name) if name != "-" else "standard input" for name in files])
-        replayer = Replayer(recordings(files, config, console), config, period, fit_baseline, bool(report))
+        views = Report(
+            [printable(Path(name).name) if name != "-" else "standard input" for name in files]
+            or ["Prometheus"]
+        )
+        replayer = Replayer(
+            recordings(files, config, period, console), config, period, fit_baseline, bool(report)
+        )
         for output in replayer.outputs():
             summary.add(output)
             if table:

@@ -4,8 +4,11 @@ import sys
 import pytest
 
 from bsimon.monitor.config.load import load_config
+from bsimon.monitor.config.spans import parse_span
 from bsimon.monitor.errors import UserError
 from bsimon.monitor.sources import remote
+
+PROMETHEUS = "{type: prometheus, url: 'http://127.0.0.1', queries: {a: up}, step: 1h}"
 
 
 def load(tmp_path, source):
@@ -34,6 +37,17 @@ def load(tmp_path, source):
         ("{type: kafka, brokers: '127.0.0.1', topic: a, options: {sasl.password:hush}}", "NAME: VALUE"),
         ("{type: kafka, brokers: '127.0.0.1', topic: a, options: {sasl.password=hush}}", "NAME: VALUE"),
         ("{type: opcua, url: 'opc.tcp://ann:hush@127.0.0.1', nodes: [Pump1]}", "not a node id"),
+        ("{type: prometheus, url: 'ann:hush@127.0.0.1', queries: {a: up}}", "http://"),
+        ("{type: prometheus, url: 'http://127.0.0.1', queries: {}}", "must not be empty"),
+        ("{type: prometheus, url: 'http://127.0.0.1', queries: [up]}", "dictionary"),
+        ("{type: prometheus, url: 'http://127.0.0.1', queries: {Time: up}}", "name of their own"),
+        ("{type: prometheus, url: 'http://127.0.0.1', queries: {job: up}, key: job}", "name of their own"),
+        ("{type: prometheus, url: 'http://127.0.0.1', queries: {a: up}, step: 60}", "unit of time"),
+        ("{type: prometheus, url: 'http://127.0.0.1', queries: {a: up}, step: 0s}", "more than zero"),
+        ("{type: prometheus, url: 'http://127.0.0.1', queries: {a: up}, step: 1500ms}", "whole number"),
+        (PROMETHEUS + "\n    fields: {key: instance}", "its own `key`"),
+        (PROMETHEUS + "\n    fields: {context: b}", "the queries are a"),
+        (PROMETHEUS + "\n    format: csv", "no `format`"),
     ],
 )
 def test_a_mistake_is_named_and_no_secret_shown(tmp_path, source, words):
@@ -41,6 +55,12 @@ def test_a_mistake_is_named_and_no_secret_shown(tmp_path, source, words):
         load(tmp_path, source)
     assert words in str(error.value)
     assert "hush" not in str(error.value)
+
+
+def test_a_long_step_is_no_silence(tmp_path):
+    load(tmp_path, PROMETHEUS)
+    (monitor,) = load_config(tmp_path / "config.yaml").monitors
+    assert monitor.alerts.stale_after == parse_span("10h")
 
 
 def test_a_missing_library_names_its_extra(tmp_path, monkeypatch):
