@@ -14,7 +14,7 @@ import click
 import numpy as np
 import polars as pl
 
-from benchmarks.processes import megabytes
+from benchmarks.processes import cpu_seconds, megabytes
 from benchmarks.report import print_table
 from bsimon.core.simulation import Plant
 from tests.support.crashes import Subject
@@ -32,6 +32,11 @@ monitors:
     baseline: {{file: healthy.csv}}
     regimes: {{count: {PLANT.regimes}}}
     window: {{size: {WINDOW}, step: {STEP}}}
+"""
+OWN_BASELINES = """
+monitors:
+  - {name: pumps, source: {type: http}, fields: {key: pump}, alerts: {stale_after: 5s}}
+  - {name: fans, source: {type: http}, fields: {key: pump}}
 """
 Figure = tuple[str, str]
 
@@ -56,8 +61,8 @@ def timed(job: Callable[..., object], *arguments: object) -> float:
     return time.perf_counter() - began
 
 
-def post(daemon: RunningDaemon, body: bytes) -> None:
-    reply = daemon.post("/ingest/pumps", body)
+def post(daemon: RunningDaemon, body: bytes, monitor: str = "pumps") -> None:
+    reply = daemon.post(f"/ingest/{monitor}", body)
     assert reply.status == 200, reply.text
     assert not reply.json()["rejected"], reply.text
 
@@ -96,6 +101,36 @@ def fleet(subject: Subject, streams: int) -> Iterator[Figure]:
     yield "Peak memory of that recovery", peak_memory(subject.daemon)
 
 
+def learning_together(subject: Subject, streams: int = 1_000) -> Iterator[Figure]:
+    """One post completes every baseline. Each stream then sends a row a second, and a veteran more."""
+    daemon, (veteran,), (each,) = subject.daemon, bodies(1, 3_000), bodies(streams, 1)
+    veteran = veteran.replace(b"pump-0", b"veteran")
+    one_row = b"\n".join(veteran.splitlines()[:2])
+    post(daemon, veteran, "fans")
+    post(daemon, veteran)
+    for body in bodies(streams, 1_999):
+        post(daemon, body)
+        post(daemon, one_row)
+    began, cpu, waits = time.monotonic(), cpu_seconds(daemon.process.pid), {"pumps": [], "fans": []}
+    with ThreadPoolExecutor(1) as sender:
+        learning, sent_at = sender.submit(post, daemon, each), began
+        while not learning.done():
+            time.sleep(0.1)
+            if time.monotonic() >= sent_at + 1:
+                sent_at = time.monotonic()
+                daemon.post("/ingest/pumps", each, {"Prefer": "wait=0"})
+            for monitor, seconds in waits.items():
+                seconds.append(timed(post, daemon, one_row, monitor))
+    learning.result()
+    spent = f"{time.monotonic() - began:.0f} s, {cpu_seconds(daemon.process.pid) - cpu:.0f} s"
+    yield f"{streams:,} baselines learned together: by the clock, CPU", spent
+    for monitor, whose in (("pumps", "the same"), ("fans", "another")):
+        seconds = waits[monitor]
+        figures = f"{np.median(seconds):.2f} s, {max(seconds):.2f} s"
+        yield f"A row scored meanwhile in {whose} monitor: median, longest", figures
+    yield "Stale alerts", str(daemon.log.count("no rows have arrived"))
+
+
 @click.command(help=__doc__)
 @click.option("--streams", default=10_000, show_default=True)
 def main(streams: int) -> None:
@@ -104,6 +139,8 @@ def main(streams: int) -> None:
         healthy.write_csv(Path(scratch, "healthy.csv"))
         with Subject(Path(scratch), CONFIG) as subject:
             print_table(("Measure", "Result"), fleet(subject, streams))
+        with Subject(Path(scratch, "own"), OWN_BASELINES) as subject:
+            print_table(("Measure", "Result"), learning_together(subject))
 
 
 if __name__ == "__main__":

@@ -28,6 +28,7 @@ class NotificationLog:
     def __init__(self, monitor: str, stored: StoredLog, store: StateStore) -> None:
         self.monitor = monitor
         self.through, self.sequence = stored.through, stored.sequence
+        self.waiting: dict[str, int] = {}
         self.firing = {_key(alert): alert for alert in stored.firing}
         self.subscribers = stored.subscribers
         self.queues = {name: OrderedDict(queue) for name, queue in stored.queues.items()}
@@ -106,7 +107,7 @@ class NotificationLog:
             self._changed.clear()
             queues = {name: list(queue.items()) for name, queue in self.queues.items()}
             stored = StoredLog(
-                self.through, self.sequence, (*self.firing.values(),), self.subscribers, queues
+                self.through, self.sequence, (*self.firing.values(),), self.subscribers, queues, self.waiting
             )
             try:
                 await run_aside(lambda: self._store.save_log(stored))

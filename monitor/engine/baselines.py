@@ -1,6 +1,7 @@
 """Which baseline watches each stream: one that all share, its own, or none while it learns."""
 
 import hashlib
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -27,6 +28,7 @@ from bsimon.monitor.engine.shared import open_shared
 from bsimon.monitor.engine.store import Store
 from bsimon.monitor.engine.streams import Streams
 from bsimon.monitor.engine.volumes import VOLUMES_NEED_STATES, read_volumes
+from bsimon.monitor.engine.waiting import Waiting
 from bsimon.monitor.engine.watch import Scored, Watch
 from bsimon.monitor.engine.youth import WEEK
 from bsimon.monitor.errors import UserError
@@ -76,6 +78,7 @@ class Baselines:
         self.recipe = recipe(self.settings, choice, self._volumes, allowance is None)
 
         self.learners = Learners(self.settings, store)
+        self.waiting = Waiting()
         self.own = OwnWatches(streams, journal)
         self.origins: dict[int, Origin] = {}
         self.state = SlotArrays(requested=((), np.bool_))
@@ -191,6 +194,7 @@ class Baselines:
         for watch in self.own.remove(streams):
             if watch.blob:
                 self._store.release(watch.blob)
+        self.waiting.drop(streams)
         self.learners.end(streams)
         self.learners.spool.tidy()
         self._places.clear(streams)
@@ -215,10 +219,12 @@ class Baselines:
             yield from (scored.at(places) for scored in self.own.score(block[places], now))
 
     def _collect(self, block: Block, rows: Ints, own: Flags, now: float) -> Iterator[Scored]:
-        """Rows of streams that are learning or young. Those left in `own` belong to streams that are
-        neither."""
+        """Take these rows of learning or young streams, and clear `own` for each that is dealt with."""
         learners = self.learners
         while len(rows := rows[learners.collecting(block.streams[rows])]):
+            if self.waiting.streams:
+                held = self.waiting.hold(block, rows)
+                own[rows[held]], rows = False, rows[~held]
             is_young, taken = learners.youth.growing(block.streams[rows]), rows
             rows, done = learners.add(block, taken)
             own[taken] = False
@@ -228,13 +234,36 @@ class Baselines:
                     for place, alert in scored.alerts:
                         learners.youth.note(int(block.streams[young[place]]), alert)
                     yield scored.at(young)
-            for stream in done.tolist():
-                if not learners.youth.next_look(stream):
-                    self._graduate(stream)
-                elif self._look_at_young(stream):
-                    last = int(taken[~own[taken] & (block.streams[taken] == stream)][-1])
-                    yield Scored.of(last, self._relearned(stream, block, last, now))
+            for stream, last in _last_rows(block, taken[~own[taken]], rows, done):
+                if self.waiting.quota <= 0:
+                    self.waiting.streams[stream] = block[np.array([last])]
+                elif ending := self._conclude(stream, block, last, now):
+                    yield Scored.of(last, ending)
             learners.spool.tidy()
+
+    def catch_up(self, stream: int, now: float) -> Iterator[Scored]:
+        """Give a waiting stream its turn, and score the rows that it has had meanwhile."""
+        ready_at, blocks = self.waiting.release(stream)
+        quota, self.waiting.quota = self.waiting.quota, math.inf
+        try:
+            if alert := self._conclude(stream, ready_at, 0, now):
+                yield Scored.of(0, alert)
+            self.learners.spool.tidy()
+            start = 1
+            for block in blocks:
+                places = start + np.arange(len(block))
+                yield from (scored.at(places) for scored in self.score(block, now))
+                start += len(block)
+        finally:
+            self.waiting.quota = quota
+
+    def _conclude(self, stream: int, block: Block, last: int, now: float) -> Alert | None:
+        """The stream has collected the rows that it needed, up to the one at `last`."""
+        if not self.learners.youth.next_look(stream):
+            self._graduate(stream)
+        elif self._look_at_young(stream):
+            return self._relearned(stream, block, last, now)
+        return None
 
     def watches(self, streams: Ints) -> Iterator[tuple[Watch, Ints, Ints]]:
         """Each watch, where its streams are among these, and their slots. Learning streams have none."""
@@ -305,6 +334,7 @@ class Baselines:
     def _learn(self, stream: int, unhealthy: Ints | None) -> None:
         """From the rows collected. Raises ValueError or UserError, and then leaves its watch as it was."""
         key, alone, learners = self._streams.key(stream), np.array([stream]), self.learners
+        self.waiting.quota -= 1
         sample = learners.sample(stream)
         may_grow = self.grows and key not in self._sizes
         settings = replace(self.settings, is_young=may_grow and learners.age(stream)[1] < WEEK)
@@ -332,3 +362,11 @@ class Baselines:
         self._journal.notes(
             [about(key, note) for note in (grown + fitted.describe(), *fitted.notes)], "baselines"
         )
+
+
+def _last_rows(block: Block, taken: Ints, left: Ints, streams: Ints) -> Iterator[tuple[int, int]]:
+    """Each stream with the last of its rows that was `taken`, or if none was, the first that is `left`."""
+    if len(streams):
+        rows = np.concatenate([taken[::-1], left])
+        found, first = np.unique(block.streams[rows], return_index=True)
+        yield from zip(streams.tolist(), rows[first[found.searchsorted(streams)]].tolist(), strict=True)

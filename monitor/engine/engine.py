@@ -7,6 +7,7 @@ from operator import itemgetter
 
 import numpy as np
 
+from bsimon.core.arrays import Ints
 from bsimon.core.span import Span
 from bsimon.monitor.batch import Batch, Rejection
 from bsimon.monitor.config.scoring import ScoringConfig
@@ -22,6 +23,7 @@ from bsimon.monitor.engine.saving import save
 from bsimon.monitor.engine.sentences import about, duration, listing
 from bsimon.monitor.engine.snapshot import take_snapshot
 from bsimon.monitor.engine.streams import Admission
+from bsimon.monitor.engine.watch import Scored
 from bsimon.monitor.errors import UserError
 from bsimon.monitor.storage.blobs import BlobStore
 
@@ -50,6 +52,9 @@ class Engine:
         self._fleet = Fleet(config, sizes or {}, vault, details, saves)
         self._journal = self._fleet.journal
         self.needs_times = self._fleet.needs_times
+        self.waiting = self._fleet.baselines.waiting
+        """No stream waits unless its `quota` is set. Before any call but `ingest`, `end_recording`, `tick`,
+        `snapshot` and `detail`, the streams that it concerns must `catch_up`."""
         self._changes = 0
 
     def ingest(self, batch: Batch, now: float) -> Output:
@@ -75,6 +80,19 @@ class Engine:
         self._admit(admission)
         return self._score(fleet.intake.take(batch, admission))
 
+    def catch_up(self, key: str) -> Output:
+        """A stream that waits learns its baseline, and its rows since then are scored."""
+        self._catch_up(self._change(self._fleet.now).streams.find_all([key]))
+        return self._journal.flush()
+
+    def waiting_rows(self) -> dict[str, int]:
+        """The keys that wait, in turn. None has had an alert of a later row than the one given here."""
+        streams, stops, learners = self._fleet.streams, self._fleet.stops, self._fleet.baselines.learners
+        return {
+            streams.key(stream): stops.recount_row(stream, learners.last_row(stream))
+            for stream in self.waiting.streams
+        }
+
     def end_recording(self, now: float) -> Output:
         """A file has ended. Rows held for their stamps are settled; any that follow come after a break."""
         return self._score(self._change(now).intake.end())
@@ -91,7 +109,12 @@ class Engine:
         return self._journal.flush()
 
     def snapshot(self, now: float) -> Snapshot:
-        return take_snapshot(self._fleet, now)
+        """Rows that wait are counted only once they have been scored."""
+        snapshot = take_snapshot(self._fleet, now)
+        if not (waiting := self.waiting_rows()):
+            return snapshot
+        rows = np.array(list(map(waiting.get, snapshot.keys, snapshot.rows.tolist())))
+        return replace(snapshot, rows=rows, accepted=snapshot.accepted - self.waiting.rows)
 
     def detail(self, key: str) -> StreamDetail | None:
         """None if the key has no stream, or the stream is learning. The engine must keep `details`."""
@@ -107,6 +130,7 @@ class Engine:
 
         Raises OSError if the vault cannot be written; the engine is then unharmed.
         """
+        assert not self.waiting.streams, "the rows of waiting streams would be lost"
         changes = self._changes
         return save(self._fleet, keys, lambda: self._changes == changes)
 
@@ -168,10 +192,14 @@ class Engine:
 
     def _retire_silent(self) -> None:
         fleet, after = self._fleet, self._fleet.config.limits.forget_after
+        if self.waiting.streams:  # One that may lose its place has its turn first.
+            waiting = self.waiting.numbers()
+            self._catch_up(waiting[fleet.staleness.abandoned(waiting, fleet.now)])
         if after is None:
             return
         live = fleet.streams.live
         if gone := live[fleet.staleness.silence(live, fleet.now) >= after.length / 1e9].tolist():
+            self._catch_up(np.array(gone))
             why = f"has been silent for {describe_span(after)} (limits.forget_after)"
             fleet.retire({stream: fleet.streams.key(stream) for stream in gone}, why)
             for stream in gone:
@@ -188,13 +216,24 @@ class Engine:
             fleet.announce(stream, fleet.streams.key(stream), "stale", "recovered", "rows are arriving again")
 
     def _score(self, taken: Taken) -> Output:
-        fleet = self._fleet
         self._journal.reject(taken.rejections)
         for note in taken.resets:
             self._journal.note(note, "time starting anew")
         if taken.block is None:
             return self._journal.flush(accepted=taken.stopped)
-        parts = list(fleet.baselines.score(taken.block, fleet.now))
+        parts = list(self._fleet.baselines.score(taken.block, self._fleet.now))
+        windows, refused = self._record(parts, taken.block.streams)
+        return self._journal.flush(windows, len(taken.block) + taken.stopped - refused)
+
+    def _catch_up(self, streams: Ints) -> None:
+        for stream in streams.tolist():
+            if stream in self.waiting.streams:
+                parts = list(self._fleet.baselines.catch_up(stream, self._fleet.now))
+                self._record(parts, np.array([stream]))
+
+    def _record(self, parts: list[Scored], streams: Ints) -> tuple[WindowScores, int]:
+        """Returns the windows in order, and how many rows could not be scored."""
+        fleet = self._fleet
         windows = parts[0].windows if parts else WindowScores.empty()
         if len(parts) > 1:
             order = np.argsort(np.concatenate([part.closed_by for part in parts]), kind="stable")
@@ -206,7 +245,7 @@ class Engine:
         if refusals:
             self._journal.reject(refusals)
             # Scores that can no longer change are unknown.
-            streams = np.unique(taken.block.streams)
+            streams = np.unique(streams)
             for watch, places, _ in fleet.baselines.watches(streams):
                 fleet.latest["fresh"][streams[places]] &= not watch.failure
         raised = sorted((entry for part in parts for entry in part.alerts), key=itemgetter(0))
@@ -216,5 +255,5 @@ class Engine:
             self._journal.alert(alert)
             if alert.kind == "drift":  # It may have come after the last window.
                 fleet.latest["alerting"][fleet.streams.find(alert.stream)] = alert.firing
-        accepted = len(taken.block) + taken.stopped - sum(refusal.count for refusal in refusals)
-        return self._journal.flush(replace(windows, keys=fleet.streams.keys), accepted)
+        fleet.stops.note_scored(but=self.waiting.streams)
+        return replace(windows, keys=fleet.streams.keys), sum(refusal.count for refusal in refusals)

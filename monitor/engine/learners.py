@@ -105,6 +105,10 @@ class Learners:
         """The rows and the time since its baseline began."""
         return int(self.state["seen"][stream]), int(self.state["elapsed"][stream])
 
+    def last_row(self, stream: int) -> int:
+        """The number, from 1, of the latest row that it has collected."""
+        return int(self.state["first"][stream] + self.state["seen"][stream])
+
     def begin(self, stream: int, row: int, size: Span, sole: bool) -> None:
         """The stream has had so many rows, and its next are the baseline."""
         self.state["first_try"][stream] = self.state["first"][stream] = row

@@ -5,7 +5,7 @@ so the rows of windows and alerts are converted back on the way out.
 """
 
 import operator
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -64,7 +64,7 @@ class Stops:
         """`last_running` is the stamp before the latest stop. A restart is the number of running rows and of
         stopped rows that came before it; the newest is last."""
         self._passed: dict[int, Ints] = {}
-        """For streams that restarted in the last block, the restarts before that block and all in it."""
+        """For streams that restarted in rows not yet scored, the restarts before those and all in them."""
         self._is_in_use = self._condition is not None
 
     def reserve(self, slots: int) -> None:
@@ -73,6 +73,15 @@ class Stops:
     def clear(self, streams: Ints) -> None:
         if self._is_in_use:
             self._state.clear(streams)
+
+    def note_scored(self, but: Container[int] = ()) -> None:
+        """The rows so far have been scored, but for those of some streams."""
+        self._passed = {stream: restarts for stream, restarts in self._passed.items() if stream in but}
+
+    def recount_row(self, stream: int, row: int) -> int:
+        """A number of running rows, with the stopped rows before the last of them counted."""
+        has_stopped = self._is_in_use and self._state["skipped"][stream]
+        return int(_counting_stops(np.array([row]), self._restarts(stream))[0]) if has_stopped else row
 
     def export(self, streams: Ints) -> Arrays:
         return self._state.export(streams) if self.rows(streams).any() else {}
@@ -167,12 +176,9 @@ class Stops:
         return block.select(tuple(name for name in block.features if name != column))
 
     def _remember(self, streams: Ints, restarts: Ints) -> None:
-        kept = self._state["restarts"]
-        self._passed = {
-            stream: np.concatenate([kept[stream], own]) for stream, own in _by_stream(streams, restarts)
-        }
-        for stream, own in self._passed.items():
-            kept[stream] = own[-REMEMBERED_STOPS:]
+        for stream, own in _by_stream(streams, restarts):
+            self._passed[stream] = np.concatenate([self._restarts(stream), own])
+            self._state["restarts"][stream] = self._passed[stream][-REMEMBERED_STOPS:]
 
     def _restarts(self, stream: int) -> Ints:
         return np.asarray(self._passed.get(stream, self._state["restarts"][stream]))

@@ -56,6 +56,7 @@ def learn_shared(
 
     def collect(taken: Taken) -> None:
         rejections[:] = merge_rejections([*rejections, *taken.rejections])
+        intake.stops.note_scored()
         began.reserve(intake.streams.places)
         if taken.block is not None and len(block := _leading(taken.block, size, began)):
             sample.add(block)

@@ -3,8 +3,9 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from functools import partial
+from typing import Protocol
 
 from bsimon.monitor.runtime.job_queue import JobQueue
 from bsimon.monitor.runtime.journal_writer import JournalWriter
@@ -18,6 +19,17 @@ MOST_SCORING_SECONDS = 10.0
 """With the bytes, this bounds what a recovery has to score again."""
 SAVING_SHARE = 0.1
 RETRY_SECONDS = 5.0
+LEARNING_SECONDS = 600.0
+"""The longest that a checkpoint is put off for streams that wait to learn."""
+
+
+class Subject(Protocol):
+    """Its state can be saved only while no stream waits to learn."""
+
+    @property
+    def has_waiting_streams(self) -> bool: ...
+    async def catch_up(self) -> None: ...
+    async def save(self) -> Checkpoint: ...
 
 
 class Checkpointer:
@@ -27,7 +39,7 @@ class Checkpointer:
         store: StateStore,
         journal: JournalWriter,
         jobs: JobQueue,
-        save: Callable[[], Awaitable[Checkpoint]],
+        subject: Subject,
     ) -> None:
         self.checkpointed_at: float | None = None
         self.is_failing = False
@@ -35,7 +47,7 @@ class Checkpointer:
         """Since the last checkpoint."""
         self.reading_engine = asyncio.Lock()
         """Held while a checkpoint reads the engine, which it does off the scoring thread."""
-        self._name, self._save = name, save
+        self._name, self._subject = name, subject
         self._store, self._journal, self._jobs = store, journal, jobs
         self._began_at = time.monotonic()
         self._pause_seconds = 0.0
@@ -45,30 +57,39 @@ class Checkpointer:
         return self._pause_seconds * workers <= SAVING_SHARE * (time.monotonic() - self._began_at)
 
     def is_due(self, interval: float) -> bool:
-        return (
+        return not self._is_put_off() and (
             time.monotonic() - self._began_at
             >= (min(interval, RETRY_SECONDS) if self.is_failing else interval)
             or self._store.journal_bytes >= MOST_JOURNAL_BYTES
             or self.scoring_seconds >= MOST_SCORING_SECONDS
         )
 
-    async def take(self) -> None:
+    async def take(self, is_routine: bool = False) -> None:
         """Of all that has been journalled so far. Scoring waits only while the state is copied out."""
         async with self._journal.order:
             if (number := await self._journal.thread.run(self._store.begin_checkpoint)) is None:
                 return
-            written = self._jobs.schedule(partial(self._write, number))
+            written = self._jobs.schedule(partial(self._write, number, is_routine))
         await self._commit(await written)
 
     async def take_in_turn(self) -> None:
         """From within an action, whose change a store without a full journal would otherwise lose."""
         await self._commit(await self._write(self._store.last))
 
-    async def _write(self, number: int) -> Callable[[], None] | None:
+    def _is_put_off(self) -> bool:
+        """All other streams would stand still while those that wait catch up."""
+        return self._subject.has_waiting_streams and time.monotonic() - self._began_at < LEARNING_SECONDS
+
+    async def _write(self, number: int, is_routine: bool = False) -> Callable[[], None] | None:
+        if is_routine and self._is_put_off():
+            return None
+        await self._subject.catch_up()
         self._began_at, self.scoring_seconds = time.monotonic(), 0.0
         try:
             async with self.reading_engine:
-                return await run_aside(partial(self._store.write_checkpoint, number, await self._save()))
+                return await run_aside(
+                    partial(self._store.write_checkpoint, number, await self._subject.save())
+                )
         except Exception as error:
             self._fail(error)
             return None

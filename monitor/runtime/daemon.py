@@ -65,8 +65,7 @@ class Daemon:
             self._apply(self.config)
             if self._directory:
                 log.info("keeping state in %s", self._directory.path)
-            for monitor in self.monitors.values():
-                await monitor.start()
+            await asyncio.gather(*(monitor.start() for monitor in self.monitors.values()))
             failed = {name: monitor.failure for name, monitor in self.monitors.items() if monitor.failure}
             if len(failed) == len(self.monitors):
                 raise UserError("; ".join(f"monitor {name}: {why}" for name, why in failed.items()))

@@ -22,7 +22,7 @@ RETRY_WRITE_SECONDS = 0.5
 
 
 class Ingress:
-    """It is the `Inlet` of its source. It has no room before `start_source`."""
+    """It is the `Inlet` of its source. It has no room before `open`."""
 
     def __init__(self, name: str, journal: JournalWriter, jobs: JobQueue) -> None:
         self.position: Position | None = None
@@ -35,9 +35,10 @@ class Ingress:
         self._detail = ""
         self._waiting: deque[Ticket] = deque()
         self._writing: list[Ticket] = []
-        self._refusal: Receipt | None = None
+        self.refusal: Receipt | None = None
         self._room, self._arrived = asyncio.Event(), asyncio.Event()
         self._source: asyncio.Task[None] | None = None
+        self.journalling: asyncio.Task[None] | None = None
 
     @property
     def is_down(self) -> bool:
@@ -48,28 +49,38 @@ class Ingress:
         """Whether rows may be waiting at the source, because it is connecting or has had to wait."""
         return not self._detail or not self._room.is_set()
 
-    def start_source(self, source: Source, position: Position | None) -> None:
-        self.position, self._limit = position, PERISHABLE_BYTES if source.IS_PERISHABLE else PATIENT_BYTES
-        self._source = asyncio.create_task(self._read(source))
+    def open(self, source: Source) -> None:
+        """From now on, what is admitted is journalled."""
+        self._limit = PERISHABLE_BYTES if source.IS_PERISHABLE else PATIENT_BYTES
+        self.journalling = self.journalling or asyncio.create_task(self._keep_journalling())
         self._update_room()
+
+    async def wait_for_fault(self) -> None:
+        assert self.journalling
+        await self.journalling
+
+    def start_source(self, source: Source, position: Position | None) -> None:
+        self.position = position
+        self.open(source)
+        self._source = asyncio.create_task(self._read(source))
 
     async def stop_source(self) -> bool:
         """Returns whether all that it delivered could be journalled."""
         if self._source:
             self._source.cancel()
             await asyncio.wait([self._source])
-        while (self._waiting or self._writing) and not (self._journal.fault or self._refusal):
+        while (self._waiting or self._writing) and not (self._journal.fault or self.refusal):
             await asyncio.sleep(0.01)
         return not (self._waiting or self._writing)
 
     def close(self, why: str) -> None:
         """Refuse what has not been stored, and all that comes from now on."""
-        self._refusal = self._refusal or Receipt("refused", error=why)
+        self.refusal = self.refusal or Receipt("refused", error=why)
         self._room.set()
         if self._source:
             self._source.cancel()
         for ticket in (*self._writing, *self._waiting):
-            ticket.answer(self._refusal)
+            ticket.answer(self.refusal)
         self._waiting.clear()
         self.unscored_posts.clear()
 
@@ -88,8 +99,8 @@ class Ingress:
 
     def admit(self, delivery: Delivery) -> Ticket:
         ticket = Ticket(delivery)
-        if self._refusal:
-            ticket.answer(self._refusal)
+        if self.refusal:
+            ticket.answer(self.refusal)
             return ticket
         self.position = delivery.advance(self.position)
         self._waiting.append(ticket)
@@ -108,9 +119,9 @@ class Ingress:
         self._update_room()
 
     def _update_room(self) -> None:
-        (self._room.set if self.unscored_bytes < self._limit or self._refusal else self._room.clear)()
+        (self._room.set if self.unscored_bytes < self._limit or self.refusal else self._room.clear)()
 
-    async def keep_journalling(self) -> None:
+    async def _keep_journalling(self) -> None:
         """What arrives during one sync shares the next."""
         while await self._arrived.wait():
             size = 0

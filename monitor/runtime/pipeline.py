@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 from collections import OrderedDict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -43,6 +44,7 @@ class Pipeline:
         """While it repeats what was logged before."""
         self._decoder = Decoder(config.format, config.fields_to_read)
         self._engine = Engine(config, name, vault=blobs, details=True)
+        self.waiting, self.waiting_rows = self._engine.waiting, self._engine.waiting_rows
         self._rejections = RejectionLog(log, name)
         self._alerts: list[Alert] = []
         self._has_read = False
@@ -78,17 +80,29 @@ class Pipeline:
         """It may run while earlier input is scored. Nothing may be saved until this is scored too."""
         return list(decode_all(self._decoder, entry.deliveries))
 
-    def score(self, entry: Input, decoded: list[Decoded]) -> tuple[list[Receipt], list[Alert]]:
-        """There is a receipt for each delivery."""
-        receipts: list[Receipt] = []
+    def score(
+        self, entry: Input, decoded: list[Decoded], baselines: float = math.inf
+    ) -> tuple[list[tuple[Receipt, bool]], list[Alert]]:
+        """Each delivery's receipt, and whether some of it waits: streams do, past so many `baselines`."""
+        self.waiting.quota = baselines
+        receipts: list[tuple[Receipt, bool]] = []
         for part in decoded:
+            waited = self.waiting.rows + len(self.waiting.streams)
             receipt = self._ingest(part.content, part.deliveries, entry.now)
+            must_wait = self.waiting.rows + len(self.waiting.streams) > waited
             for delivery in part.deliveries:
                 self.position = delivery.advance(self.position)
-                receipts.append(receipt)
+                receipts.append((receipt, must_wait))
                 if receipt.outcome == "scored":
                     self._remember(delivery, receipt)
         return receipts, self._flush()
+
+    def catch_up(self, key: str) -> list[Alert]:
+        try:
+            self._take(self._engine.catch_up(key), self._now)
+        except Exception:
+            self._log_fault()
+        return self._flush()
 
     def execute(self, command: Command) -> list[Alert]:
         """Raises UserError, and then nothing has changed."""

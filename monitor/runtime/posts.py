@@ -1,13 +1,14 @@
 """Answers a post in good time, and counts one that is sent again under the same key only once."""
 
 import asyncio
-from collections.abc import Mapping
 from dataclasses import replace
 
 from bsimon.monitor.runtime.worker import Worker
 from bsimon.monitor.sources.base import Delivery, Receipt
 
-_BUSY = Receipt("refused", error="the monitor is starting, or too far behind; nothing was taken")
+_BUSY = Receipt(
+    "refused", error="the monitor is too far behind, or is reading its journal; nothing was taken"
+)
 _CONFLICT = Receipt("conflict", error="this Idempotency-Key came before with another body; nothing was taken")
 
 
@@ -19,8 +20,9 @@ async def post(worker: Worker, delivery: Delivery, patience: float) -> Receipt:
             await worker.ingress.wait_for_room()
     except TimeoutError:
         return _BUSY
-    key, pending = delivery.identity or "", worker.ingress.unscored_posts
-    scored: Mapping[str, Receipt] = worker.pipeline.receipts if worker.task else {}
+    if worker.ingress.refusal:
+        return worker.ingress.refusal
+    key, pending, scored = delivery.identity or "", worker.ingress.unscored_posts, worker.receipts
     # A post whose sync failed is refused, and scored all the same. Its repeat is safe once a sync succeeds.
     if (key in pending or key in scored) and worker.journal.fault and not await worker.journal.sync():
         return Receipt("refused", error=f"the monitor {worker.journal.problem}")

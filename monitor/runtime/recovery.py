@@ -12,6 +12,7 @@ from bsimon.monitor.runtime.job_queue import BATCH_BYTES
 from bsimon.monitor.runtime.journal_writer import JournalWriter
 from bsimon.monitor.runtime.pipeline import Pipeline
 from bsimon.monitor.runtime.scoring_thread import ScoringThread
+from bsimon.monitor.sources.base import Receipt
 from bsimon.monitor.storage.base import Checkpoint, StateStore
 from bsimon.monitor.storage.entries import Delivered, Entry, Input, Mark, Request, Start, Tick, merge
 from bsimon.monitor.storage.settings import StoredSettings
@@ -22,31 +23,34 @@ MOST_RETRIES = 3
 
 
 class Recovery:
-    """Runs on the journal's thread. Entries are applied under the settings that held when they were made."""
+    """Entries are applied under the settings that held when they were made."""
 
-    def __init__(
-        self, blank: Pipeline, store: StateStore, journal: JournalWriter, scoring: ScoringThread
-    ) -> None:
-        """`blank` has the present settings, and no state."""
+    def __init__(self, store: StateStore, journal: JournalWriter, scoring: ScoringThread) -> None:
+        """Opens the store, on the journal's thread, and scores nothing. Raises UserError or OSError."""
         self.replayed: list[Alert] = []
         """Every alert that was raised on the way."""
         self.unlogged: list[Alert] = []
-        """Those of them that came from requests whose alerts the notification log has not had."""
-        self._present, self._unused = blank, [blank]
+        """Those of them that came from requests, and that the notification log has not had."""
         self._store, self._journal, self._scoring = store, journal, scoring
         self._pipeline: Pipeline | None = None
-        self._checkpoint: Checkpoint | None = None
         self._start: Start | None = None
         self._unfinished: deque[tuple[int, Request | Tick]] = deque()
         """The first is a request that has no mark yet, and the rest wait for it."""
         self._retries: Counter[int] = Counter()
         self._retrying: int | None = None
-
-    def run(self) -> Pipeline:
-        """A pipeline with the present settings and the stored state. Raises UserError or OSError."""
-        self._checkpoint = self._store.open()
-        self.stored_log = self._store.load_log()
+        self._checkpoint: Checkpoint | None = store.open()
+        self.stored_log = store.load_log()
         self.checkpointed_at = self._checkpoint.head.now if self._checkpoint else None
+        self.receipts = dict(self._checkpoint.head.receipts) if self._checkpoint else {}
+        """Of the posts that have been taken, by idempotency key."""
+        for entry in store.scan():
+            for post in entry.deliveries if isinstance(entry, Input) else ():
+                if post.identity:
+                    self.receipts.setdefault(post.identity, Receipt("stored", checksum=post.checksum))
+
+    def run(self, blank: Pipeline) -> Pipeline:
+        """A pipeline with the stored state, and the settings of `blank`. Raises UserError or OSError."""
+        self._present, self._unused = blank, [blank]
         if self._checkpoint:
             self._start = Start(self._checkpoint.head.now, self._checkpoint.head.settings)
         self.has_other_settings = not self._start or self._start.settings != self._present.settings
@@ -128,8 +132,8 @@ class Recovery:
     def _apply(self, number: int, entry: Request | Tick) -> None:
         alerts = self._scoring.call(partial(self._loaded().replay, entry))
         self.replayed += alerts
-        if number > self.stored_log.through and not isinstance(entry, Tick):
-            self.unlogged += alerts
+        if not isinstance(entry, Tick):
+            self.unlogged += (alert for alert in alerts if self.stored_log.lacks(alert, number))
 
     def _restart(self, start: Start, is_quiet: bool) -> Pipeline:
         if self._pipeline and self._pipeline.settings != start.settings:
@@ -164,4 +168,4 @@ class Recovery:
         return Pipeline(present.name, present.config, present.settings, self._store.blobs)
 
     def _write(self, write: Callable[[], None]) -> None:
-        self._journal.attempt(write)
+        self._journal.thread.submit(partial(self._journal.attempt, write)).result()

@@ -86,16 +86,15 @@ class Supervisor:
 
     async def start(self, prepared: Prepared | None = None) -> None:
         """If it cannot, `failure` says why."""
-        empty = await self._services.scoring.run(lambda: Engine(ScoringConfig()).snapshot(time.time()))
         try:
-            await self._start(await self.prepare(self.config) if prepared is None else prepared)
+            await self._start(prepared)
         except Exception as error:
             if not isinstance(error, UserError | OSError):
                 log.exception("%s: starting failed; this is a fault in bsimon", self.config.name)
             self.failure = str(error) or type(error).__name__
             for worker in self.workers.values():
                 await worker.close(f"the monitor could not start: {self.failure}")
-        self._empty = empty
+        self._empty = await self._services.scoring.run(lambda: Engine(ScoringConfig()).snapshot(time.time()))
 
     async def stop(self) -> None:
         await self.workers[0].stop()
@@ -125,8 +124,8 @@ class Supervisor:
         store = DiskStore(self._folder, self._health) if self._folder else StateStore(self._health)
         return {0: Worker(self.config.name, self.config, store, self._services, self._totals)}
 
-    async def _start(self, prepared: Prepared) -> None:
-        await self.workers[0].start(prepared[self.workers[0]])
+    async def _start(self, prepared: Prepared | None) -> None:
+        await self.workers[0].start(prepared[self.workers[0]] if prepared else None)
 
     async def _reconfigure(self, config: MonitorConfig, prepared: Prepared) -> None:
         await self.workers[0].reconfigure(config, prepared.get(self.workers[0]))

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections import Counter
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -27,9 +27,11 @@ from bsimon.monitor.runtime.pipeline import Pipeline
 from bsimon.monitor.runtime.recovery import Recovery
 from bsimon.monitor.runtime.scoring_thread import ScoringThread
 from bsimon.monitor.sources.base import Receipt
-from bsimon.monitor.storage.base import Checkpoint, StateStore
+from bsimon.monitor.sources.http import HttpSource
+from bsimon.monitor.storage.base import Checkpoint, StateStore, StoredLog
 from bsimon.monitor.storage.entries import Command, Input, Mark, Start, Tick, merge
 from bsimon.monitor.storage.settings import StoredSettings
+from bsimon.monitor.threads import run_aside
 
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
@@ -39,6 +41,11 @@ CATCH_UP_TICKS = 20
 """While rows may be waiting at the source, their streams are not silent. So many ticks are then skipped."""
 LINGER_SECONDS = 0.02
 """Nobody waits for the scores of a broker's messages, so a trickle of them is scored only this often."""
+BASELINES_A_BATCH = 4
+"""Further streams that a batch makes ready to learn wait, and take turns with later input."""
+TURN_SECONDS = 0.2
+MOST_WAITING_BYTES = 64 << 20
+"""Of their rows. Past it, input waits instead."""
 
 
 @dataclass
@@ -80,12 +87,23 @@ class Worker:
         self._jobs = JobQueue()
         self.journal = JournalWriter(name, store)
         self.ingress = Ingress(name, self.journal, self._jobs)
-        self.checkpointer = Checkpointer(name, store, self.journal, self._jobs, self._save)
+        self.checkpointer = Checkpointer(name, store, self.journal, self._jobs, self)
         self._name, self._services, self._totals = name, services, totals
         self._scoring, self._dispatcher = services.scoring, services.dispatcher
         self._recovery: Recovery | None = None
         self._checkpointing: asyncio.Task[None] | None = None
-        self._is_ticking = self._is_changing = False
+        self._late_answers: list[tuple[asyncio.Future[Receipt], Receipt]] = []
+        """For posts with rows of streams that wait."""
+        self._is_ticking = self._is_changing = self._has_turn = False
+
+    @property
+    def has_waiting_streams(self) -> bool:
+        return bool(self.pipeline.waiting.streams)
+
+    @property
+    def receipts(self) -> Mapping[str, Receipt]:
+        """Of the posts that have left the job queue, by idempotency key."""
+        return self._recovery.receipts if self._recovery else self.pipeline.receipts
 
     async def prepare(self, config: MonitorConfig) -> Pipeline:
         """Try settings out, and change nothing. Raises UserError or OSError."""
@@ -95,10 +113,12 @@ class Worker:
 
     async def start(self, blank: Pipeline | None = None) -> None:
         """Recover the state and read the source. Raises UserError or OSError."""
-        blank = blank or await self.prepare(self.config)
-        self._recovery = recovery = Recovery(blank, self.store, self.journal, self._scoring)
         try:
-            self.pipeline = await self.journal.thread.run(recovery.run)
+            recovery = await self._open()
+            last_before_posts = self.store.last
+            if takes_posts := isinstance(self.config.source, HttpSource):
+                self.ingress.open(self.config.source)  # Recovery may have to compile for a minute.
+            self.pipeline = await run_aside(partial(recovery.run, blank or await self.prepare(self.config)))
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             raise UserError(f"its stored state does not fit: {error}") from None
         self._recovery, self.checkpointer.checkpointed_at = None, recovery.checkpointed_at
@@ -110,15 +130,26 @@ class Worker:
         self._log = NotificationLog(self.config.name, stored, self.store)
         self._log.append(recovery.unlogged if stored is recovery.stored_log else ())
         self._log.reconcile(firing, recovery.replayed)
-        self._log.through = self.store.last
+        self._log.through = last_before_posts if takes_posts else self.store.last
         self._dispatcher.add(self._log)
         await self._log.save()
         if recovery.has_other_settings and not self.store.JOURNALS_EVERYTHING:
             await self.checkpointer.take_in_turn()
         self.task = asyncio.create_task(self._run())
         if self.store.journal_bytes:
-            self._checkpointing = asyncio.create_task(self.checkpointer.take())
+            self._checkpointing = asyncio.create_task(self.checkpointer.take(is_routine=True))
         self.ingress.start_source(self.config.source, self.pipeline.position)
+
+    async def _open(self) -> Recovery:
+        opening = partial(Recovery, self.store, self.journal, self._scoring)
+        self._recovery = recovery = await self.journal.thread.run(opening)
+        if isinstance(self.config.source, HttpSource) and not (
+            self.store.last or recovery.stored_log.sequence
+        ):
+            # Should the first start be killed, its posts' alerts must still have someone to go to.
+            recovery.stored_log = StoredLog(subscribers=frozenset(self._dispatcher.notifiers_of(self._name)))
+            await run_aside(partial(self.journal.attempt, partial(self.store.save_log, recovery.stored_log)))
+        return recovery
 
     async def stop(self) -> None:
         """Stop reading, score what has been stored, let notifiers finish, and write a checkpoint."""
@@ -126,7 +157,7 @@ class Worker:
         await self.ingress.stop_source()
         self.ingress.close("the monitor has stopped; nothing was taken")
         with suppress(Unavailable):
-            await self._while_running(self._jobs.schedule(partial(asyncio.sleep, 0)))
+            await self._while_running(self._jobs.schedule(self.catch_up))
             await self._dispatcher.flush(self._log)
             await self._log.save()
             if self._checkpointing:
@@ -138,7 +169,7 @@ class Worker:
     def close(self, why: str) -> Awaitable[None]:
         """End at once. Its notification log is still delivered, unless it passes to another owner."""
         self.ingress.close(why)
-        for task in filter(None, (self.task, self._checkpointing)):
+        for task in filter(None, (self.task, self._checkpointing, self.ingress.journalling)):
             task.cancel()
         if hasattr(self, "_log") and self.store.IS_SHARED:
             self._dispatcher.remove(self._log)
@@ -180,6 +211,15 @@ class Worker:
                     self.config.source, (self.pipeline if is_drained else self.ingress).position
                 )
 
+    async def catch_up(self, keys: Sequence[str] | None = None) -> None:
+        """From within an action: these streams, or all, wait no more. Other monitors go on meanwhile."""
+        wanted = self.pipeline.waiting_rows().keys() if keys is None else set(keys)
+        while waiting := [key for key in self.pipeline.waiting_rows() if key in wanted]:
+            await self._learn(waiting)
+
+    async def save(self) -> Checkpoint:
+        return await self._scoring.run(partial(self.pipeline.save, self._log.sequence))
+
     async def _while_running(self, outcome: asyncio.Future[Result]) -> Result:
         if self.task:
             either: list[asyncio.Future[Any]] = [outcome, self.task]
@@ -192,7 +232,7 @@ class Worker:
     async def _run(self) -> None:
         try:
             async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(self.ingress.keep_journalling())
+                tasks.create_task(self.ingress.wait_for_fault())
                 tasks.create_task(self._keep_time())
                 await self._run_jobs(tasks)
         except ExceptionGroup as errors:
@@ -228,7 +268,8 @@ class Worker:
             await asyncio.sleep(TICK_SECONDS)
             is_affordable = self.checkpointer.is_affordable(self._totals.workers)
             # A tick's alerts may need a checkpoint. A tick also makes an idle worker confirm its ownership.
-            may_tick = not self.store.is_owner or is_affordable or self.store.JOURNALS_EVERYTHING
+            may_checkpoint = is_affordable and not self.has_waiting_streams
+            may_tick = not self.store.is_owner or may_checkpoint or self.store.JOURNALS_EVERYTHING
             if may_tick and not self._is_ticking:
                 skipped = skipped + 1 if self.ingress.is_behind and skipped < CATCH_UP_TICKS else 0
                 async with self.journal.order:
@@ -237,7 +278,7 @@ class Worker:
                         self._jobs.put(partial(self._tick, self.journal.last_tick))
             is_free = not self._is_changing and (self._checkpointing is None or self._checkpointing.done())
             if is_free and is_affordable and self.checkpointer.is_due(self._services.checkpoint_seconds):
-                self._checkpointing = asyncio.create_task(self.checkpointer.take())
+                self._checkpointing = asyncio.create_task(self.checkpointer.take(is_routine=True))
 
     async def _confirm_ownership(self) -> None:
         """After the process has stood still. That time was no silence of the streams."""
@@ -246,9 +287,9 @@ class Worker:
             await self._scoring.run(lambda: self.pipeline.load(None, time.time()))
 
     async def _score(self, batch: list[Journalled], entry: Input, decoded: list[Decoded]) -> None:
-        def score() -> tuple[list[Receipt], list[Alert], Snapshot]:
+        def score() -> tuple[list[tuple[Receipt, bool]], list[Alert], Snapshot]:
             began = time.monotonic()
-            receipts, alerts = self.pipeline.score(entry, decoded)
+            receipts, alerts = self.pipeline.score(entry, decoded, BASELINES_A_BATCH)
             self.checkpointer.scoring_seconds += time.monotonic() - began
             return receipts, alerts, self._take_snapshot()
 
@@ -256,12 +297,48 @@ class Worker:
         await batch[-1].sync_tried.wait()
         self.journal.note(Mark("done", batch[-1].number))
         await self._publish(alerts, snapshot, batch[-1].number)
-        self._totals.scoring_failures += any(receipt.outcome == "failed" for receipt in receipts)
+        self._totals.scoring_failures += any(receipt.outcome == "failed" for receipt, _ in receipts)
         tickets = [ticket for each in batch for ticket in each.tickets]
         self.ingress.release(tickets)
-        for ticket, receipt in zip(tickets, receipts, strict=True):
-            if ticket.delivery.kind != "messages":  # Those are answered once they are durable, and no sooner.
+        for ticket, (receipt, must_wait) in zip(tickets, receipts, strict=True):
+            if must_wait and ticket.delivery.kind == "document":
+                self._late_answers.append((ticket.receipt, receipt))
+            elif (
+                ticket.delivery.kind != "messages"
+            ):  # Those are answered once they are durable, and no sooner.
                 ticket.answer(receipt)
+        while self.pipeline.waiting.backlog.bytes > MOST_WAITING_BYTES:
+            await self._learn(self.pipeline.waiting_rows())
+        self._queue_turn()
+
+    def _queue_turn(self) -> None:
+        if self.has_waiting_streams and not self._has_turn:
+            self._has_turn = True
+            self._jobs.put(self._take_turn)
+
+    async def _take_turn(self) -> None:
+        await self._learn(self.pipeline.waiting_rows())
+        self._has_turn = False
+        self._queue_turn()
+
+    async def _learn(self, keys: Iterable[str]) -> None:
+        """As many of these waiting streams catch up as one turn has time for."""
+
+        def learn() -> tuple[list[Alert], Snapshot]:
+            alerts, deadline = list[Alert](), time.monotonic() + TURN_SECONDS
+            for key in keys:
+                alerts += self.pipeline.catch_up(key)
+                if time.monotonic() >= deadline:
+                    break
+            return alerts, self._take_snapshot()
+
+        began = time.monotonic()
+        await self._publish(*await self._scoring.run(learn), None)
+        self.checkpointer.scoring_seconds += time.monotonic() - began
+        while self._late_answers and not self.has_waiting_streams:
+            answer, receipt = self._late_answers.pop()
+            if not answer.done():
+                answer.set_result(receipt)
 
     async def _tick(self, tick: Tick) -> None:
         if alerts := await self._scoring.run(partial(self.pipeline.tick, tick.now)):
@@ -270,6 +347,7 @@ class Worker:
         self._is_ticking = False
 
     async def _execute(self, command: Command, number: int) -> None:
+        await self.catch_up(command.keys)
         try:
             alerts = await self._scoring.run(partial(self.pipeline.execute, command))
         finally:
@@ -279,6 +357,7 @@ class Worker:
 
     async def _switch_to(self, blank: Pipeline | None) -> None:
         if blank:
+            await self.catch_up()
             old, start = self.pipeline, Start(time.time(), blank.settings)
             alerts = await self._scoring.run(lambda: blank.load(old.save(), start.now))
             self.pipeline = blank
@@ -298,6 +377,7 @@ class Worker:
 
     async def _publish(self, alerts: Sequence[Alert], snapshot: Snapshot, number: int | None) -> None:
         self._log.through = self._log.through if number is None else number
+        self._log.waiting = self.pipeline.waiting_rows()
         if alerts:
             self._log.append(alerts)
             await self._log.save()
@@ -307,6 +387,3 @@ class Worker:
 
     def _take_snapshot(self) -> Snapshot:
         return self.pipeline.snapshot(time.time())
-
-    async def _save(self) -> Checkpoint:
-        return await self._scoring.run(partial(self.pipeline.save, self._log.sequence))

@@ -64,6 +64,15 @@ class StoredLog:
     """The notifiers that new alerts go to."""
     queues: dict[str, list[tuple[int, Alert]]] = field(default_factory=dict)
     """For each notifier, the numbered alerts that it has yet to get."""
+    waiting: dict[str, int] = field(default_factory=dict)
+    """For each stream that was waiting to learn, the row after which it has not had that stream's alerts."""
+
+    def lacks(self, alert: Alert, number: int) -> bool:
+        """Of an alert that the request with this number gives, if no stream has to wait."""
+        if number > self.through or alert.kind == "stale" or alert.stream not in self.waiting:
+            return number > self.through
+        # Learning can itself end a change, at the last row that it learns from.
+        return alert.row + (alert.reason == "relearned") > self.waiting[alert.stream]
 
     def upgraded(self, replayed: list[Alert], firing: Iterable[Alert], notifiers: set[str]) -> "StoredLog":
         """For the log of an older format, which is complete only once the journal has been replayed."""
@@ -87,8 +96,8 @@ class StoreHealth:
 class StateStore:
     """One partition's journal, checkpoints, blobs and notification log. This class itself stores nothing.
 
-    Calls block, and raise OSError when the medium fails. `write_checkpoint` and `save_log` may each run on a
-    thread of their own; all other calls come from one thread.
+    Calls block, and raise OSError when the medium fails. `replay`, `write_checkpoint` and `save_log` may each
+    run on a thread of their own; all other calls come from one thread.
     """
 
     JOURNALS_EVERYTHING: ClassVar[bool] = True
@@ -122,8 +131,12 @@ class StateStore:
     def load_log(self) -> StoredLog:
         return StoredLog()
 
+    def scan(self) -> Iterator[Entry]:
+        """What `replay` will give, if the journal is the store's own. After it, `append` may be called."""
+        return iter(())
+
     def replay(self) -> Iterator[tuple[int, Entry]]:
-        """The numbered entries that follow the checkpoint which `open` gave."""
+        """The numbered entries that followed the checkpoint when the store was opened."""
         return iter(())
 
     def append(self, request: Request) -> int:

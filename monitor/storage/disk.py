@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import msgspec
@@ -33,6 +34,7 @@ class DiskStore(StateStore):
         self._checkpointed = 0
         """The number of the last entry in the latest checkpoint."""
         self._checkpointed_blobs: list[str] = []
+        self._scanned = 0
 
     @property
     def last(self) -> int:
@@ -76,10 +78,16 @@ class DiskStore(StateStore):
         )
         return StoredLog(number, sequence or 0)
 
-    def replay(self) -> Iterator[tuple[int, Entry]]:
+    def scan(self) -> Iterator[Entry]:
         for record in self._journal.read(self._checkpointed, self.health.report_damage):
             self.journal_bytes += len(record)
-            yield self._journal.last, decode_entry(record)
+            self._scanned += 1
+            yield decode_entry(record)
+
+    def replay(self) -> Iterator[tuple[int, Entry]]:
+        reader = Journal(self._folder)
+        for record in islice(reader.read(self._checkpointed, lambda _: None), self._scanned):
+            yield reader.last, decode_entry(record)
 
     def append(self, request: Request) -> int:
         record = encode(request)

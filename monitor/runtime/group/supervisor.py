@@ -122,7 +122,9 @@ class GroupSupervisor(Supervisor):
     def _first_workers(self) -> dict[int, Worker]:
         return {}
 
-    async def _start(self, prepared: Prepared) -> None:
+    async def _start(self, prepared: Prepared | None) -> None:
+        if prepared is None:
+            await self.prepare(self.config)
         if self._folder:
             await asyncio.to_thread(shutil.rmtree, self._folder, ignore_errors=True)
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
