@@ -36,7 +36,7 @@ GROUPED_BY_POINT = r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$"
 _WHOLE = re.compile(r"(-?[0-9]+)[.,]0*")
 _LEDGER_NEGATIVE = r"^\(([0-9][0-9.,]*)\)$|^([0-9][0-9.,]*)-$"
 _FEW = 32
-_FEW_ROWS = 4096
+_FEW_ROWS = 512
 _JUNK = " ;," + "".join(map(chr, range(32)))
 _REMARKED = re.compile(r"(-?[0-9][0-9.]*)\s+(?:#|//).*")
 
@@ -46,7 +46,7 @@ def to_numbers(column: pl.Series, decimal: Decimal, unit: str | None = None) -> 
 
     A cell with a unit is converted to `unit`, or else to its own without a prefix.
     """
-    if column.dtype == pl.Float64:
+    if type(column.dtype) is pl.Float64:
         return column.to_numpy(), None
     if column.dtype != pl.String:
         if column.dtype.is_numeric() or column.dtype == pl.Boolean:
@@ -114,11 +114,17 @@ def factorise(text: pl.Series) -> tuple[Ints, list[str]]:
         places.pop(None, None)
         places = dict(zip(places, count()))
         return np.fromiter(map(places.get, cells, repeat(-1)), np.int64, len(cells)), list(places)
-    distinct = text.unique(maintain_order=True).drop_nulls()
-    codes = text.cast(pl.Enum(distinct)).to_physical()
+    # A few labels that take turns have all come within the first rows, which saves a pass over the rest.
+    first = text.head(2 * _FEW).to_list()
+    distinct = [cell for cell in dict.fromkeys(first) if cell is not None]
+    take_turns = first[0] in first[1:] and len(distinct) > 1
+    codes = text.cast(pl.Enum(distinct), strict=False).to_physical() if take_turns else None
+    if codes is None or codes.null_count() > text.null_count():
+        distinct = text.unique(maintain_order=True).drop_nulls().to_list()
+        codes = text.cast(pl.Enum(distinct)).to_physical()
     if codes.has_nulls():
         codes = codes.cast(pl.Int64).fill_null(-1)
-    return codes.to_numpy().astype(np.int64), distinct.to_list()
+    return codes.to_numpy().astype(np.int64), distinct
 
 
 def without_junk(text: str) -> str:

@@ -16,7 +16,6 @@ COMMENT_MARKS = ("#", "%", "//", "!", "@", "*", "--", "&", "```", ";", "$", "~",
 _SPACE = ord(" ")
 _LITERAL_QUOTE = "\x1e"
 """Stands in for a quote that encloses no cell, as in `5" pipe`, while Polars reads."""
-_LARGE = 1 << 18
 _SHEET_ERRORS = (b"#N/A", b"#DIV/0!", b"#VALUE!", b"#NUM!", b"#REF!", b"#NAME?", b"#NULL!")
 _JUNK = r"^(?:[\W_]*|\W*(?:#|//).*)$"
 
@@ -27,7 +26,7 @@ def read_delimited(
     """`types` are those of the columns. One that turns out to hold more than numbers is changed to text."""
     skip = _passed_over(lines, layout)
     # To cut a header off would copy all that follows. One that is as sound as a row is left to Polars.
-    headers = int(len(lines.data) > _LARGE and skip[0] and _is_sound(lines[0], layout))
+    headers = int(skip[0] and _is_sound(lines[0], layout))
     skip[:headers] = False
     lines = without_undecodable(lines.select(~skip), report)
     if layout.separator == " ":
@@ -129,7 +128,9 @@ def _passed_over(lines: Lines, layout: Layout) -> Flags:
                 skip &= ~lines.starting((mark + layout.separator).encode())
     for line in layout.head:
         for text in (line.encode(), ("\ufeff" + line).encode()):
-            if initials[text[0]]:
+            if initials[text[0]] == 1 and lines[0] == text:
+                skip[0] = True
+            elif initials[text[0]]:
                 skip |= lines.starting(text) & (lines.lengths == len(text))
     return skip
 

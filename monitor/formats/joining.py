@@ -5,7 +5,8 @@ a row ends when one of its sensors reports again: the fastest sensor sets the pa
 unpivoted comes back as it was. Between its reports a sensor's value is held, but not for ever.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -50,11 +51,13 @@ class Joiner:
     def join(self, readings: Readings, times: Ints) -> Iterator[Batch]:
         batch, tags = readings.batch, readings.tags
         assert tags is not None
-        keys = batch.keys or Labels(np.zeros(len(batch), np.int64), ("",))
-        pairs, codes = Labels.pairs(keys, tags)
+        if batch.keys:
+            keys, (pairs, codes) = batch.keys.names, Labels.pairs(batch.keys, tags)
+        else:
+            keys, pairs, codes = ("",), [(0, tag) for tag in range(len(tags.names))], tags.codes
         wanted, widths = list(map(self._wants, tags.names)), np.diff(self._starts).tolist()
         found = [
-            self._place(keys.names[key], tags.names[tag], widths) if wanted[tag] else _UNWANTED
+            self._place(keys[key], tags.names[tag], widths) if wanted[tag] else _UNWANTED
             for key, tag in pairs
         ]
         if len(self._places) > len(self._sensors):
@@ -65,9 +68,11 @@ class Joiner:
             states = np.array([*known, -1])[batch.states.codes]
         cause = f"more than {limits.READINGS:,} sensors in a stream, or {limits.HELD_READINGS:,} in all"
         self._report.reject_all("size", places == _PAST_LIMIT, readings.numbers, lambda _: cause)
-        keep = places >= 0
+        keep = slice(None) if min(found) >= 0 else places >= 0
         streams, numbers = self._owners[places[keep], 0], readings.numbers[keep]
-        steps = [streams, places[keep], times[keep], batch.values[keep, 0], states[keep]]
+        # Arrays of one kind, or the kernel would be compiled for each.
+        own = (streams, places[keep], times[keep], batch.values[keep, 0], states[keep])
+        steps = [np.require(array, None, ["C", "W"]) for array in own]
         if (nested := readings.nested[keep]).any() and not self._grid:
             # A record that lists its readings is complete, so its row need not wait for the next.
             moves_on = (np.diff(numbers) != 0) & ((np.diff(steps[2]) != 0) | (np.diff(streams) != 0))
@@ -84,7 +89,7 @@ class Joiner:
     def _wants(self, tag: str) -> bool:
         features = self._fields.features
         wanted = features is None or names.fold(tag) in map(names.fold, features)
-        return wanted and names.fold(tag) not in map(names.fold, self._fields.ignore)
+        return wanted and not any(names.fold(tag) == names.fold(name) for name in self._fields.ignore)
 
     def _place(self, key: str, tag: str, widths: list[int]) -> int:
         """Of a sensor, which is added if there is room. `widths` counts those of each stream."""
@@ -118,19 +123,22 @@ class Joiner:
             places, marks = np.empty((2, len(cells)), np.int64), np.empty((room, 3), np.int64)
             done, count, filled = _join(own, steps, done, cells, places, marks)
             rows, tags = places[0, :filled], self._owners[places[1, :filled], 1]
-            for group in dense_groups(rows, tags, np.ones(len(self._tags), np.int64), marks[:count, 1]):
-                if len(group):
-                    yield self._batch(rows[group], tags[group], cells[group], marks)
+            if limits.is_dense(count * len(self._tags), filled):
+                groups: Iterable[Ints | slice] = [slice(filled)] if filled else []
+            else:
+                groups = dense_groups(rows, tags, np.ones(len(self._tags), np.int64), marks[:count, 1])
+            yield from (self._batch(rows[own], tags[own], cells[own], marks) for own in groups)
 
     def _batch(self, rows: Ints, tags: Ints, cells: Floats, marks: Ints) -> Batch:
-        starts, present, spelled = np.diff(rows, prepend=-1) != 0, np.bincount(tags) > 0, list(self._tags)
+        starts, present = np.append(True, rows[1:] != rows[:-1]), np.bincount(tags) > 0
         times, streams, states = marks[rows[starts]].T
         values = np.full((len(times), np.count_nonzero(present)), np.nan)
         values[starts.cumsum() - 1, (present.cumsum() - 1)[tags]] = cells
         keys = None if self._keys.keys() <= {""} else Labels(streams, tuple(self._keys))
         labels = Labels(states, tuple(self._labels)) if self._fields.state else None
-        features = tuple(spelled[tag] for tag in np.flatnonzero(present).tolist())
-        return Batch(features, values, times, keys, labels)[np.flatnonzero(~np.isnan(values).all(axis=1))]
+        batch = Batch(tuple(compress(self._tags, present.tolist())), values, times, keys, labels)
+        empty = np.isnan(values).all(axis=1)
+        return batch[np.flatnonzero(~empty) if empty.any() else slice(None)]
 
     def state(self) -> dict[str, Any]:
         arrays = {"streams": self._streams, "sensors": self._sensors, "owners": self._owners}

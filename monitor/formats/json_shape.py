@@ -1,6 +1,7 @@
 """The keys of some JSON records that Polars can read together, and their flat names: `motor.phases.0`."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -11,6 +12,7 @@ Leaves = tuple[tuple[Path, bool], ...]
 """Where a record has values, and whether each is something other than a number."""
 _ANY_INDEX = 0
 _ROOM = 64
+_SMALL_BYTES = 1 << 19
 
 
 def leaves_of(value: Any, path: Path = ()) -> Iterator[tuple[Path, bool]]:
@@ -42,7 +44,7 @@ class Shape:
     def read(self, data: bytes, as_text: Callable[[str], bool]) -> dict[str, pl.Series]:
         """Raises PolarsError for lines that are not JSON."""
         types = _types(tuple(self.leaves.items()), as_text)
-        frame = pl.read_ndjson(data, schema=types, ignore_errors=True)
+        frame = _frame(data, types)
         nodes: dict[Path, pl.Series] = {
             (key,): own for key, own in zip(types, frame.get_columns(), strict=True)
         }
@@ -61,6 +63,14 @@ class Shape:
             # {"a.b": 1} and {"a": {"b": 1}} are the same reading.
             columns[name] = columns[name].fill_null(column) if name in columns else column
         return columns
+
+
+def _frame(data: bytes, types: pl.Schema) -> pl.DataFrame:
+    # Polars starts on an array in a tenth of the time, but refuses all of it for one value of another type.
+    if len(data) < _SMALL_BYTES and b"[" not in data:
+        with suppress(pl.exceptions.PolarsError):
+            return pl.read_json(b"[%b]" % data[:-1].replace(b"\n", b","), schema=types)
+    return pl.read_ndjson(data, schema=types, ignore_errors=True)
 
 
 def is_regular(leaves: Leaves) -> bool:

@@ -17,6 +17,7 @@ NO_TIME = np.iinfo(np.int64).min
 UNITS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": SECOND, "min": 60 * SECOND, "h": HOUR, "d": DAY}
 ABSOLUTE, WALL_CLOCK, TIME_OF_DAY = range(3)
 
+_FEW_ROWS = 512
 _FARTHEST = 88 * 10**17
 _SPREADSHEET_EPOCH = 25569
 """The day number that spreadsheets give to 1970-01-01."""
@@ -89,10 +90,15 @@ def from_typed(column: pl.Series) -> Stamps:
 
 
 def _parsed(text: pl.Series, pattern: str) -> Ints:
+    # The machines of a fleet, and the sensors of a long table, share their stamps.
+    if len(text) > _FEW_ROWS and text[1] in (text[0], text[2]) and not text.has_nulls():
+        starts = np.append(True, (text[1:] != text[:-1]).to_numpy())
+        if 2 * len(firsts := np.flatnonzero(starts)) <= len(text):
+            return np.repeat(_parsed(text[firsts], pattern), np.diff(firsts, append=len(text)))
+
     def counted(unit: Literal["us", "ns"]) -> Ints:
-        return (
-            text.str.to_datetime(pattern, time_unit=unit, strict=False, cache=False).to_numpy().view(np.int64)
-        )
+        times = text.str.to_datetime(pattern, time_unit=unit, strict=False, cache=False)
+        return times.to_numpy().view(np.int64)
 
     # In nanoseconds, Polars would wrap the year 1 or 9999 round into a likely one.
     micros = counted("us")

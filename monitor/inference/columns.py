@@ -47,15 +47,22 @@ def infer_roles(table: Table, fields: FieldsConfig, key: Collection[str]) -> Sch
 
     values = [*value, *sorted(filter(hints.names_value, free), key=lambda name: "state" in name.lower())]
     tags = _tags(table, free, values)
-    numbers = [name for name in free if name not in (*tags, *values[:1]) and _may_be_reading(table, name)]
+    numbers = (name for name in free if name not in (*tags, *values[:1]) and _may_be_reading(table, name))
     if "tag" in table.source or tag or value:
-        values = values or next((own for own in (free, numbers) if len(own) == 1), [])
+        values = values or next((own for own in (free, list(numbers)) if len(own) == 1), [])
         tag = () if "tag" in table.source else tag or (*tags[:1],)
         if table.complete and not (values and tag):
             lacking = setting("fields.tag" if values else "fields.value")
             raise UserError(f"say which of {names.listed(table.columns)} to take with {lacking}")
         schema = replace(schema, tag=tag, value=next(iter(values), None))
-    elif schema.time and tags and values and not numbers and fields.tag != NO_COLUMN and not wanted:
+    elif (
+        schema.time
+        and tags
+        and values
+        and next(numbers, None) is None
+        and fields.tag != NO_COLUMN
+        and not wanted
+    ):
         schema = replace(schema, tag=(tags[0],), value=values[0])
     return replace(schema, state=state[0] if state else table.state)
 

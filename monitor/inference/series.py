@@ -36,7 +36,9 @@ def label_columns(table: Table, taken: Collection[str | None]) -> dict[str, bool
         is_other = (
             name in taken or hints.names_radio(name) or hints.names_quality(name) or hints.time_part(name)
         )
-        if is_other or (column.dtype.is_float() and any(cell % 1 > 0 for cell in column[:20].drop_nulls())):
+        if is_other or (
+            column.dtype.is_float() and any((cell or 0) % 1 for cell in column.head(20).to_list())
+        ):
             continue
         cells = some_cells(column)
         is_whole = bool(cells) and all(

@@ -123,6 +123,9 @@ class DelimitedReader:
             )
         return NO_LINES
 
+    def has_seen(self, header: bytes) -> bool:
+        return header.removesuffix(b"\r") in self._known
+
     def _recalls(self, header: bytes) -> bool:
         if (known := self._known.get(header)) and known[0] is not self.layout:
             self.layout, self._types, self.anchors = *known, anchors_of(known[0])

@@ -81,7 +81,8 @@ class TextReader:
             self._head += data
             start = self._head.removeprefix(codecs.BOM_UTF8)
             self._sure = len(start) > limits.RECORD_BYTES
-            if (found := infer_format(start, self._format.type, final or self._sure)) is None:
+            given = "csv" if self.delimited.has_seen(start[: start.find(b"\n")]) else self._format.type
+            if (found := infer_format(start, given, final or self._sure)) is None:
                 return []
             if found != self._current:
                 self._current, self._splitter, data = found, splitter_for(found, self._report), start
