@@ -35,8 +35,18 @@ class Unusable(Refused):
 
 class Series(msgspec.Struct):
     metric: dict[str, str] = {}
-    values: list[tuple[float, str]] = []
-    """Seconds and value. A native histogram has none."""
+    values: msgspec.Raw = msgspec.Raw(b"[]")
+    """`[[SECONDS, "VALUE"], ...]`, left as text for Polars to decode. A native histogram has none."""
+
+    def lines(self) -> bytes:
+        """The values as CSV. Each line has its line end."""
+        return (
+            bytes(self.values)
+            .translate(None, b'[" \t\r\n')
+            .replace(b"],", b"\n")
+            .replace(b"]]", b"\n")
+            .rstrip(b"]")
+        )
 
 
 class _Sample(msgspec.Struct):

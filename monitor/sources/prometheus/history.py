@@ -55,7 +55,7 @@ class History:
         """Of one step, at which a query that gives nothing is taken for a mistake."""
         for name, query in self._source.queries.items():
             with _naming(name):
-                if not any(each.values for each in await self._api.series(query, time, time)):
+                if not any(each.lines() for each in await self._api.series(query, time, time)):
                     raise QueryError("it gives no series of numbers; mend it, or leave it out")
         return (await self._piece(time, time, time)).rows
 

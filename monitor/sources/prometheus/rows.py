@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from operator import itemgetter
 
+import numpy as np
 import polars as pl
 
 from bsimon.monitor.sources.base import Messages
@@ -11,7 +11,7 @@ from bsimon.monitor.sources.prometheus import TIME_COLUMN
 from bsimon.monitor.sources.prometheus.api import Series, Unusable
 
 # No label or query can have these names.
-_VALUE, _SERIES = " value", " series"
+_VALUE, _SERIES = "(value)", "(series)"
 
 
 @dataclass(frozen=True)
@@ -26,16 +26,17 @@ class Column:
 
 def column_of(series: Sequence[Series], key: Sequence[str], first: int, last: int) -> Column:
     """Raises Unusable if there were readings, and none of them belongs to just one stream."""
-    points = [point for each in series for point in each.values]
+    texts = [each.lines() for each in series]
+    schema = dict.fromkeys((TIME_COLUMN, _VALUE), pl.Float64)
+    points = pl.read_csv(
+        b"".join([",".join(schema).encode(), b"\n", *texts]), schema=schema, ignore_errors=True
+    )
     labels = pl.DataFrame(
         {_SERIES: range(len(series))} | {label: [each.metric.get(label) for each in series] for label in key},
         schema={_SERIES: pl.Int64} | dict.fromkeys(key, pl.String),
     )
-    places = [place for place, each in enumerate(series) for _ in each.values]
-    table = labels[pl.Series(places, dtype=pl.Int64)].with_columns(
-        pl.Series(TIME_COLUMN, list(map(itemgetter(0), points)), pl.Float64).round().cast(pl.Int64),
-        pl.Series(_VALUE, list(map(itemgetter(1), points)), pl.String).cast(pl.Float64, strict=False),
-    )
+    places = np.arange(len(series)).repeat([text.count(b"\n") for text in texts])
+    table = labels[places].hstack(points).with_columns(pl.col(TIME_COLUMN).round().cast(pl.Int64))
     table = table.filter(pl.col(TIME_COLUMN).is_between(first, last))
     is_doubled = table.select(TIME_COLUMN, *key).is_duplicated()
     is_bad = is_doubled | table.select(pl.any_horizontal(pl.col(TIME_COLUMN, *key).is_null())).to_series()
