@@ -1,4 +1,4 @@
-# docs/runbook.md has an entry for each alert. BsimonAbsent expects the scrape job to be named bsimon.
+# docs/runbook.md has an entry for each alert.
 groups:
   # A daemon that posts to Alertmanager sends these three itself, with their causes. So that nobody is paged twice,
   # the rules pass over the monitors that such a notifier serves, unless its messages have been stuck for five minutes.
@@ -35,8 +35,16 @@ groups:
 
   - name: bsimon-daemon
     rules:
+      # A daemon is known by its job, by the label of its Kubernetes pod, or by what it has served. Pods that are
+      # found by their annotations share a job, such as kubernetes-pods, with all others.
+      - record: instance:bsimon_up
+        expr: |
+          up and on (job, instance) (
+            up{job="bsimon"} or up{app_kubernetes_io_name="bsimon"} or last_over_time(bsimon_build_info[1d])
+          )
+
       - alert: BsimonAbsent
-        expr: up{job="bsimon"} == 0 or absent(up{job="bsimon"})
+        expr: instance:bsimon_up == 0 or absent(up{job="bsimon"}) unless on () instance:bsimon_up
         for: 3m
         labels: {severity: critical}
         annotations:

@@ -99,6 +99,51 @@ tests:
               summary: bsimon cannot be scraped
               description: If it is down, no machine is watched.
 
+  - name: under another job, daemons that run are not absent, whatever other pods do
+    interval: 1m
+    input_series:
+      - {series: 'up{job="kubernetes-pods", instance="ours"}', values: 1x9}
+      - {series: 'bsimon_build_info{job="kubernetes-pods", instance="ours"}', values: 1x9}
+      - {series: 'up{job="kubernetes-pods", instance="replaced"}', values: 1 0 stale}
+      - {series: 'bsimon_build_info{job="kubernetes-pods", instance="replaced"}', values: 1 stale}
+      - {series: 'up{job="kubernetes-pods", instance="theirs"}', values: 0x9}
+    alert_rule_test:
+      - {alertname: BsimonAbsent, eval_time: 9m, exp_alerts: []}
+
+  - name: under another job, one that has gone down or never came up pages
+    interval: 1m
+    input_series:
+      - {series: 'up{job="kubernetes-pods", instance="gone"}', values: 1 0x20}
+      - {series: 'bsimon_build_info{job="kubernetes-pods", instance="gone"}', values: 1 stale}
+      - {series: 'up{job="kubernetes-pods", instance="new", app_kubernetes_io_name="bsimon"}', values: 0x20}
+    alert_rule_test:
+      - alertname: BsimonAbsent
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: kubernetes-pods, instance: gone}
+            exp_annotations:
+              summary: bsimon cannot be scraped at gone
+              description: If it is down, no machine is watched.
+          - exp_labels: {severity: critical, job: kubernetes-pods, instance: new, app_kubernetes_io_name: bsimon}
+            exp_annotations:
+              summary: bsimon cannot be scraped at new
+              description: If it is down, no machine is watched.
+
+  - name: and so does the loss of its last pod
+    interval: 1m
+    input_series:
+      - {series: 'up{job="kubernetes-pods", instance="ours"}', values: 1 stale}
+      - {series: 'bsimon_build_info{job="kubernetes-pods", instance="ours"}', values: 1 stale}
+      - {series: 'up{job="kubernetes-pods", instance="theirs"}', values: 1x9}
+    alert_rule_test:
+      - alertname: BsimonAbsent
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: bsimon}
+            exp_annotations:
+              summary: bsimon cannot be scraped
+              description: If it is down, no machine is watched.
+
   - name: a monitor that is down is not also a source that is down
     interval: 1m
     input_series:
