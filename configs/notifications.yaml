@@ -31,6 +31,12 @@ notify:
     # token: ${TICKETS_TOKEN}
     # headers: {X-Plant: north}
 
+  # A Slack or Teams webhook is recognised, and gets a message in its own form.
+  # - {type: webhook, name: chat, url: "${SLACK_HOOK}"}
+
+  # A pager, whose incidents close by themselves. Needs the extra `apprise`.
+  # - {type: apprise, name: pager, url: "pagerduty://${INTEGRATION_KEY}@${API_KEY}?severity=critical"}
+
   # Mail or chat. Needs the extra `apprise`.
   # - type: apprise
   #   url: mailtos://bsimon:${MAIL_PASSWORD}@mail.example?to=shift@plant.example

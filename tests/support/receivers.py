@@ -24,7 +24,7 @@ class Receiver:
 
     def __init__(self, answer=lambda post: 200, tls=None):
         self.answer, self.posts, self.taken = answer, [], []
-        self.headers = {"Location": "/elsewhere"}
+        self.headers, self.reply = {"Location": "/elsewhere"}, b""
         receiver = self
 
         class Handler(BaseHTTPRequestHandler):
@@ -38,7 +38,7 @@ class Receiver:
                     for name, text in receiver.headers.items():
                         self.send_header(name, text)
                     self.end_headers()
-                    self.wfile.write(self.path.encode())
+                    self.wfile.write(receiver.reply or self.path.encode())
 
             def log_message(self, *_):
                 pass

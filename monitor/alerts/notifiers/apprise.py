@@ -9,20 +9,13 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 from pydantic import Field, SecretStr, field_validator
 
 from bsimon.monitor.alerts.notifiers.base import Failure, Notifier, failure_of
-from bsimon.monitor.alerts.notifiers.notice import Notice, headline
+from bsimon.monitor.alerts.notifiers.notice import Notice
+from bsimon.monitor.alerts.notifiers.wording import body, title
 from bsimon.monitor.config.values import Secret
 from bsimon.monitor.threads import run_aside
 
 if TYPE_CHECKING:
     from apprise import Apprise
-
-MOST_LISTED = 10
-LONGEST_TITLE = 150
-LONGEST_LIST = 1_600
-"""In characters. With the title and a last line, it fits a chat that takes 2,000."""
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
-_LIVE_MARKUP = re.compile(r"(?<=@)|(?<=<)(?=[!#])|(?<=\])(?=\()|(?<=:)(?=//)")
-"""Within a mention or a link. Apprise escapes the rest, but some chats act on these even in plain text."""
 
 
 class AppriseNotifier(Notifier):
@@ -47,10 +40,17 @@ class AppriseNotifier(Notifier):
         await run_aside(lambda: self._send(notices))
 
     def _send(self, notices: Sequence[Notice]) -> None:
-        result = _client(self.url).notify(
-            body=_body(notices),
-            title=_plain(headline(notices))[:LONGEST_TITLE],
-            notify_type=_tone(notices),
+        self._notify(self.client(), title(notices), body(notices), _tone(notices))
+
+    def client(self) -> "Apprise":
+        """A new one, with the URL's service as its only entry."""
+        return _client(self.url)
+
+    def _notify(self, client: "Apprise", subject: str, text: str, tone: str) -> None:
+        result = client.notify(
+            body=text,
+            title=subject,
+            notify_type=tone,
             body_format="text",
             log_level=logging.WARNING,
         )
@@ -82,25 +82,3 @@ def _tone(notices: Sequence[Notice]) -> str:
         if all(not each.firing and each.reason in (None, "recovered") for each in alerts)
         else "info"
     )
-
-
-def _body(notices: Sequence[Notice]) -> str:
-    if len(notices) == 1:
-        causes = [f"Also: {_plain(cause.summary)}" for cause in notices[0].alert.causes[1:]]
-        return "\n".join([_plain(headline(notices)), *causes, notices[0].link])
-    # An alert's latest state is the news, and those that stand matter most.
-    latest = sorted(
-        {each.identity: each for each in notices}.values(),
-        key=lambda each: (not each.alert.firing, each.alert.kind == "change"),
-    )
-    parts = [f"{_plain(headline([notice]))}\n{notice.link}" for notice in latest[:MOST_LISTED]]
-    while len(parts) > 1 and sum(map(len, parts)) > LONGEST_LIST:
-        parts.pop()
-    if len(latest) > len(parts):
-        parts.append(f"And {len(latest) - len(parts):,} more: {notices[0].site}/")
-    return "\n\n".join(parts)
-
-
-def _plain(text: str) -> str:
-    """Names come from the data, and must not forge a header, a line, a link or a mention."""
-    return _LIVE_MARKUP.sub("\N{ZERO WIDTH SPACE}", _CONTROL.sub(" ", text))

@@ -14,14 +14,17 @@ class HttpNotifier(HttpEndpoint, Notifier):
     async def post(self, address: SplitResult, content: object) -> None:
         """Raises Failure."""
         import aiohttp
+        from yarl import URL
 
+        # One that is escaped already goes as it is written, since a signature may cover it.
+        url = URL(text := address.geturl(), encoded="%" in text and text.isascii())
         body = aiohttp.BytesPayload(
             json.dumps(content, allow_nan=False).encode(), content_type="application/json"
         )
         try:
             async with (
                 aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(TIMEOUT_SECONDS)) as session,
-                session.post(address.geturl(), data=body, **self.request_options()) as answer,
+                session.post(url, data=body, **self.request_options()) as answer,
             ):
                 status, headers = answer.status, answer.headers
         except (aiohttp.ClientError, OSError) as error:

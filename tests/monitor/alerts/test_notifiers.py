@@ -3,10 +3,13 @@
 import asyncio
 import email
 import email.policy
+import email.utils
+import html
 import math
 import socketserver
 import ssl
 import threading
+import time
 from base64 import b64encode
 from dataclasses import replace
 from urllib.parse import parse_qs
@@ -76,6 +79,67 @@ def test_a_failure_names_its_status_and_no_secret_and_follows_no_redirect(kind, 
     assert isinstance(failure, Refusal) == (status == 400)
     assert "hush" not in str(failure) + caplog.text
     assert len(hook.posts) == 1
+
+
+@pytest.mark.parametrize(
+    ("retry_after", "seconds"),
+    [
+        ("120", 120),
+        ("Sun, 06 Nov 1994 08:51:07 GMT", 90),
+        ("Sunday, 06-Nov-94 08:51:07 GMT", 90),
+        ("Sun Nov  6 08:51:07 1994", 90),
+        ("Sun, 06 Nov 1994 08:00:00 GMT", 0),
+        ("Sun, 66 Nov 1994 08:51:07 GMT", 0),
+        ("soon", 0),
+    ],
+)
+def test_retry_after_is_seconds_or_a_date_by_the_receivers_clock(retry_after, seconds):
+    with Receiver(lambda post: 429) as hook:
+        hook.headers = {"Retry-After": retry_after, "Date": "Sun, 06 Nov 1994 08:49:37 GMT"}
+        assert attempt([notice()], type="webhook", url=hook.url).retry_after == seconds
+
+
+def test_a_receiver_without_a_clock_is_taken_to_have_ours():
+    with Receiver(lambda post: 503) as hook:
+        hook.headers = {"Retry-After": email.utils.formatdate(time.time() + 3600, usegmt=True)}
+        assert 3000 < attempt([notice()], type="webhook", url=hook.url).retry_after <= 3600
+
+
+def test_slack_gets_text_in_which_names_are_no_markup():
+    with Receiver() as chat:
+        assert not attempt(
+            [notice("<!channel> *a*&b")], type="webhook", url=f"{chat.url}/services/T01/B02/x9"
+        )
+    message = chat.posts[0].content
+    text, link = message["text"].replace("\N{ZERO WIDTH SPACE}", "").splitlines()
+    assert text == "[FIRING] pumps: &lt;!channel&gt; *a*&amp;b: it shakes"
+    assert (html.unescape(link), message["mrkdwn"]) == (notice("<!channel> *a*&b").link, False)
+
+
+@pytest.mark.parametrize(
+    ("path", "keeps_alerts"),
+    [
+        (
+            "/workflows/1f/triggers/manual/paths/invoke?api-version=1&sp=%2Ftriggers%2Fmanual%2Frun&sig=a",
+            True,
+        ),
+        ("/powerautomate/automations/direct/workflows/1f/triggers/manual/paths/invoke?sig=a", True),
+        ("/webhookb2/1f@2e/IncomingWebhook/3d/4c", False),
+    ],
+)
+def test_teams_gets_a_card(path, keeps_alerts):
+    with Receiver() as chat:
+        assert not attempt([notice("*p7*"), notice("p8")], type="webhook", url=chat.url + path)
+    assert chat.posts[0].path == path, "the signature covers the query as it is written"
+    message = chat.posts[0].content
+    (attachment,) = message["attachments"]
+    assert (message["type"], "alerts" in message) == ("message", keeps_alerts)
+    assert attachment["contentType"] == "application/vnd.microsoft.card.adaptive"
+    runs = [run for block in attachment["content"]["body"] for run in block["inlines"]]
+    assert [run["text"] for run in runs[::2]] == [
+        f"[FIRING] pumps: {name}: it shakes" for name in ("*p7*", "p8")
+    ]
+    assert [run["selectAction"]["url"] for run in runs[1::2]] == [notice("*p7*").link, notice("p8").link]
 
 
 def test_a_silent_receiver_times_out(monkeypatch):
@@ -155,6 +219,11 @@ def test_a_notifier_keeps_its_name_in_any_order_and_with_a_new_password(config):
         (['{type: webhook, url: "http://a", headers: {X-Key:hush}}'], "NAME: VALUE"),
         (['{type: webhook, url: "http://a", tokn: hush}'], "nearest known key is 'token'"),
         (['{type: alertmanager, url: "http://a", labels: {stream: b}}'], "other than"),
+        (
+            ['{type: webhook, url: "https://events.pagerduty.com/v2/enqueue?hush"}'],
+            "apprise` with pagerduty://",
+        ),
+        (['{type: webhook, url: "https://discord.com/api/webhooks/1/hush"}'], "use `type: apprise`"),
     ],
 )
 def test_a_bad_notifier_is_explained_without_its_secret(config, notifiers, cause):
