@@ -217,8 +217,8 @@ class Engine:
 
     def _score(self, taken: Taken) -> Output:
         self._journal.reject(taken.rejections)
-        for note in taken.resets:
-            self._journal.note(note, "time starting anew")
+        for note, topic in taken.clock_notes:
+            self._journal.note(note, topic)
         if taken.block is None:
             return self._journal.flush(accepted=taken.stopped)
         parts = list(self._fleet.baselines.score(taken.block, self._fleet.now))

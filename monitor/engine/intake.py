@@ -8,7 +8,7 @@ import numpy as np
 from bsimon.core.arrays import Flags, Ints
 from bsimon.core.rows import NO_STATE
 from bsimon.core.span import Span
-from bsimon.core.timeline import EARLY, HELD, HOUR, LATE, NO_TIME, RESET, Timeline
+from bsimon.core.timeline import EARLY, FROZEN, FROZEN_FIRST, HELD, HOUR, LATE, NO_TIME, RESET, Timeline
 from bsimon.monitor.batch import Batch, Rejection
 from bsimon.monitor.engine.block import Block, Routed
 from bsimon.monitor.engine.labels import MOST_STATES, PAST_LIMIT, StateLabels
@@ -16,6 +16,17 @@ from bsimon.monitor.engine.output import iso_time
 from bsimon.monitor.engine.running import Stops
 from bsimon.monitor.engine.sentences import about
 from bsimon.monitor.engine.streams import LONGEST_KEY, TOO_LONG, TURNED_AWAY, Admission, Streams
+
+_STANDING = "clocks that stand still"
+_CLOCK_NOTES = {
+    RESET: ("time starts anew at {}; rows are taken in the order given", "time starting anew"),
+    FROZEN: ("its clock stands still at {}; rows are taken to come at their usual pace", _STANDING),
+    FROZEN_FIRST: (
+        "its clock stands still at {}, so no baseline or window that is a duration can end; "
+        "mend the clock, or give those in rows",
+        _STANDING,
+    ),
+}
 
 
 @dataclass
@@ -28,8 +39,8 @@ class Taken:
     stopped: int = 0
     """Rows that were accepted, and failed the `running` condition."""
     rejections: list[Rejection] = field(default_factory=list)
-    resets: list[str] = field(default_factory=list)
-    """A note on a stream whose clock was set anew."""
+    clock_notes: list[tuple[str, str]] = field(default_factory=list)
+    """Each with its topic."""
 
 
 class Intake:
@@ -133,8 +144,9 @@ class Intake:
             if len(rows := np.flatnonzero(fate == kind)):
                 example = tell(rows[0], f"a row stamped {{}} is too far {side} the rows around it")
                 taken.rejections.append(Rejection(reason, len(rows), example))
-        if len(rows := np.flatnonzero(fate == RESET)):
-            taken.resets.append(tell(rows[0], "time starts anew at {}; rows are taken in the order given"))
+        for kind, (text, topic) in _CLOCK_NOTES.items():
+            if len(rows := np.flatnonzero(fate == kind)):
+                taken.clock_notes.append((tell(rows[0], text), topic))
 
     def _past_limits(self, routed: Routed, batch: Batch) -> list[Rejection]:
         keys, codes = _keys(batch)

@@ -11,9 +11,10 @@ from bsimon.core.arrays import Arrays, Flags, Floats, Ints
 from bsimon.core.settings import Settings
 from bsimon.core.slots import SlotArrays
 from bsimon.core.span import Span
+from bsimon.core.timeline import FROZEN_ROWS
 from bsimon.monitor.config.spans import describe_span
 from bsimon.monitor.engine.block import Block
-from bsimon.monitor.engine.learning import KEYED_BUDGET, LEAST_ROWS, RETRYING, SOLE_BUDGET
+from bsimon.monitor.engine.learning import KEYED_BUDGET, LEAST_ROWS, RETRYING, SOLE_BUDGET, time_covered
 from bsimon.monitor.engine.sample import BOOKKEEPING_COLUMNS, STRETCH, Sample, Thinning
 from bsimon.monitor.engine.sentences import count, duration
 from bsimon.monitor.engine.spool import Spool
@@ -57,6 +58,8 @@ class Progress(Sequence[str]):
             return ""
         if not timed:
             text = f"has {seen:,} of the {count(length, 'row')} that its baseline needs"
+        elif not elapsed and seen >= FROZEN_ROWS:
+            text = f"has {count(seen, 'row')} of one time: its clock stands still, so its baseline cannot end"
         elif elapsed < length:
             needed = describe_span(Span(length, timed))
             text = f"has {duration(elapsed / 1e9)} of the {needed} that its baseline needs"
@@ -132,11 +135,10 @@ class Learners:
 
     def add(self, block: Block, rows: Ints) -> tuple[Ints, Ints]:
         """Collect these rows of learning streams. Returns those left over, and the streams that are done."""
-        state, streams, clock = self.state, block.streams[rows], block.clock[rows]
+        state, streams = self.state, block.streams[rows]
         length, timed = self._goals["length"][streams], self._goals["timed"][streams]
         rank = block.number[rows] - state["first"][streams]
-        state["began"][streams[rank == 0]] = clock[rank == 0]
-        elapsed = clock - state["began"][streams]
+        elapsed = time_covered(block, rows, rank, length * timed, state)
         within = np.where(timed, (elapsed < length) | (rank < LEAST_ROWS), rank < length)
         taken = within & (rank >= 0)
         np.maximum.at(state["seen"], streams[taken], rank[taken] + 1)

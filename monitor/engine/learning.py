@@ -8,8 +8,10 @@ from bsimon.core.arrays import Ints
 from bsimon.core.baseline import learn_baseline
 from bsimon.core.rows import NO_STATE, Rows
 from bsimon.core.settings import Settings
+from bsimon.core.slots import SlotArrays
 from bsimon.core.timeline import NO_TIME
 from bsimon.monitor.config.input import FieldsConfig
+from bsimon.monitor.engine.block import Block
 from bsimon.monitor.engine.fitting import find_context
 from bsimon.monitor.engine.labels import StateLabels, in_order_of_appearance, natural_order
 from bsimon.monitor.engine.sample import Sample
@@ -26,6 +28,29 @@ SOLE_BUDGET = 32 << 20
 """Bytes of rows kept for a monitor's only baseline."""
 KEYED_BUDGET = 8 << 20
 """The same for each of many."""
+
+
+def time_covered(block: Block, rows: Ints, ranks: Ints, lengths: Ints, state: SlotArrays) -> Ints:
+    """At each of these rows, how much time its stream's baseline covers.
+
+    `ranks` count from the baseline's first row, and `lengths` are its duration or 0. A pause or a jump of the
+    clock in the first half is left out if it is longer than the other half, as it would leave few rows.
+    `state` has, by stream, the time `elapsed` before these rows, and when it `began`, which this updates.
+    """
+    streams, clock, began = block.streams[rows], block.clock[rows], state["began"]
+    began[streams[ranks == 0]] = clock[ranks == 0]
+    covered: Ints = clock - began[streams]
+    # The first step is no break however long it is, since no usual gap is known yet.
+    follows_pause = (block.breaks[rows] | (ranks == 1)) & (ranks > 0) & (lengths > 0)
+    if follows_pause.any():
+        order, steps = np.argsort(streams, kind="stable"), covered - state["elapsed"][streams]
+        has_forerunner = np.diff(streams[order]) == 0
+        steps[order[1:][has_forerunner]] = np.diff(covered[order])[has_forerunner]
+        for place in np.flatnonzero(follows_pause & (steps > lengths // 2)).tolist():
+            if covered[place] - steps[place] < lengths[place] // 2:
+                began[streams[place]] += steps[place]
+                covered[place:][streams[place:] == streams[place]] -= steps[place]
+    return covered
 
 
 def learn(

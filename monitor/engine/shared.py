@@ -15,7 +15,7 @@ from bsimon.monitor.engine.fitting import adapt
 from bsimon.monitor.engine.healthy_table import read_healthy
 from bsimon.monitor.engine.intake import Intake, Taken
 from bsimon.monitor.engine.labels import StateLabels
-from bsimon.monitor.engine.learning import SOLE_BUDGET, learn
+from bsimon.monitor.engine.learning import SOLE_BUDGET, learn, time_covered
 from bsimon.monitor.engine.running import Stops, absent_column
 from bsimon.monitor.engine.sample import Sample
 from bsimon.monitor.engine.sentences import count, describe_findings
@@ -50,15 +50,16 @@ def learn_shared(
     timed = needs_times(settings, size)
     streams, labels = Streams(config.limits.streams), StateLabels()
     intake = Intake(streams, labels, Stops(config, labels), settings.window, settings.step, timed)
-    sample, began = Sample(SOLE_BUDGET), SlotArrays(clock=((), np.int64))
+    sample, spans = Sample(SOLE_BUDGET), SlotArrays(began=((), np.int64), elapsed=((), np.int64))
     notes: list[str] = []
     rejections: list[Rejection] = []
 
     def collect(taken: Taken) -> None:
         rejections[:] = merge_rejections([*rejections, *taken.rejections])
         intake.stops.note_scored()
-        began.reserve(intake.streams.places)
-        if taken.block is not None and len(block := _leading(taken.block, size, began)):
+        notes.extend(note for note, _ in taken.clock_notes)
+        spans.reserve(intake.streams.places)
+        if taken.block is not None and len(block := _leading(taken.block, size, spans)):
             sample.add(block)
 
     for recording in recordings:
@@ -94,14 +95,15 @@ def learn_shared(
     )
 
 
-def _leading(block: Block, size: Span | None, began: SlotArrays) -> Block:
+def _leading(block: Block, size: Span | None, spans: SlotArrays) -> Block:
     if size is None:
         return block
     if not size.timed:
         return block[block.number < size.length]
-    first = block.number == 0
-    began["clock"][block.streams[first]] = block.clock[first]
-    return block[block.clock - began["clock"][block.streams] < size.length]
+    rows, lengths = np.arange(len(block)), np.full(len(block), size.length)
+    covered = time_covered(block, rows, block.number, lengths, spans)
+    np.maximum.at(spans["elapsed"], block.streams, covered)
+    return block[covered < size.length]
 
 
 def open_shared(path: Path, config: ScoringConfig) -> Learned:
