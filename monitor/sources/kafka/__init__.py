@@ -104,6 +104,24 @@ class KafkaSource(RemoteSource):
                 raise ValueError("auto.offset.reset must be earliest or latest")
         return options
 
+    @field_validator("options")
+    @classmethod
+    def _can_log_in(cls, options: dict[str, SecretStr]) -> dict[str, SecretStr]:
+        given = {name: value.get_secret_value().lower() for name, value in options.items()}
+        mechanism = given.get("sasl.mechanism") or given.get("sasl.mechanisms")
+        if mechanism == "aws_msk_iam":
+            raise ValueError("MSK's IAM login is not supported; use SCRAM-SHA-512 or a client certificate")
+        # librdkafka would wait for ever, without an error, for the program to hand it a token.
+        has_tokens = (
+            given.get("sasl.oauthbearer.method") == "oidc" or "enable.sasl.oauthbearer.unsecure.jwt" in given
+        )
+        if mechanism == "oauthbearer" and not has_tokens:
+            raise ValueError(
+                "OAUTHBEARER needs `sasl.oauthbearer.method: oidc`; tokens made by a callback, "
+                "as for MSK's IAM, are not supported"
+            )
+        return options
+
     @property
     def partition(self) -> int | None:
         """The only one that it reads, for a worker in a group."""

@@ -1,7 +1,8 @@
 """From the nodes of a config to variables with a stream and a name."""
 
+import re
 from collections import deque
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from asyncua import ua
@@ -9,6 +10,9 @@ from asyncua import ua
 from bsimon.monitor.sources.opcua import NODE_ID, OpcuaNode
 
 MOST_NODES = 50_000
+_INDEXED = re.compile(r"[0-9, ]+|.*\[[0-9, ]+\]")
+"""The names that servers give to an array's elements: `3`, `[3]`, `Amps[3]`, `Grid[1][2]`."""
+_NUMBER_TYPES = range(ua.ObjectIds.Boolean, ua.ObjectIds.Double + 1)
 
 
 class Variable(NamedTuple):
@@ -34,7 +38,7 @@ async def find_variables(client: Any, wanted: Sequence[OpcuaNode]) -> tuple[dict
             variables[node] = Variable(entry.key or "", entry.feature or name)
             continue
         own = [entry.key] if entry.key else [name] * several_objects
-        under = [pair async for pair in _walk(client, node)]
+        under = await _walk(client, node)
         if not under:
             faults.append(f"{entry.id} has no variables under it")
         for variable, path in under:
@@ -65,22 +69,58 @@ async def _locate(client: Any, text: str) -> Any:
     return client.get_node(local)
 
 
-async def _walk(client: Any, top: Any) -> AsyncIterator[tuple[Any, tuple[str, ...]]]:
-    """The variables under a node, each once by its shortest path. Properties are left out."""
-    passed_over = {top.nodeid, ua.NodeId(ua.ObjectIds.Server)}
+async def _walk(client: Any, top: Any) -> list[tuple[Any, tuple[str, ...]]]:
+    """The variables under a node, each once by its shortest path.
+
+    Properties are left out, and so are the nodes that repeat the elements of an array of numbers.
+    """
+    seen, variables, elements = {top.nodeid, ua.NodeId(ua.ObjectIds.Server)}, {}, set()
     waiting: deque[tuple[Any, tuple[str, ...]]] = deque([(top, ())])
     while waiting:
         parent, path = waiting.popleft()
-        for child in await parent.get_children_descriptions(
-            nodeclassmask=ua.NodeClass.Object | ua.NodeClass.Variable
-        ):
-            identity = ua.NodeId(child.NodeId.Identifier, child.NodeId.NamespaceIndex)
-            if identity in passed_over or child.ReferenceTypeId == ua.NodeId(ua.ObjectIds.HasProperty):
+        children = {
+            ua.NodeId(child.NodeId.Identifier, child.NodeId.NamespaceIndex): child
+            for child in await parent.get_children_descriptions(
+                nodeclassmask=ua.NodeClass.Object | ua.NodeClass.Variable
+            )
+            if child.ReferenceTypeId != ua.NodeId(ua.ObjectIds.HasProperty)
+        }
+        if children and parent.nodeid in variables:
+            elements |= await _elements_of(parent, children)
+        for identity, child in children.items():
+            if identity in seen or identity in elements:
                 continue
-            passed_over.add(identity)
-            if len(passed_over) > MOST_NODES:
+            seen.add(identity)
+            if len(seen) > MOST_NODES:
                 raise LookupError(f"more than {MOST_NODES:,} nodes are under {top.nodeid.to_string()}")
-            entry = (client.get_node(identity), (*path, child.BrowseName.Name))
-            waiting.append(entry)
+            waiting.append((client.get_node(identity), (*path, child.BrowseName.Name)))
             if child.NodeClass == ua.NodeClass.Variable:
-                yield entry
+                variables[identity] = waiting[-1]
+    return [entry for identity, entry in variables.items() if identity not in elements]
+
+
+async def _elements_of(variable: Any, children: dict[Any, Any]) -> set[Any]:
+    """Those of its children that its own value holds already. An array of structures gives no readings."""
+
+    async def read(attribute: Any) -> Any:
+        """One at a time, which is within any server's limit."""
+        report = await variable.read_attribute(attribute, raise_on_bad_status=False)
+        return report.Value.Value if report.Value else None
+
+    kind, rank = await read(ua.AttributeIds.DataType), await read(ua.AttributeIds.ValueRank)
+    if rank == ua.ValueRank.Scalar:
+        return set()
+    first = value = await read(ua.AttributeIds.Value)
+    while isinstance(first, list) and first:
+        first = first[0]
+    if isinstance(value, list) and value:
+        holds_numbers = isinstance(first, int | float)
+    else:  # It has no good value just now, so its declaration must tell.
+        holds_numbers = (
+            bool(kind) and kind.NamespaceIndex == 0 and kind.Identifier in _NUMBER_TYPES and (rank or 0) > 0
+        )
+    if not holds_numbers:
+        return set()
+    indexed = {key for key, child in children.items() if _INDEXED.fullmatch(child.BrowseName.Name)}
+    # Under the rule ExposesItsArray, there is one child for each element, under any name.
+    return indexed or (set(children) if isinstance(value, list) and len(value) == len(children) else set())

@@ -15,6 +15,7 @@ from bsimon.monitor.sources.base import Delivery, Inlet
 from bsimon.monitor.sources.opcua import OpcuaSecurity, OpcuaSource
 from bsimon.monitor.sources.opcua.holder import Change, Holder
 from bsimon.monitor.sources.opcua.nodes import Variable, find_variables
+from bsimon.monitor.sources.opcua.subscriptions import Subscriptions
 
 log = logging.getLogger(__name__)
 
@@ -23,10 +24,7 @@ PROBE_SECONDS = 5.0
 SESSION_SECONDS = 60
 """A server has few sessions to give, and one that was never closed holds its place for this long."""
 RETRY_NODES_SECONDS = 60.0
-PUBLISH_SECONDS = 0.1
 MOST_WAITING = 500_000
-_QUEUE_SIZE = 1000
-_ITEMS_PER_REQUEST = 500
 _OVERFLOW = 0x480
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -82,12 +80,12 @@ class OpcuaSubscriber:
 
     async def run(self) -> None:
         source, holder = self._source, Holder(self._source.heartbeat)
-        period = max(source.interval, PUBLISH_SECONDS)
-        subscription = await self._client.create_subscription(1000 * period, self)
+        subscriptions = Subscriptions(self._client, self, source.interval)
+        await subscriptions.read_limits()
         retry_at = 0.0
         while not self._ending:
             if time.monotonic() >= retry_at:
-                whole = await self._subscribe(subscription)
+                whole = await self._subscribe(subscriptions)
                 retry_at = float("inf") if whole else time.monotonic() + RETRY_NODES_SECONDS
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._stirred.wait(), min(source.heartbeat, 1.0))
@@ -99,20 +97,14 @@ class OpcuaSubscriber:
             self._warn_of_loss()
         raise ConnectionError(self._ending)
 
-    async def _subscribe(self, subscription: Any) -> bool:
+    async def _subscribe(self, subscriptions: Subscriptions) -> bool:
         """To the variables that are still lacking. Returns whether there are now none."""
         variables, faults = await find_variables(self._client, self._source.nodes)
         new = [node for node in variables if node not in self._variables]
         self._variables |= variables
-        for start in range(0, len(new), _ITEMS_PER_REQUEST):
-            nodes = new[start : start + _ITEMS_PER_REQUEST]
-            results = await subscription.subscribe_data_change(
-                nodes, queuesize=_QUEUE_SIZE, sampling_interval=1000 * self._source.interval
-            )
-            for node, result in zip(nodes, results, strict=True):
-                if isinstance(result, ua.StatusCode):
-                    del self._variables[node]
-                    faults.append(f"{node.nodeid.to_string()}: {result.name}")
+        for node, status in (await subscriptions.add(new)).items():
+            del self._variables[node]
+            faults.append(f"{node.nodeid.to_string()}: {status}")
         server = self._source.server
         if faults:
             others = f" (and {len(faults) - 1} more)" if len(faults) > 1 else ""

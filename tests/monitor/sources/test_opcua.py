@@ -1,12 +1,15 @@
 import asyncio
 import math
 import threading
+from collections import Counter
 from datetime import UTC, datetime, timedelta
 
 import pytest
 from asyncua import Server, ua
+from asyncua.common.utils import ServiceError
 from asyncua.crypto.cert_gen import setup_self_signed_certificate
 from asyncua.crypto.permission_rules import User, UserRole
+from asyncua.server.subscription_service import SubscriptionService
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from bsimon.monitor.batch import Batch
@@ -19,6 +22,7 @@ from tests.support.programs import free_port, wait_for
 
 START = datetime(2024, 3, 1, tzinfo=UTC)
 PASSWORD = "an-opc-secret"
+MANY = 230
 
 
 class Users:
@@ -73,8 +77,31 @@ class Plant:
                 first = ua.DataValue(ua.Variant(value), SourceTimestamp=START - timedelta(days=30))
                 node = await pump.add_variable(f"ns=2;s={name}.{feature}", f"2:{feature}", value)
                 await server.write_attribute_value(node.nodeid, first)
+        await self._add_controller(server.nodes.objects)
         await server.start()
         return server
+
+    async def _add_controller(self, objects):
+        """As PLCs show their data: a great many variables, and arrays whose elements are nodes too."""
+        many = await objects.add_object("ns=2;s=Many", "2:Many")
+        for number in range(MANY):
+            await many.add_variable(f"ns=2;s=Many.{number}", f"2:v{number}", float(number))
+        block = await objects.add_object("ns=2;s=Block", "2:Block")
+        for name, value, children in [
+            ("FromOne", [1.0, 2.0], {"1": 1.0, "2": 2.0}),
+            ("Standard", [3, 4], {"Standard[0]": 3, "Standard[1]": 4, "Mean": 3.5}),
+            ("Phases", [5.0, 6.0], {"L1": 5.0, "L2": 6.0}),
+            ("Broken", [0.0, 0.0], {"[0]": 0.0, "[1]": 0.0}),
+            ("Ranges", [ua.Range(7, 8)], {"Ranges[0]": ua.Range(7, 8)}),
+            ("Speed", 9.0, {"1": 10.0}),
+        ]:
+            variable = await block.add_variable(f"ns=2;s={name}", f"2:{name}", value)
+            rank = ua.Variant(1 if isinstance(value, list) else -1, ua.VariantType.Int32)
+            await variable.write_attribute(ua.AttributeIds.ValueRank, ua.DataValue(rank))
+            for child, part in children.items():
+                node = await variable.add_variable(f"ns=2;s={name}/{child}", f"2:{child}", part)
+                if name == "Ranges":
+                    await node.add_variable("ns=2;s=Low", "2:Low", part.Low)
 
 
 @pytest.fixture(scope="module")
@@ -115,6 +142,81 @@ def test_unknown_nodes_and_equal_names_are_said(plant, read):
     partly = read(plant.source("ns=2;s=A.Flow", "ns=2;s=A.Flaw", heartbeat=0.1))
     partly.wait_until_down("ns=2;s=A.Flaw").wait_for_rows(1)
     read(plant.source("ns=2;s=A.Flow", "ns=2;s=B.Flow")).wait_until_down("both called 'Flow'")
+
+
+def test_an_array_whose_elements_are_nodes_too_counts_once(plant, read):
+    plant.write("Broken", [0.0, 0.0], ua.StatusCodes.BadSensorFailure)
+    reading = read(plant.source("ns=2;s=Block", heartbeat=0.1)).wait_until_up()
+    plant.write("Broken", [11.0, 12.0])
+    wait_for(lambda: len(reading.rows) and "Broken.1" in reading.rows.features)
+    rows = reading.rows
+    assert dict(zip(rows.features, rows.values[-1], strict=True)) == {
+        "FromOne.0": 1,
+        "FromOne.1": 2,
+        "Standard.0": 3,
+        "Standard.1": 4,
+        "Standard.Mean": 3.5,
+        "Phases.0": 5,
+        "Phases.1": 6,
+        "Ranges.Ranges[0].Low": 7,
+        "Speed": 9,
+        "Speed.1": 10,
+        "Broken.0": 11,
+        "Broken.1": 12,
+    }
+
+
+@pytest.fixture
+def limit(plant, monkeypatch):
+    """Make the server enforce limits, which asyncua's does not. Returns the list of its refusals."""
+    create, held, refusals = SubscriptionService.create_monitored_items, Counter(), []
+
+    def state(per_call, per_subscription):
+        for name, value in (
+            ("OperationLimits_MaxMonitoredItemsPerCall", per_call),
+            ("MaxMonitoredItemsPerSubscription", per_subscription),
+        ):
+            node = plant.server.get_node(getattr(ua.ObjectIds, f"Server_ServerCapabilities_{name}"))
+            plant.call(node.write_value(ua.Variant(value, ua.VariantType.UInt32)))
+
+    def enforce(per_call, per_subscription, total=MANY, is_stated=False):
+        async def create_some(service, request, *more):
+            items = request.ItemsToCreate
+            if len(items) > per_call:
+                refusals.append("call")
+                raise ServiceError(ua.StatusCodes.BadTooManyOperations)
+            room = min(per_subscription - held[request.SubscriptionId], total - held.total())
+            request.ItemsToCreate = items[:room]
+            held[request.SubscriptionId] += len(items[:room])
+            refusals.extend(["item"] * len(items[room:]))
+            full = ua.MonitoredItemCreateResult(ua.StatusCode(ua.StatusCodes.BadTooManyMonitoredItems))
+            return await create(service, request, *more) + [full] * len(items[room:])
+
+        monkeypatch.setattr(SubscriptionService, "create_monitored_items", create_some)
+        state(per_call * is_stated, per_subscription * is_stated)
+        return refusals
+
+    yield enforce
+    state(0, 0)
+
+
+@pytest.mark.parametrize("is_stated", [True, False])
+@pytest.mark.parametrize(("per_call", "per_subscription"), [(100, 1000), (40, 90)])
+def test_every_variable_is_read_within_the_servers_limits(
+    plant, read, limit, per_call, per_subscription, is_stated
+):
+    refusals = limit(per_call, per_subscription, is_stated=is_stated)
+    reading = read(plant.source("ns=2;s=Many", heartbeat=0.1)).wait_until_up()
+    wait_for(lambda: len(reading.rows) and len(reading.rows.features) == MANY)
+    assert [reading.column(f"v{number}")[-1] for number in (0, 99, 100, MANY - 1)] == [0, 99, 100, MANY - 1]
+    assert bool(refusals) != is_stated
+
+
+def test_variables_past_the_servers_total_are_said_and_the_others_read(plant, read, limit):
+    limit(100, 1000, total=200)
+    reading = read(plant.source("ns=2;s=Many", heartbeat=0.1))
+    reading.wait_until_down(f"BadTooManyMonitoredItems (and {MANY - 201} more)")
+    wait_for(lambda: len(reading.rows) and len(reading.rows.features) == 200)
 
 
 def test_a_secure_channel_checks_the_server_and_the_login(plant, read, caplog, monkeypatch):

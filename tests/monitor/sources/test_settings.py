@@ -36,6 +36,8 @@ def load(tmp_path, source):
         ),
         ("{type: kafka, brokers: '127.0.0.1', topic: a, options: {sasl.password:hush}}", "NAME: VALUE"),
         ("{type: kafka, brokers: '127.0.0.1', topic: a, options: {sasl.password=hush}}", "NAME: VALUE"),
+        ("{type: kafka, brokers: '127.0.0.1', topic: a, options: {sasl.mechanism: AWS_MSK_IAM}}", "SCRAM"),
+        ("{type: kafka, brokers: '127.0.0.1', topic: a, options: {sasl.mechanisms: OAUTHBEARER}}", "oidc"),
         ("{type: opcua, url: 'opc.tcp://ann:hush@127.0.0.1', nodes: [Pump1]}", "not a node id"),
         ("{type: prometheus, url: 'ann:hush@127.0.0.1', queries: {a: up}}", "http://"),
         ("{type: prometheus, url: 'http://127.0.0.1', queries: {}}", "must not be empty"),
