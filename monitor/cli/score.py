@@ -8,6 +8,16 @@ from bsimon.core.regimes.methods import METHODS
 from bsimon.monitor.cli.history.paths import check_paths
 from bsimon.monitor.cli.input_options import input_options
 
+_LAG = click.IntRange(1, 10**12)
+_MOST_LAGS = 50
+
+
+def _lags(context: click.Context, parameter: click.Parameter, text: str | None) -> tuple[int, ...]:
+    parts = [] if text is None else text.split(",")
+    if len(parts) > _MOST_LAGS:
+        raise click.BadParameter(f"give at most {_MOST_LAGS}")
+    return tuple(_LAG(part, parameter, context) for part in parts)
+
 
 @click.command("score")
 @click.argument("file")
@@ -23,7 +33,15 @@ from bsimon.monitor.cli.input_options import input_options
 )
 @click.option("--components", metavar="R", type=click.IntRange(1, 10**6), help="Keep R singular values.")
 @click.option("--volumes", metavar="FILE", help="A table of state and volume, for labels alone.")
-@click.option("--lag", metavar="N", type=click.IntRange(1, 10**12), help="Rows in a transition. Default: 1.")
+@click.option("--lag", metavar="N", type=_LAG, help="Rows in a transition. Default: 1.")
+@click.option("--lags", metavar="A,B,...", callback=_lags, help="Further lags to try. Default: 1,2,5,10,...")
+@click.option(
+    "--vamp-dimension",
+    metavar="M",
+    type=click.IntRange(1, 1000),
+    default=10,
+    help="Singular values in the VAMP-2 score: 10.",
+)
 @click.option(
     "--null",
     type=click.Choice(["auto", "shuffle", "shift", "gaussian"], False),

@@ -13,11 +13,12 @@ from bsimon.core.arrays import Flags, Ints
 from bsimon.core.assessment import Assessment, assess
 from bsimon.core.ecp.choice import Null
 from bsimon.core.gpe import gpe
-from bsimon.core.markov import fit_markov, has_memory
+from bsimon.core.markov import Trajectory, fit_markov, has_memory
 from bsimon.core.nmi import nmi
 from bsimon.core.regimes.learn import learn_regimes
 from bsimon.core.scaler import fit_scaler
 from bsimon.monitor.batch import Labels
+from bsimon.monitor.cli.measuring.markov import judge
 from bsimon.monitor.cli.measuring.output import Result
 from bsimon.monitor.cli.measuring.reading import LabelledTable
 from bsimon.monitor.cli.measuring.reasons import why_undefined
@@ -38,6 +39,9 @@ class Request:
     components: int | None
     volumes: str | None
     lag: int | None
+    lags: tuple[int, ...]
+    """Further ones; none for automatic ones."""
+    vamp_dimension: int
     null: Null | None
     intervals: int
 
@@ -183,9 +187,9 @@ class _Scoring:
         return {"nmi": nmi(*pair) if pair.size else math.nan, "ari": ari(*pair) if pair.size else math.nan}
 
     def _dynamics(self, labelling: _Labelling) -> Result:
-        table, lag = self._table, self._request.lag
+        table, request, lag = self._table, self._request, self._request.lag
         trajectory = labelling.codes, table.breaks, len(labelling.labels)
-        certain = lag or table.timed or not table.features
+        certain = lag or request.lags or table.timed or not table.features
         if not (certain or has_memory(*trajectory)):
             return {}
         chain = fit_markov(*trajectory, lag or 1)
@@ -207,6 +211,9 @@ class _Scoring:
             "transition_matrix": chain.matrix.tolist(),
             "dwell_times": chain.dwell.tolist(),
             "implied_timescales": chain.timescales.tolist(),
+            **judge(
+                Trajectory.of(*trajectory), labelling.labels, lag or 1, request.lags, request.vamp_dimension
+            ),
         }
 
 

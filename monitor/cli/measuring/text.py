@@ -23,6 +23,7 @@ _NULLS = {
     "shift": "circular shifts of the labels",
     "gaussian": "Gaussian tables, clustered anew",
 }
+_VERDICTS = {True: "passes", False: "fails", None: "-"}
 _WIDEST_MATRIX = 12
 _MOST_VALUES = 6
 
@@ -72,6 +73,15 @@ def _comparison(results: list[Result]) -> Iterator[str]:
     if any("lag" in own for own in results):
         slowest = (next(iter(own.get("implied_timescales", ())), math.nan) for own in results)
         lines.append(["slowest timescale", *slowest])
+        for name in ("vamp2", "vamp2_held_out"):
+            lines.append([name, *(own.get(name, math.nan) for own in results)])
+        lines.append(
+            [
+                "chapman_kolmogorov",
+                *(_VERDICTS[own.get("chapman_kolmogorov", {}).get("passes")] for own in results),
+            ]
+        )
+        lines.append(["markov_lag", *(own.get("markov_lag") or math.nan for own in results)])
     yield from _table(["measure", *(own["name"] for own in results)], lines)
     remarks: dict[str, list[str]] = {}
     for own in results:
@@ -106,6 +116,22 @@ def _transitions(result: Result) -> Iterator[str]:
     else:
         yield from ("", f"--json has the transition matrix of the {len(labels):,} regimes.")
     yield f"implied timescales, in rows: {_leading(result['implied_timescales']) or 'none'}"
+    yield f"vamp2: {_cell(result['vamp2'])}, and {_cell(result['vamp2_held_out'])} on rows held out"
+    lines = []
+    for own in result["lags"]:
+        test = own["chapman_kolmogorov"]
+        figures = _VERDICTS[test["passes"]], test["deviation"], test["p_value"]
+        lines.append([own["lag"], *figures, _leading(own["implied_timescales"])])
+    yield from _table(["lag", "Chapman-Kolmogorov", "deviation", "p", "implied timescales"], lines)
+    yield _conclusion(result)
+
+
+def _conclusion(result: Result) -> str:
+    if result["markov_lag"]:
+        return f"The regimes first pass for a Markov chain at lag {result['markov_lag']:,}."
+    if all(own["chapman_kolmogorov"]["passes"] is None for own in result["lags"]):
+        return "There are too few transitions to test whether the regimes are a Markov chain."
+    return "At none of these lags are the regimes a Markov chain with a process slower than the lag."
 
 
 def _leading(values: list[float]) -> str:

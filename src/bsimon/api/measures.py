@@ -48,6 +48,8 @@ def score_source(source: pl.DataFrame | str, flags: Mapping[str, Any]) -> Result
         components=flags["components"],
         volumes=flags["volumes"],
         lag=flags["lag"],
+        lags=flags["lags"],
+        vamp_dimension=flags["vamp_dimension"],
         null=None if flags["null"] == "auto" else flags["null"],
         intervals=flags["intervals"],
     )

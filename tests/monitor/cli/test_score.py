@@ -3,6 +3,7 @@ import pytest
 from sklearn.datasets import load_iris
 from sklearn.metrics import silhouette_score
 
+from tests.support.chains import double_well
 from tests.support.measuring import Measurer
 
 VALUES, SPECIES = load_iris(return_X_y=True)
@@ -116,6 +117,32 @@ def test_labels_alone_have_transitions_and_with_volumes_an_index(score, tmp_path
     assert score("run\nrun\nidle\nidle\nrun\nidle\n")["transition_counts"] == [[1, 1], [2, 1]]
     (tmp_path / "volumes.csv").write_text("state,volume\n1,2\n0,3\n")
     assert score(labels, f"--state 1 --volumes {tmp_path}/volumes.csv")["bsi"] == pytest.approx(1)
+
+
+def test_labels_alone_tell_a_good_coarse_graining_from_a_bad_one(score):
+    places = double_well().simulate(100_000, seed=1)
+    table = {"place": places, "at_barrier": places // 15, "through_a_well": np.digitize(places, [6])}
+    fine, good, bad = score(table, "--state place,at_barrier,through_a_well --lag 10")["comparison"]
+    assert fine["vamp2_held_out"] > good["vamp2_held_out"] > bad["vamp2_held_out"]
+    assert (fine["markov_lag"], bad["markov_lag"]) == (1, None)
+    assert 1 < good["markov_lag"] < good["implied_timescales"][0]
+    assert [own["chapman_kolmogorov"]["passes"] for own in (fine, bad)] == [True, False]
+    assert [own["states"] for own in bad["chapman_kolmogorov"]["sets"]] == [["0"], ["1"]]
+
+    slowest = {own["lag"]: own["implied_timescales"][0] for own in good["lags"]}
+    assert list(slowest)[:5] == [1, 2, 5, 10, 20]
+    assert slowest[10] == good["implied_timescales"][0]
+    assert slowest[1] < slowest[10] < slowest[good["markov_lag"]]
+    assert slowest[good["markov_lag"]] == pytest.approx(double_well().timescales(1)[0], rel=0.25)
+
+
+def test_lags_can_be_chosen_and_too_few_rows_give_no_verdict(score):
+    labels = "0\n0\n1\n1\n0\n1\n"
+    result = score(labels, "--state 1 --lag 2 --lags 1000000000000,1")
+    assert [own["lag"] for own in result["lags"]] == [1, 2, 10**12]
+    assert (result["chapman_kolmogorov"]["passes"], result["markov_lag"]) == (None, None)
+    assert "too few transitions" in score.text(labels, "--state 1")
+    assert "--lags" in score.text(labels, "--state 1 --lags 1,0", status=2)
 
 
 @pytest.mark.parametrize(
