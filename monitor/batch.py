@@ -7,6 +7,8 @@ import numpy as np
 
 from bsimon.core.arrays import Flags, Floats, Ints
 
+COMPARED = "(running)"
+"""The name under which the column that `running` compares is read, unless it is a feature by its own."""
 _NO_TIME = np.iinfo(np.int64).min
 
 
@@ -103,6 +105,8 @@ class Batch:
     others: "tuple[Batch, ...]" = ()
     """Further rows, to be taken after these. They have so little in common with these, such as other
     features or no times, that one table would not do."""
+    replaces: tuple[str, ...] = ()
+    """The keys of streams that turned out to mix machines or sensors. These are all their rows, read anew."""
 
     def __len__(self) -> int:
         return len(self.values)
@@ -114,10 +118,19 @@ class Batch:
         breaks = None if self.breaks is None else self.breaks[rows]
         return Batch(self.features, self.values[rows], times, keys, states, breaks=breaks)
 
+    def _without(self, keys: tuple[str, ...]) -> "Batch":
+        if self.keys is None:
+            return NO_ROWS if "" in keys else self
+        return self[~np.isin(self.keys.names, keys)[self.keys.codes]]
+
     @staticmethod
     def join(batches: "list[Batch]") -> "Batch":
         """Batches of one input, end to end. A feature that one of them lacks is missing there."""
-        parts = [part for batch in batches for part in (batch, *batch.others) if len(part)]
+        parts: list[Batch] = []
+        for part in (part for batch in batches for part in (batch, *batch.others)):
+            if part.replaces:
+                parts = [rest for own in parts if len(rest := own._without(part.replaces))]
+            parts += [part] if len(part) else []
         features = tuple(dict.fromkeys(name for part in parts for name in part.features))
         places = {name: place for place, name in enumerate(features)}
         values = np.full((sum(map(len, parts)), len(features)), np.nan, order="F")

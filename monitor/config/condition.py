@@ -40,24 +40,6 @@ class Condition:
                 "text can be compared only with the state column, by == or !="
             )
 
-    def is_watched(self, fields: FieldsConfig, columns_read: int) -> bool:
-        """Whether the column would have been read without this condition."""
-        if any(map(self._names, fields.ignore)):
-            return False
-        if fields.features is None or any(map(self._names, fields.features)):
-            return True
-        # It may be one of those that were given by position. Then adding it added no column.
-        return any(map(str.isdigit, fields.features)) and columns_read <= len(fields.features)
-
-    def added_to(self, fields: FieldsConfig) -> FieldsConfig:
-        """The fields with the column read, even if it is ignored."""
-        if self.is_on_states(fields):
-            return fields
-        changes: dict[str, object] = {"ignore": tuple(n for n in fields.ignore if not self._names(n))}
-        if fields.features is not None and not any(map(self._names, fields.features)):
-            changes["features"] = (*fields.features, self.column)
-        return fields.model_copy(update=changes)
-
     def _names(self, name: str) -> bool:
         return name.casefold().split() == self.column.casefold().split()
 

@@ -5,7 +5,7 @@ import re
 from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat, PrivateAttr, model_validator
 
 from bsimon.monitor.config.base import Section
 from bsimon.monitor.formats.units import base_of
@@ -119,6 +119,8 @@ class FormatConfig(Section):
 class FieldsConfig(Section):
     """What the columns mean."""
 
+    _compared: str | None = PrivateAttr(None)
+
     time: Column | None = Field(
         None,
         description="The time column; `DATE,TIME` for a stamp in parts; `none` to count rows instead.",
@@ -170,3 +172,13 @@ class FieldsConfig(Section):
         le=1e9,
         description="Seconds for which a single reading stands. Default: from how often its sensor reports.",
     )
+
+    @property
+    def compared(self) -> str | None:
+        """The column of the `running` condition, which is read even if it is no feature."""
+        return self._compared
+
+    def comparing(self, column: str) -> "FieldsConfig":
+        fields = self.model_copy()
+        fields._compared = column
+        return fields

@@ -169,4 +169,7 @@ class ScoringConfig(Section):
             fields = fields.model_copy(
                 update={"features": tuple(dict.fromkeys((*fields.features, *fields.context)))}
             )
-        return condition.added_to(fields) if (condition := self.condition) else fields
+        condition = self.condition
+        return (
+            fields.comparing(condition.column) if condition and not condition.is_on_states(fields) else fields
+        )

@@ -338,7 +338,7 @@ class Baselines:
         sample = learners.sample(stream)
         may_grow = self.grows and key not in self._sizes
         settings = replace(self.settings, is_young=may_grow and learners.age(stream)[1] < WEEK)
-        named, notes = learn(sample, self.labels, self._fields, settings, unhealthy)
+        named, notes = learn(sample, self.labels, self._fields, settings, unhealthy, learners.companions)
         fitted = fit(replace(named, volumes=self._volumes), tuple(notes), self._allowance is not None)
         former = self.own.watches.get(stream)
         self.install(stream, fitted, sample.rows())

@@ -65,6 +65,8 @@ class Engine:
         fleet = self._change(now)
         self._journal.notes(batch.notes)
         self._journal.reject(batch.rejections)
+        if batch.replaces:
+            return self._replace(batch, now)
         if not len(batch):
             return self._journal.flush()
         if refusal := self._refusal(batch):
@@ -174,6 +176,19 @@ class Engine:
             text = f"learning a new baseline from the next {describe_span(fleet.baselines.size(chosen[0]))}"
             self._journal.notes([about(listing(chosen, 3), text)])
         return self._journal.flush()
+
+    def _replace(self, batch: Batch, now: float) -> Output:
+        """What streams have learned from a mixture is of no use. Their rows have been counted already."""
+        fleet, mixed = self._fleet, self._fleet.streams.find_all(batch.replaces)
+        self._catch_up(mixed)
+        keys = {stream: fleet.streams.key(stream) for stream in mixed.tolist()}
+        fleet.retire(keys, "mixed several machines or sensors, so its rows are read anew")
+        for stream, key in keys.items():
+            fleet.streams.remove(stream)
+            fleet.unpark(key)
+        output = self.ingest(replace(batch, replaces=(), rejections=(), notes=()), now)
+        self._journal.accepted -= output.accepted
+        return replace(output, accepted=0)
 
     def _change(self, now: float) -> Fleet:
         self._changes += 1

@@ -21,6 +21,7 @@ from bsimon.monitor.engine.spool import Spool
 from bsimon.monitor.engine.store import Store
 from bsimon.monitor.engine.youth import Youth
 from bsimon.monitor.errors import UserError
+from bsimon.monitor.inference.features import Companions
 
 BASELINE_DAMAGED = "its stored baseline is damaged; restore it, or relearn while the machine is healthy"
 
@@ -75,7 +76,7 @@ class Learners:
     def __init__(self, settings: Settings, store: Store) -> None:
         # The first windows reach back into the baseline.
         self._tail = (settings.window or Span(4 * STRETCH), settings.step or Span(STRETCH))
-        self.spool, self.youth = Spool(store), Youth()
+        self.spool, self.youth, self.companions = Spool(store), Youth(), Companions()
         self._goals = SlotArrays(length=((), np.int64), timed=((), np.bool_), budget=((), np.int64))
         """A length of 0 marks a stream that collects no rows."""
         whole = ((), np.int64)
@@ -144,6 +145,7 @@ class Learners:
         np.maximum.at(state["seen"], streams[taken], rank[taken] + 1)
         np.maximum.at(state["elapsed"], streams[taken], elapsed[taken])
         self.spool.backlog.add(block, rows[taken])
+        self.companions.add(block.features, block.values)
 
         row_bytes = 8 * (len(block.features) + BOOKKEEPING_COLUMNS)
         ample = np.maximum(self._goals["budget"][streams] // row_bytes, state["kept"][streams])

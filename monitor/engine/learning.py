@@ -17,7 +17,7 @@ from bsimon.monitor.engine.labels import StateLabels, in_order_of_appearance, na
 from bsimon.monitor.engine.sample import Sample
 from bsimon.monitor.engine.sentences import describe_findings, listing
 from bsimon.monitor.engine.timescales import describe_timescales
-from bsimon.monitor.inference.features import choose_features
+from bsimon.monitor.inference.features import Companions, choose_features
 from bsimon.monitor.state.baseline_file import NamedBaseline
 
 RETRYING = ", and now "
@@ -59,6 +59,7 @@ def learn(
     fields: FieldsConfig,
     settings: Settings,
     unhealthy: Ints | None = None,
+    companions: Companions | None = None,
 ) -> tuple[NamedBaseline, list[str]]:
     """A baseline and notes on it. Raises ValueError, with a message fit for a user, if there is none.
 
@@ -88,7 +89,7 @@ def learn(
 
     notes = [*choices, *describe_findings(baseline.findings, features)]
     notes += describe_timescales(baseline, settings.lag)
-    if empty := sample.empty_features:
+    if empty := (companions or Companions()).own(sample.empty_features, features):
         notes.append(f"empty or text throughout the baseline, so not watched: {listing(empty)}")
     if len(block) < sample.seen:
         notes.append(

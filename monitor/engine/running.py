@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from bsimon.core.arrays import Arrays, Flags, Floats, Ints
 from bsimon.core.slots import SlotArrays
-from bsimon.monitor.batch import Batch
+from bsimon.monitor.batch import COMPARED, Batch
 from bsimon.monitor.config.condition import Condition
 from bsimon.monitor.config.scoring import ScoringConfig
 from bsimon.monitor.engine.block import Block
@@ -40,10 +40,10 @@ def absent_column(config: ScoringConfig, batch: Batch) -> str | None:
     condition = config.condition
     if condition is None or not len(batch) or condition.is_on_states(config.fields):
         return None
-    if (column := names.find(condition.column, batch.features)) is None:
+    if (column := _column(condition, batch.features)) is None:
         return f"--running (running): {names.no_such_column(condition.column, batch.features)}"
     if np.isnan(batch.values[:, batch.features.index(column)]).all():
-        return f"--running (running): column {column!r} holds no number"
+        return f"--running (running): column {condition.column!r} holds no number"
     return None
 
 
@@ -127,7 +127,7 @@ class Stops:
         back = np.empty_like(order)
         back[order] = np.arange(len(order))
         block = replace(
-            self._without_column(block),
+            _without_compared(block),
             number=number[back],
             before=np.where(restarts, last_running, before)[back],
             breaks=block.breaks | restarts[back],
@@ -165,15 +165,8 @@ class Stops:
         if condition.is_on_states(self._fields):
             verdicts = [_label_passes(label, condition) for label in self._labels.names]
             return np.asarray(np.array([*verdicts, np.nan])[block.states])
-        readings = block.readings((names.find(condition.column, block.features) or condition.column,))[:, 0]
+        readings = block.readings((_column(condition, block.features) or COMPARED,))[:, 0]
         return np.where(np.isnan(readings), np.nan, _COMPARE[condition.operator](readings, condition.number))
-
-    def _without_column(self, block: Block) -> Block:
-        condition = self._condition
-        if condition is None or condition.is_watched(self._fields, len(block.features)):
-            return block
-        column = names.find(condition.column, block.features)
-        return block.select(tuple(name for name in block.features if name != column))
 
     def _remember(self, streams: Ints, restarts: Ints) -> None:
         for stream, own in _by_stream(streams, restarts):
@@ -182,6 +175,16 @@ class Stops:
 
     def _restarts(self, stream: int) -> Ints:
         return np.asarray(self._passed.get(stream, self._state["restarts"][stream]))
+
+
+def _column(condition: Condition, features: tuple[str, ...]) -> str | None:
+    return COMPARED if COMPARED in features else names.find(condition.column, features)
+
+
+def _without_compared(block: Block) -> Block:
+    if COMPARED not in block.features:
+        return block
+    return block.select(tuple(name for name in block.features if name != COMPARED))
 
 
 def _label_passes(label: str, condition: Condition) -> float:

@@ -13,7 +13,7 @@ import numpy as np
 
 from bsimon.core.arrays import Floats, Ints
 from bsimon.core.jit import inline, kernel
-from bsimon.monitor.batch import Batch, Labels
+from bsimon.monitor.batch import COMPARED, Batch, Labels
 from bsimon.monitor.config.input import FieldsConfig
 from bsimon.monitor.formats import limits, names
 from bsimon.monitor.formats.readings import Readings
@@ -33,6 +33,8 @@ _SENSOR = np.dtype(
 )
 # A stream's open row: its number, the time of its last reading, and of the last one at another time.
 _STREAM = np.dtype([("row", "i8"), ("time", "i8"), ("earlier_time", "i8"), ("state", "i8")])
+_NEW_SENSOR = np.array((NO_TIME, np.nan, NO_TIME, np.nan, -1, 0, 0), _SENSOR)
+_NEW_STREAM = np.array((0, NO_TIME, NO_TIME, -1), _STREAM)
 
 
 class Joiner:
@@ -86,10 +88,17 @@ class Joiner:
         none = np.full(len(streams), -1)
         return self._run(streams, none, none, np.zeros(len(streams)), none)
 
+    def forget(self, key: str) -> None:
+        """Drop a stream's open row, and the values that it holds."""
+        if (stream := self._keys.get(key)) is not None:
+            self._streams[stream], self._sensors[self._owners[:, 0] == stream] = _NEW_STREAM, _NEW_SENSOR
+
     def _wants(self, tag: str) -> bool:
+        return self._is_feature(tag) or _is_among(tag, [self._fields.compared or ""])
+
+    def _is_feature(self, tag: str) -> bool:
         features = self._fields.features
-        wanted = features is None or names.fold(tag) in map(names.fold, features)
-        return wanted and not any(names.fold(tag) == names.fold(name) for name in self._fields.ignore)
+        return (features is None or _is_among(tag, features)) and not _is_among(tag, self._fields.ignore)
 
     def _place(self, key: str, tag: str, widths: list[int]) -> int:
         """Of a sensor, which is added if there is room. `widths` counts those of each stream."""
@@ -106,10 +115,8 @@ class Joiner:
 
     def _index(self) -> None:
         """Make room for new streams and sensors, and list the sensors stream by stream."""
-        sensor = np.array((NO_TIME, np.nan, NO_TIME, np.nan, -1, 0, 0), _SENSOR)
-        stream = np.array((0, NO_TIME, NO_TIME, -1), _STREAM)
-        self._sensors = np.append(self._sensors, np.full(len(self._places) - len(self._sensors), sensor))
-        self._streams = np.append(self._streams, np.full(len(self._keys) - len(self._streams), stream))
+        self._sensors = np.append(self._sensors, np.full(len(self._places) - len(self._sensors), _NEW_SENSOR))
+        self._streams = np.append(self._streams, np.full(len(self._keys) - len(self._streams), _NEW_STREAM))
         self._owners = np.array(list(self._places), np.int64).reshape(-1, 2)
         self._listed = np.argsort(self._owners[:, 0], kind="stable")
         self._starts = np.append(0, np.bincount(self._owners[:, 0]).cumsum())
@@ -136,7 +143,12 @@ class Joiner:
         values[starts.cumsum() - 1, (present.cumsum() - 1)[tags]] = cells
         keys = None if self._keys.keys() <= {""} else Labels(streams, tuple(self._keys))
         labels = Labels(states, tuple(self._labels)) if self._fields.state else None
-        batch = Batch(tuple(compress(self._tags, present.tolist())), values, times, keys, labels)
+        features = tuple(compress(self._tags, present.tolist()))
+        if compared := self._fields.compared and names.find(self._fields.compared, features):
+            features = tuple(
+                COMPARED if own == compared and not self._is_feature(own) else own for own in features
+            )
+        batch = Batch(features, values, times, keys, labels)
         empty = np.isnan(values).all(axis=1)
         return batch[np.flatnonzero(~empty) if empty.any() else slice(None)]
 
@@ -154,6 +166,10 @@ class Joiner:
         owners = np.frombuffer(bytes.fromhex(state["owners"]), np.int64).reshape(-1, 2).tolist()
         self._places = {(stream, tag): place for place, (stream, tag) in enumerate(owners)}
         self._index()
+
+
+def _is_among(tag: str, given: Iterable[str]) -> bool:
+    return any(names.fold(tag) == names.fold(name) for name in given)
 
 
 @inline

@@ -66,8 +66,8 @@ def _records(record: bytes, locate: Locate, path: str) -> list[bytes] | None:
         return [encode(inherited | dict(zip(arrays, row, strict=True))) for row in rows]
     records: list[bytes] = []
     for name, elements in arrays.items():
-        if nest.tagged:
-            inherited["sensor"] = name
+        if nest.label:
+            inherited[nest.label] = name
         if nest.kind == "rows":
             own_rows = (dict(zip(nest.names, elements_of(row), strict=False)) for row in elements)
             records += (encode(inherited | row) for row in own_rows)

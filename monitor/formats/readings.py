@@ -8,12 +8,12 @@ import numpy as np
 import polars as pl
 
 from bsimon.core.arrays import Flags, Floats, Ints
-from bsimon.monitor.batch import Batch, Labels
+from bsimon.monitor.batch import COMPARED, Batch, Labels
 from bsimon.monitor.formats import names
 from bsimon.monitor.formats.cells import to_keys, to_numbers, to_states
 from bsimon.monitor.formats.report import Report, quote, setting
 from bsimon.monitor.formats.schema import Angles, Schema
-from bsimon.monitor.formats.stamps import ABSOLUTE, NO_TIME, SECOND, UNITS, WALL_CLOCK, Stamps
+from bsimon.monitor.formats.stamps import ABSOLUTE, HOUR, NO_TIME, SECOND, UNITS, WALL_CLOCK, Stamps
 from bsimon.monitor.formats.table import Table
 
 _BAD = r"(?i)^\s*(?:bad|false|invalid|error|fail|comm|not ?conn|0x[89a-f]|2[0-9]{9}(?:\.0)?$)"
@@ -96,7 +96,7 @@ def _with_offsets(stamps: Stamps, table: Table, schema: Schema) -> Stamps:
         if unit not in UNITS:  # The digits of a clock: 930 is 9:30.
             count = count * 100 if unit == "hhmm" else count
             count = count // 10_000 * 3600 + count // 100 % 100 * 60 + count % 100
-        valid = (np.abs(count) < 1e5) & (times != NO_TIME)
+        valid = (np.abs(count) * UNITS.get(unit, SECOND) < 1e5 * HOUR) & (times != NO_TIME)
         times = np.where(
             valid,
             times + np.rint(np.where(valid, count, 0) * UNITS.get(unit, SECOND)).astype(np.int64),
@@ -115,9 +115,17 @@ def decode(
     source = table.source.get("tag")
     tags = labels_of(table, schema.tag, ".") if schema.tag else None if source is None else to_keys(source)
     states = to_states(table.text(names.find(schema.state, table.columns))) if schema.state else None
-    features = ("value",) if tags and schema.features else schema.features
+    features, values = schema.features, _values(table, schema, report)
+    if tags and features:
+        features, values = (
+            ("value",),
+            values if len(features) == 1 else np.fmax.reduce(values, 1, keepdims=True),
+        )
+    elif schema.compared:
+        compared = _values(table, replace(schema, features=(schema.compared,), quality=()), report)
+        features, values = (*features, COMPARED), np.hstack([values, compared])
     times, clocks = _with_offsets(stamps, table, schema) if stamps else (None, np.zeros(len(table), np.int64))
-    batch = Batch(features, _values(table, schema, report), times, keys, states)
+    batch = Batch(features, values, times, keys, states)
     nested = table.source["nested"].to_numpy() if "nested" in table.source else np.zeros(len(table), np.bool_)
     return Readings(batch, table.numbers, np.arange(len(table)), clocks, nested, tags)
 

@@ -46,8 +46,8 @@ class Nest:
     """The other members that each record gets."""
     names: tuple[str, ...] = ()
     """Of the cells of a row, or the one member that names a part."""
-    tagged: bool = False
-    """Whether the name of each array is that of a sensor."""
+    label: str | None = None
+    """The member in which each record gets its array's name, if that may be a sensor's or a machine's."""
     deeper: bool = False
     """Whether the records hold records in their turn."""
 
@@ -67,9 +67,12 @@ class Schema:
     date_order: DateOrder = "auto"
     tag: tuple[str, ...] = ()
     value: str | None = None
-    """With a `tag`, or a source that names each reading: the table is long, with one reading a record."""
+    """With a `tag`, or a source that names each reading: the table is long, with one reading a record.
+    Its `features` are then the columns that may hold that reading."""
     state: str | None = None
     features: tuple[str, ...] = ()
+    compared: str | None = None
+    """The column to read as `COMPARED`."""
     quality: tuple[tuple[str, str], ...] = ()
     """Features, each with the column that says whether its reading is good."""
     units: tuple[tuple[str, str], ...] = ()

@@ -22,8 +22,8 @@ _FARTHEST = 88 * 10**17
 _SPREADSHEET_EPOCH = 25569
 """The day number that spreadsheets give to 1970-01-01."""
 # Only those that mean one offset the world over, or nearly: CST and IST are left to the timezone setting.
-_OFFSETS = {"z": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 1, "bst": 1, "cet": 1, "cest": 2, "eet": 2}
-_OFFSETS |= {"eest": 3, "est": -5, "edt": -4, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7, "jst": 9}
+ZONES = {"z": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 1, "bst": 1, "cet": 1, "cest": 2, "eet": 2}
+ZONES |= {"eest": 3, "est": -5, "edt": -4, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7, "jst": 9}
 _OTHER_MARK = r"(:[0-9]+:[0-9]+)[,:]([0-9])"
 _LATE_HOUR = r"(^|[ T])(2[4-9]|[3-9][0-9]):"
 
@@ -46,10 +46,10 @@ def _offset_of(pattern: str) -> int | None:
     if re.search("%[#:]*[zs+]", pattern):
         return 0
     clock = re.search(r"%[-_0]?[MTR](?:.?%S)?((?:(?!%[dmbB]).)*)", pattern)
-    zone = re.sub(r"%[.\d]*\w|\[.*", " ", clock[1] if clock else "").lower()
+    zone = re.sub(r"%[.\d]*\w|[\[(].*", " ", clock[1] if clock else "").lower()
     if digits := re.search(r"([-+])(\d\d?):?(\d\d)?", zone):
         return (int(digits[2]) * 3600 + int(digits[3] or 0) * 60) * (-1 if digits[1] == "-" else 1)
-    return next((_OFFSETS[word] * 3600 for word in zone.split() if word in _OFFSETS), None)
+    return next((ZONES[word] * 3600 for word in zone.split() if word in ZONES), None)
 
 
 def from_text(text: pl.Series, pattern: str) -> Stamps:

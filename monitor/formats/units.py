@@ -7,6 +7,13 @@ _PREFIXES = {"n": 1e-9, "u": 1e-6, "\u00b5": 1e-6, "\u03bc": 1e-6, "m": 1e-3, ""
 _PREFIXES |= {"M": 1e6, "G": 1e9, "T": 1e12, "Ki": 2.0**10, "Mi": 2.0**20, "Gi": 2.0**30, "Ti": 2.0**40}
 _SCALED = "W Wh VA var VAr V A Ah Hz Pa bar B b bit B/s b/s bit/s bps Bps s g m J N Nm L l \u03a9 S/cm"
 _PLAIN = "hPa psi rpm RPM ppm ppb dB dBm lx lux pH C F ° deg m/s mm/s km/h mph l/min L/min m³/h m3/h %H %RH"
+_PLAIN += (
+    " degC degF inHg mmHg inH2O mmH2O psig psia barg atm Torr gpm GPM cfm CFM lpm sccm slm l/s L/s l/h L/h"
+)
+_PLAIN += (
+    " Nm3/h Nm³/h m3/s m³/s m3 m³ kg/h kg/s t/h t lb lbs lbf ft in/s ft/s kn kt gal hp NTU ug/m3 mg/m3 W/m2"
+)
+_PLAIN += " fps pps iops IOPS ohm Ohm kg/m3 kg/m³ m/s² m/s2 rad rad/s mm/h"
 _UNITS = {prefix + base: (base, scale) for base in _SCALED.split() for prefix, scale in _PREFIXES.items()}
 _UNITS |= {unit: (unit, 1.0) for unit in (*_PLAIN.split(), "req/s", "ops/s", "µg/m³", "mg/L", "W/m²")}
 _UNITS |= {"cm": ("m", 0.01), "K": ("", 1e3), "k": ("", 1e3), "Mil": ("", 1e6), "Bil": ("", 1e9)}

@@ -90,11 +90,16 @@ def with_features(
 ) -> Schema:
     """The whole schema for a table with these columns."""
     given = given_columns(table, "quality", fields.quality)
+    compared = None
     if schema.value or "tag" in table.source:
         features = [schema.value] if schema.value else []
+        if schema.value and hints.names_typed_value(schema.value):
+            features = list(filter(hints.names_typed_value, table.columns)) or features
         given = given or (*filter(hints.names_quality, table.columns),)
     else:
         features = _features(table, fields, (*schema.time_columns, *key, *given, schema.state or ""), report)
+        if fields.compared and not names.find(fields.compared, features):
+            compared = names.find(fields.compared, table.columns, table.complete)
     quality = _qualities(table, features, given) if fields.quality != NO_COLUMN else ()
     verdicts = {column for _, column in quality if fields.features is None}
     units = {names.find(name, features) or name: unit for name, unit in (fields.units or {}).items()}
@@ -103,6 +108,7 @@ def with_features(
     return replace(
         schema,
         features=tuple(name for name in features if name not in verdicts),
+        compared=compared,
         quality=tuple(pair for pair in quality if pair[0] not in verdicts),
         units=tuple(units.items()),
         missing=USUAL_CODES if fields.missing is None else fields.missing,
@@ -153,7 +159,7 @@ def _unit(column: pl.Series) -> str | None:
 
 
 def _is_bookkeeping(table: Table, name: str, report: Report) -> bool:
-    if hints.names_radio(name):
+    if hints.names_radio(name) or (hints.names_frame(name) and any(map(hints.names_radio, table.columns))):
         report.note(f"Left out {quote(name)} and the like: they tell of the radio link.", "radio")
         return True
     if not hints.names_counter(name) or (name.startswith("unnamed_") and name != "unnamed_1"):

@@ -14,7 +14,7 @@ from bsimon.monitor.formats.report import Report, quote, setting
 from bsimon.monitor.formats.schema import Schema
 from bsimon.monitor.formats.stamps import NO_TIME, Stamps, from_numbers, from_text, from_typed
 from bsimon.monitor.inference.schemas import keep_newest
-from bsimon.monitor.inference.spellings import is_unordered, pattern_of
+from bsimon.monitor.inference.spellings import LONGEST, is_unordered, pattern_of
 
 _SHAPE = r"[1-9]"
 _OFFSET = r":[0-9.,]+ ?[A-Z]*([-+][0-9:]+)"
@@ -85,7 +85,7 @@ def _tried(text: pl.Series, schema: Schema, order: DateOrder) -> tuple[Stamps, b
         stamps = _by_example(text, first, schema, order)
     examples = [first]
     if len(rest := np.flatnonzero(stamps.times == NO_TIME)):
-        unread = text[rest].fill_null("").str.head(64)
+        unread = text[rest].fill_null("").str.head(LONGEST + 1)
         codes = factorise(unread.str.replace_all(_SHAPE, "0") + unread.str.extract(_OFFSET).fill_null(""))[0]
         groups = np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1])
         for rows in sorted(groups, key=len, reverse=True)[: limits.SHAPES]:
@@ -103,4 +103,6 @@ def _by_example(text: pl.Series, cell: str, schema: Schema, order: DateOrder) ->
         return from_text(text, pattern)
     if _PLAIN.fullmatch(cell):
         return from_numbers(text, schema.time_unit)
+    if cell.startswith("/Date("):  # As .NET writes JSON.
+        return from_numbers(text.str.extract(r"^/Date\((-?[0-9]+)"), "ms")
     return Stamps(np.full(len(text), NO_TIME), np.zeros(len(text), np.int64))

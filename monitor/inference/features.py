@@ -1,6 +1,7 @@
 """Picks the columns that are readings. That takes many rows, so it is done on a whole baseline."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -80,3 +81,24 @@ def _bookkeeping(name: str, column: Floats, streams: Ints) -> str:
         if rising and (hints.hints_at_time(name) or (steady and is_epoch(float(column[0])))):
             return _CLOCK
     return ""
+
+
+class Companions:
+    """Tells a machine's own empty column from another machine's sensor, by the readings it comes with."""
+
+    def __init__(self) -> None:
+        self._with: dict[str, frozenset[str]] = {}
+        """For each feature, all those of the first row that had it."""
+
+    def add(self, names: tuple[str, ...], values: Floats) -> None:
+        if len(self._with) > _MOST_ROWS or self._with.keys() >= set(names):
+            return
+        present = ~np.isnan(values)
+        for row in np.unique(present.argmax(axis=0)).tolist():
+            own = frozenset(compress(names, present[row].tolist()))
+            self._with.update(dict.fromkeys(own.difference(self._with), own))
+
+    def own(self, empty: Iterable[str], read: Iterable[str]) -> list[str]:
+        """Of the columns that are `empty` in a stream, those that no unlike machine has readings of."""
+        alike = frozenset(read)
+        return [name for name in empty if self._with.get(name, alike) >= alike]

@@ -14,6 +14,7 @@ _TIME |= {"zeit", "zeitstempel", "datum", "uhrzeit", "fecha", "hora", "tiempo", 
 _QUALIFIERS = {"utc", "gmt", "local", "unix", "iso", "elapsed", "relative", "of", "and", "day"}
 _QUALIFIERS |= {"event", "sample", "source", "device", "server", "record", "log", "measurement"}
 _TIME_HINTS = _TIME | {"created", "updated", "changed", "received", "uptime", "elapsed", "millis"}
+_TIME_HINTS |= {"clock", "origin", "logged", "recorded", "measured", "sent", "when", "timestamps", "times"}
 _TIME_UNITS = {"s": "s|secs?|seconds?|ps", "ms": "ms|msecs?|milli(s|secs?|seconds?)", "min": "mins?|minutes?"}
 _TIME_UNITS |= {"us": "[uµμ](s|secs?)|micro(s|secs?|seconds?)", "ns": "ns|nsecs?|nano(s|secs?|seconds?)"}
 _TIME_UNITS |= {"h": "h|hrs?|hours?"}
@@ -29,6 +30,7 @@ _ID = "( ?(id|name|no|nr|num|number|key|eui|serial|sn))"
 _MACHINE = "machine|device|dev|asset|host|hostname|instance|station|trajectory|inverter|imei|mac"
 _EQUIPMENT = "unit|pump|engine|motor|turbine|vehicle|equipment|stream|site|meter|client"
 _PLACE = "id|key|serial|channel|sensor|node|address|location|room|line|source|run"
+_PLACE += "|slave|addr|well|rack|cell|zone|rig"
 
 
 @lru_cache(maxsize=8192)
@@ -44,16 +46,20 @@ def _called(pattern: str) -> Callable[[str], bool]:
 
 
 names_tag = _called(
-    r"(tag|node|entity|sensor|metric|field|topic|channel|variable|signal|parameter|point|item|series|display)"
-    r"( ?(name|id|path))?|(var|resource|property) ?name|name|measurement|target"
+    r"(tag|node|entity|quantity|sensor|metric|field|topic|channel|variable|signal|parameter|point|item|series|display)"
+    r"( ?(name|id|path))?|(var|resource|property) ?(name|alias)|name|measurement|target"
 )
-names_value = _called(
-    r"(tag |sensor |var |double |float |num |numeric )?(value|val|reading)|v|state|wert|payload"
+_TYPED = "(double|float|int|integer|long|bool|boolean|num|numeric) value"
+names_typed_value = _called(_TYPED)
+"""A record has the one that suits its reading."""
+_names_value = _called(
+    f"(tag |sensor |var |metric |measured )?(values?|val|reading)|{_TYPED}|v|state|payload|amount"
+    "|(mess)?wert|valeur|valore?|waarde"
 )
-_names_quality = _called(r"(data |opc |value )?(quality|status)( ?code)?|q")
+_names_quality = _called(r"(data |opc |value )?(quality|status)( ?code)?|q|(is )?(good|valid)")
 names_remark = _called(
-    r"(data )?(type|units?)( code)?|table|result|qos|retain|seq|questionable|substituted|validity"
-    r"|(sequence|message) .*|.* id"
+    r"(data ?)?(type|units?)( code)?|table|result|qos|retain|seq|questionable|substituted|validity"
+    r"|interval|annotated|itemid|(sequence|message) .*|.* id"
 )
 names_state = _called(r"((operating|operation|op) )?(state|mode|regime|phase)( (id|name|no|nr|number))?")
 names_machine = _called(f"({_MACHINE}){_ID}*|({_EQUIPMENT}){_ID}+")
@@ -61,6 +67,9 @@ names_machine = _called(f"({_MACHINE}){_ID}*|({_EQUIPMENT}){_ID}+")
 names_equipment = _called(f"({_MACHINE}|{_EQUIPMENT}|{_PLACE}){_ID}*")
 """A column called so may tell machines apart, but may as well hold a reading or a state."""
 names_angle = _called(r"(.* )?(wind ?dir|wd|dir|direction|heading|azimuth|yaw|angle|phase|phi|psi|chi)( .*)?")
+names_frame = _called("f ?(port|cnt)|dr|adr|confirmed")
+"""Beside a gateway's account, these are of the LoRaWAN frame."""
+names_nanoseconds = _called("ns|nsecs?|nanos|nanosec(onds)?|offset in nanos")
 _names_number = _called(
     r"#|unnamed \d+|(row|record|entry|seq|sequence)( (no|nr|num|number))?|recno|idx|index"
 )
@@ -95,7 +104,7 @@ def time_part(name: str) -> str | None:
 
 def names_abscissa(name: str) -> bool:
     """`t` is time in a laboratory, but `T` is a temperature."""
-    return bool(_ABSCISSA.fullmatch(name))
+    return bool(_ABSCISSA.fullmatch(name)) or words(name) in (("elapsed",), ("millis",), ("micros",))
 
 
 def names_counter(name: str) -> bool:
@@ -105,6 +114,10 @@ def names_counter(name: str) -> bool:
 
 def hints_at_counter(name: str) -> bool:
     return not {"step", "frame", "cycle", "sample", "counter", "iteration", "tick"}.isdisjoint(words(name))
+
+
+def names_value(name: str) -> bool:
+    return _names_value(name) or name == "values.0"
 
 
 def names_quality(name: str) -> bool:

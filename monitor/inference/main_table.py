@@ -65,7 +65,8 @@ def _like_most(lines: Lines) -> Flags:
         if weights.max() > 1.5 * best:
             best, (usual, is_numeric) = weights.max(), divmod(int(weights.argmax()), 2)
             like = is_row & (2 * counts >= usual) & (counts <= 2 * usual) & (numeric >= is_numeric)
-    return like
+    has_clock = like & (lines.count(lines.find(ord(":"))) > 0)
+    return has_clock if 2 * has_clock.sum() > like.sum() else like
 
 
 def anchors_of(layout: Layout) -> list[str]:

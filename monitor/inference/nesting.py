@@ -53,8 +53,11 @@ class Nesting:
         inherited = (own for own in plain if own not in inner and self._is_label(own, plain[own], has_time))
         # An array for each sensor: {"flow": [{"ts": 1, "value": 2}], "heat": [...]}.
         is_series = nest.kind != "columns" and any(map(hints.names_value, inner)) and not _is_wrapper(name)
-        is_series &= not any(map(_names_sensor, (*inner, *plain)))
-        return replace(nest, inherited=tuple(inherited), tagged=is_series)
+        is_series &= not nest.deeper and not any(map(_names_sensor, (*inner, *plain)))
+        label = (
+            "sensor" if is_series else "array" if nest.kind != "columns" and len(nest.members) > 1 else None
+        )
+        return replace(nest, inherited=tuple(inherited), label=label)
 
     def _is_label(self, name: str, value: Raw, has_time: bool) -> bool:
         """Whether a member holds for the records beside it, as a count of them or a page number does not."""

@@ -40,4 +40,4 @@ def wrap_of(times: Ints) -> int:
     at = int(steps.argmin()) + 1
     longest = max(steps.max(), 10 * np.median(steps))
     meets = 0 <= times[:at].min() - times[at:].max() <= longest
-    return at if meets and 1 < at < len(times) - 1 and np.mean(steps < 0) < 0.2 else 0
+    return at if meets and steps[at - 1] < 0 and np.mean(steps < 0) < 0.2 else 0

@@ -184,6 +184,13 @@ def _rows(split: list[Line]) -> list[Line]:
         # Figures such as the mean may stand above the header, but they leave the first cell empty.
         if line.index < split[names_at].index and line.kinds[0] == Kind.EMPTY != last[-1].kinds[0]:
             return False
+        # So may a table of its own, such as a calibration, but that has no stamps.
+        if (
+            line.index < split[names_at].index
+            and Kind.STAMP in last[-1].kinds
+            and Kind.STAMP not in line.kinds
+        ):
+            return False
         junk_only = len(line.cells) > width > 1 and Kind.NUMBER not in line.kinds[width:]
         fits = all(free or kind != Kind.TEXT for free, kind in zip(wordy, line.kinds, strict=False))
         return line.readable > 0 and fits and (len(line.cells) == width or junk_only)

@@ -8,7 +8,7 @@ import polars as pl
 
 from bsimon.monitor.config.input import NO_COLUMN, DateOrder, FieldsConfig
 from bsimon.monitor.formats.schema import Schema
-from bsimon.monitor.formats.stamps import is_dated
+from bsimon.monitor.formats.stamps import ZONES, is_dated
 from bsimon.monitor.formats.table import Table
 from bsimon.monitor.inference import hints
 from bsimon.monitor.inference.kinds import SAMPLE, Kind, is_epoch, is_mostly, number_in, some_cells
@@ -49,6 +49,8 @@ def infer_time(table: Table, fields: FieldsConfig, free: list[str], given: tuple
         unit = _unit(time[0], cells[time[0]], dict(table.units)) if len(time) == 1 else None
         is_day = unit == "d" and _first(time, cells).isdigit()
         offsets = _offsets(pattern_of(_first(time, cells)) or "%d" * is_day, time, cells, parts)
+        if unit is None and time and is_epoch(number_in(_first(time, cells))):
+            offsets = _nanoseconds(time[0], free)
         schema = Schema(time, offsets, time_unit=unit if fields.time_unit == "auto" else fields.time_unit)
     if not set(given) <= set(schema.time_columns):
         schema = Schema(given)
@@ -72,11 +74,16 @@ def _merit(name: str, cells: list[str], place: int, rows: int) -> tuple[int, ...
     elif "date" in hints.words(name) and _unit(name, cells, {}) == "d":
         grade = _DATED
     elif is_mostly(Kind.NUMBER, cells):
-        grade = _ELAPSED * (named or (place < 2 and hints.names_abscissa(name) and numbers[0] <= 1))
+        grade = _ELAPSED * (named or (place < 2 and hints.names_abscissa(name) and _may_start(name, numbers)))
     else:  # Its first cells may be bad ones; a column that stays empty is no time.
         grade = _NAMED * (named and (bool(cells) or rows < SAMPLE))
     moves = len(set(cells)) > 1 or (named and rows > 1 and bool(pattern) and "%M" not in pattern)
     return grade, moves, named, hinted, is_dated(pattern), -depth
+
+
+def _may_start(name: str, numbers: list[float]) -> bool:
+    """A lone `t` is time only if it starts from nothing. A board counts from when it was switched on."""
+    return numbers[0] <= 1 or name.lower().startswith(("elapsed", "millis", "micros"))
 
 
 def _first(columns: tuple[str, ...], cells: Cells) -> str:
@@ -133,7 +140,15 @@ def _offsets(
     if not digits or not all(re.fullmatch(r"\d{1,6}(\.0)?", cell) for cell in digits):
         return ()
     width = max(len(cell.removesuffix(".0")) for cell in digits)
-    return ((clock, "hhmmss" if width > 4 else "hhmm" if width > 2 or "hhmm" in parts else "h"),)
+    unit = "hhmmss" if width > 4 else "hhmm" if width > 2 or "hhmm" in parts else "h"
+    return ((clock, unit), *([(parts["s"], "s")] if unit == "hhmm" and "s" in parts else []))
+
+
+def _nanoseconds(seconds: str, columns: list[str]) -> tuple[tuple[str, str], ...]:
+    """The other half of a stamp such as ROS's `stamp.sec`."""
+    parent = seconds.rpartition(".")[0]
+    halves = (name for name in columns if name != seconds and name.rpartition(".")[0] == parent)
+    return tuple((name, "ns") for name in halves if hints.names_nanoseconds(name))[:1]
 
 
 def _unit(name: str, cells: list[str], units: dict[str, str]) -> str | None:
@@ -157,6 +172,10 @@ def _with_zone(schema: Schema, fields: FieldsConfig) -> Schema:
         offset = (int(match[2]) * 3600 + int(match[3] or 0) * 60) * (-1 if match[1] == "-" else 1)
     elif not fields.timezone and (match := _BIAS.search(heading)):
         offset = -60 * int(match[1])
+    elif not fields.timezone and (
+        zones := ZONES.keys() & re.findall(r"[(\[]([a-z]{3,4})[)\]]", heading.lower())
+    ):
+        offset = ZONES[min(zones)] * 3600 or None
     orders = [order for order, form in _ORDERS.items() if re.search(form, heading.lower())]
     order = orders[0] if orders and fields.date_order == "auto" else fields.date_order
     return replace(schema, utc_offset=offset, date_order=order)

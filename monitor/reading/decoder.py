@@ -116,7 +116,8 @@ class Decoder:
             self._reader.restart()
             tables = self._reader.read(b"".join(bodies), final=True)
             if counts.all() and len(tables) == 1 and np.array_equal(tables[0].numbers, expected):
-                parts = self._readings(tables[0], is_stream=False)
+                self._probation.check(tables[0], one_writer=False)
+                parts = self._readings(tables[0], one_writer=False)
         if self._report.withdraw() or len(parts) != 1 or parts[0].tags:
             self._driver.interpreter.open_keys = open_keys
             return []
@@ -209,9 +210,7 @@ class Decoder:
             if not self._has_read and self._reader.delimited.rows > rows:
                 self._reader.delimited = self._reader.new_delimited()
 
-    def _readings(self, table: Table, is_stream: bool) -> list[Readings]:
-        one_writer = is_stream and table.complete
-        self._probation.check(table, one_writer)
+    def _readings(self, table: Table, one_writer: bool) -> list[Readings]:
         parts = self._driver.readings(table, one_writer)
         if parts and not self._has_read and is_newest_first(parts[0]):
             self._report.note("The rows are sorted newest first, but live input must come oldest first.")
@@ -222,9 +221,22 @@ class Decoder:
     def _rows(self, tables: Iterable[Table], is_stream: bool = False, sorts: bool = False) -> list[Batch]:
         """With `sorts`, single readings are put in order of time, as exports often go sensor by sensor."""
         batches: list[Batch] = []
-        for part in [part for table in tables for part in self._readings(table, is_stream)]:
-            part = self._driver.in_utc(part)
-            batches += self._driver.rows(part.by_time() if sorts and part.tags else part)
+        parts: list[Readings] = []
+
+        def join() -> None:
+            """Put off for as long as may be, so that a body that is refused leaves no row open."""
+            for part in map(self._driver.in_utc, parts):
+                batches.extend(self._driver.rows(part.by_time() if sorts and part.tags else part))
+            parts.clear()
+
+        for table in tables:
+            one_writer = is_stream and table.complete
+            if not self._probation.is_over:
+                join()
+            if (earlier := self._probation.check(table, one_writer)) is not None:
+                batches.append(earlier)
+            parts += self._readings(table, one_writer)
+        join()
         return batches
 
     def _batch(self, batches: list[Batch]) -> Batch:

@@ -21,6 +21,7 @@ from bsimon.monitor.formats.table import Table
 from bsimon.monitor.inference import hints
 from bsimon.monitor.inference.layout import PATIENCE, continues, infer_layout, of_header
 from bsimon.monitor.inference.main_table import anchors_of, later_headers, with_short_preface
+from bsimon.monitor.inference.summary import summary_lines
 
 _MOST_WAITING = 2000
 """Lines of a live stream that may wait for its table to begin."""
@@ -49,6 +50,17 @@ class DelimitedReader:
             lines = self._past_head(Lines.join([self._head, lines]), final)
         if not (self.layout and len(lines)):
             return []
+        if (
+            final
+            and not self.layout.labels_only
+            and (summary := summary_lines(lines, self.layout, self.rows))
+        ):
+            self._report.note(
+                f"Left out the figures under the table, from {quote(lines[summary[0]])} on.", "summary"
+            )
+            lines = lines.select(~np.isin(np.arange(len(lines)), summary))
+            if not len(lines):
+                return []
         if len(headers := later_headers(lines, self.layout, self.anchors)) > limits.SHAPES:
             raise UserError(f"the header changes more than {limits.SHAPES:,} times")
         if headers:  # The first one may come back too.

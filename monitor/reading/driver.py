@@ -15,7 +15,7 @@ from bsimon.monitor.formats import limits, names
 from bsimon.monitor.formats.clock import WallClock
 from bsimon.monitor.formats.readings import Readings, with_angles
 from bsimon.monitor.formats.report import Report, quote, setting
-from bsimon.monitor.formats.schema import Angles
+from bsimon.monitor.formats.schema import Angles, Schema
 from bsimon.monitor.formats.stamps import TIME_OF_DAY, WALL_CLOCK
 from bsimon.monitor.formats.table import Table
 from bsimon.monitor.inference import hints
@@ -51,21 +51,26 @@ class Driver:
         if fields.angles is None and not sample.angles and (angles := wrapping_angles(sample, features)):
             self._note_angles(tuple(angles.items()))
 
+    def may_split(self, sample: Table) -> bool:
+        """Whether some column looks as if it could name machines or sensors."""
+        return _is_likely(self._candidates(sample)[1])
+
+    def _candidates(self, sample: Table) -> tuple[Schema, dict[str, bool]]:
+        fields, key = self.interpreter.fields, self.interpreter.key_columns(sample)
+        roles = infer_roles(sample, fields, key)
+        named = (*fields.ignore, *fields.context, *(fields.features or ()))
+        taken = {*key, *roles.time_columns, *roles.tag, roles.value, roles.state}
+        taken.update(names.find_all(named, sample.columns, sample.complete)[0])
+        return roles, {} if fields.key == NO_COLUMN else label_columns(sample, taken)
+
     def split_of(self, sample: Table) -> Split | None:
         """The columns that tell apart machines or sensors which would be read as one."""
-        fields, key = self.interpreter.fields, self.interpreter.key_columns(sample)
-        roles, named = (
-            infer_roles(sample, fields, key),
-            (*fields.ignore, *fields.context, *(fields.features or ())),
-        )
-        taken = {*key, *roles.time_columns, *roles.tag, roles.value, roles.state}
-        texts = label_columns(sample, taken.union(names.find_all(named, sample.columns, sample.complete)[0]))
-        if not texts or fields.key == NO_COLUMN:
+        fields, (roles, texts) = self.interpreter.fields, self._candidates(sample)
+        if not texts:
             return None
         trial = Interpreter(fields, Report(), self.interpreter.key)
         trial.dates.common = self.interpreter.dates.common or "dmy"
-        is_likely = any(text or hints.names_equipment(name) for name, text in texts.items())
-        if roles.time and not is_likely and len(sample) > 2 * _GLANCE:
+        if roles.time and not _is_likely(texts) and len(sample) > 2 * _GLANCE:
             # Only stamps that clash could make a key of these numbers, and a glance shows whether any do.
             rows = np.append(np.arange(_GLANCE), np.linspace(_GLANCE, len(sample) - 1, _GLANCE, dtype=int))
             if all(map(runs_forward, trial.read(sample[rows], one_writer=False, values=False))):
@@ -89,6 +94,20 @@ class Driver:
             f"There is a stream for each value of {names.listed(split.columns)}, since {split.reason}; "
             f"{setting('fields.key', NO_COLUMN)} takes all rows as one machine's."
         )
+        if key and key.nameless:
+            self._report.note(f"The stream of {quote(key.nameless)} goes on without a name.")
+
+    def read_again(self, table: Table, streams: tuple[str, ...]) -> Batch:
+        """All the records that these streams have had. The bad ones were reported the first time."""
+        for stream in streams if self._joiner else ():
+            self._joining().forget(stream)
+        self.interpreter.report = Report()
+        try:
+            parts = self.readings(table, one_writer=table.complete)
+        finally:
+            self.interpreter.report = self._report
+        batches = [batch for part in parts for batch in self.rows(self.in_utc(part))]
+        return replace(Batch.join(batches), replaces=streams)
 
     def _settle(self, **found: Any) -> None:
         self.found |= found
@@ -172,6 +191,10 @@ class Driver:
             self._joining().restore(state["joiner"])
 
 
+def _is_likely(texts: dict[str, bool]) -> bool:
+    return any(is_text or hints.names_equipment(name) for name, is_text in texts.items())
+
+
 def packed(batches: Iterable[Batch]) -> Iterator[Batch]:
     """Neighbours joined, as far as they are alike and make a table with few empty places."""
     group: list[Batch] = []
@@ -181,13 +204,14 @@ def packed(batches: Iterable[Batch]) -> Iterator[Batch]:
         filled = int(np.count_nonzero(~np.isnan(batch.values)))
         rows, cells = rows + len(batch), cells + filled
         features.update(batch.features)
-        is_alike = bool(group) and (group[0].times is None, not group[0].states) == (
-            batch.times is None,
-            not batch.states,
-        )
+        is_alike = bool(group) and _form(group[0]) == _form(batch)
         if group and not (is_alike and limits.is_dense(rows * len(features), cells)):
             yield Batch.join(group) if len(group) > 1 else group[0]
             group, features, rows, cells = [], set(batch.features), len(batch), filled
         group.append(batch)
     if group:
         yield Batch.join(group) if len(group) > 1 else group[0]
+
+
+def _form(batch: Batch) -> tuple[object, ...]:
+    return batch.times is None, not batch.states, batch.replaces

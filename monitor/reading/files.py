@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
@@ -19,11 +20,12 @@ from bsimon.monitor.formats.readings import Readings
 from bsimon.monitor.formats.report import Report, setting
 from bsimon.monitor.formats.table import Table
 from bsimon.monitor.inference.columns import infer_roles
-from bsimon.monitor.reading.opening import file_tables
+from bsimon.monitor.reading.opening import file_tables, last_tables
 from bsimon.monitor.reading.recording import Recording
 from bsimon.monitor.reading.text import TextReader
 
 _ROWS = 1 << 16
+_LAST_ROWS = 100
 
 
 class Frame(NamedTuple):
@@ -52,7 +54,8 @@ def read_file(
     report = Report()
     with naming(path):
         tables = tables_of(path, format, lambda own: TextReader(own, fields, report), report, progress)
-        yield from Recording(fields, report).batches(tables)
+        ending = partial(last_tables, path, TextReader(format, fields, Report()))
+        yield from Recording(fields, report).batches(tables, ending)
 
 
 def read_table(frame: pl.DataFrame, fields: FieldsConfig) -> Iterator[Batch]:
@@ -60,7 +63,7 @@ def read_table(frame: pl.DataFrame, fields: FieldsConfig) -> Iterator[Batch]:
     report = Report()
     report.unit = "row"
     tables = (Table.of(frame.slice(start, _ROWS), start + 1) for start in range(0, len(frame), _ROWS))
-    return Recording(fields, report).batches(tables)
+    return Recording(fields, report).batches(tables, lambda: [Table.of(frame.tail(_LAST_ROWS))])
 
 
 def read_frame(path: Path | str | pl.DataFrame, format: FormatConfig, fields: FieldsConfig) -> Frame:

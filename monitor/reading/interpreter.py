@@ -65,7 +65,10 @@ class Interpreter:
                 (table, keys, streams) if rows is None else (table[rows], keys and keys[rows], streams[rows])
             )
             part = self._read(
-                schema if values else replace(schema, features=(), quality=()), *own, one_writer, values
+                schema if values else replace(schema, features=(), compared=None, quality=()),
+                *own,
+                one_writer,
+                values,
             )
             if len(part):
                 self.schemas.confirm(schema, own[0])

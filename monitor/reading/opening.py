@@ -10,7 +10,7 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -23,6 +23,7 @@ from bsimon.monitor.formats.table import Table
 from bsimon.monitor.reading.text import TextReader
 
 BLOCK_BYTES = 1 << 22
+_END_BYTES = 1 << 16
 _COMPRESSED: dict[bytes, Callable[[Any], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,
@@ -82,6 +83,19 @@ def file_tables(
                 yield from reader.read(block, final := len(block) < BLOCK_BYTES)
     except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError) as error:
         raise UserError(f"cannot be read: {getattr(error, 'strerror', None) or error}") from None
+
+
+def last_tables(path: Path | str, reader: TextReader) -> list[Table]:
+    """The last records of a plain text file, read under its first lines. None of any other input."""
+    if not Path(path).is_file():
+        return []
+    with suppress(UserError), Path(path).open("rb") as file:
+        head = file.read(_END_BYTES)
+        file.seek(max(file.seek(0, io.SEEK_END) - _END_BYTES, 0))
+        if not head.startswith((*_COMPRESSED, *_BINARY)) and b"\0" not in head[:4]:
+            tail = file.read().partition(b"\n")[2]
+            return reader.read(head[: head.rfind(b"\n") + 1] + tail, final=True)
+    return []
 
 
 class _Counted(io.RawIOBase):

@@ -1,6 +1,7 @@
 """The tables of a finished recording to rows, in order of time. A reading that cannot be right is refused."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, islice
 
@@ -18,6 +19,7 @@ from bsimon.monitor.formats.stamps import DAY
 from bsimon.monitor.formats.table import Table
 from bsimon.monitor.inference.order import is_newest_first, wrap_of
 from bsimon.monitor.inference.series import Split, lone_machines, other_machine
+from bsimon.monitor.inference.summary import ends_in_totals
 from bsimon.monitor.reading.driver import Driver, packed
 from bsimon.monitor.reading.interpreter import Interpreter
 
@@ -27,6 +29,8 @@ _ROWS = 1 << 16
 _OUTLINE = 100
 """Stamps that are kept of each table, to see at the end in what order they came."""
 _FEW = 10
+Ending = Callable[[], list[Table]]
+"""Gives the last records of a recording, if they can be had before the rest."""
 
 
 class Recording:
@@ -36,10 +40,13 @@ class Recording:
         self.split: Split | None = None
         self._records, self._is_json = 0, False
         self._seen: dict[str, None] = {}
+        self._is_longer = False
+        """Whether more may follow the sample."""
+        self._last: Readings | None = None
 
-    def batches(self, tables: Iterable[Table]) -> Iterator[Batch]:
+    def batches(self, tables: Iterable[Table], ending: Ending = list) -> Iterator[Batch]:
         rows = 0
-        for batch in self._in_order(iter(tables)):
+        for batch in self._in_order(iter(tables), ending):
             rows += len(batch)
             yield self._reported(batch)
         self._check_rows(rows)
@@ -61,7 +68,11 @@ class Recording:
                 is_long = bool(trial.schema and trial.schema.value)
             cells += len(table) * len(table.columns)
             if cells >= SAMPLE_CELLS and not is_long and (trial.dates.common or not trial.doubt):
+                self._is_longer = True
                 break
+        if len(sample) == 1 and sample[0].complete and ends_in_totals(sample[0]):
+            self._report.note("Left out the last row, which holds the totals.")
+            sample = [sample[0][:-1]]
         self.driver.interpreter.dates.common = trial.dates.common
         if sample:
             # Tables of other machines' own sensors would make the sample mostly gaps.
@@ -83,6 +94,11 @@ class Recording:
     def readings(self, tables: Iterable[Table]) -> Iterator[Readings]:
         for table in tables:
             parts = self.driver.readings(table, one_writer=True)
+            if table.complete and parts:
+                if self._last and _is_another_table(parts[0], self._last):
+                    self._report.note(f"Left out another table, of {names.listed(table.columns)}.")
+                    continue
+                self._last = parts[0]
             if doubt := self.driver.interpreter.doubt:
                 raise UserError(doubt)
             if table.complete and not self._seen and not any(part.tags for part in parts):
@@ -111,7 +127,7 @@ class Recording:
                 f"{skipped:,} of {skipped + self._records:,} records cannot be read, such as {example}"
             )
 
-    def _in_order(self, tables: Iterator[Table]) -> Iterator[Batch]:
+    def _in_order(self, tables: Iterator[Table], ending: Ending) -> Iterator[Batch]:
         sample = self.sample(tables)
         parts = list(self.readings(sample))
         rest = self._watched(sample, _times(parts[-1:])[-1], tables)
@@ -122,7 +138,12 @@ class Recording:
         if is_newest_first(first):
             parts = self._reversed([*parts, *rest])
         elif (
-            first.tags is None and times[-1] < times[0] and (at := wrap_of(_times(parts := [*parts, *rest])))
+            first.tags is None
+            and (
+                times[-1] < times[0]
+                or (self._is_longer and wrap_of(np.append(times, self._last_time(ending()))))
+            )
+            and (at := wrap_of(_times(parts := [*parts, *rest])))
         ):
             self._report.note("The log has wrapped round, and is read from its oldest row.")
             whole = Readings.join(parts)
@@ -135,12 +156,26 @@ class Recording:
                 outline.append((own := _times([part]))[np.linspace(0, len(own) - 1, _OUTLINE, dtype=int)])
                 yield from self.driver.rows(part)
         if len(outline) > len(parts) and wrap_of(np.concatenate(outline)):
-            raise UserError("the log has wrapped round, too far down to be put in order; sort it by time")
+            raise UserError(
+                "the log has wrapped round, too far down to be put in order; give it as a plain file"
+            )
         if long:
             whole = Readings.join(long).by_time()  # Exports often go sensor by sensor.
             for start in range(0, len(whole), _ROWS):
                 yield from packed(self.driver.rows(whole[start : start + _ROWS]))
         yield from packed(self.driver.flush())
+
+    def _last_time(self, ending: list[Table]) -> Ints:
+        """None or one."""
+        own = self.driver.interpreter
+        trial = Interpreter(own.fields, Report(), own.key)
+        trial.dates.common = own.dates.common
+        with suppress(UserError):
+            if parts := [
+                part for table in ending for part in trial.read(table, one_writer=True, values=False)
+            ]:
+                return _times(parts)[-1:]
+        return np.zeros(0, np.int64)
 
     def _reversed(self, parts: list[Readings]) -> list[Readings]:
         schema, times = self.driver.interpreter.schema, _times(parts)
@@ -199,6 +234,14 @@ class Recording:
         objects = {name[:end] for name in seen for end, letter in enumerate(name) if letter == "."}
         for name in names.find_all(fields.ignore, seen.keys() | objects, by_position=True)[1]:
             self._report.note(f"{setting('fields.ignore')}: {names.no_such_column(name, seen)}")
+
+
+def _is_another_table(later: Readings, earlier: Readings) -> bool:
+    """Such as a list of events. A logger with all its sensors renamed would have gone on in time."""
+    if not set(later.batch.features).isdisjoint(earlier.batch.features) or not earlier.batch.features:
+        return False
+    times = _times([earlier])
+    return len(later) < len(earlier) and _times([later])[0] < times.max() and later.batch.keys is None
 
 
 def _check_names(role: str, given: Iterable[str], seen: Collection[str]) -> None:

@@ -16,9 +16,15 @@ def bsimon(capsys, tmp_path, monkeypatch):
     return lambda *arguments: (main(list(arguments)), *capsys.readouterr())
 
 
-@pytest.mark.parametrize("choice", [("--ignore", "motor"), ("--features", "flow,pressure,vibration")])
-def test_the_column_need_not_be_watched(bsimon, choice):
-    status, out, err = bsimon("replay", "pump.csv", *FLAGS, *choice, "--running", "motor == true")
+PLACE = str(TABLE.columns.index("motor") + 1)
+
+
+@pytest.mark.parametrize("column", ["motor", PLACE])
+@pytest.mark.parametrize(
+    "choice", [("--ignore", "motor"), ("--ignore", PLACE), ("--features", "flow,pressure,vibration")]
+)
+def test_the_column_need_not_be_watched(bsimon, choice, column):
+    status, out, err = bsimon("replay", "pump.csv", *FLAGS, *choice, "--running", f"{column} == true")
     assert status == 0
     assert "Stopped for 250 rows" in out
     assert "3 features (flow, pressure, vibration)" in err

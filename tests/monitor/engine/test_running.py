@@ -1,16 +1,20 @@
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 import pytest
 from pydantic import ValidationError
 
 from bsimon.core.simulation import Fault
+from bsimon.monitor.batch import COMPARED
 from bsimon.monitor.config.condition import Condition, parse_condition
 from bsimon.monitor.config.scoring import ScoringConfig
 from bsimon.monitor.engine.shared import learn_shared
+from bsimon.monitor.reading import read_file
 from tests.support.engines import NAMES, alerts, batch, engine, feed, notes, readings, seconds, windows
 
-COLUMNS = (*NAMES, "load")
+COLUMNS = (*NAMES, COMPARED)
+"""As a decoder gives them, with the load ignored."""
 ROWS = 3000
 RUNS = (np.arange(ROWS) + 60) % 70 < 50
 """It begins in a stop, and has over forty more."""
@@ -88,7 +92,7 @@ def test_a_missing_reading_leaves_the_stream_as_it_was():
 
 
 def test_an_unknown_column_is_pointed_out_once():
-    outputs = feed(engine(running="laod > 0"), VALUES[:20], cuts=[10], features=COLUMNS)
+    outputs = feed(engine(running="laod > 0"), VALUES[:20], cuts=[10], features=(*NAMES, "load"))
     assert notes(outputs).count("no column 'laod'; did you mean 'load'?") == 1
 
 
@@ -101,13 +105,17 @@ def test_the_state_column_can_be_compared(running, stopped):
     assert monitor.snapshot(0.0).stopped_rows.item() == stopped
 
 
+@pytest.mark.parametrize("form", ["table", "json", "single readings"])
 @pytest.mark.parametrize(
     ("fields", "watched"),
-    [({}, COLUMNS), ({"ignore": ["Load"]}, NAMES), ({"features": NAMES}, NAMES)],
+    [({}, (*NAMES, "load")), ({"ignore": ["Load"]}, NAMES), ({"features": NAMES}, NAMES)],
 )
-def test_a_shared_baseline_is_learned_from_running_rows(fields, watched):
+def test_a_shared_baseline_is_learned_from_running_rows(tmp_path, form, fields, watched):
     config = ScoringConfig.model_validate({"running": "load > 0", "fields": fields})
-    named = learn_shared([[batch(VALUES[:2000], features=COLUMNS)]], config).baseline
+    frame = pl.DataFrame(VALUES[:2000], [*NAMES, "load"], orient="row").with_row_index("time")
+    frame = frame.unpivot(index="time") if form == "single readings" else frame
+    (path := tmp_path / "healthy").write_text(frame.write_ndjson() if form == "json" else frame.write_csv())
+    named = learn_shared([read_file(path, config.format, config.fields_to_read)], config).baseline
     assert named.features == watched
     np.testing.assert_array_equal(named.baseline.rows.values, VALUES[:2000][RUNS[:2000], : len(watched)])
 

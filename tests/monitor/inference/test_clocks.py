@@ -1,5 +1,6 @@
 """The right column is the time, and rows come in its order."""
 
+import gzip
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -34,6 +35,12 @@ def table(header, pattern, moments=MOMENTS):
         ("year;doy;hhmm", "%Y;%-j;%-H%M"),
         ("Date;Hour;Minute", "%m/%d/%Y;%-H;%-M"),
         ("Date;Time;Time (Fract. Sec)", "%Y-%m-%d;%H:%M:%S;0.0"),
+        ("year;doy;hhmm;sec", "%Y;%-j;%-H%M;%S"),
+        ("time", "%Y年%-m月%-d日 %H:%M:%S"),
+        ("time", "%d/%m/%Y %Hh%Mm%Ss"),
+        ("time", "%d %m %Y %H %M %S"),
+        ("time", "DT#%Y-%m-%d-%H:%M:%S"),
+        ("time", "%a %b %d %Y %H:%M:%S GMT+0000 (Coordinated Universal Time)"),
         ("when", "%A, %B %-d, %Y %-I:%M %p"),
         ("installed;seen", "2020-01-01 00:00;%Y-%m-%d %H:%M"),
     ],
@@ -43,6 +50,34 @@ def test_a_time_is_read_however_it_is_parted_or_padded(header, pattern):
     named = ",".join(header.split(";")[-1:] if "seen" in header else header.split(";"))
     for batch in (read(text), feed([text]), read(text, time=named)):
         assert (times(batch), columns(batch), batch.rejections) == (instants(*MOMENTS), {"heat": HEAT}, ())
+
+
+@pytest.mark.parametrize(
+    "stamp",
+    [
+        lambda ns: {"stamp": {"sec": ns // 10**9, "nanosec": ns % 10**9}},
+        lambda ns: {"clock": ns // 10**9, "ns": ns % 10**9},
+        lambda ns: {"Timestamp": f"/Date({ns // 10**6}+0100)/"},
+        lambda ns: {"origin": ns},
+    ],
+)
+def test_so_is_an_epoch(stamp):
+    moments = [own + 125_000_000 * (row % 8) for row, own in enumerate(instants(*MOMENTS))]
+    batch = read(json_lines(stamp(ns) | {"heat": heat} for ns, heat in zip(moments, HEAT, strict=True)))
+    assert (times(batch), columns(batch)) == (moments, {"heat": HEAT})
+
+
+@pytest.mark.parametrize(("name", "unit"), [("millis", 10**6), ("Elapsed [min]", 60 * 10**9)])
+def test_a_first_column_of_time_gone_by_is_the_time(name, unit):
+    assert times(read(csv_lines([name, "heat"], enumerate(HEAT[:3], 50)))) == [
+        50 * unit,
+        51 * unit,
+        52 * unit,
+    ]
+
+
+def test_a_zone_may_be_named_in_the_header():
+    assert times(read("Time (CEST),heat\n2025-06-01 12:00,1\n")) == instants("2025-06-01T10:00")
 
 
 def test_a_clock_in_parts_needs_no_date():
@@ -118,13 +153,20 @@ def test_a_wrapped_log_is_read_from_its_oldest_row():
     assert (times(batch), columns(batch)) == (instants(*MOMENTS), {"heat": HEAT})
 
 
-def test_so_it_is_in_a_long_file_unless_it_wraps_after_the_sample(monkeypatch):
+@pytest.mark.parametrize("at", [1, 20, 55, 59])
+def test_so_it_is_in_a_long_file_wherever_it_wraps(monkeypatch, at):
     monkeypatch.setattr(opening, "BLOCK_BYTES", 200)
     monkeypatch.setattr(recording, "SAMPLE_CELLS", 30)
     header, *lines = table("time", "%Y-%m-%d %H:%M").splitlines(keepends=True)
-    assert columns(read("".join([header, *lines[55:], *lines[:55]]))) == {"heat": HEAT}
-    with pytest.raises(UserError, match=r"wrapped round.*sort it by time"):
-        read("".join([header, *lines[20:], *lines[:20]]))
+    assert columns(read("".join([header, *lines[at:], *lines[:at]]))) == {"heat": HEAT}
+
+
+def test_a_packed_file_that_wraps_after_the_sample_is_refused(monkeypatch):
+    monkeypatch.setattr(opening, "BLOCK_BYTES", 200)
+    monkeypatch.setattr(recording, "SAMPLE_CELLS", 30)
+    header, *lines = table("time", "%Y-%m-%d %H:%M").splitlines(keepends=True)
+    with pytest.raises(UserError, match=r"wrapped round.*plain file"):
+        read(gzip.compress("".join([header, *lines[20:], *lines[:20]]).encode()))
 
 
 def test_a_clock_that_was_set_back_is_no_wrap():

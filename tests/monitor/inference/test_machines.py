@@ -1,9 +1,12 @@
 """Several machines are never read as one, and one is never read as several."""
 
 import numpy as np
+import polars as pl
 import pytest
 
 from bsimon.monitor.batch import Batch
+from bsimon.monitor.config.scoring import ScoringConfig
+from bsimon.monitor.engine.engine import Engine
 from bsimon.monitor.errors import UserError
 from bsimon.monitor.reading import opening, recording
 from tests.support.decoding import columns, csv_lines, decoder, feed, json_lines, labels, read, streams
@@ -127,25 +130,41 @@ def test_a_machine_that_comes_after_the_sample_is_refused_with_the_flag(monkeypa
         read(fleet("one after another", column, "abc"))
 
 
-def test_live_the_key_is_found_within_a_few_records():
-    records = (
+@pytest.mark.parametrize("form", [json_lines, lambda own: pl.DataFrame(own).write_csv()])
+@pytest.mark.parametrize("order", ["under one stamp", "a second apart", "one after another"])
+def test_live_the_rows_from_before_the_key_showed_go_to_their_machines_too(order, form):
+    records = [
         {"time": time, "channel": machine + 1, "heat": HEAT[machine][row]}
-        for time, machine, row in ORDERS["a second apart"]
-    )
-    found = heats(feed(json_lines(records).splitlines(keepends=True), through_state=True))
-    assert len(found.pop("")) <= 9
-    assert {name: own[-30:] for name, own in found.items()} == {
-        name: own[-30:] for name, own in zip("123", HEAT, strict=True)
-    }
+        for time, machine, row in ORDERS[order]
+    ]
+    found = heats(feed(form(records).splitlines(keepends=True), through_state=True))
+    assert found == dict(zip("123", HEAT, strict=True))
 
 
-def test_a_second_machine_that_joins_much_later_gets_a_stream_of_its_own():
+def test_live_so_do_those_from_before_the_sensors_showed():
+    lines = fleet("a second apart", "what", "abc").replace("heat", "value").splitlines(keepends=True)
+    found = columns(feed(lines, through_state=True))
+    assert found == dict(zip("abc", HEAT, strict=True))
+
+
+def test_the_stream_that_mixed_them_goes_and_no_row_counts_twice():
+    live, engine = decoder(), Engine(ScoringConfig())
+    rooms = [{"ts": START + at, "room": f"r{at % 70}", "heat": at % 70 + at / 999} for at in range(280)]
+    accepted = [engine.ingest(live.document(json_lines([own]).encode()), 0.0).accepted for own in rooms]
+    end = engine.snapshot(0.0)
+    assert (accepted, end.accepted) == ([1] * 280, 280)
+    assert dict(zip(end.keys, end.rows.tolist(), strict=True)) == {f"r{at}": 4 for at in range(70)}
+
+
+@pytest.mark.parametrize(("alone", "name"), [(60, "a"), (1000, "")])
+def test_a_second_machine_that_joins_later_gets_a_stream_of_its_own(alone, name):
     live = decoder()
-    live.document(json_lines({"ts": START + row, "device": "a", "heat": 1.5} for row in range(60)).encode())
-    batch = live.document(
-        json_lines({"ts": START + 60, "device": name, "heat": 1.5} for name in "ab").encode()
-    )
-    assert labels(batch.keys) == ["", "b"]
+    bodies = [
+        json_lines({"ts": START + row, "device": "a", "heat": 1.5} for row in range(alone)),
+        json_lines({"ts": START + alone, "device": own, "heat": 1.5} for own in "ab"),
+    ]
+    batch = Batch.join([live.document(body.encode()) for body in bodies])
+    assert labels(batch.keys) == [name] * (alone + 1) + ["b"]
 
 
 def test_one_topic_may_carry_several_machines_without_renaming_the_others():

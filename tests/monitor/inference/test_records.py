@@ -37,6 +37,7 @@ def items(second, row):
     return list(row.items())[:: 1 if second % 20 else -1]
 
 
+KINDS = {"heat": "double_value", "flow": "floatValue"}
 MESSAGES = {
     "items with their own stamps": [
         {
@@ -72,6 +73,31 @@ MESSAGES = {
         {"NodeId": n, "Value": {"Value": v, "SourceTimestamp": iso(t), "StatusCode": {"Code": 0}}}
         for t, row in TABLE
         for n, v in row.items()
+    ],
+    "a member for each type of value": [
+        {"ts": t, "metrics": [{"name": n, "datatype": 9, KINDS[n]: v} for n, v in items(t, row)]}
+        for t, row in TABLE
+    ],
+    "flags beside each value": [
+        {
+            "Items": [
+                {
+                    "Name": n,
+                    "Items": [{"Timestamp": iso(t), "Value": row[n], "Good": True} for t, row in page],
+                }
+                for n in SENSORS
+            ]
+        }
+        for page in PAGES
+    ],
+    "times and values for each name": [
+        {
+            "Results": [
+                {"Id": n, "Timestamps": [t for t, _ in page], "Values": [row[n] for _, row in page]}
+                for n in SENSORS
+            ]
+        }
+        for page in PAGES
     ],
     "a series for each named signal": [
         {
@@ -228,6 +254,13 @@ AROUND = {
     "a table of channels above": csv_lines(["channel", "gain"], [(at, 1.5) for at in range(30)])
     + "\n"
     + CLEAN,
+    **{
+        f"a calibration of {count} lines above": csv_lines(
+            ["Calibration"], [(at, 1.5, 2.5) for at in range(count)]
+        )
+        + CLEAN
+        for count in (9, 40)
+    },
     "figures above": "LOGGER EXPORT\n\nMADE:,3/20/2025 5:30:00 PM\n,70.1,3.0\n,1.0,0.1\n" + CLEAN,
     "named figures above": "statistic,heat,flow\nmean,70.1,3.0\nmax,72,3.3\n\n" + CLEAN,
     "nul bytes in the header": CLEAN.replace("flow\n", "flow" + "\0" * 900 + "\n"),
@@ -254,6 +287,52 @@ def test_a_header_may_change_between_two_pieces_of_a_stream():
 def test_a_summary_below_the_table_is_no_part_of_it():
     batch = read(CLEAN + "\nstatistic,heat,flow\n" + "".join(f"p{at},70,3\n" for at in range(30)))
     assert columns(batch) == SENSORS
+
+
+UNTIMED = [tuple(row.values()) for _, row in TABLE]
+
+
+@pytest.mark.parametrize(
+    "below",
+    [
+        "\nSummary\nheat,flow\n1,2\n500,500\n",
+        "Minimum\n1,2\nMaximum\n500,500\n",
+        "\n[Statistics]\n70,3\n",
+        ",\n" + ",".join(f"{sum(own):.2f}" for own in SENSORS.values()) + "\n",
+    ],
+)
+def test_nor_is_it_under_a_table_without_times(below):
+    batch = read(csv_lines(list(SENSORS), UNTIMED) + below)
+    assert (columns(batch), rejected(batch)) == (SENSORS, {})
+
+
+def test_nor_are_rows_that_are_labelled_as_figures_unless_the_label_is_a_mode():
+    numbered = csv_lines(["No", *SENSORS], [(at, *row) for at, row in enumerate(UNTIMED, 1)])
+    assert len(read(numbered + "Min,1,2\nStd. dev.,3,4\nGrand total,5,6\n")) == ROWS
+    modes = csv_lines(
+        ["mode", *SENSORS], [("max" if at > 50 else "min", *row) for at, row in enumerate(UNTIMED)]
+    )
+    assert columns(read(modes, state="mode")) == SENSORS
+
+
+def test_rows_with_stamps_count_whatever_title_stands_above_them():
+    assert (
+        columns(read(csv_lines(HEADER, PLAIN[:-5]) + "Total reset\n" + csv_lines(None, PLAIN[-5:])))
+        == SENSORS
+    )
+
+
+def test_a_list_of_events_below_is_another_table():
+    events = csv_lines(["time", "code", "level"], [(iso(t), 7, 3) for t in SECONDS[::9]])
+    assert_is_the_table(read(CLEAN + "\n" + events))
+
+
+def test_arrays_under_the_names_of_machines_are_not_merged():
+    text = json.dumps({name: [{"ts": t} | row for t, row in TABLE] for name in ("left", "right")})
+    assert {name: own for name, (_, own) in streams(read(text)).items()} == {
+        "left": SENSORS,
+        "right": SENSORS,
+    }
 
 
 def test_prose_below_it_is_skipped_however_long():

@@ -82,6 +82,20 @@ def test_devices_with_sensors_of_their_own_all_learn():
     }
 
 
+def test_a_machines_dead_sensor_is_pointed_out_but_not_the_sensors_of_unlike_machines():
+    config = ScoringConfig.model_validate({"baseline": {"size": 40}, "regimes": {"count": 1}})
+    sensors = {"pump": "xy", "other pump": "x", "fan": "uv"}
+    records = [
+        {"ts": START + row, "device": name} | dict(zip(own, pair, strict=False))
+        for row, pair in enumerate(np.random.default_rng(0).normal(size=(45, 2)).tolist())
+        for name, own in sensors.items()
+    ]
+    notes = Engine(config).ingest(decoder(key="device").document(json_lines(records).encode()), 0.0).notes
+    assert [note for note in notes if "empty or text" in note] == [
+        "other pump: empty or text throughout the baseline, so not watched: y"
+    ]
+
+
 @pytest.mark.parametrize("form", ["json", "influx", "single readings"])
 def test_they_do_not_fill_the_memory_with_each_others_gaps(form):
     cells = [

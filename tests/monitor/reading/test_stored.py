@@ -5,6 +5,7 @@ middle, it holds the decoder's state, the calls that came after, and the rows th
 """
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -30,7 +31,9 @@ def test_a_stored_decoder_carries_on(name):
     case = STORED[name]
     live = decoder(**case["settings"])
     live.restore(case["state"])
-    batch = Batch.join([*(answer(live, *call) for call in case["calls"]), live.finish()])
+    answers = [*(answer(live, *call) for call in case["calls"]), live.finish()]
+    parts = [replace(part, others=()) for each in answers for part in (each, *each.others)]
+    batch = Batch.join([part for part in parts if not part.replaces])  # Those came before the cut.
     assert json.loads(json.dumps(streams(batch))) == case["streams"]
     assert len(batch)
     assert not rejected(batch)

@@ -1,0 +1,57 @@
+"""Figures under a table, which are none of its rows. Where rows have stamps, the lack of one shows that."""
+
+import re
+
+import numpy as np
+
+from bsimon.monitor.formats.cells import to_numbers
+from bsimon.monitor.formats.lines import Lines
+from bsimon.monitor.formats.schema import Layout
+from bsimon.monitor.formats.table import Table
+from bsimon.monitor.inference.kinds import Kind, is_epoch, number_in
+from bsimon.monitor.inference.survey import Line
+
+_REACH = 40
+_FEWEST_ROWS = 20
+_STARTS_NUMBER = np.isin(np.arange(256), list(b"0123456789.+"))
+_WORDS = "summary|stat(istic)?s?|totals?|sum|count|m(in|ax)(imum)?|mean|median|av(era)?ge?|variance|range|rms"
+_WORDS += r"|st(an)?d(ard)?\.? ?(dev(iation)?)?|summe|mittelwert"
+_FIGURE = re.compile(rf'(?i)[\s,;|"\[=-]*([a-z]+ )?({_WORDS})( [a-z]+)?[.:\]="]*([\s,;|]|$)'.encode()).match
+
+
+def summary_lines(lines: Lines, layout: Layout, rows_before: int) -> list[int]:
+    """Of the last lines of the input: those labelled as a mean or the like, and all under such a title."""
+    start = max(len(lines) - _REACH, _FEWEST_ROWS - rows_before, 0)
+    unlike_numbers = start + np.flatnonzero(~_STARTS_NUMBER[lines.array[lines.starts[start:]]])
+    labels = {at: match[0] for at in unlike_numbers.tolist() if (match := _FIGURE(lines[at]))}
+    found: list[int] = []
+    for at, label in labels.items():
+        if _split(lines, at, layout).figures:
+            # A mode or a machine may be called so too, but then it comes again.
+            found += [at] if lines.starting(label).sum() == 1 else []
+        elif not any(_is_stamped(_split(lines, below, layout)) for below in range(at + 1, len(lines))):
+            return [*found, *range(at, len(lines))]
+    return found
+
+
+def ends_in_totals(table: Table) -> bool:
+    """Whether the last row has no label, but holds the sum of each column."""
+    if len(table) <= _FEWEST_ROWS:
+        return False
+    is_sum = False
+    for column in table.columns.values():
+        values = to_numbers(column, table.decimal)[0]
+        above, last = values[:-1], values[-1]
+        if not np.isnan(last):
+            if not np.isclose(np.nansum(above), last, rtol=1e-3, atol=0):
+                return False
+            is_sum |= bool(abs(last) > 2 * np.nanmax(np.abs(above), initial=0))
+    return is_sum
+
+
+def _split(lines: Lines, at: int, layout: Layout) -> Line:
+    return Line.of(lines[at].decode(errors="replace"), layout.separator)
+
+
+def _is_stamped(line: Line) -> bool:
+    return Kind.STAMP in line.kinds or any(is_epoch(number_in(cell)) for cell in line.cells[:2])
