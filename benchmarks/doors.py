@@ -1,10 +1,11 @@
 """The speed of `replay` and of the daemon, beside Polars decoding the same bytes. Linux only.
 
-Polars is told the types, leaves the times as text, and has as many threads as bsimon. Runs are interleaved,
-and each side's best counts.
+Polars is told the types, leaves the times as text, and has as many threads as bsimon. Beside posts it also
+writes and syncs each body. Runs are interleaved, and each side's best counts.
 """
 
 import http.client
+import os
 import subprocess
 import tempfile
 import time
@@ -120,15 +121,27 @@ def post_all(subject: Subject, bodies: list[bytes], senders: int = SENDERS) -> N
         list(threads.map(send, [bodies[first::senders] for first in range(senders)]))
 
 
+def decode_and_store(input: Input, bodies: list[bytes], path: Path) -> None:
+    """The least that any durable receiver must do."""
+    with path.open("wb", buffering=0) as file:
+        for body in bodies:
+            file.write(body)
+            os.fsync(file.fileno())
+            input.decode(body)
+
+
 def posts(folder: Path, values: np.ndarray, repeats: int) -> Iterator[tuple[str, ...]]:
     for number, input in enumerate(INPUTS):
         bodies = [input.encode(part) for part in input.table(values).iter_slices(BODY_ROWS)]
         with Subject(folder / f"posts-{number}", input.config()) as subject:
             cpu = partial(cpu_seconds, subject.daemon.process.pid)
             post_all(subject, bodies[:2])
-            decoding, posting = partial(input.decode, *bodies), partial(post_all, subject, bodies)
-            costs = [(cost(decoding), cost(posting, cpu)) for _ in range(repeats)]
-        yield compared(f"Durable posts of {input}", 40, len(values), *np.min(costs, axis=0))
+            bare, posting = partial(decode_and_store, input, bodies), partial(post_all, subject, bodies)
+            costs = [
+                (cost(partial(bare, subject.folder / f"bare-{n}")), cost(posting, cpu))
+                for n in range(repeats)
+            ]
+        yield compared(f"Durable posts of {input}", 60, len(values), *np.min(costs, axis=0))
 
 
 def answers(folder: Path, values: np.ndarray, repeats: int) -> Iterator[tuple[str, ...]]:

@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 from numba.core.caching import CompileResultCacheImpl, FunctionCache, InTreeCacheLocator, NullCache
+from numba.core.runtime import rtsys
 
 from bsimon.core.compiling import watchers
 
@@ -36,9 +37,11 @@ class KernelCache(NullCache):  # type: ignore[misc]
         self._installed, self._own = _open(_ReadOnlyCache, function), _open(FunctionCache, function)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        # Numba's own method first imports the whole compiler, which a compiled kernel does not need.
+        rtsys.initialize(context)
         for cache in (self._installed, self._own):
             with suppress(OSError):
-                if (compiled := cache.load_overload(signature, context)) is not None:
+                if (compiled := cache and cache._load_overload(signature, context)) is not None:
                     return compiled
         for watcher in watchers:
             watcher()
@@ -46,11 +49,12 @@ class KernelCache(NullCache):  # type: ignore[misc]
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with suppress(OSError):  # A full disk costs the next start some time, and this one nothing.
-            self._own.save_overload(signature, compiled)
+            if self._own:
+                self._own.save_overload(signature, compiled)
 
 
 def _open(kind: Any, function: Callable[..., Any]) -> Any:
     try:
         return kind(function)
     except RuntimeError:  # No folder will do.
-        return NullCache()
+        return None

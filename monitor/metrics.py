@@ -225,6 +225,11 @@ DAEMON_FAMILIES = (
         "bsimon_streams", "Streams that the monitor holds.", lambda status: len(status.snapshot.keys)
     ),
     _for_monitor("bsimon_source_up", "1 while rows can arrive, else 0.", lambda status: status.source_up),
+    _for_monitor(
+        "bsimon_source_saturated_seconds_total",
+        "Time for which an MQTT broker's window of unacknowledged messages has stayed full.",
+        lambda status: status.saturated_seconds,
+    ),
     _for_monitor("bsimon_queued_bytes", "Input that waits to be scored.", lambda status: status.queued_bytes),
     _for_monitor(
         "bsimon_scoring_failures_total",

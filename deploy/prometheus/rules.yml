@@ -67,6 +67,13 @@ groups:
           summary: "The source of {{ $labels.monitor }} is down"
           description: "Rows cannot arrive. bsimon keeps trying, and logs why it fails."
 
+      - alert: BsimonSourceSaturated
+        expr: rate(bsimon_source_saturated_seconds_total[5m]) > 0.1
+        labels: {severity: warning}
+        annotations:
+          summary: "The broker of {{ $labels.monitor }} may be dropping messages"
+          description: "Its window of unacknowledged messages stays full. It drops what does not fit its queue."
+
       - alert: BsimonRowsRejected
         expr: |
           sum without (reason) (rate(bsimon_rows_rejected_total[10m]))

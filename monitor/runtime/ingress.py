@@ -27,6 +27,7 @@ class Ingress:
     def __init__(self, name: str, journal: JournalWriter, jobs: JobQueue) -> None:
         self.position: Position | None = None
         self.is_up = False
+        self.saturated_seconds = 0.0
         self.unscored_bytes = 0
         self.unscored_posts: dict[str, Ticket] = {}
         """By idempotency key."""

@@ -1,6 +1,7 @@
 """The life of the process: listen, start, wait for a signal, drain."""
 
 import asyncio
+import gc
 import logging
 import os
 import signal
@@ -30,6 +31,7 @@ def serve(
 ) -> None:
     """Run until SIGTERM or SIGINT. `announce` gets the page's address as soon as it is served."""
     sys.setswitchinterval(SWITCH_SECONDS)
+    gc.freeze()  # What has been imported stays, so the collector need not search it again and again.
     os.umask(0o077)  # What is stored holds the user's readings.
     asyncio.run(_serve(config, reread, announce))
 

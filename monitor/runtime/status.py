@@ -42,6 +42,7 @@ class Status:
     queued_bytes: int
     failures: int
     snapshot: Snapshot
+    saturated_seconds: float = 0.0
     storage: Storage = field(default_factory=Storage)
     problem: str = ""
     """Why it takes no rows, if it could not start or cannot write its journal."""

@@ -59,6 +59,7 @@ class Supervisor:
             source=self.config.source.type,
             source_up=self._is_source_up(),
             queued_bytes=sum(worker.ingress.unscored_bytes for worker in workers),
+            saturated_seconds=sum(worker.ingress.saturated_seconds for worker in workers),
             failures=self._totals.scoring_failures,
             snapshot=self._merge([worker.snapshot for worker in workers] or [self._empty]),
             storage=Storage(

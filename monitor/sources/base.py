@@ -72,6 +72,9 @@ class Receipt:
 class Inlet(Protocol):
     """A source's side of its monitor. Use it from the event loop only."""
 
+    saturated_seconds: float
+    """The source adds the time for which its sender had more to send than it was allowed to."""
+
     @property
     def position(self) -> Position | None:
         """After the deliveries so far. After a restart, after those that were stored."""

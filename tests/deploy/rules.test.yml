@@ -168,6 +168,20 @@ tests:
               summary: The source of cut-off is down
               description: Rows cannot arrive. bsimon keeps trying, and logs why it fails.
 
+  - name: a broker's window that stays full is reported, and a moment of it is not
+    interval: 1m
+    input_series:
+      - {series: 'bsimon_source_saturated_seconds_total{monitor="full"}', values: 0+60x9}
+      - {series: 'bsimon_source_saturated_seconds_total{monitor="burst"}', values: 0x4 5x4}
+    alert_rule_test:
+      - alertname: BsimonSourceSaturated
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, monitor: full}
+            exp_annotations:
+              summary: The broker of full may be dropping messages
+              description: Its window of unacknowledged messages stays full. It drops what does not fit its queue.
+
   - name: rejections count as a share, over all reasons
     interval: 1m
     input_series:

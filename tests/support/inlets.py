@@ -21,6 +21,7 @@ class Reading:
         self.position = position
         self.reports = [(False, "")]
         self.payloads = []
+        self.saturated_seconds = 0.0
         self._decoder = Decoder(self.config.format, self.config.fields)
         self._batches = []
         self._withheld = None

@@ -34,10 +34,15 @@ class MqttSource(UrlSource):
         7 * 86_400,
         ge=0,
         lt=1 << 32,
-        description="Seconds for which the broker keeps the session; 0 for none.",
+        description="Seconds for which the broker keeps the session, if it allows so many; 0 for none.",
     )
     keep_alive: int = Field(30, ge=1, le=65_535, description="Seconds of silence that end a connection.")
     tls: ClientTls | None = Field(None, description="For `mqtts://`. See below.")
+    alpn: str | None = Field(
+        None,
+        pattern=r"^[!-~]{1,255}$",
+        description="The protocol to name in the TLS handshake. AWS IoT on port 443 needs `x-amzn-mqtt-ca`.",
+    )
 
     @field_validator("topic")
     @classmethod
@@ -49,8 +54,8 @@ class MqttSource(UrlSource):
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        if self.tls and not self.is_encrypted:
-            raise ValueError("has tls settings, so its url must start with mqtts://")
+        if (self.tls or self.alpn) and not self.is_encrypted:
+            raise ValueError("has tls or alpn settings, so its url must start with mqtts://")
         if self.server.path.strip("/"):
             raise ValueError("its url must end after the port; give the topic as topic")
         if self.payload == "records" and any(Pattern.parse(topic).features for topic in self.topic):

@@ -20,6 +20,8 @@ from bsimon.monitor.threads import run_aside
 
 MOST_HELD_BYTES = 128 << 20
 ANSWER_SECONDS = 10.0
+_MOST_FILTERS = 8
+"""In one request. AWS IoT hangs up on more."""
 _OVERHEAD_BYTES = 300
 _READING_SECONDS = 0.02
 """Then the event loop's other work has a turn."""
@@ -41,6 +43,8 @@ class Connection:
         self.accepted = False
         self.resumed = False
         """Whether the broker still had the session."""
+        self.session_expiry = source.session_expiry
+        """In seconds. The broker may answer the login with another."""
         self.arrived: list[Arrival] = []
         self.unacknowledged = 0
         self.round_trip = 0.0
@@ -90,16 +94,19 @@ class Connection:
 
     async def subscribe(self, filters: Sequence[str], former: Sequence[str]) -> list[ReasonCode]:
         """What the broker grants for each filter. `former` ones are taken out of the session."""
-        self._grants = []
-        if former:
-            self._client.unsubscribe(list(former))
-        self._client.subscribe([(filter, self._source.qos) for filter in filters])
-        self._flush()
-        began = time.monotonic()
-        while not self._grants:
-            await self.wait()
-        self.round_trip = min(self.round_trip, time.monotonic() - began)
-        return self._grants
+        for start in range(0, len(former), _MOST_FILTERS):
+            self._client.unsubscribe(list(former[start : start + _MOST_FILTERS]))
+        grants = []
+        for start in range(0, len(filters), _MOST_FILTERS):
+            self._grants, some = [], filters[start : start + _MOST_FILTERS]
+            self._client.subscribe([(filter, self._source.qos) for filter in some])
+            self._flush()
+            began = time.monotonic()
+            while not self._grants:
+                await self.wait()
+            self.round_trip = min(self.round_trip, time.monotonic() - began)
+            grants += self._grants
+        return grants
 
     async def wait_for_end(self) -> None:
         while True:
@@ -133,7 +140,10 @@ class Connection:
     def _connect(self) -> None:
         source, client, server = self._source, self._client, self._source.server
         if source.is_encrypted:
-            client.tls_set_context((source.tls or ClientTls()).context())
+            context = (source.tls or ClientTls()).context()
+            if source.alpn:
+                context.set_alpn_protocols([source.alpn])
+            client.tls_set_context(context)
         if server.username:
             client.username_pw_set(server.username, server.password)
         options: dict[str, Any] = {}
@@ -191,13 +201,14 @@ class Connection:
             self._loop.remove_writer(self._descriptor)
             self._descriptor = None
 
-    def _on_connect(self, _client: Any, _data: Any, flags: Any, reason: ReasonCode, _: Any) -> None:
+    def _on_connect(self, _client: Any, _data: Any, flags: Any, reason: ReasonCode, terms: Any) -> None:
         self._answered = True
         if reason.is_failure:
             kind = VersionRefused if reason == "Unsupported protocol version" else ConnectionEnded
             self._end(kind(f"the broker refused the login: {reason}"))
         else:
             self.accepted, self.resumed = True, flags.session_present
+            self.session_expiry = getattr(terms, "SessionExpiryInterval", self.session_expiry)
 
     def _on_subscribe(self, _client: Any, _data: Any, _mid: int, grants: list[ReasonCode], _: Any) -> None:
         self._grants = grants

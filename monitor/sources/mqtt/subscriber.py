@@ -29,6 +29,7 @@ class MqttSubscriber:
         self._source, self._inlet = source, inlet
         self._session = Session(source, inlet.position)
         self._had_session = bool(self._session.former_filters)
+        self._session_expiry = source.session_expiry
 
     async def run(self) -> None:
         source = self._source
@@ -59,14 +60,21 @@ class MqttSubscriber:
 
     async def _serve(self, connection: Connection, version: str) -> None:
         session, relay = self._session, Relay(self._inlet)
-        if self._had_session and self._source.session_expiry and not connection.resumed:
+        if self._had_session and connection.session_expiry and not connection.resumed:
             log.warning(
                 "%s: the broker has lost the session, and the messages that waited in it",
                 self._source.owner.name,
             )
-        self._had_session = True
+        if connection.session_expiry < self._session_expiry:
+            log.warning(
+                "%s: the broker keeps the session for %d s, not %d s. A longer outage loses messages",
+                self._source.owner.name,
+                connection.session_expiry,
+                self._source.session_expiry,
+            )
+        self._had_session, self._session_expiry = True, connection.session_expiry
         session.reconnect(connection.resumed)
-        acknowledger = _Acknowledger(connection, self._source.owner.name)
+        acknowledger = _Acknowledger(connection, self._inlet, self._source.owner.name)
         watcher = asyncio.create_task(self._subscribe(connection, version))
         try:
             while not connection.error:
@@ -114,8 +122,8 @@ class MqttSubscriber:
 class _Acknowledger:
     """Acknowledges at once and in order, but for the pause with which the gauge tests the window."""
 
-    def __init__(self, connection: Connection, name: str) -> None:
-        self._connection, self._name = connection, name
+    def __init__(self, connection: Connection, inlet: Inlet, name: str) -> None:
+        self._connection, self._inlet, self._name = connection, inlet, name
         self._gauge = WindowGauge(time.monotonic())
         self._held: list[Arrival] | None = None
         self._warned_at = -WARN_SECONDS
@@ -126,7 +134,10 @@ class _Acknowledger:
             return
         now, clock = time.monotonic(), time.time_ns()
         flights = [self._connection.round_trip + (clock - each.time) / 1e9 for each in messages if each.qos]
-        if pause := self._gauge.observe(flights, self._connection.unacknowledged, now):
+        before = self._gauge.full_seconds
+        pause = self._gauge.observe(flights, self._connection.unacknowledged, now)
+        self._inlet.saturated_seconds += self._gauge.full_seconds - before
+        if pause:
             self._held = list(messages)
             asyncio.get_running_loop().call_later(pause, self._release)
             return

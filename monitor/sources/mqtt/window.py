@@ -18,6 +18,8 @@ class WindowGauge:
 
     def __init__(self, now: float) -> None:
         self.peak = 0
+        self.full_seconds = 0.0
+        """For how long, in all, the window has stayed full."""
         self._began_at, self._count, self._flight_seconds = now, 0, 0.0
         self._full_periods = 0
 
@@ -35,10 +37,12 @@ class WindowGauge:
         self._flight_seconds += sum(flight_seconds)
         if now - self._began_at < PERIOD_SECONDS or not self._count:
             return 0.0
-        in_flight, flight = self._flight_seconds / (now - self._began_at), self._flight_seconds / self._count
+        period = now - self._began_at
+        in_flight, flight = self._flight_seconds / period, self._flight_seconds / self._count
         self._began_at, self._count, self._flight_seconds = now, 0, 0.0
         is_full = in_flight >= max(_LEAST_IN_FLIGHT, FULL_SHARE * self.peak)
         self._full_periods = self._full_periods + 1 if is_full else 0
+        self.full_seconds += period * self.stays_full
         pause = min(2 * flight, PERIOD_SECONDS) if self._full_periods == 2 else 0.0
         self._began_at += pause  # The pause itself empties the window, so it is left out.
         return pause

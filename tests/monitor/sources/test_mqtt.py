@@ -1,6 +1,7 @@
 import json
 import signal
 import socketserver
+import ssl
 import subprocess
 import threading
 from contextlib import contextmanager
@@ -265,3 +266,34 @@ def test_a_refused_subscription_is_down(read):
         reading = read({"type": "mqtt", "url": url, "topic": "plant", "version": "3.1.1"})
         reading.wait_until_down("refused 'plant'")
         assert not any(up for up, _ in reading.reports)
+
+
+def test_a_broker_with_the_rules_of_aws_iot_is_read(read, tmp_path, caplog):
+    """It wants ALPN, hangs up on over eight filters in a request, and keeps a session for an hour."""
+    authority, context, requests = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), []
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(ca := str(tmp_path / "ca.pem"))
+    context.set_alpn_protocols(["x-amzn-mqtt-ca"])
+
+    class Handler(socketserver.StreamRequestHandler):
+        def handle(self):
+            while self.connection.selected_alpn_protocol() and (head := self.rfile.read(2)):
+                body = self.rfile.read(head[1])
+                if (filters := body.count(b"p/")) > 8:
+                    return
+                requests.append((head[0], filters))
+                if head[0] == 0x10:
+                    self.wfile.write(b"\x20\x08\0\0\x05\x11" + (3600).to_bytes(4))
+                elif head[0] == 0x82:
+                    self.wfile.write(bytes([0x90, 3 + filters]) + body[:2] + b"\0" + b"\x01" * filters)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as server:
+        server.daemon_threads, server.socket = True, context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        url, topics = f"mqtts://127.0.0.1:{server.server_address[1]}", [f"p/{n}" for n in range(30)]
+        settings = {"type": "mqtt", "url": url, "topic": topics[:20], "tls": {"ca": ca}}
+        reading = read(settings | {"alpn": "x-amzn-mqtt-ca"}, {"filters": topics[20:]}).wait_until_up()
+        assert requests == [(0x10, 0), (0xA2, 8), (0xA2, 2), (0x82, 8), (0x82, 8), (0x82, 4)]
+        reading.stop()
+        server.shutdown()
+    assert "keeps the session for 3600 s, not 604800 s" in caplog.text

@@ -74,6 +74,7 @@ def test_hivemqs_full_window_is_reported_and_what_fits_its_queue_arrives(hivemq,
             sent += 300
             reading.wait_for_rows(sent - 600)
         assert reading.wait_for_rows(sent).column("flow") == list(range(sent))
+        assert reading.saturated_seconds >= 1
 
 
 def test_a_message_under_a_packet_id_that_hivemq_has_used_for_another_topic_is_counted(hivemq, read):
