@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from bsimon.monitor.cli.input_options import input_options, overlay_input
+from bsimon.monitor.options.input import input_options, overlay_input
 
 
 @click.command("init")

@@ -6,8 +6,8 @@ from typing import Any
 import click
 
 from bsimon.monitor.cli.history.paths import check_paths, is_standard_output
-from bsimon.monitor.cli.scoring_options import check_input, scoring_config, scoring_options
 from bsimon.monitor.errors import UserError
+from bsimon.monitor.options.scoring import check_input, scoring_config, scoring_options
 
 
 @click.command("learn")

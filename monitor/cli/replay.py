@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from bsimon.monitor.cli.history.paths import check_paths
-from bsimon.monitor.cli.scoring_options import check_input, scoring_config, scoring_options
+from bsimon.monitor.options.scoring import check_input, scoring_config, scoring_options
 
 
 @click.command("replay")

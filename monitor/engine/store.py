@@ -6,6 +6,7 @@ import weakref
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from bsimon.monitor.storage.blobs import BlobStore, FolderBlobStore, blob_id
 
@@ -22,6 +23,13 @@ class Store:
         self._held: dict[str, bytes] = {}
         self._held_bytes = 0
         self._users: Counter[str] = Counter()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy or a pickle holds every blob, since the temporary folder ends with the original."""
+        copy = Store(None)
+        copy._held, copy._users = {blob: self.get(blob) for blob in self._users}, self._users
+        copy._held_bytes = sum(map(len, copy._held.values()))
+        return vars(copy)
 
     def put(self, data: bytes) -> str:
         """The caller is a user of the blob."""

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from bsimon.monitor.config.input import FieldsConfig
 from bsimon.monitor.formats.names import fold
@@ -137,5 +137,9 @@ def label_columns(fields: FieldsConfig) -> frozenset[str]:
 
 def text_rule(fields: FieldsConfig) -> Callable[[str], bool]:
     """Which columns may be labels or times, by their names alone: numbers would lose digits."""
-    given, tests = label_columns(fields), (hints_at_time, names_tag, names_machine)
-    return lru_cache(4096)(lambda name: fold(name) in given or any(test(name) for test in tests))
+    return partial(_may_be_text, frozenset(label_columns(fields)))
+
+
+@lru_cache(maxsize=8192)
+def _may_be_text(given: frozenset[str], name: str) -> bool:
+    return fold(name) in given or any(test(name) for test in (hints_at_time, names_tag, names_machine))

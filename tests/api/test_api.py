@@ -206,3 +206,10 @@ def test_the_report_can_be_walked_through_inside_a_notebook(tmp_path):
         expect(frame.locator(".leading")).to_contain_text("vibration")
         frame.locator(".brand").click()
         expect(frame.locator("h1")).to_have_text("Streams")
+
+
+def test_the_api_imports_no_command():
+    program = "import sys, bsimon; [getattr(bsimon, name) for name in dir(bsimon)]; print(*sys.modules)"
+    modules = run_bsimon(command=(sys.executable, "-c", program)).stdout.split()
+    assert "bsimon.api.measures" in modules
+    assert "bsimon.monitor.cli" not in modules

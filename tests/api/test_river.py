@@ -1,8 +1,11 @@
 import copy
+import pickle
 
+import pytest
 from river import anomaly, compose
 
 import bsimon
+from bsimon.monitor.engine import spool, store
 from bsimon.river import Detector
 from tests.support.readings import readings
 
@@ -43,3 +46,19 @@ def test_a_clone_starts_afresh_and_a_copy_goes_on():
         for twin in twins:
             twin.learn_one(row)
     assert len({twin.score_one(row) for twin in twins}) == 1
+
+
+@pytest.mark.parametrize("rows", [0, 800, 1400], ids=["new", "learning", "watching"])
+@pytest.mark.parametrize("baseline", [600, readings(600)], ids=["own", "shared"])
+def test_a_pickle_goes_on_without_the_original(rows, baseline, monkeypatch):
+    monkeypatch.setattr(spool, "SPOOL_BYTES", 0)  # Rows go to a temporary folder, as a large fleet's do.
+    monkeypatch.setattr(store, "HELD_BYTES", 0)
+    options = OPTIONS | {"baseline": baseline}
+    detector = Detector(**options)
+    for row in TABLE[:rows].iter_rows(named=True):
+        detector.learn_one(row)
+    detector.score_one({})
+    detector = pickle.loads(pickle.dumps(detector))
+    for row in TABLE[rows:].iter_rows(named=True):
+        detector.learn_one(row)
+    assert detector.alerts == bsimon.replay(TABLE, **options).alerts != []

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from bsimon.monitor.errors import UserError
@@ -15,9 +16,9 @@ def check_paths(
     files: Iterable[str], other_inputs: Iterable[str | Path | None], outputs: Mapping[str, str | None]
 ) -> None:
     """Each input can be read, each output can be written, and no output would overwrite anything in use."""
-    used = [Path(path) for path in other_inputs if path]
+    used = [Path(path).stat() for path in other_inputs if path and Path(path).exists()]
     for name in files:
-        path = Path("/dev/stdin" if name == "-" else name)
+        path = Path(name)
         if name != "-" and (path.is_dir() or not os.access(path, os.R_OK)):
             why = (
                 "it is a folder"
@@ -27,7 +28,8 @@ def check_paths(
                 else "no such file"
             )
             raise UserError(f"cannot read {name}: {why}")
-        used.append(path)
+        with suppress(OSError):  # Standard input may be closed.
+            used.append(os.fstat(0) if name == "-" else path.stat())
 
     flags: dict[Path | None, str] = {}
     for flag, target in outputs.items():
@@ -40,10 +42,10 @@ def check_paths(
             _check_output(flag, Path(target), used)
 
 
-def _check_output(flag: str, path: Path, used: list[Path]) -> None:
+def _check_output(flag: str, path: Path, used: list[os.stat_result]) -> None:
     if path.is_dir():
         raise UserError(f"{flag}: {path} is a folder")
-    if path.is_file() and any(other.exists() and path.samefile(other) for other in used):
+    if path.is_file() and any(os.path.samestat(path.stat(), other) for other in used):
         raise UserError(f"{flag}: {path} is an input, and would be overwritten")
     if path.exists() and not os.access(path, os.W_OK):
         raise UserError(f"{flag}: cannot write {path}: permission denied")

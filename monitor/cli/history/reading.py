@@ -1,28 +1,18 @@
 """Reading the files of a command line."""
 
-from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from bsimon.api.period import Period
-from bsimon.core.span import Span
 from bsimon.monitor.batch import Batch
 from bsimon.monitor.cli.history.console import Console
 from bsimon.monitor.config.scoring import ScoringConfig
-from bsimon.monitor.engine.learning import DEFAULT_ROWS, LEAST_ROWS
 from bsimon.monitor.engine.sentences import listing
 from bsimon.monitor.errors import UserError
 from bsimon.monitor.formats import names
 from bsimon.monitor.reading import read_file
-
-LOOK_AHEAD_BYTES = 256 << 20
-
-Items = Iterator[Batch | None]
-"""Batches, with None at the end of each file."""
 
 
 def recordings(
@@ -65,41 +55,3 @@ def _decoded_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
         while (batch := coming.result()) is not None:
             coming = thread.submit(next, batches, None)
             yield batch
-
-
-def end_to_end(files: Iterator[Iterator[Batch]]) -> Items:
-    for batches in files:
-        yield from batches
-        yield None
-
-
-def shorter_baselines(items: Items) -> tuple[dict[str, Span], Items]:
-    """A third of each stream that is too short for the default baseline, and the items from the start.
-
-    Only the end of the input shows that a stream is short. If that is too far off, none counts as short.
-    """
-    held: deque[Batch | None] = deque()
-    rows: Counter[str] = Counter()
-    size, keyed = 0, False
-    for batch in items:
-        held.append(batch)
-        if batch is None:
-            continue
-        if batch.keys is None:
-            rows[""] += len(batch)
-        else:
-            counts = np.bincount(batch.keys.codes + 1, minlength=len(batch.keys.names) + 1)
-            rows.update(dict(zip(("", *batch.keys.names), counts.tolist(), strict=False)))
-            keyed = True
-        size += batch.values.nbytes + 24 * len(batch)
-        if size > LOOK_AHEAD_BYTES or (not keyed and rows[""] >= 3 * DEFAULT_ROWS):
-            rows.clear()
-            break
-
-    def from_the_start() -> Items:
-        while held:
-            yield held.popleft()
-        yield from items
-
-    short = {key: Span(max(n // 3, LEAST_ROWS)) for key, n in rows.items() if 0 < n < 3 * DEFAULT_ROWS}
-    return short, from_the_start()

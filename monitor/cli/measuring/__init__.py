@@ -1,1 +1,1 @@
-"""The work behind `score` and `balance`, imported only once their flags are found good."""
+"""Printing the results of `score` and `balance`."""

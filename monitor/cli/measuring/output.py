@@ -2,14 +2,11 @@
 
 import sys
 from collections.abc import Callable, Iterable
-from typing import Any
 
 import msgspec
 
 from bsimon.monitor.cli.history.console import printable
-
-Result = dict[str, Any]
-"""Plain values, as `--json` names them. A float that is not finite is undefined."""
+from bsimon.monitor.measuring import Result
 
 
 def print_result(result: Result, as_text: Callable[[Result], Iterable[str]] | None) -> None:

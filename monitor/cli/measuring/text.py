@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from bsimon.monitor.cli.measuring.output import Result
 from bsimon.monitor.engine.sentences import count, listing
+from bsimon.monitor.measuring import Result
 
 _MEASURES = {
     "bsi": "1: shares of rows and of volume agree",

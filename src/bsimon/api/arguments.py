@@ -1,13 +1,13 @@
 """Keyword arguments as the flags of the same names, and errors about flags as errors about arguments.
 
-The commands' own tables of flags are the only list of options, so the two interfaces cannot drift apart.
+`bsimon.monitor.options` is the only list of options, so the two interfaces cannot drift apart.
 """
 
 import difflib
 import keyword
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import date, timedelta
 from pathlib import Path
@@ -15,9 +15,9 @@ from typing import Any
 
 import click
 
-from bsimon.monitor.cli.scoring_options import scoring_config, scoring_options
 from bsimon.monitor.config.scoring import ScoringConfig
 from bsimon.monitor.errors import UserError
+from bsimon.monitor.options.scoring import scoring_config, scoring_options
 
 # Quoted text is the user's own. A flag may be followed by a value, and by its key in a config.
 _FLAG = re.compile(
@@ -30,18 +30,14 @@ class InputError(ValueError):
     """A table or an option cannot be used. The message says why, and names the argument."""
 
 
-@click.command()
-@scoring_options
-def _scoring(**options: Any) -> None:
-    """The flags that `replay` and `learn` share."""
-
-
 def parse(
-    command: click.Command, options: Mapping[str, object], without: Collection[str] = ()
+    add_flags: Callable[[click.Command], click.Command],
+    options: Mapping[str, object],
+    without: Collection[str] = (),
 ) -> dict[str, Any]:
-    """What the command would be handed, were these options its flags. None leaves an option unset."""
-    flags = [each for each in command.params if isinstance(each, click.Option) and not each.is_flag]
-    known = {_argument(flag.opts[0]): flag for flag in flags if flag.opts[0] not in without}
+    """What a command with those flags would be handed, given these options. None leaves an option unset."""
+    command = add_flags(click.Command(None))
+    known = {_argument(flag.opts[0]): flag for flag in command.params if flag.opts[0] not in without}
     words = []
     for given, value in options.items():
         if (name := _argument(given.rstrip("_"))) not in known:
@@ -52,7 +48,7 @@ def parse(
         if value is not None:
             words.append(f"{known[name].opts[0]}={_written(value)}")
     try:
-        return click.Command(None, params=[*flags]).make_context("bsimon", words).params
+        return command.make_context("bsimon", words).params
     except click.UsageError as error:
         raise UserError(error.format_message()) from None
 
@@ -61,7 +57,7 @@ def parse_scoring(
     options: Mapping[str, object], baseline: object, without: Collection[str] = ()
 ) -> tuple[ScoringConfig, dict[str, Any]]:
     """The config that the options of `replay` or `learn` add up to, and the flags' values."""
-    flags = parse(_scoring, options, without)
+    flags = parse(scoring_options, options, without)
     return scoring_config(flags, None if baseline is None else _written(baseline)), flags
 
 

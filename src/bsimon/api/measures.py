@@ -15,14 +15,12 @@ from bsimon.core.bsi import bsi
 from bsimon.core.regimes.learn import given_regimes
 from bsimon.core.scaler import fit_scaler
 from bsimon.core.table import score_table
-from bsimon.monitor.cli import balance as balance_command
-from bsimon.monitor.cli import score as score_command
-from bsimon.monitor.cli.input_options import overlay_input
-from bsimon.monitor.cli.measuring import groups, reading, scores
-from bsimon.monitor.cli.measuring.output import Result
 from bsimon.monitor.engine.labels import MOST_STATES
 from bsimon.monitor.errors import UserError
 from bsimon.monitor.formats.cells import to_states
+from bsimon.monitor.measuring import Result, groups, reading, scores
+from bsimon.monitor.options.input import overlay_input
+from bsimon.monitor.options.measuring import balance_options, score_options
 
 _MOST_REGIMES = 100
 _MOST_COMPARED = 30
@@ -35,7 +33,7 @@ def score(table: Table, **options: object) -> dict[str, Any]:
     The options are that command's flags, such as `state="mode"` or `regimes=range(2, 7)`.
     """
     with naming_arguments():
-        return _as_json(score_source(to_source(table), parse(score_command.command, options)))
+        return _as_json(score_source(to_source(table), parse(score_options, options)))
 
 
 def score_source(source: pl.DataFrame | str, flags: Mapping[str, Any]) -> Result:
@@ -102,7 +100,7 @@ def balance(*given: Any, **options: Any) -> float | dict[str, Any]:
     if len(given) != 1 or not isinstance(options.get("resource"), str):
         return _index(*given, **options)
     with naming_arguments():
-        return _as_json(balance_source(to_source(given[0]), parse(balance_command.command, options)))
+        return _as_json(balance_source(to_source(given[0]), parse(balance_options, options)))
 
 
 def balance_source(source: pl.DataFrame | str, flags: Mapping[str, Any]) -> Result:

@@ -1,5 +1,6 @@
 """Running the engine over history, for the command line and for Python alike."""
 
+from collections import Counter, deque
 from collections.abc import Iterator
 from itertools import compress
 
@@ -8,10 +9,9 @@ import numpy as np
 from bsimon.api.period import Period, Recordings
 from bsimon.core.span import Span
 from bsimon.monitor.batch import Batch, Rejection, merge_rejections
-from bsimon.monitor.cli.history.reading import end_to_end, shorter_baselines
 from bsimon.monitor.config.scoring import ScoringConfig
 from bsimon.monitor.engine.engine import Engine
-from bsimon.monitor.engine.learning import DEFAULT_ROWS, RETRYING
+from bsimon.monitor.engine.learning import DEFAULT_ROWS, LEAST_ROWS, RETRYING
 from bsimon.monitor.engine.output import Output, Snapshot
 from bsimon.monitor.engine.running import absent_column
 from bsimon.monitor.engine.sentences import count
@@ -22,6 +22,10 @@ from bsimon.monitor.inference.hints import names_equipment
 
 NOW = 0.0
 """History has no wall clock, so nothing goes stale."""
+LOOK_AHEAD_BYTES = 256 << 20
+
+Items = Iterator[Batch | None]
+"""Batches, with None at the end of each file."""
 
 
 class Replayer:
@@ -29,10 +33,10 @@ class Replayer:
         self, recordings: Recordings, config: ScoringConfig, period: Period, fit_baseline: bool, details: bool
     ) -> None:
         """With `fit_baseline`, a short stream learns from its first third. A report needs `details`."""
-        self._config, self._items = config, end_to_end(period.select(recordings))
+        self._config, self._items = config, _end_to_end(period.select(recordings))
         sizes: dict[str, Span] = {}
         if fit_baseline:
-            sizes, self._items = shorter_baselines(self._items)
+            sizes, self._items = _shorter_baselines(self._items)
         self._choice = (_describe_choice(sizes),) if fit_baseline else ()
         self.engine = Engine(config, sizes=sizes, details=details, saves=False)
 
@@ -109,3 +113,41 @@ def _describe_choice(sizes: dict[str, Span]) -> str:
         if sizes:
             chosen += f" (the first third of {count(len(sizes), 'shorter stream')})"
     return f"taking {chosen} as the healthy baseline; --baseline chooses another"
+
+
+def _end_to_end(files: Iterator[Iterator[Batch]]) -> Items:
+    for batches in files:
+        yield from batches
+        yield None
+
+
+def _shorter_baselines(items: Items) -> tuple[dict[str, Span], Items]:
+    """A third of each stream that is too short for the default baseline, and the items from the start.
+
+    Only the end of the input shows that a stream is short. If that is too far off, none counts as short.
+    """
+    held: deque[Batch | None] = deque()
+    rows: Counter[str] = Counter()
+    size, keyed = 0, False
+    for batch in items:
+        held.append(batch)
+        if batch is None:
+            continue
+        if batch.keys is None:
+            rows[""] += len(batch)
+        else:
+            counts = np.bincount(batch.keys.codes + 1, minlength=len(batch.keys.names) + 1)
+            rows.update(dict(zip(("", *batch.keys.names), counts.tolist(), strict=False)))
+            keyed = True
+        size += batch.values.nbytes + 24 * len(batch)
+        if size > LOOK_AHEAD_BYTES or (not keyed and rows[""] >= 3 * DEFAULT_ROWS):
+            rows.clear()
+            break
+
+    def from_the_start() -> Items:
+        while held:
+            yield held.popleft()
+        yield from items
+
+    short = {key: Span(max(n // 3, LEAST_ROWS)) for key, n in rows.items() if 0 < n < 3 * DEFAULT_ROWS}
+    return short, from_the_start()

@@ -2,9 +2,9 @@ import click
 import pytest
 from click.testing import CliRunner
 
-from bsimon.monitor.cli.input_options import input_options, overlay_input
 from bsimon.monitor.config.input import FieldsConfig, FormatConfig
 from bsimon.monitor.errors import UserError
+from bsimon.monitor.options.input import input_options, overlay_input
 
 
 @click.command()

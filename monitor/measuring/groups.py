@@ -7,13 +7,13 @@ import polars as pl
 
 from bsimon.core.arrays import Floats
 from bsimon.core.fairness import balance
-from bsimon.monitor.cli.measuring.output import Result
-from bsimon.monitor.cli.measuring.reading import find_column, skipped
 from bsimon.monitor.config.input import NO_COLUMN, FieldsConfig, FormatConfig
 from bsimon.monitor.engine.sentences import listing
 from bsimon.monitor.errors import UserError
 from bsimon.monitor.formats.cells import to_numbers
 from bsimon.monitor.formats.report import quote, setting
+from bsimon.monitor.measuring import Result
+from bsimon.monitor.measuring.reading import find_column, skipped
 from bsimon.monitor.reading import name_of, read_frame
 
 _TOTALS = ("total", "totals", "sum", "grand total", "all")

@@ -7,13 +7,13 @@ from typing import Any
 import click
 from pydantic import ValidationError
 
-from bsimon.monitor.cli.input_options import Command, input_options, overlay_input
 from bsimon.monitor.config.condition import parse_condition
 from bsimon.monitor.config.load import describe_error, load_config
 from bsimon.monitor.config.scoring import ScoringConfig
 from bsimon.monitor.config.service import MonitorConfig
 from bsimon.monitor.config.spans import parse_span
 from bsimon.monitor.errors import UserError
+from bsimon.monitor.options.input import Command, input_options, overlay_input
 
 # flag: (section, key, placeholder, help)
 _FLAGS = {

@@ -44,14 +44,14 @@ _FLAGS: dict[str, tuple[type[Section], str, str]] = {
 _LISTS = ("features", "ignore", "context", "missing", "units", "angles")
 
 
-def input_options(command: Command) -> Command:
+def input_options(command: Command, applies: Callable[[str], bool] = lambda _: True) -> Command:
     """Add the flags to a command. It takes them as `**options`, and hands those to `overlay_input`."""
     for flag, (section, key, placeholder) in reversed(_FLAGS.items()):
         description = section.model_fields[key].description
         option = click.option(
             flag, _parameter(flag), metavar=placeholder, multiple=key in _LISTS, help=description
         )
-        command = option(command)
+        command = option(command) if applies(flag) else command
     return command
 
 

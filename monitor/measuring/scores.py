@@ -18,14 +18,14 @@ from bsimon.core.nmi import nmi
 from bsimon.core.regimes.learn import learn_regimes
 from bsimon.core.scaler import fit_scaler
 from bsimon.monitor.batch import Labels
-from bsimon.monitor.cli.measuring.markov import judge
-from bsimon.monitor.cli.measuring.output import Result
-from bsimon.monitor.cli.measuring.reading import LabelledTable
-from bsimon.monitor.cli.measuring.reasons import why_undefined
 from bsimon.monitor.engine.labels import MOST_STATES, natural_order
 from bsimon.monitor.engine.sentences import count, listing
 from bsimon.monitor.engine.volumes import VOLUMES_NEED_STATES, read_volumes
 from bsimon.monitor.errors import UserError
+from bsimon.monitor.measuring import Result
+from bsimon.monitor.measuring.markov import judge
+from bsimon.monitor.measuring.reading import LabelledTable
+from bsimon.monitor.measuring.reasons import why_undefined
 
 _LEAST_RECURRING = 0.75
 

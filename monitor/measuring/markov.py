@@ -7,7 +7,7 @@ from bsimon.core.chapman_kolmogorov import MULTIPLES
 from bsimon.core.lags import AtLag, scan_lags
 from bsimon.core.markov import Trajectory
 from bsimon.core.vamp import vamp2
-from bsimon.monitor.cli.measuring.output import Result
+from bsimon.monitor.measuring import Result
 
 _MOST_TIMESCALES = 10
 
