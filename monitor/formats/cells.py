@@ -72,7 +72,8 @@ def _read_distinct(column: pl.Series, decimal: Decimal, unit: str | None) -> tup
 
 def _read(texts: tuple[str, ...], decimal: Decimal, unit: str | None) -> tuple[Floats, str | None]:
     cells = pl.Series(texts, dtype=pl.String)
-    text = cells.str.strip_chars().str.to_lowercase().str.replace(_LEDGER_NEGATIVE, "-${1}${2}")
+    text = cells.str.normalize("NFKC").str.strip_chars().str.to_lowercase()
+    text = text.str.replace(_LEDGER_NEGATIVE, "-${1}${2}")
     numbers = np.full(len(text), np.nan)
     written = text.str.contains(_WRITTEN)
     if written.any():

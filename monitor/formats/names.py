@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable
 from functools import lru_cache
+from itertools import chain
 
 from bsimon.monitor.formats.report import quote
 
@@ -53,6 +54,14 @@ def find_all(given: Iterable[str], names: Collection[str], by_position: bool) ->
             unknown += [] if any(angle) else pieces[:1]
         del pieces[:size]
     return list(dict.fromkeys(found)), unknown
+
+
+def expanded(given: tuple[str, ...], names: Collection[str]) -> tuple[str, ...]:
+    """With `tags.*` as all the members of that object, in the order of the alphabet."""
+    members = (
+        sorted(n for n in names if n.startswith(own[:-1])) if own.endswith(".*") else [own] for own in given
+    )
+    return tuple(chain.from_iterable(members)) or given
 
 
 def split(given: str, names: Collection[str], by_position: bool) -> tuple[str, ...]:

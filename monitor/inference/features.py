@@ -101,4 +101,6 @@ class Companions:
     def own(self, empty: Iterable[str], read: Iterable[str]) -> list[str]:
         """Of the columns that are `empty` in a stream, those that no unlike machine has readings of."""
         alike = frozenset(read)
-        return [name for name in empty if self._with.get(name, alike) >= alike]
+        # Among unlike machines, a column that none has a reading of may be any one's.
+        is_mixed = any(not (own >= alike or own <= alike) for own in set(self._with.values()))
+        return [name for name in empty if self._with.get(name, frozenset() if is_mixed else alike) >= alike]

@@ -9,7 +9,7 @@ import numpy as np
 from bsimon.core.arrays import Floats, Ints
 from bsimon.monitor.config.input import FieldsConfig
 from bsimon.monitor.formats.cells import to_numbers
-from bsimon.monitor.formats.names import fold
+from bsimon.monitor.formats.names import expanded, fold
 from bsimon.monitor.formats.readings import Readings, labels_of
 from bsimon.monitor.formats.schema import Schema
 from bsimon.monitor.formats.table import Table
@@ -20,6 +20,7 @@ from bsimon.monitor.inference.survey import LABEL_HEADERS
 
 _MOST_TRIALS = 12
 _PLAIN = 0.95
+_TELEGRAF = ("tags.*", "name")
 _NUMBERED = ("id", "channel", "address")
 
 
@@ -70,6 +71,7 @@ def find_split(
         return None
     labels: dict[str, Ints] = {}
     named: list[str] = []
+    has_value = any(map(hints.names_value, schema.features))
     for name, is_text in texts.items():
         own = labels_of(table, [name], "")[readings.rows]
         is_unit = schema.value and name.lower().startswith("unit")
@@ -78,7 +80,9 @@ def find_split(
         repeats = 2 * len(own.names) <= len(series)
         # Numbers that never repeat count the rows, unless they are a whole fleet's, under one stamp.
         is_count = not (repeats or is_text or (times is not None and _clashes(times, series) >= few))
-        if keyed or is_count or not is_machine(name, is_text, own.names):
+        # Without times single readings cannot be joined, so each sensor is a stream.
+        is_sensor = times is None and is_text and repeats and has_value and hints.names_tag(name)
+        if keyed or is_count or not (is_sensor or is_machine(name, is_text, own.names)):
             labels |= {name: own.codes} if repeats else {}
         elif (finer := _refined(series, own.codes)).max() >= len(np.unique(series)):
             named, series = [*named, name], finer  # Unless it only says again what another has.
@@ -106,7 +110,16 @@ def find_split(
             return split((name,), "a count of rows starts again with each of its values")
         if _takes_turns(table, schema, readings, name, texts[name], codes, series):
             return split((name,), "its values take turns")
-    return Split(tuple(named), "that is what machines are called") if named else None
+    return Split(tuple(named), "that is what machines or sensors are called") if named else None
+
+
+def telegraf_split(table: Table) -> Split | None:
+    """In Telegraf's JSON each series has tags of its own, and some series first come in a later flush."""
+    parts = {name.partition(".")[0] for name in table.columns}
+    if not {"fields", "name", "timestamp"} <= parts <= {"fields", "name", "tags", "timestamp"}:
+        return None
+    series = labels_of(table, expanded(_TELEGRAF, table.columns), ",")
+    return Split(_TELEGRAF, "that is how Telegraf names a series") if len(series.names) > 1 else None
 
 
 def is_machine(name: str, is_text: bool, values: Collection[str]) -> bool:

@@ -13,24 +13,29 @@ from bsimon.monitor.inference.survey import Line
 
 _REACH = 40
 _FEWEST_ROWS = 20
-_STARTS_NUMBER = np.isin(np.arange(256), list(b"0123456789.+"))
 _WORDS = "summary|stat(istic)?s?|totals?|sum|count|m(in|ax)(imum)?|mean|median|av(era)?ge?|variance|range|rms"
 _WORDS += r"|st(an)?d(ard)?\.? ?(dev(iation)?)?|summe|mittelwert"
-_FIGURE = re.compile(rf'(?i)[\s,;|"\[=-]*([a-z]+ )?({_WORDS})( [a-z]+)?[.:\]="]*([\s,;|]|$)'.encode()).match
+_is_figure = re.compile(rf"(?i)[\[= -]*([a-z]+ )?({_WORDS})( [a-z]+)?[.:\]= ]*").fullmatch
+_STEMS = (b"su", b"st", b"tot", b"cou", b"mi", b"ma", b"me", b"av", b"va", b"ra", b"rm")
 
 
 def summary_lines(lines: Lines, layout: Layout, rows_before: int) -> list[int]:
     """Of the last lines of the input: those labelled as a mean or the like, and all under such a title."""
-    start = max(len(lines) - _REACH, _FEWEST_ROWS - rows_before, 0)
-    unlike_numbers = start + np.flatnonzero(~_STARTS_NUMBER[lines.array[lines.starts[start:]]])
-    labels = {at: match[0] for at in unlike_numbers.tolist() if (match := _FIGURE(lines[at]))}
+    start = max(len(lines) - _REACH, _FEWEST_ROWS - rows_before, 1)
+    if start >= len(lines) or not _may_be_labelled(lines.data[lines.starts[start] :]):
+        return []
+    if _is_stamped(_split(lines, len(lines) - 1, layout)):
+        return []
     found: list[int] = []
-    for at, label in labels.items():
-        if _split(lines, at, layout).figures:
-            # A mode or a machine may be called so too, but then it comes again.
-            found += [at] if lines.starting(label).sum() == 1 else []
-        elif not any(_is_stamped(_split(lines, below, layout)) for below in range(at + 1, len(lines))):
+    for at in range(start, len(lines)):
+        line = _split(lines, at, layout)
+        label = next(filter(_is_figure, line.cells), None)
+        # A mode or a machine may be called so too, but then it comes again.
+        if not label or label in layout.names or lines.data.count(label.encode()) > 1 or _is_stamped(line):
+            continue
+        if not line.figures:
             return [*found, *range(at, len(lines))]
+        found.append(at)
     return found
 
 
@@ -47,6 +52,12 @@ def ends_in_totals(table: Table) -> bool:
                 return False
             is_sum |= bool(abs(last) > 2 * np.nanmax(np.abs(above), initial=0))
     return is_sum
+
+
+def _may_be_labelled(text: bytes) -> bool:
+    """A glance, since every small body has an end."""
+    letters = text.translate(None, b"0123456789.,;:- \t").lower()
+    return any(stem in letters for stem in _STEMS)
 
 
 def _split(lines: Lines, at: int, layout: Layout) -> Line:

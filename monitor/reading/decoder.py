@@ -14,6 +14,7 @@ from bsimon.monitor.batch import NO_ROWS, Batch, Rejection
 from bsimon.monitor.config.input import FieldsConfig, FormatConfig
 from bsimon.monitor.errors import UserError
 from bsimon.monitor.formats import limits
+from bsimon.monitor.formats.influx import PRECISION
 from bsimon.monitor.formats.lines import total
 from bsimon.monitor.formats.readings import Readings
 from bsimon.monitor.formats.report import Report
@@ -251,7 +252,7 @@ class Decoder:
 
 def _opening(body: bytes) -> bytes | None:
     """Empty for JSON Lines, else the line that may be a header. None if the body is to be read alone."""
-    if len(body) > _SMALL_BYTES or b"\0" in body:
+    if len(body) > _SMALL_BYTES or b"\0" in body or body.startswith(PRECISION):
         return None
     first, _, rest = body.partition(b"\n")
     if first.startswith(b"{"):

@@ -22,7 +22,7 @@ from bsimon.monitor.inference import hints
 from bsimon.monitor.inference.columns import infer_roles, with_features
 from bsimon.monitor.inference.order import runs_forward
 from bsimon.monitor.inference.schemas import Schemas
-from bsimon.monitor.inference.series import Split, find_split, label_columns
+from bsimon.monitor.inference.series import Split, find_split, label_columns, telegraf_split
 from bsimon.monitor.inference.values import USUAL_CODES, missing_codes, wrapping_angles
 from bsimon.monitor.reading.interpreter import FoundKey, Interpreter
 
@@ -68,6 +68,8 @@ class Driver:
         fields, (roles, texts) = self.interpreter.fields, self._candidates(sample)
         if not texts:
             return None
+        if not fields.key and (split := telegraf_split(sample)):
+            return split
         trial = Interpreter(fields, Report(), self.interpreter.key)
         trial.dates.common = self.interpreter.dates.common or "dmy"
         if roles.time and not _is_likely(texts) and len(sample) > 2 * _GLANCE:

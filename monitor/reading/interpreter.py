@@ -49,7 +49,7 @@ class Interpreter:
         self.schemas, self.dates = Schemas(self.fields, self.report), Dates(self.report)
 
     def key_columns(self, table: Table) -> tuple[str, ...]:
-        return given_columns(table, "key", self.fields.key) or self.key.columns
+        return names.expanded(given_columns(table, "key", self.fields.key) or self.key.columns, table.columns)
 
     def read(self, table: Table, one_writer: bool, values: bool = True) -> list[Readings]:
         """One for each schema, but one for all single readings. Without `values`, only times and labels."""
@@ -85,7 +85,7 @@ class Interpreter:
             return None if self.fields.key == NO_COLUMN else labels_of(table, self.key_columns(table), ",")
         parts = [to_keys(table.source["key"])] if "key" in table.source else []
         if self.key.columns:
-            own = labels_of(table, self.key.columns, ",")
+            own = labels_of(table, self.key_columns(table), ",")
             codes = np.where(np.array([*own.names, None])[own.codes] == self.key.nameless, -1, own.codes)
             if parts:
                 codes[table.source["key"].ne_missing(self.key.within).to_numpy()] = -1

@@ -67,9 +67,8 @@ class Probation:
         rows = np.arange(len(whole)) if within is None else np.flatnonzero(whole.source["key"] == within)
         sample = whole if within is None else whole[rows]
         split = self._driver.split_of(sample)
-        self._lone = (
-            {} if split or self._fields.key or within is not None else lone_machines(whole, self._fields)
-        )
+        is_keyed = self._fields.key or within is not None or (split and not split.names_sensors)
+        self._lone = {} if is_keyed else lone_machines(whole, self._fields)
         has_room = len(whole) < _RECORDS_IN_DOUBT and len(whole) * len(whole.columns) < _CELLS
         self.is_over = split is not None or not (
             len(whole) < _RECORDS or (has_room and self._driver.may_split(sample))
@@ -79,6 +78,9 @@ class Probation:
             return None
         earlier = whole[rows[rows < before]]
         mixed = self._driver.interpreter.keys(earlier) if before else None
+        if not split.names_sensors and "tags.*" not in split.columns:
+            # A machine that is alone so far may get company, and by then the key is settled.
+            split = split._replace(columns=(*lone_machines(sample, self._fields), *split.columns))
         self._driver.use(split, FoundKey(within=within))
         return self._driver.read_again(earlier, mixed.names if mixed else ("",)) if len(earlier) else None
 

@@ -11,13 +11,14 @@ import polars as pl
 from bsimon.monitor.config.input import NO_COLUMN, FieldsConfig, FormatConfig
 from bsimon.monitor.errors import UserError
 from bsimon.monitor.formats import limits
-from bsimon.monitor.formats.influx import read_influx
+from bsimon.monitor.formats.influx import PRECISION, InfluxReader
 from bsimon.monitor.formats.json_records import JsonReader
 from bsimon.monitor.formats.json_spread import ObjectSplitter, PackSplitter
 from bsimon.monitor.formats.lines import NO_LINES, Lines
 from bsimon.monitor.formats.readings import labels_of
 from bsimon.monitor.formats.report import Report
 from bsimon.monitor.formats.splitting import LineSplitter, Splitter, without_undecodable
+from bsimon.monitor.formats.stamps import UNITS
 from bsimon.monitor.formats.table import Table, dense_groups
 from bsimon.monitor.inference import hints
 from bsimon.monitor.inference.measurements import Measurements
@@ -45,11 +46,13 @@ class TextReader:
     ) -> None:
         self._format, self._fields, self._report = format, fields, report
         self._as_text = as_text or hints.text_rule(fields)
-        self._most = limits.READINGS if fields.features is None and not fields.ignore else limits.COLUMNS
+        most = limits.READINGS if fields.features is None and not fields.ignore else limits.COLUMNS
         self.nesting = Nesting(format.records, hints.label_columns(fields), report)
         decimal = "." if format.decimal == "auto" else format.decimal
-        self._json = JsonReader(self._as_text, self.nesting.locate, decimal, self._most, report)
+        self._json = JsonReader(self._as_text, self.nesting.locate, decimal, most, report)
         self._measurements = Measurements(joins=not fields.state and fields.tag != NO_COLUMN)
+        key = tuple(name.strip() for name in fields.key.split(",")) if fields.key else ()
+        self._influx = InfluxReader(self._measurements.name, key, fields.state is not None, most, report)
         self.delimited = self.new_delimited()
         self.restart()
 
@@ -61,10 +64,15 @@ class TextReader:
         self._current: TextFormat | None = None
         self._splitter: Splitter = LineSplitter(self._report)
         self._sure, self._head, self._waiting = False, b"", NO_LINES
+        self._precision: str | None = None
         self._use_encoding(None)
 
     def read(self, data: bytes, final: bool) -> list[Table]:
         """The records that this piece of the input completes."""
+        if self._encoding is None and data.startswith(PRECISION):
+            unit, _, data = data.removeprefix(PRECISION).partition(b"\n")
+            self._precision = unit.decode() if unit.decode("latin-1") in UNITS else None
+            self._current, self._sure = "influx", True
         if self._encoding is None:
             data, self._head = self._head + data, b""
             if len(data) < 4 and not final and not data.endswith(b"\n"):
@@ -109,9 +117,7 @@ class TextReader:
 
     def influx(self, lines: Lines) -> list[Table]:
         lines = without_undecodable(lines, self._report)
-        return (
-            list(read_influx(lines, self._measurements.name, self._most, self._report)) if len(lines) else []
-        )
+        return list(self._influx.read(lines, self._precision)) if len(lines) else []
 
     def json(self, lines: Lines, keys: pl.Series | None = None) -> list[Table]:
         """`keys` are those of the messages, which the lines' numbers count."""
@@ -147,6 +153,7 @@ class TextReader:
             "current": self._current,
             "splitter": self._splitter.state(),
             "waiting": self._waiting.state(),
+            "precision": self._precision,
             "sure": self._sure,
             "head": self._head.decode("latin-1"),
             "encoding": [self._encoding, pending.hex(), flags],
@@ -165,6 +172,7 @@ class TextReader:
             Lines.restored(state["waiting"]),
         )
         self._splitter.restore(state["splitter"])
+        self._precision = state.get("precision")
         encoding, pending, flags = state["encoding"]
         self._use_encoding(encoding)
         if self._transcoder:

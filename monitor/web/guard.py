@@ -13,6 +13,7 @@ from pydantic import SecretStr
 from bsimon.monitor.config.service import Config
 from bsimon.monitor.config.values import is_loopback
 from bsimon.monitor.sources.http import HttpSource
+from bsimon.monitor.web import influx
 from bsimon.monitor.web.common import DAEMON, refuse
 
 _READING = ("GET", "HEAD")
@@ -28,7 +29,7 @@ async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
 
 def refusal_of(request: web.Request, config: Config) -> web.Response | None:
     on_loopback = is_loopback(config.listen.host)
-    tokens = [token for token in (config.token, _source_token(request, config)) if token is not None]
+    tokens = [token for token in (config.token, *_source_tokens(request, config)) if token is not None]
     has_token = any(_bears(request, token) for token in tokens)
     if on_loopback and not has_token and not _names_this_machine(request.headers.get("Host", ""), config):
         return refuse(403, "this host name is not known here; add it to `hosts` in the config")
@@ -52,10 +53,12 @@ def _challenge() -> web.Response:
     return refusal
 
 
-def _source_token(request: web.Request, config: Config) -> SecretStr | None:
-    name = request.match_info.get("monitor")
-    source = next((monitor.source for monitor in config.monitors if monitor.name == name), None)
-    return source.token if isinstance(source, HttpSource) else None
+def _source_tokens(request: web.Request, config: Config) -> list[SecretStr | None]:
+    sources = {each.name: each.source for each in config.monitors if isinstance(each.source, HttpSource)}
+    if request.path == influx.QUERY:  # It names no monitor, and neither changes nor tells anything.
+        return [source.token for source in sources.values()]
+    source = sources.get(request.match_info.get("monitor") or influx.monitor_of(request))
+    return [source.token] if source else []
 
 
 def _bears(request: web.Request, token: SecretStr) -> bool:
@@ -65,7 +68,7 @@ def _bears(request: web.Request, token: SecretStr) -> bool:
             given = b64decode(given).decode().partition(":")[2]  # The user's name does not matter.
         except ValueError:
             return False
-    elif scheme.lower() != "bearer":
+    elif scheme.lower() not in ("bearer", "token"):
         return False
     expected = token.get_secret_value()
     return hmac.compare_digest(*(text.strip().encode(errors="surrogateescape") for text in (given, expected)))

@@ -73,7 +73,12 @@ UPLOADS = web.AppKey("uploads", Uploads)
 
 async def ingest(request: web.Request) -> web.Response:
     """Answers once the rows are stored and scored, or if scoring takes long, once they are stored."""
-    name = request.match_info["monitor"]
+    outcome = await receive(request, request.match_info["monitor"])
+    return _report(outcome) if isinstance(outcome, Receipt) else outcome
+
+
+async def receive(request: web.Request, name: str, preface: bytes = b"") -> Receipt | web.Response:
+    """Hands the body to a monitor, or refuses it."""
     monitor = request.app[DAEMON].monitors.get(name)
     if monitor is None:
         return refuse(404, f"no monitor is named {name!r}")
@@ -98,8 +103,8 @@ async def ingest(request: web.Request) -> web.Response:
             return refuse(
                 413, f"the body is over {source.max_body.human_readable()}; split it or raise max_body"
             )
-        delivery = Delivery("document", body, identity=_identity(request))
-        return _report(await post(monitor.workers[0], delivery, _patience(request)))
+        delivery = Delivery("document", preface + body, identity=_identity(request))
+        return await post(monitor.workers[0], delivery, _patience(request))
 
 
 def _patience(request: web.Request) -> float:

@@ -12,7 +12,7 @@ from prometheus_client.exposition import gzip_accepted
 from bsimon.monitor.config.values import Address, is_loopback
 from bsimon.monitor.metrics import render
 from bsimon.monitor.runtime.daemon import Daemon
-from bsimon.monitor.web import api, control, ingest, page
+from bsimon.monitor.web import api, control, influx, ingest, page
 from bsimon.monitor.web.common import DAEMON
 from bsimon.monitor.web.guard import guard
 from bsimon.monitor.web.tls import Certificates
@@ -54,6 +54,7 @@ ROUTES = (
     web.post("/-/reload", control.reload),
     web.post("/api/v1/relearn", control.relearn),
     web.post("/ingest/{monitor}", ingest.ingest),
+    *influx.ROUTES,
     web.get("/api/v1/streams", api.streams),
     web.get("/api/v1/alerts", api.alerts),
 )

@@ -309,6 +309,8 @@ def test_nor_is_it_under_a_table_without_times(below):
 def test_nor_are_rows_that_are_labelled_as_figures_unless_the_label_is_a_mode():
     numbered = csv_lines(["No", *SENSORS], [(at, *row) for at, row in enumerate(UNTIMED, 1)])
     assert len(read(numbered + "Min,1,2\nStd. dev.,3,4\nGrand total,5,6\n")) == ROWS
+    remarked = csv_lines([*SENSORS, "remark"], [(*row, "") for row in UNTIMED])
+    assert columns(read(remarked + "1,2,Mean\n")) == SENSORS
     modes = csv_lines(
         ["mode", *SENSORS], [("max" if at > 50 else "min", *row) for at, row in enumerate(UNTIMED)]
     )
@@ -333,6 +335,12 @@ def test_arrays_under_the_names_of_machines_are_not_merged():
         "left": SENSORS,
         "right": SENSORS,
     }
+
+
+def test_single_readings_without_times_are_a_stream_for_each_sensor():
+    rows = [(name, value) for name, own in SENSORS.items() for value in own]
+    found = streams(read(csv_lines(["tag", "value"], rows)))
+    assert {name: own["value"] for name, (_, own) in found.items()} == SENSORS
 
 
 def test_prose_below_it_is_skipped_however_long():
