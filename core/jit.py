@@ -3,14 +3,26 @@
 import linecache
 import zlib
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.registry import CPUDispatcher
 from numba.extending import is_jitted, register_jitable
 
 from bsimon.core.kernel_cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class _Kernel(CPUDispatcher):  # type: ignore[misc]
+    """Other kernels call a twin that cannot unpack Python's arguments. That spares a third of compiling."""
+
+    for_kernels: CPUDispatcher
+
+    @property
+    def _numba_type_(self) -> Any:
+        return self.for_kernels._numba_type_
 
 
 def kernel(function: Function) -> Function:
@@ -42,6 +54,8 @@ def _compile(function: Function, **options: bool) -> Function:
     source = "".join(linecache.getlines(function.__code__.co_filename))
     function.__qualname__ += f"_{zlib.crc32(repr((source, kernels, numbers)).encode()):08x}"
 
-    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    jit = partial(numba.njit, function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
+    compiled = jit()
+    compiled.__class__, compiled.for_kernels = _Kernel, jit(no_cpython_wrapper=True)
     compiled._cache = KernelCache(function)  # All that `enable_caching` does, but with Numba's own class.
     return cast(Function, compiled)
