@@ -45,7 +45,7 @@ def _from_watches(fleet: Fleet, streams: Ints, scored: Ints) -> tuple[Floats, Sh
         return bands, Shares(np.zeros(0, np.int64), np.zeros(0, object), np.zeros(0), np.zeros(0))
     members = scored[np.concatenate([places for _, places, _ in watches])]
     sizes = np.array([len(slots) for _, _, slots in watches])
-    bands[members] = np.concatenate([watch.scorer.watch.bands(slots) for watch, _, slots in watches])
+    bands[members] = np.concatenate([watch.bands(slots) for watch, _, slots in watches])
 
     regimes, p, q = zip(*(watch.shares(slots) for watch, _, slots in watches), strict=True)
     owners = members.repeat((np.array(list(map(len, p))) // sizes).repeat(sizes))

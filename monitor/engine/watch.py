@@ -58,6 +58,13 @@ class Watch:
         self.failure = ""
         """Why the scorer gave up. It stopped within a block, so it is fed no further."""
         self._shares: tuple[bytes, tuple[Texts, Floats, Floats]] | None = None
+        self._bands: tuple[bytes, Floats] | None = None
+
+    def bands(self, slots: Ints) -> Floats:
+        """See the detector's. Kept until it next scores, as `shares` are."""
+        if self._bands is None or self._bands[0] != slots.tobytes():
+            self._bands = slots.tobytes(), self.scorer.watch.bands(slots)
+        return self._bands[1]
 
     def shrink(self, allowance: Allowance, portrait: bool) -> None:
         if portrait and self.fitted.portrait:
@@ -89,7 +96,7 @@ class Watch:
         return Scored(WindowScores.empty(), np.zeros(0, np.int64), [], refusal)
 
     def _named(self, scores: Scores, block: Block, streams: Streams, now: float) -> Scored:
-        at = scores.closed_by
+        at, self._bands = scores.closed_by, None
         # A window of time is closed by the first row that is not in it.
         times = block.before[at] if self.model.step.timed else block.stamps[at]
         windows = WindowScores(

@@ -47,6 +47,9 @@ class JobQueue:
         self._jobs: deque[Journalled | Action] = deque()
         self._filled = asyncio.Event()
 
+    def __len__(self) -> int:
+        return len(self._jobs)
+
     def put(self, job: Journalled | Action) -> None:
         self._jobs.append(job)
         self._filled.set()

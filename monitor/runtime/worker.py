@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 import msgspec
+import numpy as np
 
 from bsimon.monitor.alerts.dispatcher import Dispatcher
 from bsimon.monitor.alerts.notification_log import NotificationLog
@@ -39,8 +40,10 @@ Result = TypeVar("Result")
 TICK_SECONDS = 0.5
 CATCH_UP_TICKS = 20
 """While rows may be waiting at the source, their streams are not silent. So many ticks are then skipped."""
-LINGER_SECONDS = 0.02
-"""Nobody waits for the scores of a broker's messages, so a trickle of them is scored only this often."""
+LINGER_SECONDS = 0.02, 0.5
+"""Nobody waits for the scores of a broker's messages, so a trickle of them is gathered: least and most."""
+LINGER_SHARE = 0.1
+"""Of the time, for scoring a trickle. A batch costs more the more streams have baselines of their own."""
 BASELINES_A_BATCH = 4
 """Further streams that a batch makes ready to learn wait, and take turns with later input."""
 TURN_SECONDS = 0.2
@@ -254,13 +257,15 @@ class Worker:
                 await self._confirm_ownership()
                 await job()
                 continue
-            entry, began = merge([each.entry for each in job]), time.monotonic()
+            entry, began, is_trickle = merge([each.entry for each in job]), time.monotonic(), not self._jobs
             decoded = await self._scoring.decode(partial(self.pipeline.decode, entry))
             await scoring
             await self._confirm_ownership()
             scoring = tasks.create_task(self._score(job, entry, decoded))
-            if entry.deliveries[0].kind == "messages" and not self.ingress.is_behind:
-                await asyncio.sleep(began + LINGER_SECONDS - time.monotonic())
+            if entry.deliveries[0].kind == "messages" and is_trickle and not self.ingress.is_behind:
+                await scoring
+                linger = np.clip((time.monotonic() - began) / LINGER_SHARE, *LINGER_SECONDS)
+                await asyncio.sleep(began + linger - time.monotonic())
 
     async def _keep_time(self) -> None:
         skipped = 0
