@@ -29,3 +29,8 @@ monitors:
       url: mqtt://127.0.0.1:1883
       topic: cellar/{key}/{feature}
     fields: {grid: 10}            # A row every ten seconds. Default: at the pace of the fastest sensor.
+
+  # Sparkplug B, with the extra of that name. Each device is a stream.
+  # - name: line
+  #   source: {type: mqtt, url: "mqtt://127.0.0.1:1883", topic: "spBv1.0/#", rebirth: true}
+  #   format: sparkplug

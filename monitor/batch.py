@@ -107,6 +107,8 @@ class Batch:
     features or no times, that one table would not do."""
     replaces: tuple[str, ...] = ()
     """The keys of streams that turned out to mix machines or sensors. These are all their rows, read anew."""
+    ended: tuple[str, ...] = ()
+    """The keys whose source has said that they are offline. Such a batch has no rows."""
 
     def __len__(self) -> int:
         return len(self.values)

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat, Privat
 from bsimon.monitor.config.base import Section
 from bsimon.monitor.formats.units import base_of
 
-FormatName = Literal["auto", "csv", "json", "influx", "parquet", "npy", "xlsx"]
+FormatName = Literal["auto", "csv", "json", "influx", "parquet", "npy", "xlsx", "sparkplug"]
 DateOrder = Literal["auto", "dmy", "mdy", "ymd"]
 TimeUnit = Literal["auto", "s", "ms", "us", "ns", "min", "h", "d"]
 NO_COLUMN = "none"

@@ -67,6 +67,8 @@ class Engine:
         self._journal.reject(batch.rejections)
         if batch.replaces:
             return self._replace(batch, now)
+        if batch.ended:
+            self._end(batch.ended)
         if not len(batch):
             return self._journal.flush()
         if refusal := self._refusal(batch):
@@ -176,6 +178,15 @@ class Engine:
             text = f"learning a new baseline from the next {describe_span(fleet.baselines.size(chosen[0]))}"
             self._journal.notes([about(listing(chosen, 3), text)])
         return self._journal.flush()
+
+    def _end(self, keys: tuple[str, ...]) -> None:
+        fleet = self._fleet
+        gone = fleet.streams.find_all(keys)
+        gone = gone[~fleet.staleness.state["stale"][gone]]
+        fleet.staleness.state["stale"][gone], fleet.latest["fresh"][gone] = True, False
+        for stream in gone.tolist():
+            fleet.streams.establish(key := fleet.streams.key(stream))
+            fleet.announce(stream, key, "stale", None, "its source says that it is offline")
 
     def _replace(self, batch: Batch, now: float) -> Output:
         """What streams have learned from a mixture is of no use. Their rows have been counted already."""

@@ -23,10 +23,16 @@ _OPENS_ARRAY = re.compile(rb"\[\s*(?:\{|$)")
 _REACH = 1 << 16
 
 
+def check_is_text(format: str) -> None:
+    if format not in ("auto", "csv", "json", "influx"):
+        raise UserError(
+            f"{format} can only be read from {'an mqtt source' if format == 'sparkplug' else 'a file'}"
+        )
+
+
 def infer_format(data: bytes, given: str, final: bool) -> TextFormat | None:
     """None if it is too early to tell."""
-    if given not in ("auto", "csv", "json", "influx"):
-        raise UserError(f"{given} can only be read from a file")
+    check_is_text(given)
     if given in ("csv", "influx"):
         return "csv" if given == "csv" else "influx"
     first = _FIRST_RECORD.match(data)

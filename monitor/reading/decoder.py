@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import chain, groupby, pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -26,6 +26,9 @@ from bsimon.monitor.reading.probation import Probation
 from bsimon.monitor.reading.released import upgraded
 from bsimon.monitor.reading.text import TextReader
 
+if TYPE_CHECKING:
+    from bsimon.monitor.formats.sparkplug import SparkplugReader
+
 _UNQUOTABLE = bytes(range(32)) + b'"\\'
 _BRACE = ord("{")
 _SMALL_BYTES = 1 << 15
@@ -33,6 +36,7 @@ _SMALL_BYTES = 1 << 15
 _BLOCK_BYTES = 1 << 24
 _ONE_WORD = re.compile(rb"\s*[\w.+-]{1,40}\s*").fullmatch
 _WORDS_TO_TRUST = 5
+_FOR_EVER = 1e9
 
 
 class Decoder:
@@ -46,6 +50,13 @@ class Decoder:
         self._format, self._fields, self._report = format, fields, Report()
         self._reader = TextReader(format, fields, self._report)
         self._messages = MessageReader(format, self._reader, self._report)
+        self._sparkplug: SparkplugReader | None = None
+        if format.type == "sparkplug":
+            from bsimon.monitor.formats import sparkplug  # Its library is an extra.
+
+            self._sparkplug = sparkplug.SparkplugReader(fields.state, self._report)
+            # Only changes are sent, so a value stands until the next.
+            fields = fields.model_copy(update={"hold": _FOR_EVER if fields.hold is None else fields.hold})
         self._driver = Driver(fields, self._report)
         self._probation = Probation(fields, self._driver)
         self._has_read = False
@@ -137,8 +148,13 @@ class Decoder:
 
         `keys` and `times` (nanoseconds) serve where the content has none. With `features`, each message is
         one reading of the sensor so named: a bare number, or an object with a value and perhaps a time.
+        For Sparkplug, `keys` are the topics.
         """
         self._report.unit = "message"
+        if self._sparkplug and keys and times:
+            tables, ended = self._sparkplug.read(payloads, keys, times)
+            batch = self._batch(self._rows(tables))
+            return replace(batch, others=(*batch.others, replace(NO_ROWS, ended=ended))) if ended else batch
         if features is not None:
             payloads = _as_objects(payloads, self._fields.value or "value")
         elif self._format.type == "auto" and not (self._has_read or self._fields.state):
@@ -181,7 +197,8 @@ class Decoder:
     def state(self) -> dict[str, Any]:
         """All that the decoder remembers, fit for JSON."""
         return {
-            "reader": self._reader.state() | {"messages": self._messages.state()},
+            "reader": self._reader.state()
+            | {"messages": self._messages.state(), "sparkplug": self._sparkplug and self._sparkplug.state()},
             "driver": self._driver.state(),
             "probation": self._probation.state(),
             "has_read": self._has_read,
@@ -196,6 +213,8 @@ class Decoder:
         self._driver.restore(state["driver"])
         self._probation.restore(state["probation"])
         self._has_read, self._doubtful = state["has_read"], list(map(tuple, state["doubtful"]))
+        if self._sparkplug and (births := state["reader"].get("sparkplug")):
+            self._sparkplug.restore(births)
         self._report.take()
 
     @contextmanager

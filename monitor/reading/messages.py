@@ -14,6 +14,7 @@ from bsimon.monitor.config.input import FormatConfig
 from bsimon.monitor.errors import UserError
 from bsimon.monitor.formats import limits
 from bsimon.monitor.formats.cells import factorise
+from bsimon.monitor.formats.framing import unframed
 from bsimon.monitor.formats.lines import NO_LINES, Lines
 from bsimon.monitor.formats.report import Report, quote
 from bsimon.monitor.formats.schema import Layout
@@ -22,7 +23,7 @@ from bsimon.monitor.formats.table import Table
 from bsimon.monitor.inference.layout import continues
 from bsimon.monitor.inference.main_table import later_headers
 from bsimon.monitor.inference.schemas import keep_newest
-from bsimon.monitor.inference.text_format import json_format
+from bsimon.monitor.inference.text_format import check_is_text, json_format
 from bsimon.monitor.reading.delimited import DelimitedReader
 from bsimon.monitor.reading.text import TextReader, splitter_for
 
@@ -46,9 +47,15 @@ class MessageReader:
         """The tables' numbers count the messages, from 1. `series` is `keys` as a column."""
         if self._format.encoding:
             payloads = [payload.decode(self._format.encoding, "replace").encode() for payload in payloads]
-        if self._format.type not in ("auto", "csv", "json", "influx"):
-            raise UserError(f"{self._format.type} can only be read from a file")
-        lines = Lines.of_messages(payloads, np.arange(1, len(payloads) + 1))
+        check_is_text(self._format.type)
+        lines = Lines.of_messages(payloads, numbers := np.arange(1, len(payloads) + 1))
+        if b"\0" in lines.data or b"\x03" in lines.data:
+            bodies = list(map(unframed, payloads))
+            cause = "it is framed by a schema registry, but is not JSON; Avro and Protobuf are not read"
+            self._report.reject_all(
+                "syntax", np.array([own is None for own in bodies]), numbers, lambda _: cause
+            )
+            lines = Lines.of_messages(payloads := [body or b"" for body in bodies], numbers)
         given, text, tables = self._format.type, NO_LINES, []
         if (
             given in ("auto", "json")

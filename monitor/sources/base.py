@@ -94,6 +94,8 @@ class Source(Section):
 
     def implied_settings(self, monitor: ScoringConfig) -> dict[str, Any]:
         """The sections of its monitor that it completes. Raises ValueError if they do not suit it."""
+        if monitor.format.type == "sparkplug":
+            raise ValueError("sparkplug can only be read from an mqtt source")
         return {}
 
     @abstractmethod

@@ -1,10 +1,13 @@
 """The `mqtt` source."""
 
+from importlib.util import find_spec
 from itertools import combinations
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from bsimon.monitor.config.input import FormatConfig
+from bsimon.monitor.config.scoring import ScoringConfig
 from bsimon.monitor.config.tls import ClientTls
 from bsimon.monitor.config.values import Secret
 from bsimon.monitor.sources.base import Inlet
@@ -24,8 +27,14 @@ class MqttSource(UrlSource):
     topic: Annotated[tuple[Name, ...], OneOrMore] = Field(
         min_length=1, description="One or a list. A level may be `+`, `#`, `{key}` or `{feature}`."
     )
-    payload: Literal["auto", "records", "readings"] = Field(
-        "auto", description="Whether a message holds whole rows, or one reading that its topic names."
+    payload: Literal["auto", "records", "readings", "sparkplug"] = Field(
+        "auto",
+        description="Whether a message holds whole rows, or one reading that its topic names. "
+        "`format: sparkplug` sets it.",
+    )
+    rebirth: bool = Field(
+        False,
+        description="For Sparkplug: ask a node whose birth was missed to send it again. This publishes.",
     )
     version: Literal["auto", "5", "3.1.1"] = Field("auto", description="`auto` tries 5 first.")
     qos: int = Field(1, ge=0, le=1, description="Of the subscription. Messages sent at 2 arrive at 1.")
@@ -65,6 +74,22 @@ class MqttSource(UrlSource):
     @property
     def is_encrypted(self) -> bool:
         return self.server.scheme in ("mqtts", "ssl")
+
+    def implied_settings(self, monitor: ScoringConfig) -> dict[str, Any]:
+        if "sparkplug" not in (monitor.format.type, self.payload):
+            if self.rebirth:
+                raise ValueError("rebirth is for `format: sparkplug`")
+            return {}
+        if not (find_spec("google") and find_spec("google.protobuf")):
+            raise ValueError(
+                "sparkplug needs the extra 'sparkplug': install bsimon with [sparkplug] or [all]"
+            )
+        if given := [role for role in ("key", "time", "tag", "value") if getattr(monitor.fields, role)]:
+            raise ValueError(f"sparkplug takes no fields.{given[0]}: its topics and metrics say that")
+        return {
+            "format": FormatConfig(type="sparkplug"),
+            "source": self.model_copy(update={"payload": "sparkplug"}),
+        }
 
     async def read(self, inlet: Inlet) -> None:
         from bsimon.monitor.sources.mqtt.subscriber import MqttSubscriber

@@ -108,6 +108,10 @@ class Connection:
             grants += self._grants
         return grants
 
+    def publish(self, topic: str, payload: bytes) -> None:
+        self._client.publish(topic, payload)
+        self._flush()
+
     async def wait_for_end(self) -> None:
         while True:
             await self.wait()

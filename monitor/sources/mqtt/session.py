@@ -35,11 +35,11 @@ class Session:
         self.client_id: str = source.client_id or saved.get("client_id") or f"bsimon{own[:16]}"
 
         payload: str = source.payload
-        if any(pattern.features for pattern in self._patterns):
+        if payload != "sparkplug" and any(pattern.features for pattern in self._patterns):
             payload = "readings"
         elif payload == "auto" and (owner.fields.key or owner.fields.state):
             payload = "records"
-        elif payload == "auto" and self.former_filters == self.filters:
+        elif payload == "auto" and self.former_filters == self.filters and saved["payload"] != "sparkplug":
             payload = saved["payload"]
         self._carry(payload)
 
@@ -82,7 +82,7 @@ class Session:
             if message.retain and self._is_old(found.filter, topic, last):
                 continue
             payloads.append(payload)
-            keys.append(found.key)
+            keys.append(topic if self._payload == "sparkplug" else found.key)
             features.append(found.feature)
             times.append(message.time)
         return Messages(

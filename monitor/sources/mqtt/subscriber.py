@@ -75,6 +75,11 @@ class MqttSubscriber:
         self._had_session, self._session_expiry = True, connection.session_expiry
         session.reconnect(connection.resumed)
         acknowledger = _Acknowledger(connection, self._inlet, self._source.owner.name)
+        rebirths = None
+        if self._source.rebirth:
+            from bsimon.monitor.sources.mqtt.rebirth import Rebirths  # Its library is an extra.
+
+            rebirths = Rebirths()
         watcher = asyncio.create_task(self._subscribe(connection, version))
         try:
             while not connection.error:
@@ -85,6 +90,8 @@ class MqttSubscriber:
                 await relay.wait_until_fewer_than(_OPEN_DELIVERIES)
                 # Also when the connection has ended: the broker may not have these any more.
                 if connection.arrived and session.is_ready_for(connection.arrived):
+                    for request in rebirths.requests(connection.arrived) if rebirths else ():
+                        connection.publish(*request)
                     await self._send(connection, relay, acknowledger)
             raise connection.error
         finally:

@@ -18,6 +18,8 @@ from itertools import count
 import numpy as np
 
 from bsimon.monitor.errors import UserError
+from tests.monitor.formats.test_sparkplug import SAMPLES as SPARKPLUG
+from tests.monitor.formats.test_telegraf import METRICS, as_json, as_lines
 from tests.monitor.inference.test_records import AROUND, MESSAGES
 from tests.monitor.reading.test_decoder import SAMPLES, SPLINTERS
 from tests.monitor.reading.test_fleets import arbitrary
@@ -29,6 +31,10 @@ TEXTS = [
     *SAMPLES,
     *(json_lines(own[:6]).encode() for own in MESSAGES.values()),
     *(own.encode()[-1500:] for own in AROUND.values()),
+    *(form(METRICS[:20]).encode() for form in (as_json, as_lines)),
+    b"# precision: m\n" + as_lines(METRICS[:9]).encode(),
+    b'\0\0\0\0\1{"heat": 1}\n' * 3,
+    b"a,b\n" + b"1,2\n" * 25 + b"Summary\nMean,3\n25,50\n",
     b"Year,Month,Day,Hour,host,dir,p\n" + b"2025,3,17,1,a,359,1 kW\n2025,3,17,1,b,1,900 W\n" * 3,
     b"#! FIELDS time psi\n#! SET min_psi -pi\n#! SET max_psi pi\n 0 3.1\n 1 -3.1\n",
     b"Date;Time;Tagname;Value;Quality\n"
@@ -39,6 +45,7 @@ SETTINGS = [
     *([{}] * 6),
     {"key": "pump"},
     {"key": "1,2"},
+    {"key": "host"},
     {"state": 1},
     {"timezone": "Europe/Berlin"},
     {"time_format": "%d/%m/%Y %H:%M"},
@@ -67,7 +74,22 @@ def damaged(chance):
     return bytes(data)
 
 
+def sparkplug_batches(chance):
+    live = decoder(type="sparkplug", **chance.choice([{}, {"state": "mode"}, {"grid": 5}]))
+    for _ in range(4):
+        topics, payloads = zip(*chance.choices(SPARKPLUG, k=8), strict=True)
+        payloads = list(map(bytearray, payloads))
+        for data in chance.choices(payloads, k=6):
+            at = chance.randrange(len(data) + 1)
+            data[at : at + chance.choice([0, 1, 1, 1])] = chance.randbytes(1)
+        yield live.messages(list(map(bytes, payloads)), topics, None, [10**18] * len(topics))
+        live.restore(json.loads(json.dumps(live.state())))
+
+
 def batches(chance):
+    if chance.random() < 0.1:
+        yield from sparkplug_batches(chance)
+        return
     given, data, way = chance.choice(SETTINGS), damaged(chance), chance.randrange(5)
     if not way:
         yield read(data, **given)

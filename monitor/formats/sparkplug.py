@@ -1,0 +1,160 @@
+"""Sparkplug B messages to single readings.
+
+A birth names a device's metrics and gives them aliases. After it only changes are sent, until a death.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from math import isnan, nan
+from typing import Any
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from bsimon.monitor.formats import limits, names
+from bsimon.monitor.formats.report import Report, quote
+from bsimon.monitor.formats.sparkplug_payload import NAMESPACE, Topic, members, parse, value_of
+from bsimon.monitor.formats.table import Table
+
+_SESSION = "bdSeq"
+_BOOKKEEPING = ("Node Control/", "Device Control/", "Node Info/", "Device Info/", "Properties/")
+_MOST_METRICS = 100_000
+"""Of one device."""
+_LATEST = 2**62 // 10**6
+"""In milliseconds."""
+_TYPES = {
+    "number": pl.Int64,
+    "key": pl.String,
+    "time": pl.Int64,
+    "tag": pl.String,
+    "value": pl.Float64,
+    "state": pl.String,
+}
+
+
+@dataclass
+class _Device:
+    """Or a node's own metrics."""
+
+    aliases: dict[int, str] = field(default_factory=dict)
+    types: dict[str, int] = field(default_factory=dict)
+    state: str | None = None
+
+
+@dataclass
+class _Node:
+    session: float | None = None
+    """Pairs a death with its birth. A broker may deliver the last will after the node has come back."""
+    devices: dict[str, _Device] = field(default_factory=dict)
+
+
+class SparkplugReader:
+    def __init__(self, state: str | None, report: Report) -> None:
+        """`state` is the metric that holds the regime labels."""
+        self._state, self._report = state, report
+        self._nodes: dict[str, _Node] = {}
+        self._size = 0
+        """Of all devices and metrics that are remembered."""
+
+    def read(
+        self, payloads: Sequence[bytes], topics: Sequence[str], arrivals: Sequence[int]
+    ) -> tuple[list[Table], tuple[str, ...]]:
+        """The readings, and the streams that are dead after them."""
+        readings: list[tuple[Any, ...]] = []
+        dead: dict[str, None] = {}
+        for number, (data, text, arrival) in enumerate(zip(payloads, topics, arrivals, strict=True), 1):
+            if (topic := Topic.parse(text)) is None:
+                if not text.startswith((f"{NAMESPACE}/", "STATE/")):
+                    self._report.reject("key", number, f"{quote(text)} is no topic of Sparkplug B")
+            elif (payload := parse(data)) is None:
+                self._report.reject("syntax", number, f"the message on {quote(text)} is not Sparkplug B")
+            elif topic.kind.endswith("DEATH"):
+                dead |= dict.fromkeys(self._died(topic, payload))
+            elif own := self._readings(topic, payload, number, arrival):
+                readings += own
+                dead.pop(topic.stream, None)
+        return [self._table(readings)] if readings else [], tuple(dead)
+
+    def _died(self, topic: Topic, payload: Any) -> list[str]:
+        if topic.kind == "DDEATH":
+            return [topic.stream]
+        node, session = self._nodes.get(topic.node, _Node()), _session_of(payload)
+        is_old = None not in (session, node.session) and session != node.session
+        return [] if is_old else [topic.node, *node.devices]
+
+    def _readings(self, topic: Topic, payload: Any, number: int, arrival: int) -> list[tuple[Any, ...]]:
+        is_new = topic.node not in self._nodes or topic.stream not in self._nodes[topic.node].devices
+        if is_new and (self._size > limits.HELD_READINGS or len(topic.stream) > limits.KEY_CHARACTERS):
+            cause = f"over {limits.HELD_READINGS:,} metrics are known, or {quote(topic.stream)} is too long"
+            self._report.reject("size", number, cause)
+            return []
+        node = self._nodes.setdefault(topic.node, _Node())
+        if topic.kind == "NBIRTH":
+            node.session = _session_of(payload)
+            for own in node.devices.values():  # Their aliases may now mean other metrics.
+                own.aliases = {}
+        if is_new:
+            node.devices[topic.stream], self._size = _Device(), self._size + 1
+        device, is_birth = node.devices[topic.stream], topic.kind.endswith("BIRTH")
+        former = device.types if is_birth else {}
+        if is_birth:
+            device.aliases, device.types, self._size = {}, {}, self._size - len(former)
+        sent = payload.timestamp * 10**6 if 0 < payload.timestamp < _LATEST else arrival
+        found, unknown = [], None
+        for metric in payload.metrics:
+            name = metric.name.decode(errors="replace")[: limits.KEY_CHARACTERS] or device.aliases.get(
+                metric.alias
+            )
+            if name is None:
+                unknown = metric.alias
+            elif metric.is_historical and not is_birth:
+                self._report.note("Metrics that are marked as historical are left out.")
+            else:
+                if is_birth and metric.HasField("alias") and len(device.aliases) < _MOST_METRICS:
+                    device.aliases[metric.alias] = name
+                # In a birth, a metric's own stamp is that of its last change.
+                time = metric.timestamp * 10**6 if 0 < metric.timestamp < _LATEST and not is_birth else sent
+                found += self._values(device, metric, name, time, is_birth)
+        if unknown is not None:
+            advice = "`rebirth: true` in the source asks the node for it"
+            cause = f"alias {unknown} of {quote(topic.stream)} is unknown, as its birth was missed; {advice}"
+            self._report.reject("key", number, cause)
+        # What a new birth no longer has must not be held.
+        found += [(sent, name, nan) for name in former if name not in device.types and found]
+        return [(number, topic.stream, *own, device.state) for own in found]
+
+    def _values(
+        self, device: _Device, metric: Any, name: str, time: int, is_birth: bool
+    ) -> list[tuple[int, str, float]]:
+        found = []
+        for path, member in (
+            () if name == _SESSION or name.startswith(_BOOKKEEPING) else members(metric, name)
+        ):
+            value = value_of(member, datatype := member.datatype or device.types.get(path, 0))
+            if self._state and names.fold(path) == names.fold(self._state):
+                device.state = None if value is None else str(value)
+            elif isinstance(value, float):
+                found.append((time, path, value))
+                if is_birth and len(device.types) < _MOST_METRICS:
+                    device.types[path], self._size = datatype, self._size + (path not in device.types)
+        return found
+
+    def _table(self, readings: list[tuple[Any, ...]]) -> Table:
+        frame = pl.DataFrame(dict(zip(_TYPES, zip(*readings, strict=True), strict=True)), _TYPES)
+        columns = {"value": frame["value"]} | ({self._state: frame["state"]} if self._state else {})
+        source = {name: frame[name] for name in ("key", "time", "tag")}
+        source["nested"] = pl.Series(np.ones(len(frame), np.bool_))
+        return Table(columns, frame["number"].to_numpy(), False, ".", source)
+
+    def state(self) -> Any:
+        return msgspec.to_builtins(self._nodes, str_keys=True)
+
+    def restore(self, state: Any) -> None:
+        self._nodes = msgspec.convert(state, dict[str, _Node], str_keys=True)
+        self._size = sum(1 + len(own.types) for node in self._nodes.values() for own in node.devices.values())
+
+
+def _session_of(payload: Any) -> float | None:
+    values = (value_of(metric, 0) for metric in payload.metrics if metric.name == _SESSION.encode())
+    return next((value for value in values if isinstance(value, float) and not isnan(value)), None)
