@@ -41,13 +41,18 @@ monitors:
 Figure = tuple[str, str]
 
 
-def bodies(streams: int, rows: int) -> Iterator[bytes]:
-    """`rows` for each stream, interleaved. Each stream starts at another place in one long recording."""
-    recording = PLANT.run(200_000 + rows).values
+def bodies(streams: int, rows: int, first_row: int = 0, faulty: int = 0) -> Iterator[bytes]:
+    """`rows` for each stream, interleaved. Each stream starts at another place in one long recording.
+
+    The first sensor of so many `faulty` streams reads too high.
+    """
+    recording = PLANT.run(210_000).values[first_row:]
+    fault = np.eye(PLANT.features)[0] * 3 * recording[:, 0].std()
     starts = np.random.default_rng(1).integers(0, 200_000, streams)
     for first in range(0, streams * rows, BODY_ROWS):
         row, stream = np.divmod(np.arange(first, min(first + BODY_ROWS, streams * rows)), streams)
-        frame = pl.DataFrame(recording[starts[stream] + row], schema=PLANT.names, orient="row")
+        values = recording[starts[stream] + row] + fault * (stream < faulty)[:, None]
+        frame = pl.DataFrame(values, schema=PLANT.names, orient="row")
         yield (
             frame.with_columns(pump="pump-" + pl.Series(stream).cast(str))
             .write_csv(float_precision=5)
@@ -71,18 +76,40 @@ def peak_memory(daemon: RunningDaemon) -> str:
     return f"{megabytes(daemon.process.pid, 'VmHWM'):.0f} MB"
 
 
+def views(daemon: RunningDaemon) -> Iterator[Figure]:
+    incidents = daemon.get("/api/v1/incidents?status=firing").json()["incidents"]
+    yield "Incidents that stand", f"{len(incidents):,}"
+    id, key = incidents[0]["id"], incidents[0]["stream"]
+    pages = (
+        "fleet",
+        "fleet?sort=name",
+        "alerts?search=higher",
+        f"stream?monitor=pumps&stream={key}",
+        f"incident?id={id}",
+    )
+    paths = [*(f"/page/{page}" for page in pages), "/api/v1/incidents", f"/api/v1/incidents/{id}"]
+    seconds = {path: np.median([timed(daemon.get, path) for _ in range(5)]) for path in paths}
+    slowest = max(seconds, key=seconds.__getitem__)
+    yield "Slowest view, median of five", f"{seconds[slowest]:.2f} s ({slowest})"
+
+
 def fleet(subject: Subject, streams: int) -> Iterator[Figure]:
     daemon = subject.daemon
     for body in bodies(streams, WINDOW + STEP):
         post(daemon, body)
-    more = list(bodies(streams, STEP))
-    alone = [timed(post, daemon, body) for body in more]
+    alone = [timed(post, daemon, body) for body in bodies(streams, STEP, WINDOW + STEP)]
+    yield "Peak memory before any fault", peak_memory(daemon)
+    ailing = [
+        timed(post, daemon, body) for body in bodies(streams, 3 * STEP, WINDOW + 2 * STEP, streams // 10)
+    ]
+    more = list(bodies(streams, STEP, WINDOW + 5 * STEP, streams // 10))
     with ThreadPoolExecutor(1) as sender:
         sending = sender.submit(lambda: [timed(post, daemon, body) for body in more])
         scrapes = [timed(daemon.get, "/metrics")]
         while not sending.done():
             scrapes.append(timed(daemon.get, "/metrics"))
     assert daemon.get("/metrics").body.count(b"\nbsimon_bsi{") == streams
+    yield from views(daemon)
     full_at = time.time()
     post(daemon, more[0])
     daemon.wait_for(
@@ -91,7 +118,11 @@ def fleet(subject: Subject, streams: int) -> Iterator[Figure]:
     yield "Peak memory, with checkpoints and scrapes", peak_memory(daemon)
     yield "Checkpoint", f"{max(subject.state.glob('checkpoint-*')).stat().st_size / 1e6:.0f} MB"
     yield "Scrape while scoring: median, longest", f"{np.median(scrapes):.2f} s, {max(scrapes):.2f} s"
-    for when, seconds in (("without scrapes", alone), ("during constant scrapes", sending.result())):
+    for when, seconds in (
+        ("to a healthy fleet", alone),
+        ("as a tenth of it fails", ailing),
+        ("then, during constant scrapes", sending.result()),
+    ):
         yield (
             f"Post of {BODY_ROWS:,} rows {when}: median, longest",
             f"{np.median(seconds):.2f} s, {max(seconds):.2f} s",

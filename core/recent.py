@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bsimon.core.arrays import Floats, Ints
+from bsimon.core.arrays import Arrays, Floats, Ints
 from bsimon.core.jit import kernel
 from bsimon.core.pieces import Pieces
 from bsimon.core.slots import SlotArrays
@@ -49,6 +49,12 @@ class Recent:
         while self._places > 1 and self._places * self._row_bytes > room:
             for name in ("points", "labels"):
                 self.state.arrays[name] = self.state[name][:, ::2].copy()
+
+    def restore(self, slots: Ints, state: Arrays) -> None:
+        """From an export of `self.state`, which may have had more or less room. Raises ValueError."""
+        self.shrink(state["labels"].shape[1] * self._row_bytes)
+        stride = state["labels"].shape[1] // self._places
+        self.state.restore(slots, state | {name: state[name][:, ::stride] for name in ("points", "labels")})
 
     def push(self, pieces: Pieces, points: Floats, labels: Ints) -> None:
         shift = (self._round // self._places).bit_length() - 1

@@ -79,6 +79,14 @@ class SparseFamily(Family):
     rows: Callable[[Status], Iterable[tuple[str | float, ...]]]
 
 
+@dataclass(frozen=True)
+class ReadingFamily(Family):
+    """A metric of the sensors that standing alerts blame. Not every scrape may see it."""
+
+    place: int
+    """Among the figures of `Records.blamed_now`."""
+
+
 def _for_notifier(name: str, help: str, value: Callable[[DeliveryStats], int]) -> DaemonFamily:
     def samples(overview: Overview) -> list[tuple[Sequence[str], float]]:
         stats = {name: each for status in overview.statuses for name, each in status.notifiers.items()}
@@ -128,6 +136,12 @@ def _entropies(status: Status) -> Iterator[tuple[str, str, float]]:
         yield from zip(repeat(key), measures.features, measures.gpe.tolist())
 
 
+def _blamed(status: Status) -> Iterator[tuple[str, str, list[float]]]:
+    """A stream that is stale has no present reading."""
+    snapshot = status.snapshot
+    return (row for row in snapshot.records.blamed_now() if snapshot.silent_since(row[0]) is None)
+
+
 def _causes(kind: AlertKind, status: Status) -> Iterator[tuple[str | float, ...]]:
     for alert in (alert for alert in status.snapshot.firing if alert.kind == kind):
         distinct = dict.fromkeys((each.kind, each.regime or "", each.feature or "") for each in alert.causes)
@@ -136,7 +150,11 @@ def _causes(kind: AlertKind, status: Status) -> Iterator[tuple[str | float, ...]
         )
 
 
-STREAM_FAMILIES: tuple[StreamFamily | SparseFamily, ...] = (
+def _for_blamed(place: int, name: str, help: str) -> ReadingFamily:
+    return ReadingFamily(f"bsimon_blamed_{name}", help, ("monitor", "stream", "feature"), place)
+
+
+STREAM_FAMILIES: tuple[StreamFamily | SparseFamily | ReadingFamily, ...] = (
     _score("bsi", "Boltzmann-Shannon index of the last window, from 0 to 1."),
     _score("bsi_radius", "Boltzmann-Shannon index with each regime's typical radius as its geometry."),
     _score("dbi", "Davies-Bouldin index of the last window. Lower means better separated regimes."),
@@ -193,6 +211,10 @@ STREAM_FAMILIES: tuple[StreamFamily | SparseFamily, ...] = (
         ("monitor", "stream", "kind", "regime", "feature"),
         partial(_causes, "change"),
     ),
+    _for_blamed(0, "value", "The last reading of a sensor that a standing alert blames, in its own unit."),
+    _for_blamed(1, "value_expected", "What was expected of bsimon_blamed_value."),
+    _for_blamed(2, "value_normal_lower", "The lower edge of the normal band of bsimon_blamed_value."),
+    _for_blamed(3, "value_normal_upper", "The upper edge of the normal band of bsimon_blamed_value."),
     SparseFamily(
         "bsimon_ecp_p_value",
         "The chance that rows without clusters would look as well separated as the last window's.",
@@ -304,19 +326,27 @@ class _Collected:
 
 
 def render(
-    statuses: Sequence[Status], accept: str = "", is_reload_successful: bool = True
+    statuses: Sequence[Status],
+    accept: str = "",
+    is_reload_successful: bool = True,
+    with_readings: bool = False,
 ) -> tuple[bytes, str]:
     """The body and content type of a scrape, given its `Accept` header."""
     encode, content_type = choose_encoder(accept)
     label_sets = _label_sets(statuses)
+    blamed = [(each.name, list(_blamed(each))) for each in statuses if with_readings]
     parts = []
     for family in STREAM_FAMILIES:
         parts.append(encode(_Collected([family.empty()])).removesuffix(_END))
         if isinstance(family, SparseFamily):
-            parts += [lines for status in statuses for lines in _sparse_lines(family, status)]
-            continue
-        values = np.concatenate([np.zeros(0), *(family.values(status.snapshot) for status in statuses)])
-        parts.append(_lines(family.name, label_sets[family.labels[-1]], values))
+            for status in statuses:
+                parts += _sparse_lines(family, status.name, family.rows(status))
+        elif isinstance(family, ReadingFamily):
+            for monitor, rows in blamed:
+                parts += _sparse_lines(family, monitor, ((*row[:2], row[2][family.place]) for row in rows))
+        else:
+            values = np.concatenate([np.zeros(0), *(family.values(status.snapshot) for status in statuses)])
+            parts.append(_lines(family.name, label_sets[family.labels[-1]], values))
     few = [_collect(family, Overview(statuses, is_reload_successful)) for family in DAEMON_FAMILIES]
     parts.append(encode(_Collected([*few, *_PROCESS.collect()])))
     return b"".join(parts), content_type
@@ -348,12 +378,12 @@ def _label_sets(statuses: Sequence[Status]) -> dict[str, pl.Series]:
     }
 
 
-def _sparse_lines(family: SparseFamily, status: Status) -> Iterator[bytes]:
+def _sparse_lines(family: Family, monitor: str, every: Iterable[tuple[str | float, ...]]) -> Iterator[bytes]:
     """In parts, so that few rows exist as Python objects at once."""
-    rows = islice(family.rows(status), MOST_LISTED)
+    rows = islice(every, MOST_LISTED)
     while part := list(islice(rows, 10_000)):
         *columns, values = zip(*part, strict=True)
-        labels = _label("monitor", [status.name])
+        labels = _label("monitor", [monitor])
         for name, column in zip(family.labels[1:], columns, strict=True):
             labels = labels + "," + _label(name, column)
         yield _lines(family.name, labels, np.array(values, float))

@@ -99,8 +99,16 @@ def stream() -> Dashboard:
     ecp = chart("ECP", {"ECP": f"max(bsimon_ecp_p_value{one})"}, 12).min(0)
     ecp.description("The chance that rows without regimes would look as well separated.")
     streams = variable("stream", 'bsimon_stale{monitor="$monitor"}')
+    features = variable("feature", f"bsimon_blamed_value{one}", many=True)
+    blamed = banded_chart(
+        "Reading", "bsimon_blamed_value", one.replace("}", ', feature=~"$feature"}'), 24, True
+    )
+    blamed.title("Blamed: $feature").unit("none").repeat("feature").repeat_direction("h").max_per_row(3)
+    blamed.description(
+        "While an alert blames the sensor. Beyond loopback, the scrape must bear the daemon's token."
+    )
     return (
-        board("bsimon-stream", "bsimon: stream", variable("monitor", "bsimon_streams"), streams)
+        board("bsimon-stream", "bsimon: stream", variable("monitor", "bsimon_streams"), streams, features)
         .annotation(marks("Drift", causes, "red"))
         .annotation(marks("Change", changes, "purple"))
         .with_panel(number("Drift", f"max(bsimon_drift{one})", 4, DRIFT))
@@ -112,6 +120,7 @@ def stream() -> Dashboard:
         .with_panel(drift_chart("Drift", {"Drift": f"max(bsimon_drift{one})"}, 12))
         .with_panel(listing("Causes of the drift", {"Rank": causes}, 6, 8, descending=False))
         .with_panel(listing("Causes of the change", {"Rank": changes}, 6, 8, descending=False))
+        .with_panel(blamed)
         .with_panel(banded_chart("BSI", "bsimon_bsi", one, 8))
         .with_panel(banded_chart("BSI by radius", "bsimon_bsi_radius", one, 8))
         .with_panel(banded_chart("DBI", "bsimon_dbi", one, 8))

@@ -58,14 +58,19 @@ def drift_chart(title: str, series: dict[str, str], width: int) -> timeseries.Pa
     return panel.thresholds(_thresholds({None: "transparent", 1: "red"})).thresholds_style(line)
 
 
-def banded_chart(title: str, metric: str, selector: str, width: int) -> timeseries.Panel:
+def banded_chart(
+    title: str, metric: str, selector: str, width: int, has_expected: bool = False
+) -> timeseries.Panel:
     series = {"Normal, upper": "_normal_upper", "Normal, lower": "_normal_lower", title: ""}
+    series |= {"Expected": "_expected"} if has_expected else {}
     panel = chart(title, {name: f"max({metric}{end}{selector})" for name, end in series.items()}, width)
     edge = {"color": {"mode": "fixed", "fixedColor": "green"}, "custom.lineWidth": 0}
     edge["custom.hideFrom"] = {"legend": True, "tooltip": False, "viz": False}
     fill = {"custom.fillBelowTo": "Normal, lower", "custom.fillOpacity": 15}
     panel.override_by_name("Normal, upper", properties(edge | fill))
     panel.override_by_name("Normal, lower", properties(edge))
+    if has_expected:
+        panel.override_by_name("Expected", properties({"color": edge["color"], "custom.lineWidth": 1}))
     panel.override_by_name(title, properties({"color": {"mode": "fixed", "fixedColor": "blue"}}))
     return panel.description("The green band is what was normal for the stream at each time.")
 

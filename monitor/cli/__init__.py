@@ -17,6 +17,7 @@ COMMANDS = {
     "init": "Look at a sample and print a config for it.",
     "check": "Validate a config without starting anything.",
     "status": "Show the streams of a running daemon.",
+    "incidents": "List the open and past incidents of a running daemon.",
     "relearn": "Ask a running daemon to accept today's behaviour as normal.",
     "notify": "Send a test alert to each notifier of a config.",
     "score": "Score one table with every measure.",

@@ -7,10 +7,9 @@ from typing import Any
 
 import click
 
-from bsimon.monitor.cli.client import Client, printable, with_client
+from bsimon.monitor.cli.client import Client, with_client
+from bsimon.monitor.cli.tables import SHOWN, ago, print_table
 from bsimon.monitor.errors import UserError
-
-SHOWN = 50
 
 
 @click.command("status")
@@ -45,18 +44,18 @@ def command(
         click.echo(json.dumps(state))
         return
 
-    _print_table(("MONITOR", "SOURCE", "STATE", "STREAMS", "ROWS", "REJECTED"), _monitors(state["monitors"]))
+    print_table(("MONITOR", "SOURCE", "STATE", "STREAMS", "ROWS", "REJECTED"), _monitors(state["monitors"]))
     if state["streams"]:
         click.echo()
         header = ("MONITOR", "STREAM", "STATUS", "ROWS", "LAST ROW", "DRIFT", "BSI", "DBI", "")
-        _print_table(header, [_stream(each) for each in state["streams"]])
+        print_table(header, [_stream(each) for each in state["streams"]])
     hidden = sum(each["streams"] for each in state["monitors"]) - len(state["streams"])
     if hidden and stream is None:
         click.echo(f"... and {hidden:,} more; see --limit")
     if state["alerts"]:
         click.echo()
         lines = [(each["monitor"], each["kind"], each["summary"]) for each in state["alerts"]]
-        _print_table(("MONITOR", "ALERT", ""), lines[: SHOWN if limit is None else limit])
+        print_table(("MONITOR", "ALERT", ""), lines[: SHOWN if limit is None else limit])
 
 
 def _monitors(monitors: Sequence[dict[str, Any]]) -> list[Sequence[str]]:
@@ -78,20 +77,7 @@ def _stream(stream: dict[str, Any]) -> Sequence[str]:
         stream["stream"] or "-",
         stream["status"] + progress,
         f"{stream['rows']:,}",
-        _ago(time.time() - stream["last_seen"]),
+        ago(time.time() - stream["last_seen"]),
         *("-" if stream[name] is None else f"{stream[name]:.3f}" for name in ("drift", "bsi", "dbi")),
         stream["waiting"] or "",
     )
-
-
-def _ago(seconds: float) -> str:
-    units = (("d", 86_400), ("h", 3_600), ("m", 60))
-    unit, length = next((each for each in units if seconds >= 2 * each[1]), ("s", 1))
-    return f"{max(0, seconds) // length:.0f}{unit} ago"
-
-
-def _print_table(header: Sequence[str], lines: Sequence[Sequence[str]]) -> None:
-    table = [[printable(cell) for cell in line] for line in (header, *lines)]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    for line in table:
-        click.echo("  ".join(map(str.ljust, line, widths)).rstrip())

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
-_RECENT_BYTES = 50_000_000
+_RECENT_BYTES = 25_000_000
+_TRAIL_BYTES = 32_000_000
+_RECORDING_BYTES = 128_000_000
 _HISTORY_BYTES = 32_000_000
 _PORTRAIT_BYTES = 25_000_000
 
@@ -19,6 +21,15 @@ class Allowance:
         return _RECENT_BYTES // self.streams
 
     @property
+    def trail(self) -> int:
+        return _TRAIL_BYTES // self.streams
+
+    @property
+    def recording(self) -> int:
+        """For each incident that stands."""
+        return _RECORDING_BYTES // self.streams
+
+    @property
     def history(self) -> int:
         return _HISTORY_BYTES // self.streams
 
@@ -27,5 +38,8 @@ class Allowance:
         return _PORTRAIT_BYTES // self.streams
 
     def grown(self, streams: int) -> "Allowance":
-        """It looks a little ahead, so that it seldom changes."""
-        return self if streams <= self.streams else Allowance(streams + streams // 10)
+        """It looks a little ahead, so that it seldom changes. Its steps are the same however streams come."""
+        most = self.streams
+        while most < streams:
+            most += 1 + most // 10
+        return Allowance(most)

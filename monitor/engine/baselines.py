@@ -15,6 +15,7 @@ from bsimon.monitor.batch import Batch
 from bsimon.monitor.config.scoring import ScoringConfig
 from bsimon.monitor.engine.allowance import Allowance
 from bsimon.monitor.engine.block import Block
+from bsimon.monitor.engine.chain import with_chain
 from bsimon.monitor.engine.fitting import FITTED_FILE, Fitted, adapt, fit, recipe
 from bsimon.monitor.engine.journal import Journal
 from bsimon.monitor.engine.labels import StateLabels
@@ -33,7 +34,7 @@ from bsimon.monitor.engine.watch import Scored, Watch
 from bsimon.monitor.engine.youth import WEEK
 from bsimon.monitor.errors import UserError
 from bsimon.monitor.formats.names import find_all, respelled
-from bsimon.monitor.state.baseline_file import BASELINE_FILE, read_baseline
+from bsimon.monitor.state.baseline_file import BASELINE_FILE, NamedBaseline, read_baseline
 
 _WINDOWS_TO_RELEARN = 4
 _COLLECTED_AT_ONCE = 1 << 15
@@ -87,7 +88,7 @@ class Baselines:
     def _share(self, path: Path, config: ScoringConfig) -> None:
         learned = open_shared(path, config)
         try:
-            fitted = fit(learned.baseline, learned.notes, self._allowance is not None)
+            fitted = self._fit(learned.baseline, learned.notes)
         except ValueError as error:
             raise UserError(f"{path}: {error}") from None
         self.shared = self.watch(fitted)
@@ -101,6 +102,9 @@ class Baselines:
         self._volumes = learned.baseline.volumes
         least = 0 if window.timed else DEFAULT_ROWS
         self._size = Span(max(_WINDOWS_TO_RELEARN * window.length, least), window.timed)
+
+    def _fit(self, named: NamedBaseline, notes: tuple[str, ...]) -> Fitted:
+        return with_chain(fit(named, notes, self._allowance is not None), named.baseline)
 
     def reserve(self, places: int, allowance: Allowance | None) -> None:
         for state in (self.state, self._places, self.learners):
@@ -175,7 +179,7 @@ class Baselines:
             is_young = bool(self.learners.youth.next_look(stream))
             named = adapt(stored, replace(self.settings, is_young=is_young), self._fields, self._volumes)
             notes = tuple(describe_findings(named.baseline.findings, named.features))
-            return self.install(stream, fit(named, notes, self._allowance is not None))
+            return self.install(stream, self._fit(named, notes))
         except (ValueError, UserError) as error:
             text = f"its baseline cannot be used, and is set aside until another is learned: {error}"
             self._journal.note(about(self._streams.key(stream), text), "baselines set aside")
@@ -339,7 +343,7 @@ class Baselines:
         may_grow = self.grows and key not in self._sizes
         settings = replace(self.settings, is_young=may_grow and learners.age(stream)[1] < WEEK)
         named, notes = learn(sample, self.labels, self._fields, settings, unhealthy, learners.companions)
-        fitted = fit(replace(named, volumes=self._volumes), tuple(notes), self._allowance is not None)
+        fitted = self._fit(replace(named, volumes=self._volumes), tuple(notes))
         former = self.own.watches.get(stream)
         self.install(stream, fitted, sample.rows())
         if former and former.blob:

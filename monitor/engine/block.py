@@ -10,6 +10,19 @@ from numpy.typing import NDArray
 from bsimon.core.arrays import Flags, Floats, Ints
 
 
+def by_name(names: tuple[str, ...], values: Floats, wanted: tuple[str, ...]) -> Floats:
+    """The `wanted` columns of `values`, (n, names). One that it lacks is missing."""
+    if wanted == names:
+        return values
+    if not names:
+        return np.full((len(values), len(wanted)), np.nan)
+    places = {name: place for place, name in enumerate(names)}
+    columns = np.array([places.get(name, -1) for name in wanted], np.int64)
+    values = values[:, columns]
+    values[:, columns < 0] = np.nan
+    return values
+
+
 @dataclass(frozen=True)
 class Routed:
     """n rows. Every field after `values` is an array of shape (n,)."""
@@ -34,15 +47,7 @@ class Routed:
 
     def readings(self, features: tuple[str, ...]) -> Floats:
         """(n, features), matched by name. A feature that these rows lack is missing."""
-        if features == self.features:
-            return self.values
-        places = {name: place for place, name in enumerate(self.features)}
-        columns = np.array([places.get(name, -1) for name in features], np.int64)
-        if not self.features:
-            return np.full((len(self), len(features)), np.nan)
-        values = self.values[:, columns]
-        values[:, columns < 0] = np.nan
-        return values
+        return by_name(self.features, self.values, features)
 
     def have_readings(self) -> list[bool]:
         """For each feature, whether any row has a reading of it."""

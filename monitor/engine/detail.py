@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
@@ -10,20 +9,18 @@ from bsimon.core.arrays import Floats
 from bsimon.core.recent import Excerpt
 from bsimon.core.scaler import Scaler
 from bsimon.core.span import Span
+from bsimon.monitor.engine.exhibit import Balance
 from bsimon.monitor.engine.fleet import Fleet
 from bsimon.monitor.engine.history import PastWindows
 from bsimon.monitor.engine.output import INDICES
 
 
 @dataclass(frozen=True)
-class StreamDetail:
-    """Nothing changes it, so other threads may read it. Regimes are K, by their place in `regimes`."""
+class StreamDetail(Balance):
+    """Nothing changes it, so other threads may read it. Its shares are those of the last window."""
 
     key: str
     features: tuple[str, ...]
-    regimes: tuple[str, ...]
-    regime_kind: Literal["given", "separated", "cells"]
-    """Cells are one mode of operation, cut into parts."""
     shared: bool
     """Whether the baseline is the fleet's."""
     window: Span
@@ -31,16 +28,11 @@ class StreamDetail:
     scaler: Scaler
     """A reading is `centre + spread * point`."""
     recent: Excerpt
-    """An even sample of the last window's rows, or of the last 256 if it is shorter. Not saved."""
+    """An even sample of the last window's rows, or of the last 256 if it is shorter."""
     baseline: Excerpt
     """An even sample of the baseline's healthy rows."""
     history: PastWindows
-    """The last windows, and ever fewer of older ones: those with the worst drift. Not saved."""
-    p: Floats
-    """(K,) of the last window. NaN where undefined or none has closed."""
-    q: Floats
-    baseline_p: Floats
-    baseline_q: Floats
+    """The last windows, and ever fewer of older ones: those with the worst drift."""
     bands: Mapping[str, tuple[float, float]]
     sensitivity: Floats
     """For each feature, the least lasting shift that is drift now, in its unit. Infinite for context."""
@@ -49,38 +41,29 @@ class StreamDetail:
 
 
 def take_detail(fleet: Fleet, key: str) -> StreamDetail | None:
-    if fleet.history is None:
+    if fleet.recorder is None:
         raise RuntimeError("this engine keeps no details")
     stream = fleet.streams.find(key)
     if stream is None or (found := next(fleet.baselines.watches(np.array([stream])), None)) is None:
         return None
     watch, _, slots = found
-    fitted, model, regimes = watch.fitted, watch.model, watch.regime_names()
+    fitted, model = watch.fitted, watch.model
     assert fitted.portrait is not None
     assert watch.scorer.recent is not None
-
-    def for_each_regime(shares: Floats) -> Floats:
-        absent = 0.0 if np.isfinite(shares).any() else np.nan
-        return np.append(shares, np.full(len(regimes), absent))[: len(regimes)]
 
     _, p, q = watch.shares(slots)
     bands = watch.scorer.watch.bands(slots)[0]
     return StreamDetail(
         key=key,
         features=fitted.features,
-        regimes=regimes,
-        regime_kind="given" if fitted.states else "separated" if model.regimes.separated else "cells",
+        **vars(Balance.of(fitted, watch.regime_names(), p, q)),
         shared=watch is fleet.baselines.shared,
         window=model.window,
         step=model.step,
         scaler=model.scaler,
         recent=watch.scorer.recent.excerpt(slots.item()),
         baseline=fitted.portrait.excerpt,
-        history=fleet.history.of(stream),
-        p=for_each_regime(p),
-        q=for_each_regime(q),
-        baseline_p=for_each_regime(fitted.portrait.p),
-        baseline_q=for_each_regime(fitted.portrait.q),
+        history=fleet.recorder.history.of(stream),
         bands={name: (low, high) for name, (low, high) in zip(INDICES, bands.tolist(), strict=True)},
         sensitivity=watch.scorer.watch.sensitivity(slots.item()),
         notes=(fitted.describe(), *fitted.notes),

@@ -99,7 +99,10 @@ class Engine:
 
     def end_recording(self, now: float) -> Output:
         """A file has ended. Rows held for their stamps are settled; any that follow come after a break."""
-        return self._score(self._change(now).intake.end())
+        output = self._score(self._change(now).intake.end())
+        if self._fleet.recorder:
+            self._fleet.recorder.end_input()
+        return output
 
     def tick(self, now: float) -> Output:
         fleet = self._change(now)
@@ -261,9 +264,10 @@ class Engine:
         """Returns the windows in order, and how many rows could not be scored."""
         fleet = self._fleet
         windows = parts[0].windows if parts else WindowScores.empty()
+        closed_by = np.concatenate([np.zeros(0, np.int64), *(part.closed_by for part in parts)])
         if len(parts) > 1:
-            order = np.argsort(np.concatenate([part.closed_by for part in parts]), kind="stable")
-            windows = WindowScores.join([part.windows for part in parts])[order]
+            order = np.argsort(closed_by, kind="stable")
+            windows, closed_by = WindowScores.join([part.windows for part in parts])[order], closed_by[order]
         if len(windows):
             windows = fleet.stops.recount_windows(windows)
             fleet.record(windows)
@@ -275,11 +279,14 @@ class Engine:
             for watch, places, _ in fleet.baselines.watches(streams):
                 fleet.latest["fresh"][streams[places]] &= not watch.failure
         raised = sorted((entry for part in parts for entry in part.alerts), key=itemgetter(0))
-        for alert in fleet.stops.recount_alerts((alert for _, alert in raised), fleet.streams):
+        lines, recounted = [], fleet.stops.recount_alerts((alert for _, alert in raised), fleet.streams)
+        for (place, _), alert in zip(raised, recounted, strict=True):
             # Its stream must stay, for the alert to be resolved.
             fleet.streams.establish(alert.stream)
-            self._journal.alert(alert)
+            lines.append((place, self._journal.alert(alert)))
             if alert.kind == "drift":  # It may have come after the last window.
                 fleet.latest["alerting"][fleet.streams.find(alert.stream)] = alert.firing
+        if fleet.recorder:
+            fleet.recorder.record(parts, streams, windows, closed_by, lines)
         fleet.stops.note_scored(but=self.waiting.streams)
         return replace(windows, keys=fleet.streams.keys), sum(refusal.count for refusal in refusals)

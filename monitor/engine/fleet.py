@@ -13,10 +13,11 @@ from bsimon.core.timeline import NO_TIME, Timeline
 from bsimon.monitor.config.scoring import ScoringConfig
 from bsimon.monitor.engine.allowance import Allowance
 from bsimon.monitor.engine.baselines import Baselines, Origin
-from bsimon.monitor.engine.history import History
+from bsimon.monitor.engine.incidents import Action
 from bsimon.monitor.engine.intake import Intake
 from bsimon.monitor.engine.journal import Journal
 from bsimon.monitor.engine.output import SCORES, Alert, AlertKind, WindowScores
+from bsimon.monitor.engine.recorder import Recorder
 from bsimon.monitor.engine.running import Stops
 from bsimon.monitor.engine.sentences import about
 from bsimon.monitor.engine.settings import needs_times
@@ -44,7 +45,6 @@ class Fleet:
         self.journal, self.store = Journal(), Store(vault)
         self.streams = Streams(config.limits.streams)
         self.staleness = Staleness(config.alerts.stale_after)
-        self.history = History() if details else None
         self._allowance = Allowance() if details else None
         self.baselines = Baselines(
             config, sizes, self.streams, self.journal, self.store, self._allowance, saves
@@ -56,6 +56,7 @@ class Fleet:
         self.intake = Intake(
             self.streams, labels, self.stops, settings.window, settings.step, self.needs_times
         )
+        self.recorder = Recorder(self.streams, self.baselines, self.stops, saves) if details else None
         self.latest = SlotArrays(
             fresh=((), np.bool_), scores=((len(SCORES),), np.float64), alerting=((), np.bool_)
         )
@@ -79,9 +80,9 @@ class Fleet:
     def reserve(self) -> None:
         """Make room for the streams that have been added."""
         places = self.streams.places
-        if self._allowance and self.history:
+        if self._allowance and self.recorder:
             self._allowance = self._allowance.grown(places)
-            self.history.reserve(places, self._allowance.history)
+            self.recorder.reserve(places, self._allowance)
         self.baselines.reserve(places, self._allowance)
         for table in self.tables.values():
             table.reserve(places)
@@ -99,8 +100,12 @@ class Fleet:
         self.latest["fresh"][streams], self.latest["alerting"][streams] = True, windows.alerting[last]
         for place, name in enumerate(SCORES):
             self.latest["scores"][streams, place] = getattr(windows, name)[last]
-        if self.history:
-            self.history.add(windows)
+
+    def tell(self, alert: Alert) -> None:
+        """A line that no row brought about."""
+        line = self.journal.alert(alert)
+        if self.recorder:
+            self.recorder.note(line)
 
     def announce(self, stream: int, key: str, kind: AlertKind, reason: Reason | None, text: str) -> None:
         """Raise an alert that no row brought about or, given a `reason`, resolve one if it stands."""
@@ -111,7 +116,7 @@ class Fleet:
         stamp = None if time == NO_TIME else time
         status: Literal["firing", "resolved"] = "resolved" if reason else "firing"
         alert = Alert(key, row, stamp, status, about(key, text), kind=kind, raised_at=self.now, reason=reason)
-        self.journal.alert(alert)
+        self.tell(alert)
 
     def retire(self, keys: Mapping[int, str], why: str) -> None:
         """Streams, which had these keys, give up their state. Own baselines are kept for their return."""
@@ -137,6 +142,8 @@ class Fleet:
             self.store.release(origin.blob)
 
     def forget(self, streams: Ints) -> None:
+        if self.recorder and len(streams):
+            self.recorder.forget(set(map(self.streams.key, streams.tolist())))
         for origin in self._clear(streams).values():
             self.store.release(origin.blob)
         for stream in streams.tolist():
@@ -151,7 +158,12 @@ class Fleet:
         self.baselines.state["requested"][streams] = self.baselines.shared is not None
         self.baselines.open(streams, self.intake.running_rows(streams))
         for stream in streams.tolist():
+            for kind in ("drift", "change"):
+                if self.recorder and (alert := self.journal.firing.get((self.streams.key(stream), kind))):
+                    self.recorder.act(alert.id, Action("relearn", self.now))
             self.judge_afresh(stream, "its present behaviour is being learned as normal")
+        if self.recorder:
+            self.recorder.close(streams)
 
     def judge_afresh(self, stream: int, why: str) -> None:
         self.announce(stream, self.streams.key(stream), "drift", "relearned", why)
@@ -161,6 +173,7 @@ class Fleet:
         self.intake.forget(streams)
         self.staleness.state.clear(streams)
         self.latest.clear(streams)
-        if self.history:
-            self.history.clear(streams)
+        if self.recorder:
+            self.recorder.close(streams)
+            self.recorder.history.clear(streams)
         return self.baselines.close(streams)

@@ -4,13 +4,14 @@ There are several rings. The first holds the last windows; the next, of each fou
 worst drift; the next, of each sixteen; and so on. Together they reach far back, ever more coarsely.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bsimon.core.arrays import Flags, Floats, Ints
+from bsimon.core.arrays import Arrays, Flags, Floats, Ints
 from bsimon.core.jit import kernel
+from bsimon.core.rings import Rings
 from bsimon.core.slots import SlotArrays
 from bsimon.monitor.engine.output import SCORES, WindowScores
 
@@ -46,43 +47,61 @@ class PastWindows:
     alerting: Flags
     changed: Flags
 
+    @staticmethod
+    def of(table: Floats) -> "PastWindows":
+        """From what `tabulate` gave."""
+        row, time, *figures, alerting, changed = table.T
+        return PastWindows(row.astype(np.int64), time.astype(np.int64), *figures, alerting > 0, changed > 0)  # type: ignore[call-arg]
+
+
+COLUMNS = tuple(column.name for column in fields(PastWindows))
+ROW, TIME, DRIFT = map(COLUMNS.index, ("row", "time", "drift"))
+
+
+def tabulate(windows: PastWindows | WindowScores) -> Floats:
+    """(windows, `COLUMNS`). One array is quick to cut and join, and keeps times to a microsecond."""
+    return np.column_stack([getattr(windows, name) for name in COLUMNS])
+
 
 class History:
     def __init__(self) -> None:
         self._counts = SlotArrays(windows=((), np.int64))
-        self._rings = SlotArrays(entries=((_MOST_PLACES, _RINGS), _ENTRY))
+        self._rings = Rings(_ENTRY, _RINGS, _MOST_PLACES)
+        self._places = 0
 
     def reserve(self, places: int, room: int) -> None:
         """`room` is in bytes for each stream."""
-        while (entries := self._rings["entries"]).shape[1] > 1 and entries.shape[
-            1
-        ] * _RINGS * _ENTRY.itemsize > room:
-            first, second = np.split(entries, 2, axis=1)
-            self._rings.arrays["entries"] = np.where(first["row"] > second["row"], first, second)
+        self._rings.shrink(room)
         self._counts.reserve(places)
-        self._rings.reserve(places)
+        self._rings.open(np.arange(self._places, places))
+        self._places = places
 
     def clear(self, streams: Ints) -> None:
-        self._rings.clear(streams[self._counts["windows"][streams] > 0])
+        self._rings.open(streams[self._counts["windows"][streams] > 0])
         self._counts.clear(streams)
 
-    def add(self, windows: WindowScores) -> None:
-        entries = self._rings["entries"]
+    def export(self, streams: Ints) -> Arrays:
+        return self._counts.export(streams) | self._rings.export(streams)
+
+    def restore(self, streams: Ints, state: Arrays) -> None:
+        self._counts.restore(streams, state)
+        self._rings.restore(streams, state)
+
+    def add(self, windows: WindowScores, start: int = 0, stop: int | None = None) -> None:
+        part = slice(start, stop)
         _add(
-            windows.stream,
-            windows.row,
-            windows.time,
-            np.array([getattr(windows, name) for name in _FIGURES]),
-            windows.alerting,
-            windows.changed,
+            windows.stream[part],
+            windows.row[part],
+            windows.time[part],
+            np.array([getattr(windows, name)[part] for name in _FIGURES]),
+            windows.alerting[part],
+            windows.changed[part],
             self._counts["windows"],
-            entries,
+            self._rings.entries,
         )
 
     def of(self, stream: int) -> PastWindows:
-        entries = self._rings["entries"][stream].ravel()
-        entries = entries[entries["row"] > 0]
-        entries = entries[np.unique(entries["row"], return_index=True)[1]]
+        entries = self._rings.of(stream)
         figures = dict(zip(_FIGURES, entries["scores"].T.astype(np.float64), strict=True))
         others = {name: entries[name].copy() for name in ("row", "time", "alerting", "changed")}
         return PastWindows(**figures, **others)

@@ -1,14 +1,16 @@
 """What a monitor has to tell: notes, alerts and counts of rows."""
 
 import hashlib
-from collections import Counter, deque
-from collections.abc import Iterable, Mapping, Set
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 
 from bsimon.monitor.batch import Rejection
 from bsimon.monitor.engine.output import Alert, Output, WindowScores
+from bsimon.monitor.engine.rejections import Rejecting
 
 RECENT_ALERTS = 1_000
+"""So many lines about stale streams are kept, and so many others."""
 NOTES_PER_TOPIC = 10
 
 
@@ -26,9 +28,10 @@ class Journal:
     def __init__(self) -> None:
         self.firing: dict[tuple[str, str], Alert] = {}
         """By key and kind."""
-        self.recent: deque[Alert] = deque(maxlen=RECENT_ALERTS)
+        self.recent: tuple[Alert, ...] = ()
         self.accepted = 0
         self.rejected: Counter[str] = Counter()
+        self.rejecting = Rejecting()
         self._topics: Counter[str] = Counter()
         self._notes: list[str] = []
         self._alerts: list[Alert] = []
@@ -47,7 +50,7 @@ class Journal:
     def note(self, note: str, topic: str, most: int = NOTES_PER_TOPIC) -> None:
         self.notes([note], topic, most)
 
-    def alert(self, alert: Alert) -> None:
+    def alert(self, alert: Alert) -> Alert:
         """All lines of one incident get the same id and onset. A drift that settles hands them on."""
         earlier = self.firing.pop((alert.stream, alert.kind), None)
         last = self._alerts[-1] if self._alerts else alert
@@ -56,8 +59,8 @@ class Journal:
         alert = _continuing(alert, earlier) if earlier else _identified(alert)
         if alert.firing:
             self.firing[alert.stream, alert.kind] = alert
-        self.recent.append(alert)
         self._alerts.append(alert)
+        return alert
 
     def reject(self, rejections: Iterable[Rejection]) -> None:
         for rejection in rejections:
@@ -67,17 +70,20 @@ class Journal:
     def export(self, keys: Set[str] | None) -> SavedJournal:
         """Everything, or the alerts of some streams; the counts are the monitor's."""
         if keys is None:
-            return SavedJournal(tuple(self.firing.values()), tuple(self.recent), self.accepted, self.rejected)
+            return SavedJournal(tuple(self.firing.values()), self.recent, self.accepted, self.rejected)
         return SavedJournal(tuple(alert for alert in self.firing.values() if alert.stream in keys), (), 0, {})
 
     def restore(self, saved: SavedJournal) -> None:
         self.firing |= {(alert.stream, alert.kind): _identified(alert) for alert in saved.firing}
-        self.recent += saved.recent
+        self.recent = latest_lines([*self.recent, *saved.recent])
         self.accepted += saved.accepted
         self.rejected.update(saved.rejected)
 
     def flush(self, windows: WindowScores | None = None, accepted: int = 0) -> Output:
         self.accepted += accepted
+        self.rejecting = self.rejecting.after(self._rejections, accepted)
+        if self._alerts:
+            self.recent = latest_lines([*self.recent, *self._alerts])
         output = Output(
             WindowScores.empty() if windows is None else windows,
             tuple(self._alerts),
@@ -87,6 +93,25 @@ class Journal:
         )
         self._alerts, self._notes, self._rejections = [], [], []
         return output
+
+
+def latest_lines(lines: Sequence[Alert]) -> tuple[Alert, ...]:
+    """An outage makes a line for each stream, and those must not push drift out."""
+    stale = [at for at, line in enumerate(lines) if line.kind == "stale"]
+    others = [at for at, line in enumerate(lines) if line.kind != "stale"]
+    return tuple(lines[at] for at in sorted(stale[-RECENT_ALERTS:] + others[-RECENT_ALERTS:]))
+
+
+def with_ids(lines: Iterable[Alert]) -> list[Alert]:
+    """Lines of format 1 have none. An end gets that of the firing before it."""
+    fired: dict[tuple[str, str], Alert] = {}
+    named = []
+    for line in lines:
+        earlier = None if line.id else fired.pop((line.stream, line.kind), None)
+        named.append(_continuing(line, earlier) if earlier else _identified(line))
+        if line.firing:
+            fired[line.stream, line.kind] = named[-1]
+    return named
 
 
 def _identified(alert: Alert) -> Alert:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import cache, partial
 
 import numpy as np
 
@@ -12,15 +13,20 @@ from bsimon.core.rows import NO_STATE
 from bsimon.monitor.engine.block import Block
 from bsimon.monitor.engine.fitting import FITTED_FILE, Fitted
 from bsimon.monitor.engine.fleet import Fleet
+from bsimon.monitor.engine.incidents import from_lines
+from bsimon.monitor.engine.journal import with_ids
 from bsimon.monitor.engine.learners import BASELINE_DAMAGED
 from bsimon.monitor.engine.output import NO_TIME, Alert
 from bsimon.monitor.engine.own import SOLE_SLOT
+from bsimon.monitor.engine.recorder import SavedIncident
 from bsimon.monitor.engine.saving import (
     FRAME,
     NAME,
     AnyRows,
     Frame,
     Head,
+    SavedHistory,
+    SavedIncidents,
     SavedWatch,
     read_frames,
     renumbered,
@@ -51,18 +57,19 @@ def load(fleet: Fleet, data: bytes | memoryview | Iterable[bytes]) -> None:
         if not isinstance(head, Head):
             raise ValueError("it has no head")
         if fold(head.key_field or "") != fold(fleet.config.fields.key or ""):
-            _abandon(fleet, head)
+            _abandon(fleet, head, frames)
         else:
             _Loading(fleet, head).run(frames)
 
 
-def _abandon(fleet: Fleet, head: Head) -> None:
+def _abandon(fleet: Fleet, head: Head, frames: Iterator[Frame]) -> None:
+    states = fleet.baselines.labels.adopt(head.labels)
+    parts = (frame.content for frame in frames if isinstance(frame.content, SavedIncidents))
+    _take_incidents(fleet, head, [each for part in parts for each in _checked_incidents(part, states)], [])
     fleet.journal.restore(head.journal)
     for alert in head.journal.firing:
         summary = about(alert.stream, "no longer watched: fields.key has changed")
-        fleet.journal.alert(
-            replace(alert, status="resolved", summary=summary, raised_at=fleet.now, reason="removed")
-        )
+        fleet.tell(replace(alert, status="resolved", summary=summary, raised_at=fleet.now, reason="removed"))
     if head.keys:
         change = f"from {head.key_field or 'none'} to {fleet.config.fields.key or 'none'}"
         fleet.journal.notes(
@@ -71,6 +78,24 @@ def _abandon(fleet: Fleet, head: Head) -> None:
                 f"{count(len(head.keys), 'stream')} and {count(len(head.origins), 'own baseline')}"
             ]
         )
+
+
+def _take_incidents(fleet: Fleet, head: Head, saved: list[SavedIncident], lost: list[int]) -> None:
+    """A state without records, as of format 1 or 2, has the lines to make them from."""
+    if fleet.recorder is None:
+        return
+    if not saved:
+        saved = list(
+            map(SavedIncident, from_lines(with_ids(head.journal.recent), with_ids(head.journal.firing)))
+        )
+    fleet.recorder.restore(saved, set(lost), cache(partial(_decoded_model, fleet)))
+
+
+def _decoded_model(fleet: Fleet, blob: str | None) -> Fitted | None:
+    try:
+        return FITTED_FILE.decode(fleet.store.get(blob), "a stored model") if blob else None
+    except UserError:
+        return None
 
 
 class _Loading:
@@ -104,15 +129,20 @@ class _Loading:
         fleet, head = self._fleet, self._head
         try:
             self._take_head()
-            learners = self._take_learners()
+            learners, incidents = self._take_learners(), list[SavedIncident]()
             for frame in frames:
                 if isinstance(frame.content, Block):
                     block = renumbered(_checked(frame.content), learners, self._states)
                     self._baselines.learners.spool.backlog.add(block, np.arange(len(block)))
                 elif isinstance(frame.content, SavedWatch):
                     self._take_watch(frame.content)
+                elif isinstance(frame.content, SavedHistory) and fleet.recorder:
+                    fleet.recorder.history.restore(self._streams[frame.content.streams], frame.content.state)
+                elif isinstance(frame.content, SavedIncidents):
+                    incidents += _checked_incidents(frame.content, self._states)
             if self._unplaced.any():
                 raise ValueError("it lacks some of its streams")
+            _take_incidents(fleet, head, incidents, self._lost)
         except BaseException:
             fleet.forget(self._streams)
             raise
@@ -223,12 +253,9 @@ class _Loading:
         self._carry(saved, watch, alone, SOLE_SLOT)
 
     def _stored_model(self, saved: SavedWatch) -> Fitted | None:
-        if self._head.recipe != self._baselines.recipe:
-            return None
-        try:
-            return FITTED_FILE.decode(self._fleet.store.get(saved.model), "a stored model")
-        except UserError:
-            return None
+        return _decoded_model(
+            self._fleet, saved.model if self._head.recipe == self._baselines.recipe else None
+        )
 
     def _carry(self, saved: SavedWatch, watch: Watch, streams: Ints, slots: Ints) -> None:
         """Bring over as much of the streams' state as fits their new watch."""
@@ -246,6 +273,7 @@ class _Loading:
             scorer.join_late(slots, rows)
             self._fleet.latest.clear(streams)
             self._changes[_NEW_WINDOWS] += streams.tolist()
+        watch.restore_samples(slots, saved.samples, self._states, windows)
         if not (evidence := evidence and scorer.restore_evidence(slots, saved.state)):
             self._changes[_NEW_EVIDENCE] += streams.tolist()
         elif self._head.recipe != self._baselines.recipe:
@@ -299,7 +327,7 @@ class _Loading:
         for alert in self._revised:
             alone, timeline = fleet.streams.find_all([alert.stream]), fleet.intake.timeline
             row, time = timeline.rows(alone).item(), timeline.latest(alone).item()
-            fleet.journal.alert(replace(alert, row=row, time=None if time == NO_TIME else time))
+            fleet.tell(replace(alert, row=row, time=None if time == NO_TIME else time))
             fleet.latest["alerting"][alone] &= alert.firing or alert.kind != "drift"
         for change, streams in self._changes.items():
             if keys := list(map(fleet.streams.key, streams)):
@@ -308,6 +336,14 @@ class _Loading:
             fleet.journal.notes(
                 [f"all {len(fleet.streams):,} streams are kept, though limits.streams allows no new one"]
             )
+
+
+def _checked_incidents(saved: SavedIncidents, states: Ints) -> Iterator[SavedIncident]:
+    """`states` gives the new number for each stored one."""
+    for each in saved.incidents:
+        if not each.incident.fired.firing or (each.recording and not each.recording.is_sound()):
+            raise ValueError("an incident does not match its description")
+        yield replace(each, recording=each.recording and each.recording.renumbered(states))
 
 
 def _checked(rows: AnyRows) -> AnyRows:

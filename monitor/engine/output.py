@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,10 @@ from bsimon.core.drift.signals.balance import INDICES as INDICES
 from bsimon.core.results import Kind, Reason
 from bsimon.core.timeline import NO_TIME as NO_TIME
 from bsimon.monitor.batch import Rejection
+from bsimon.monitor.engine.rejections import Rejecting
+
+if TYPE_CHECKING:  # It is made of alerts.
+    from bsimon.monitor.engine.records import Records
 
 SCORES = (*INDICES, "drift")
 
@@ -218,12 +222,25 @@ class Snapshot:
     accepted: int
     rejected: Mapping[str, int]
     """Rows by reason since the monitor first started, those that came in `Batch.rejections` included."""
+    rejecting: Rejecting
+    records: "Records"
+    """Empty unless the engine keeps details."""
 
     @cached_property
     def changed(self) -> Flags:
         """A change alert stands, whether or not the stream has a current score."""
         keys = {alert.stream for alert in self.firing if alert.kind == "change"}
         return np.fromiter(map(keys.__contains__, self.keys), np.bool_, len(self.keys))
+
+    def silent_since(self, key: str) -> float | None:
+        """When the last row arrived, if the stream is stale."""
+        return self._silent.get(key)
+
+    @cached_property
+    def _silent(self) -> dict[str, float]:
+        return {
+            self.keys[index]: float(self.last_seen[index]) for index in np.flatnonzero(self.stale).tolist()
+        }
 
     def stream(self, index: int) -> dict[str, Any]:
         """One stream as JSON values. What is unknown is None."""

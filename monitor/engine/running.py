@@ -7,7 +7,7 @@ so the rows of windows and alerts are converted back on the way out.
 import operator
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +23,7 @@ from bsimon.monitor.engine.output import Alert, WindowScores
 from bsimon.monitor.engine.streams import Streams
 from bsimon.monitor.formats import names
 
+Scalar = TypeVar("Scalar", bound=np.generic)
 REMEMBERED_STOPS = 16
 """For each stream. An onset that lies before so many stops is placed by interpolation."""
 _COMPARE = {
@@ -80,8 +81,11 @@ class Stops:
 
     def recount_row(self, stream: int, row: int) -> int:
         """A number of running rows, with the stopped rows before the last of them counted."""
+        return int(self.recount_rows(stream, np.array([row]))[0])
+
+    def recount_rows(self, stream: int, rows: Ints) -> Ints:
         has_stopped = self._is_in_use and self._state["skipped"][stream]
-        return int(_counting_stops(np.array([row]), self._restarts(stream))[0]) if has_stopped else row
+        return _counting_stops(rows, self._restarts(stream)) if has_stopped else rows
 
     def export(self, streams: Ints) -> Arrays:
         return self._state.export(streams) if self.rows(streams).any() else {}
@@ -141,7 +145,7 @@ class Stops:
         running, skipped = self._state["restarts"][windows.stream, -1].T
         rows = windows.row + skipped
         earlier = np.flatnonzero(windows.row <= running)
-        for stream, places in _by_stream(windows.stream[earlier], earlier):
+        for stream, places in by_stream(windows.stream[earlier], earlier):
             rows[places] = _counting_stops(windows.row[places], self._restarts(stream))
         return replace(windows, row=rows)
 
@@ -152,11 +156,17 @@ class Stops:
             if stream is None or not self._state["skipped"][stream]:
                 yield alert
                 continue
-            # Only those restarts that any way of batching the rows would still remember.
-            restarts = self._restarts(stream)
-            restarts = restarts[: np.searchsorted(restarts[:, 0], alert.row)][-REMEMBERED_STOPS + 1 :]
-            row, began = _counting_stops(np.array([alert.row, alert.began_row or 0]), restarts).tolist()
+            began, row = self.recount_past(stream, np.array([alert.began_row or 0, alert.row])).tolist()
             yield replace(alert, row=row, began_row=alert.began_row and began)
+
+    def recount_past(self, stream: int, rows: Ints) -> Ints:
+        """Likewise some of a stream's rows, of which the last is in the last block."""
+        if not (len(rows) and self._state["skipped"][stream]):
+            return rows
+        # Only those restarts that any way of batching the rows would still remember.
+        restarts = self._restarts(stream)
+        restarts = restarts[: np.searchsorted(restarts[:, 0], rows[-1])][-REMEMBERED_STOPS + 1 :]
+        return _counting_stops(rows, restarts)
 
     def _test(self, block: Block) -> Floats:
         """1 where the condition holds, 0 where it fails, and NaN where there is nothing to compare."""
@@ -169,7 +179,7 @@ class Stops:
         return np.where(np.isnan(readings), np.nan, _COMPARE[condition.operator](readings, condition.number))
 
     def _remember(self, streams: Ints, restarts: Ints) -> None:
-        for stream, own in _by_stream(streams, restarts):
+        for stream, own in by_stream(streams, restarts):
             self._passed[stream] = np.concatenate([self._restarts(stream), own])
             self._state["restarts"][stream] = self._passed[stream][-REMEMBERED_STOPS:]
 
@@ -196,7 +206,7 @@ def _label_passes(label: str, condition: Condition) -> float:
     return np.nan
 
 
-def _by_stream(streams: Ints, values: Ints) -> Iterator[tuple[int, Ints]]:
+def by_stream(streams: Ints, values: NDArray[Scalar]) -> Iterator[tuple[int, NDArray[Scalar]]]:
     order = np.argsort(streams, kind="stable")
     distinct, starts = np.unique(streams[order], return_index=True)
     return zip(distinct.tolist(), np.split(values[order], starts[1:]), strict=False)

@@ -5,7 +5,9 @@ then the bulk, a few megabytes at a time. A stream is named by its place in `Hea
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import islice
 from typing import TypeVar
 
 import numpy as np
@@ -19,6 +21,7 @@ from bsimon.monitor.engine.fitting import Marks
 from bsimon.monitor.engine.fleet import Fleet
 from bsimon.monitor.engine.journal import SavedJournal
 from bsimon.monitor.engine.output import Saved
+from bsimon.monitor.engine.recorder import SavedIncident
 from bsimon.monitor.engine.sample import Thinning
 from bsimon.monitor.engine.spool import Segment
 from bsimon.monitor.engine.watch import Watch
@@ -28,6 +31,7 @@ from bsimon.monitor.state.archive import Archive
 NAME = "the saved state"
 _LENGTH_BYTES = 8
 _FRAME_BYTES = 4 << 20
+_FRAME_INCIDENTS = 50
 AnyRows = TypeVar("AnyRows", bound=Routed)
 
 
@@ -75,9 +79,22 @@ class SavedWatch:
     states: tuple[str, ...]
     accounted_for: tuple[str, ...]
     state: Arrays
+    samples: Mapping[str, Arrays] = field(default_factory=dict)
+    """Of their rows, if details are kept."""
 
 
-Content = Head | SavedWatch | Block | NDArray[np.uint8] | None
+@dataclass(frozen=True)
+class SavedHistory:
+    streams: Ints
+    state: Arrays
+
+
+@dataclass(frozen=True)
+class SavedIncidents:
+    incidents: tuple[SavedIncident, ...]
+
+
+Content = Head | SavedWatch | SavedHistory | SavedIncidents | Block | NDArray[np.uint8] | None
 
 
 @dataclass(frozen=True)
@@ -86,7 +103,7 @@ class Frame:
     """A block is rows for baselines, and an array is a blob's bytes. None ends the state."""
 
 
-FRAME = Archive("state", 2, Frame)
+FRAME = Archive("state", 3, Frame)
 
 
 def save(fleet: Fleet, keys: Iterable[str] | None, unchanged: Callable[[], bool]) -> Saved:
@@ -113,6 +130,12 @@ def save(fleet: Fleet, keys: Iterable[str] | None, unchanged: Callable[[], bool]
             yield renumbered(block, places)
         for watch, members, slots in watches:
             yield from _watch_frames(watch, members, slots, watch is baselines.shared)
+        if fleet.recorder:
+            for part, state in _in_frames(streams, fleet.recorder.history.export):
+                yield SavedHistory(places[streams[part]], state)
+            incidents = fleet.recorder.export(None if wanted is None else wanted.keys())
+            while some := tuple(islice(incidents, _FRAME_INCIDENTS)):
+                yield SavedIncidents(some)
         yield None
 
     return Saved(_Pieces(contents, unchanged), blobs if fleet.store.lasting else frozenset())
@@ -194,10 +217,20 @@ def _watch_frames(watch: Watch, members: Ints, slots: Ints, shared: bool) -> Ite
         tuple(watch.states.names if watch.states else ()),
         tuple(sorted(watch.accounted_for)),
     )
+    for part, state in _in_frames(slots, partial(_export, watch)):
+        samples = watch.export_samples(slots[part]) if marks else {}
+        yield SavedWatch(members[part], shared, watch.blob, marks, states, accounted_for, state, samples)
+
+
+def _export(watch: Watch, slots: Ints) -> Arrays:
+    return {} if watch.failure else watch.scorer.export(slots)
+
+
+def _in_frames(slots: Ints, export: Callable[[Ints], Arrays]) -> Iterator[tuple[slice, Arrays]]:
+    """Some of the slots at a time, and their state."""
     start, count = 0, 1
     while start < len(slots):
         part = slice(start, start + count)
-        state = watch.scorer.export(slots[part]) if marks else {}
-        yield SavedWatch(members[part], shared, watch.blob, marks, states, accounted_for, state)
+        yield part, (state := export(slots[part]))
         size = sum(array.nbytes for array in state.values()) + 1
         start, count = start + count, min(max(count * _FRAME_BYTES // size, 1), 4 * count)

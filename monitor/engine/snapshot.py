@@ -5,6 +5,7 @@ import numpy as np
 from bsimon.core.arrays import Floats, Ints
 from bsimon.monitor.engine.fleet import Fleet
 from bsimon.monitor.engine.output import INDICES, SCORES, Shares, Snapshot
+from bsimon.monitor.engine.records import Records
 
 
 def take_snapshot(fleet: Fleet, now: float) -> Snapshot:
@@ -32,9 +33,11 @@ def take_snapshot(fleet: Fleet, now: float) -> Snapshot:
         bands={name: bands[:, place] for place, name in enumerate(INDICES)},
         shares=shares,
         firing=tuple(journal.firing.values()),
-        recent=tuple(journal.recent),
+        recent=journal.recent,
         accepted=journal.accepted,
         rejected=dict(journal.rejected),
+        rejecting=journal.rejecting,
+        records=fleet.recorder.records() if fleet.recorder else Records(),
     )
 
 

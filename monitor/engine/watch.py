@@ -1,16 +1,19 @@
 """The streams that one baseline watches: a `Scorer`, and the names for what it says."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
-from bsimon.core.arrays import Floats, Ints
+from bsimon.core.arrays import Arrays, Floats, Ints
 from bsimon.core.results import Scores, Transition
 from bsimon.core.rows import Rows
 from bsimon.core.scorer import Scorer
 from bsimon.core.timeline import NO_TIME
+from bsimon.core.trail import Tape, Trail
 from bsimon.monitor.batch import Rejection
 from bsimon.monitor.engine.allowance import Allowance
 from bsimon.monitor.engine.block import Block
@@ -25,6 +28,22 @@ from bsimon.monitor.formats.names import respelled
 SCORING_STOPPED = "scoring_stopped"
 
 
+class Scene(NamedTuple):
+    """A stream's past, up to the row at which an alert fired."""
+
+    watch: "Watch"
+    slot: int
+    tape: Tape
+
+
+class Source(NamedTuple):
+    """The rows that a watch has scored, by their running numbers."""
+
+    watch: "Watch"
+    streams: Ints
+    tape: Tape
+
+
 @dataclass(frozen=True)
 class Scored:
     windows: WindowScores
@@ -34,6 +53,9 @@ class Scored:
     """Each with that place too."""
     refusal: Rejection | None = None
     """Set if the rows could not be scored."""
+    scenes: Mapping[int, Scene] = field(default_factory=dict)
+    """By the place of each alert that fired, if details are kept."""
+    source: Source | None = None
 
     @staticmethod
     def of(place: int, alert: Alert) -> "Scored":
@@ -42,14 +64,16 @@ class Scored:
     def at(self, places: Ints) -> "Scored":
         """The same, for a block in which its rows are at these `places`."""
         alerts = [(int(places[at]), alert) for at, alert in self.alerts]
-        return Scored(self.windows, places[self.closed_by], alerts, self.refusal)
+        scenes = {int(places[at]): scene for at, scene in self.scenes.items()}
+        return Scored(self.windows, places[self.closed_by], alerts, self.refusal, scenes, self.source)
 
 
 class Watch:
     def __init__(self, fitted: Fitted, labels: StateLabels, allowance: Allowance | None) -> None:
-        """With an `allowance`, it keeps a sample of each stream's recent rows."""
+        """With an `allowance`, it keeps samples of each stream's last window and of its further past."""
         self.fitted, self.model, self.features = fitted, fitted.model, fitted.features
         self.scorer = Scorer(self.model, allowance.recent if allowance else None)
+        self._trail = Trail(self.model.scaler.centre, allowance.trail) if allowance else None
         self.states = StateCodes(labels, fitted.states) if fitted.states else None
         self.accounted_for = set(fitted.features)
         """Features that are watched, or known not to be."""
@@ -71,13 +95,17 @@ class Watch:
             self.fitted = replace(self.fitted, portrait=self.fitted.portrait.within(allowance.portrait))
         if self.scorer.recent:
             self.scorer.recent.shrink(allowance.recent)
+        if self._trail:
+            self._trail.rings.shrink(allowance.trail)
 
     def prime(self, slot: int, baseline: Block) -> None:
         """Fill a stream's window with the last unbroken rows of its own baseline."""
         self.accounted_for.update(baseline.features)
         holes = np.flatnonzero(np.diff(baseline.number) != 1)
         tail = baseline[holes[-1] + 1 if len(holes) else 0 :]
-        self.scorer.prime(slot, self._rows(tail), int(tail.number[-1]) + 1)
+        self.scorer.prime(slot, rows := self._rows(tail), int(tail.number[-1]) + 1)
+        if self._trail:
+            self._trail.push(np.full(len(tail), slot), _tape(tail, rows), 0, len(tail))
 
     def respell(self, block: Block) -> Block:
         """With the features spelled as in the baseline."""
@@ -89,11 +117,50 @@ class Watch:
         if not self.failure:
             rows = self._rows(block)
             try:
-                return self._named(self.scorer.push(slots, rows), block, streams, now)
+                scores = self.scorer.push(slots, rows)
+                scored = self._named(scores, block, streams, now)
+                return self._leave_trail(scored, slots, block, rows) if self._trail else scored
             except (ValueError, MemoryError) as error:
                 self.failure = f"scoring has stopped: {str(error) or 'there is no memory left'}"
         refusal = Rejection(SCORING_STOPPED, len(block), self.failure)
         return Scored(WindowScores.empty(), np.zeros(0, np.int64), [], refusal)
+
+    def scene(self, slot: int) -> Scene:
+        assert self._trail is not None
+        return Scene(self, slot, self._trail.tape(slot))
+
+    def last_rows(self, slot: int) -> Tape:
+        assert self._trail is not None
+        return self._trail.last_rows(slot)
+
+    def export_samples(self, slots: Ints) -> Mapping[str, Arrays]:
+        if not (self._trail and self.scorer.recent):
+            return {}
+        trail = self._trail.rings.export(slots) | {"origin": self._trail.origin}
+        return {"recent": self.scorer.recent.state.export(slots), "trail": trail}
+
+    def restore_samples(
+        self, slots: Ints, samples: Mapping[str, Arrays], states: Ints, windows: bool
+    ) -> None:
+        """`states` has the monitor's number for each stored one. `windows` says if theirs were kept."""
+        if not (samples and self._trail and self.scorer.recent):
+            return
+        if windows:
+            self.scorer.recent.restore(slots, samples["recent"])
+        if np.array_equal((trail := samples["trail"])["origin"], self._trail.origin):
+            self._trail.rings.restore(slots, trail | {"state": states[trail["state"]]})
+
+    def _leave_trail(self, scored: Scored, slots: Ints, block: Block, rows: Rows) -> Scored:
+        """It pauses at each alert, since later rows of the block would overwrite its past."""
+        assert self._trail is not None
+        tape, scenes, start = _tape(block, rows), {}, 0
+        for place in (place for place, alert in scored.alerts if alert.firing):
+            self._trail.push(slots, tape, start, start := place + 1)
+            scenes[place] = self.scene(int(slots[place]))
+        self._trail.push(slots, tape, start, len(block))
+        return Scored(
+            scored.windows, scored.closed_by, scored.alerts, None, scenes, Source(self, block.streams, tape)
+        )
 
     def _named(self, scores: Scores, block: Block, streams: Streams, now: float) -> Scored:
         at, self._bands = scores.closed_by, None
@@ -138,7 +205,10 @@ class Watch:
     def open(self, count: int) -> Ints:
         """Slots for so many streams."""
         self._shares = None
-        return np.array([self.scorer.open() for _ in range(count)], np.int64)
+        slots = np.array([self.scorer.open() for _ in range(count)], np.int64)
+        if self._trail:
+            self._trail.rings.open(slots)
+        return slots
 
     def regime_names(self) -> tuple[str, ...]:
         return tuple(self.states.names if self.states else map(str, range(self.model.regimes.count)))
@@ -171,3 +241,7 @@ class Watch:
         """Given states have names of their own."""
         means = self.model.regimes.gaussians.means[:-1, : len(self.features)]
         return () if self.states else describe_regimes(means, self.features)
+
+
+def _tape(block: Block, rows: Rows) -> Tape:
+    return Tape(block.number + 1, block.stamps, rows.values, block.states, block.breaks)

@@ -9,23 +9,11 @@ from string import Template
 
 import msgspec
 
-_STYLES = ("vendor/uplot/uPlot.min.css", "theme.css", "layout.css", "parts.css")
+_STYLES = ("vendor/uplot/uPlot.min.css", "theme.css", "layout.css", "parts.css", "incidents.css", "print.css")
 _MODULES = (
-    "dom",
-    "format",
-    "route",
-    "source",
-    "parts",
-    "plot",
-    "history",
-    "map",
-    "shares",
-    "sensitivity",
-    "alerts",
-    "fleet",
-    "stream",
-    "monitors",
-    "main",
+    *("dom", "format", "time", "route", "source", "parts"),
+    *("plot", "zoom", "timechart", "history", "sensors", "map", "shares", "chain", "sensitivity", "timeline"),
+    *("alerts", "incident", "lookback", "fleet", "stream", "monitors", "main"),
 )
 """Each after those that it imports."""
 _MODULE_SYNTAX = re.compile(r"^import [^;]+;\n|^export ", re.MULTILINE)

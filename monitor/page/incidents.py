@@ -1,56 +1,52 @@
-"""Alerts as a reader thinks of them: all the lines about one incident as one entry."""
+"""Incidents as the entries of a list."""
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
 from typing import Any
 
+from bsimon.monitor.engine.incidents import Incident
 from bsimon.monitor.engine.output import Alert, iso_time
 
 
-@dataclass(frozen=True)
-class Incident:
-    monitor: str
-    fired: Alert
-    """Its first line that is still known."""
-    latest: Alert
-    """Its last firing, whose kind is the incident's."""
-    updates: int = 0
-    """How often it fired again with news."""
-    settled: Alert | None = None
-    """The end of its drift, if it went on as a change of its own."""
-    resolved: Alert | None = None
+def describe(monitor: str, incident: Incident) -> dict[str, Any]:
+    fired, end, settled = incident.fired, incident.resolved, incident.settled
+    return {
+        "monitor": monitor,
+        "id": fired.id,
+        "stream": fired.stream,
+        "kind": incident.kind,
+        "summary": without_name(incident.latest),
+        "causes": describe_causes(incident.telling),
+        "sensors": incident.blamed,
+        "began": fired.began_row and {"row": fired.began_row, "time": iso_time(fired.began)},
+        "fired": moment(fired),
+        "updates": incident.updates,
+        "latest": moment(incident.latest),
+        "settled": settled and moment(settled),
+        "resolved": end and moment(end) | {"reason": end.reason},
+        "peak": incident.peak and float(f"{incident.peak.drift:.4g}"),
+    }
 
-    @property
-    def telling(self) -> Alert:
-        """The line with the causes to show: the latest while it stands, and the worst once it has ended."""
-        return self.resolved if self.resolved and self.resolved.causes else self.latest
 
-    def describe(self) -> dict[str, Any]:
-        fired, end = self.fired, self.resolved
-        return {
-            "monitor": self.monitor,
-            "id": fired.id,
-            "stream": fired.stream,
-            "kind": self.latest.kind,
-            "summary": without_name(self.latest),
-            "causes": [
-                {"kind": cause.kind, "feature": cause.feature, "summary": cause.summary}
-                for cause in self.telling.causes
-            ],
-            "began": fired.began_row and {"row": fired.began_row, "time": iso_time(fired.began)},
-            "fired": _moment(fired),
-            "updates": self.updates,
-            "latest": _moment(self.latest),
-            "settled": self.settled and _moment(self.settled),
-            "resolved": end and _moment(end) | {"reason": end.reason},
-        }
+def describe_causes(line: Alert) -> list[dict[str, Any]]:
+    return [{"kind": cause.kind, "feature": cause.feature, "summary": cause.summary} for cause in line.causes]
 
-    def stretches(self) -> list[tuple[Alert, Alert | None]]:
-        """The lines with which each kind of alert began and ended in it."""
-        if self.settled is None:
-            return [(self.fired, self.resolved)]
-        return [(self.fired, self.settled), (replace(self.settled, kind=self.latest.kind), self.resolved)]
+
+def moment(alert: Alert) -> dict[str, Any]:
+    return {"row": alert.row, "time": iso_time(alert.time), "clock": alert.raised_at or None}
+
+
+def urgency(incident: Incident) -> tuple[int, float, int]:
+    """A sort key. Those that stand come first, drift before stale notices before changes; then the newest."""
+    fired = incident.fired
+    rank = 3 if incident.resolved else ("drift", "stale", "change").index(incident.kind)
+    return rank, -fired.raised_at, -(fired.time or fired.row)
+
+
+def matches(search: str, *texts: str) -> bool:
+    """Whether each word of `search` is in one of the texts."""
+    whole = "\n".join(texts).lower()
+    return all(word in whole for word in search.lower().split())
 
 
 class Tally:
@@ -79,48 +75,6 @@ class Tally:
         return True
 
 
-def gather(monitor: str, lines: Iterable[Alert], standing: Iterable[Alert]) -> list[Incident]:
-    """Those that stand, and then the others, each newest first.
-
-    `lines` are oldest first, and need not reach back to each alert that is `standing`.
-    """
-    incidents: list[Incident] = []
-    opened: dict[tuple[str, str], Incident] = {}
-    for line in lines:
-        known = opened.pop((line.stream, line.kind), None)
-        if line.firing:
-            again = known and replace(known, latest=line, updates=known.updates + 1)
-            opened[line.stream, line.kind] = again or Incident(monitor, line, line)
-        elif known:
-            incidents.append(replace(known, resolved=line))
-    incidents += [opened.get((line.stream, line.kind)) or Incident(monitor, line, line) for line in standing]
-    return _with_settled_joined(incidents)[::-1]
-
-
-def _with_settled_joined(incidents: list[Incident]) -> list[Incident]:
-    joined: dict[int, Incident] = {}
-    settled: dict[tuple[str, str], int] = {}
-    for place, incident in enumerate(incidents):
-        key = incident.fired.stream, incident.fired.id
-        if incident.fired.kind == "change" and key in settled:
-            drift = joined.pop(settled.pop(key))
-            updates = drift.updates + incident.updates
-            incident = replace(incident, fired=drift.fired, updates=updates, settled=drift.resolved)
-        elif incident.fired.id and incident.resolved and incident.resolved.reason == "settled":
-            settled[key] = place
-        joined[place] = incident
-    return list(joined.values())
-
-
-def by_urgency(incidents: Iterable[Incident]) -> list[Incident]:
-    """Those that stand come first, with changes after the others; and then the newest."""
-
-    def rank(each: Incident) -> tuple[int, float]:
-        return 2 if each.resolved else each.latest.kind == "change", -each.fired.raised_at
-
-    return sorted(incidents, key=rank)
-
-
 def count_standing(alerts: Iterable[Alert]) -> dict[str, int]:
     """Changes are counted apart, since they call for nobody now."""
     is_change = Counter(alert.kind == "change" for alert in alerts)
@@ -129,7 +83,3 @@ def count_standing(alerts: Iterable[Alert]) -> dict[str, int]:
 
 def without_name(alert: Alert) -> str:
     return alert.summary.removeprefix(f"{alert.stream}: ") if alert.stream else alert.summary
-
-
-def _moment(alert: Alert) -> dict[str, Any]:
-    return {"row": alert.row, "time": iso_time(alert.time), "clock": alert.raised_at or None}

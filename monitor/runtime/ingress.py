@@ -33,7 +33,7 @@ class Ingress:
         """By idempotency key."""
         self._name, self._journal, self._jobs = name, journal, jobs
         self._limit = 0
-        self._detail = ""
+        self.detail = ""
         self._waiting: deque[Ticket] = deque()
         self._writing: list[Ticket] = []
         self.refusal: Receipt | None = None
@@ -43,12 +43,12 @@ class Ingress:
 
     @property
     def is_down(self) -> bool:
-        return bool(self._detail) and not self.is_up
+        return bool(self.detail) and not self.is_up
 
     @property
     def is_behind(self) -> bool:
         """Whether rows may be waiting at the source, because it is connecting or has had to wait."""
-        return not self._detail or not self._room.is_set()
+        return not self.detail or not self._room.is_set()
 
     def open(self, source: Source) -> None:
         """From now on, what is admitted is journalled."""
@@ -86,8 +86,8 @@ class Ingress:
         self.unscored_posts.clear()
 
     def report(self, up: bool, detail: str) -> None:
-        if (up, detail) != (self.is_up, self._detail):
-            self.is_up, self._detail = up, detail
+        if (up, detail) != (self.is_up, self.detail):
+            self.is_up, self.detail = up, detail
             log.log(logging.INFO if up else logging.WARNING, "%s: %s", self._name, detail)
 
     async def deliver(self, delivery: Delivery) -> asyncio.Future[Receipt]:

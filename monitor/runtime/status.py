@@ -50,3 +50,6 @@ class Status:
     """By key, for the streams that have been measured."""
     notifiers: Mapping[str, DeliveryStats] = field(default_factory=dict)
     """By name, those that its alerts go to."""
+    source_detail: str = ""
+    """Why no rows can arrive, if the source is down and has said."""
+    timezone: str | None = None

@@ -66,6 +66,8 @@ class Supervisor:
                 min(filter(None, times), default=None), is_failing, self._health.failures, self._health.damage
             ),
             problem=f"could not start: {self.failure}" if self.failure else self._problem(),
+            source_detail=next((each.ingress.detail for each in workers if each.ingress.is_down), ""),
+            timezone=self.config.fields.timezone,
         )
 
     async def detail(self, key: str) -> StreamDetail | None:

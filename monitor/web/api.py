@@ -9,21 +9,18 @@ from aiohttp import web
 
 from bsimon.monitor.engine.output import Alert
 from bsimon.monitor.runtime.status import Status
-from bsimon.monitor.web.common import DAEMON, answer, refuse
+from bsimon.monitor.web.common import answer, limit_of, selected
 
 
 async def streams(request: web.Request) -> web.Response:
     """Worst first. `?monitor=` and `?stream=` select, and `?limit=` keeps the first so many."""
-    limit = request.query.get("limit", "")
-    if limit and not (limit.isdecimal() and len(limit) < 10):
-        return refuse(400, "limit must be a whole number")
-    statuses, key = _selected(request), request.query.get("stream")
-    return await asyncio.to_thread(lambda: answer(list_streams(statuses, key, int(limit) if limit else None)))
+    statuses, key, limit = selected(request), request.query.get("stream"), limit_of(request)
+    return await asyncio.to_thread(lambda: answer(list_streams(statuses, key, limit)))
 
 
 async def alerts(request: web.Request) -> web.Response:
     """Those that stand now, and the latest changes of state, newest first. `?monitor=` selects."""
-    statuses = _selected(request)
+    statuses = selected(request)
     return await asyncio.to_thread(lambda: answer(list_alerts(statuses)))
 
 
@@ -55,16 +52,12 @@ def list_alerts(statuses: Sequence[Status]) -> dict[str, Any]:
     }
 
 
-def _selected(request: web.Request) -> list[Status]:
-    name = request.query.get("monitor")
-    return [status for status in request.app[DAEMON].statuses() if name in (None, status.name)]
-
-
 def _describe_monitor(status: Status) -> dict[str, Any]:
     return {
         "monitor": status.name,
         "source": status.source,
         "source_up": status.source_up,
+        "source_detail": status.source_detail or None,
         "problem": status.problem or None,
         "checkpointed_at": status.storage.checkpointed_at,
         "streams": len(status.snapshot.keys),

@@ -6,6 +6,7 @@ import msgspec
 from aiohttp import web
 
 from bsimon.monitor.runtime.daemon import Daemon
+from bsimon.monitor.runtime.status import Status
 
 DAEMON = web.AppKey("daemon", Daemon)
 
@@ -17,3 +18,17 @@ def answer(content: object, status: int = 200, headers: Mapping[str, str] | None
 
 def refuse(status: int, message: str, headers: Mapping[str, str] | None = None) -> web.Response:
     return answer({"error": message}, status, headers)
+
+
+def selected(request: web.Request) -> list[Status]:
+    """By `?monitor=`."""
+    name = request.query.get("monitor")
+    return [status for status in request.app[DAEMON].statuses() if name in (None, status.name)]
+
+
+def limit_of(request: web.Request) -> int | None:
+    limit = request.query.get("limit", "")
+    if limit and not (limit.isdecimal() and len(limit) < 10):
+        refusal = msgspec.json.encode({"error": "limit must be a whole number"}).decode()
+        raise web.HTTPBadRequest(text=refusal + "\n", content_type="application/json")
+    return int(limit) if limit else None

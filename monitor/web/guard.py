@@ -18,7 +18,7 @@ from bsimon.monitor.web.common import DAEMON, refuse
 
 _READING = ("GET", "HEAD")
 _OPEN_PATHS = ("/metrics", "/-/healthy", "/-/ready")
-"""For Prometheus and for probes. They show no readings."""
+"""For Prometheus and for probes. They show readings only as `may_see_readings` allows."""
 
 
 @web.middleware
@@ -41,6 +41,11 @@ def refusal_of(request: web.Request, config: Config) -> web.Response | None:
     if not tokens:
         return None if on_loopback else refuse(403, "beyond loopback this needs a `token` in the config")
     return None if has_token else _challenge()
+
+
+def may_see_readings(request: web.Request, config: Config) -> bool:
+    """For a scrape, which is open to all. Beyond loopback, it gets readings only with the token."""
+    return is_loopback(config.listen.host) or (config.token is not None and _bears(request, config.token))
 
 
 def _challenge() -> web.Response:

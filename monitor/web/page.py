@@ -9,6 +9,7 @@ from aiohttp import web
 
 from bsimon.monitor.page import live
 from bsimon.monitor.page.document import content_policy, render_document
+from bsimon.monitor.page.orders import Orders
 from bsimon.monitor.runtime.daemon import Daemon
 from bsimon.monitor.runtime.status import Status
 from bsimon.monitor.web.common import DAEMON, answer
@@ -16,6 +17,7 @@ from bsimon.monitor.web.common import DAEMON, answer
 DETAIL_SECONDS = 3.0
 """Scoring may be busy for minutes with a baseline, and the page must not take that for an outage."""
 
+ORDERS = web.AppKey("orders", Orders)
 _HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 
 
@@ -27,13 +29,15 @@ async def page(request: web.Request) -> web.Response:
 
 async def view(request: web.Request) -> web.Response:
     daemon, query = request.app[DAEMON], request.query
-    statuses, search, offset = daemon.statuses(), query.get("search", ""), _offset(query.get("offset", ""))
+    statuses, orders = daemon.statuses(), request.app[ORDERS]
     make: Callable[[], object]
     match request.match_info["view"]:
         case "fleet":
-            make = partial(live.fleet, statuses, search, query.get("state", ""), offset)
+            make = partial(live.fleet, statuses, query, orders)
         case "alerts":
-            make = partial(live.alerts, statuses, search, offset)
+            make = partial(live.alerts, statuses, query, orders)
+        case "incident":
+            make = partial(live.incident, statuses, query)
         case "stream":
             status = next((each for each in statuses if each.name == query.get("monitor")), None)
             make = await _stream(daemon, status, query.get("stream", "")) if status else _nothing
@@ -55,8 +59,4 @@ def _nothing() -> None:
     return None
 
 
-def _offset(text: str) -> int:
-    return int(text) if text.isdecimal() and len(text) < 10 else 0
-
-
-ROUTES = (web.get("/", page), web.get("/page/{view:fleet|stream|alerts|monitors}", view))
+ROUTES = (web.get("/", page), web.get("/page/{view:fleet|stream|alerts|incident|monitors}", view))

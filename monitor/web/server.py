@@ -11,10 +11,11 @@ from prometheus_client.exposition import gzip_accepted
 
 from bsimon.monitor.config.values import Address, is_loopback
 from bsimon.monitor.metrics import render
+from bsimon.monitor.page.orders import Orders
 from bsimon.monitor.runtime.daemon import Daemon
-from bsimon.monitor.web import api, control, influx, ingest, page
+from bsimon.monitor.web import api, control, incidents, influx, ingest, page
 from bsimon.monitor.web.common import DAEMON
-from bsimon.monitor.web.guard import guard
+from bsimon.monitor.web.guard import guard, may_see_readings
 from bsimon.monitor.web.tls import Certificates
 
 log = logging.getLogger(__name__)
@@ -25,7 +26,11 @@ DRAIN_SECONDS = 30.0
 async def metrics(request: web.Request) -> web.Response:
     daemon, accept = request.app[DAEMON], request.headers.get("Accept", "")
     body, content_type = await asyncio.to_thread(
-        render, daemon.statuses(), accept, daemon.is_reload_successful
+        render,
+        daemon.statuses(),
+        accept,
+        daemon.is_reload_successful,
+        may_see_readings(request, daemon.config),
     )
     headers = {"Content-Type": content_type}
     if gzip_accepted(request.headers.get("Accept-Encoding", "")):
@@ -57,13 +62,15 @@ ROUTES = (
     *influx.ROUTES,
     web.get("/api/v1/streams", api.streams),
     web.get("/api/v1/alerts", api.alerts),
+    web.get("/api/v1/incidents", incidents.listing),
+    web.get("/api/v1/incidents/{id}", incidents.one),
 )
 
 
 class Server:
     def __init__(self, daemon: Daemon) -> None:
         app = web.Application(middlewares=[guard])
-        app[DAEMON] = daemon
+        app[DAEMON], app[page.ORDERS] = daemon, Orders()
         app[ingest.UPLOADS] = uploads = ingest.Uploads()
         app.on_shutdown.append(uploads.abandon)
         app.add_routes(ROUTES)

@@ -21,6 +21,7 @@ COMPOSE = ROOT / "deploy/compose"
 VARIABLES = {
     "$monitor": "pumps",
     "$stream": AILING_PUMP,
+    "$feature": "vibration",
     "$instance": ".*",
     "$__range": "5m",
     "$__rate_interval": "1m",

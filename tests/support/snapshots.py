@@ -4,7 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from bsimon.monitor.engine.incidents import from_lines
 from bsimon.monitor.engine.output import INDICES, SCORES, Alert, NamedCause, Shares, Snapshot
+from bsimon.monitor.engine.records import Records
+from bsimon.monitor.engine.rejections import Rejecting
 from bsimon.monitor.runtime.status import Status
 
 HOSTILE_NAMES = (
@@ -55,5 +58,7 @@ def status_of(keys, regimes=("0", "1"), name="pumps", **changes):
         recent=(),
         accepted=700 * count,
         rejected={"late": 2},
+        rejecting=Rejecting(),
+        records=Records(tuple(from_lines(changes.get("recent", ()), changes.get("firing", ())))),
     )
     return Status(name, "http", True, 0, 0, replace(snapshot, **changes))

@@ -30,8 +30,8 @@ class Notice:
     def link(self) -> str:
         if self.is_test:
             return f"{self.site}/"
-        query = urlencode({"monitor": self.monitor, "stream": self.alert.stream}, quote_via=quote)
-        return f"{self.site}/#/stream?{query}"
+        place = {"monitor": self.monitor, "stream": self.alert.stream, "id": self.alert.id}
+        return f"{self.site}/#/incident?{urlencode(place, quote_via=quote)}"
 
 
 def headline(notices: Sequence[Notice]) -> str:

@@ -36,7 +36,8 @@ def replay(
         report_file = stack.enter_context(open_output(report)) if report else None
         views = Report(
             [printable(Path(name).name) if name != "-" else "standard input" for name in files]
-            or ["Prometheus"]
+            or ["Prometheus"],
+            config.fields.timezone,
         )
         replayer = Replayer(
             recordings(files, config, period, console), config, period, fit_baseline, bool(report)

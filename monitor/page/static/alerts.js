@@ -1,19 +1,20 @@
-// Alerts with their causes.
+// Incidents with their causes, as a list.
 
 import { fill, h } from "./dom.js";
-import { ago, counted, lasting, streamName, utc, whole } from "./format.js";
+import { ago, counted, lasting, streamName, whole } from "./format.js";
 import { badge, empty, pager, searchBox } from "./parts.js";
-import { currentRoute, streamAddress } from "./route.js";
+import { currentRoute, incidentAddress } from "./route.js";
+import { secondsOf, stamp, timeOrRow, zoneOf } from "./time.js";
 
 const STANDING = { drift: ["alerting", "firing"], change: ["changed"], stale: ["stale"] };
-// By reason: the badge, and the start of a sentence. Only a recovery means that the machine is well.
+// By reason: the start of a sentence. Only a recovery means that the machine is well.
 const ENDINGS = {
-  recovered: ["recovered", "Back to normal"],
-  settled: ["settled", "Joined the change that stood"],
-  accepted: ["accepted", "Accepted as harmless"],
-  paused: ["paused", "Watching was paused"],
-  relearned: ["relearned", "A new baseline took over"],
-  removed: ["removed", "No longer watched"],
+  recovered: "Back to normal",
+  settled: "Joined the change that stood",
+  accepted: "Accepted as harmless",
+  paused: "Watching was paused",
+  relearned: "A new baseline took over",
+  removed: "No longer watched",
 };
 
 export function alertsView() {
@@ -23,60 +24,78 @@ export function alertsView() {
   function update({ view, now, overview }) {
     search.sync();
     const nothing = currentRoute().query.search
-      ? empty("No alert matches")
-      : empty("No alerts", "Nothing has fired.");
+      ? empty("No incident matches")
+      : empty("No incidents", "Nothing has fired.");
     const place = (incident) => [
-      h("a.name", { href: streamAddress(incident) }, streamName(incident)),
+      h("a.name", { href: incidentAddress(incident) }, streamName(incident)),
       overview.monitors.length > 1 && h("span.muted", incident.monitor),
     ];
     const entries = view.items.map((incident) => incidentEntry(incident, now, place(incident)));
     fill(list, view.total ? entries : nothing, pager(view));
   }
 
-  return { element: h("div.stack", h("div.heading", h("h1", "Alerts"), search.element), list), update };
+  return { element: h("div.stack", h("div.heading", h("h1", "Incidents"), search.element), list), update };
 }
 
 export function incidentEntry(incident, now, place = null) {
-  const { kind, summary, causes, resolved } = incident;
-  const state = resolved ? badge("resolved", ENDINGS[resolved.reason]?.[0]) : badge(...STANDING[kind]);
-  const cause = (each) => h("li", h("code", each.kind), h("span", each.summary));
-  const course = incidentCourse(incident);
+  const course = incidentCourse(incident, now);
+  const open = h("a.button", { href: incidentAddress(incident) }, incident.sensors.length ? "See the readings" : "Open");
   return h(
     "article.incident",
-    h("header", state, place, h("span.when", incidentTimes(incident, now))),
-    causes.length ? h("ul.causes", causes.map(cause)) : h("p", summary),
+    h("header", incidentBadge(incident), place, h("span.when", incidentTimes(incident, now)), open),
+    causeList(incident, now),
     course && h("p.course", course),
   );
 }
 
-function secondsOf(moment) {
-  return Date.parse(moment.time) / 1000;
+export function incidentBadge({ kind, resolved }) {
+  return resolved ? badge("resolved", resolved.reason ?? "resolved") : badge(...STANDING[kind]);
 }
 
-function timeOrRow(moment) {
-  return moment.time ? utc(secondsOf(moment)) : `row ${whole(moment.row)}`;
+export function endingOf({ reason }) {
+  return ENDINGS[reason] ?? "Ended";
 }
 
-function incidentTimes({ kind, fired, resolved }, now) {
-  const parts = [];
-  if (now && fired.clock) parts.push(ago(fired.clock, now));
-  if (kind !== "stale") parts.push(fired.time && utc(secondsOf(fired)), `row ${whole(fired.row)}`);
-  if (resolved) {
-    const span = kind === "stale" ? resolved.clock - fired.clock : secondsOf(resolved) - secondsOf(fired);
-    parts.push(`lasted ${span >= 1 ? lasting(span) : counted(Math.max(resolved.row - fired.row, 0), "row")}`);
-  }
-  return parts.filter(Boolean).join(" · ");
+export function causeList(told, now) {
+  if (told.kind === "stale") return h("p", silence(told, now) ?? "no rows arrived for a while");
+  const cause = (each) => h("li", h("code", each.kind), h("span", each.summary));
+  return told.causes.length ? h("ul.causes", told.causes.map(cause)) : h("p", told.summary);
+}
+
+/** For an incident that stands on a stream that is stale. */
+export function silence({ silent_since, resolved }, now) {
+  return silent_since && !resolved ? silentFor(silent_since, now) : null;
+}
+
+export function silentFor(since, now) {
+  return `no rows have been read for ${lasting(now - since)}`;
+}
+
+/** From its first alert to its end. */
+export function incidentLength({ kind, fired, resolved }) {
+  const span = kind === "stale" ? resolved.clock - fired.clock : secondsOf(resolved) - secondsOf(fired);
+  return span >= 1 || kind === "stale" ? lasting(span) : counted(Math.max(resolved.row - fired.row, 0), "row");
+}
+
+function incidentTimes(incident, now) {
+  const { kind, fired, resolved } = incident;
+  const at = (moment) => (kind === "stale" ? stamp(moment.clock, zoneOf(incident)) : timeOrRow(moment, zoneOf(incident)));
+  if (resolved) return `From ${at(fired)} to ${at(resolved)} · lasted ${incidentLength(incident)}`;
+  return [`Since ${at(fired)}`, now && fired.clock && `fired ${ago(fired.clock, now)}`].filter(Boolean).join(" · ");
 }
 
 /** How it began, went on and ended, in sentences. */
-function incidentCourse({ kind, began, fired, updates, latest, settled, resolved }) {
+function incidentCourse(incident, now) {
+  const { kind, began, fired, updates, latest, settled, resolved } = incident;
   if (kind === "stale") return null;
+  const at = (moment) => timeOrRow(moment, zoneOf(incident));
   const sentences = [
-    began && began.row < fired.row && `Began about ${timeOrRow(began)}.`,
-    settled && `Settled into a change at ${timeOrRow(settled)}.`,
-    updates > 0 && `Fired again ${updates > 1 ? `${whole(updates)} times, last ` : ""}at ${timeOrRow(latest)}.`,
+    began && began.row < fired.row && `Began about ${at(began)}.`,
+    settled && `Settled into a change at ${at(settled)}.`,
+    updates > 0 && `Fired again ${updates > 1 ? `${whole(updates)} times, last ` : ""}at ${at(latest)}.`,
     !resolved && kind === "change" && "It has lastingly left its baseline: look at it in working hours.",
-    resolved && `${ENDINGS[resolved.reason]?.[1] ?? "Ended"} at ${timeOrRow(resolved)}.`,
+    silence(incident, now) && `Since then, ${silence(incident, now)}.`,
+    resolved && `${endingOf(resolved)} at ${at(resolved)}.`,
   ];
   return sentences.filter(Boolean).join(" ") || null;
 }

@@ -1,12 +1,14 @@
 // All streams, worst first.
 
 import { fill, h } from "./dom.js";
-import { ago, streamName, whole } from "./format.js";
-import { badge, bandGauge, driftMeter, empty, learningBar, pager, searchBox } from "./parts.js";
+import { silentFor } from "./alerts.js";
+import { UNKNOWN, ago, driftFigure, streamName, whole } from "./format.js";
+import { badge, bandGauge, driftMeter, empty, learningBar, pager, searchBox, sortHeading } from "./parts.js";
 import { address, currentRoute, streamAddress } from "./route.js";
 import { isLive } from "./source.js";
+import { timeOrRow, wallClock, zoneOf } from "./time.js";
 
-const STATES = ["alerting", "stale", "changed", "recovered", "waiting", "learning", "stopped", "healthy"];
+const STATES = ["alerting", "stale", "changed", "recovered", "incomplete", "waiting", "learning", "stopped", "healthy"];
 const ALWAYS_COUNTED = isLive
   ? ["alerting", "stale", "changed", "learning", "healthy"]
   : ["alerting", "changed", "recovered", "healthy"];
@@ -15,15 +17,15 @@ export function fleetView() {
   const search = searchBox("Search streams");
   const tiles = h("nav.tiles", { "aria-label": "States" });
   const list = h("section.card.flush");
-  let order = [];
+  let [order, listed] = [[], null];
 
   /** Drift wavers, and a row must not slip away from someone who is about to open it. */
   function steadied(items) {
-    if (list.querySelector("tbody:hover, tbody:focus-within")) {
+    if (list.querySelector("tbody:hover, tbody:focus-within") && listed === location.hash) {
       const rank = (item) => order.indexOf(streamAddress(item)) + 1 || order.length + 1;
-      items.sort((a, b) => STATES.indexOf(a.state) - STATES.indexOf(b.state) || rank(a) - rank(b));
+      items.sort((a, b) => rank(a) - rank(b));
     }
-    order = items.map(streamAddress);
+    [order, listed] = [items.map(streamAddress), location.hash];
     return items;
   }
 
@@ -54,30 +56,33 @@ function stateTiles(counts, query) {
     h(
       `a.tile.${count && state ? state : "plain"}`,
       {
-        href: address("fleet", { search: query.search, state }),
+        href: address("fleet", { search: query.search, sort: query.sort, state }),
         "aria-current": (query.state ?? "") === state && "true",
       },
       h("strong", whole(count)),
       h("span", state || "all"),
     );
   const shown = STATES.filter((state) => counts[state] || ALWAYS_COUNTED.includes(state));
-  const all = Object.values(counts).reduce((sum, count) => sum + count, 0);
-  return [tile("", all), shown.map((state) => tile(state, counts[state] ?? 0))];
+  return [tile("", counts.all ?? 0), shown.map((state) => tile(state, counts[state] ?? 0))];
 }
 
 function fleetHead() {
   return h(
     "tr",
     h("th.state", "State"),
-    h("th", "Stream"),
-    h("th.score", isLive ? "Drift" : "Peak drift"),
-    h("th.score.minor", "BSI"),
-    h("th.score.minor", "DBI"),
+    sortHeading("th", "Stream", "name"),
+    isLive && h("th.score", "Drift"),
+    sortHeading(isLive ? "th.peak.minor" : "th.score", isLive ? "Peak" : "Peak drift", "peak"),
+    sortHeading("th.moment.minor", "First alert", "first"),
+    h("th.score.slight", "BSI"),
+    h("th.score.slight", "DBI"),
     h("th.number.minor", isLive ? "Last row" : "Rows"),
   );
 }
 
 function fleetRow(stream, now, namesMonitor) {
+  const why = [stream.why, stream.is_stale && silentFor(stream.last_seen, now)].filter(Boolean).join("; ");
+  const first = stream.first_alert ? timeOrRow(stream.first_alert, zoneOf(stream), wallClock) : UNKNOWN;
   return h(
     "tr",
     h("td.state", badge(stream.state)),
@@ -85,11 +90,13 @@ function fleetRow(stream, now, namesMonitor) {
       "td.stream",
       h("a.name", { href: streamAddress(stream) }, streamName(stream)),
       namesMonitor && h("span.muted.monitor", stream.monitor),
-      stream.why && h("p.why", stream.why),
+      why && h("p.why", why),
     ),
     h("td.score", stream.state === "learning" ? learningBar(stream.progress) : driftMeter(stream.drift)),
-    h("td.score.minor", bandGauge(stream.bsi)),
-    h("td.score.minor", bandGauge(stream.dbi)),
+    isLive && h("td.peak.minor", driftFigure(stream.peak)),
+    h("td.moment.minor.muted", first),
+    h("td.score.slight", bandGauge(stream.bsi)),
+    h("td.score.slight", bandGauge(stream.dbi)),
     h("td.number.minor.muted", isLive ? ago(stream.last_seen, now) : whole(stream.rows)),
   );
 }

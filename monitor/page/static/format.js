@@ -40,8 +40,9 @@ export function ago(then, now) {
   return now - then < 2 ? "just now" : `${lasting(now - then)} ago`;
 }
 
-export function utc(seconds) {
-  return `${new Date(1000 * seconds).toISOString().slice(0, 19).replace("T", " ")} UTC`;
+/** Without a header, columns have numbers for names, which would read as figures. */
+export function sensorName(feature) {
+  return /^\d+$/.test(feature) ? `column ${feature}` : feature;
 }
 
 /** A stream without a key goes by its monitor. */

@@ -3,21 +3,32 @@
 import { alertsView } from "./alerts.js";
 import { fill, h } from "./dom.js";
 import { fleetView } from "./fleet.js";
-import { streamName, utc, whole } from "./format.js";
+import { streamName, whole } from "./format.js";
+import { incidentView } from "./incident.js";
+import { lookBackView } from "./lookback.js";
 import { MONITORS_TITLE, monitorsView, troubleOf } from "./monitors.js";
 import { address, currentRoute, streamAddress } from "./route.js";
 import { isLive, load } from "./source.js";
 import { streamView } from "./stream.js";
+import { learnZones, stamp } from "./time.js";
 
 const REFRESH_MS = 2000;
-const VIEWS = { fleet: fleetView, stream: streamView, alerts: alertsView, monitors: monitorsView };
-const TABS = { fleet: "Streams", alerts: "Alerts", monitors: MONITORS_TITLE };
+const VIEWS = {
+  fleet: fleetView,
+  stream: streamView,
+  alerts: isLive ? alertsView : lookBackView,
+  incident: incidentView,
+  monitors: monitorsView,
+};
+const TAB_OF = { stream: "fleet", incident: "alerts" };
+const TABS = { fleet: "Streams", alerts: "Incidents", monitors: MONITORS_TITLE };
 const [tabs, pulse, banners, main] = ["tabs", "pulse", "banners", "view"].map((id) =>
   document.getElementById(id),
 );
 
 let shown = null;
 let lastAnswer = null;
+let isPrinting = false;
 let turn = 0;
 let timer;
 
@@ -27,17 +38,18 @@ async function refresh() {
   if (!Object.hasOwn(VIEWS, view)) return location.replace(address("fleet"));
   mount(view, query);
   const mine = ++turn;
-  const answer = await load(view, query).catch(() => null);
+  const answer = await load(view, query, isPrinting).catch(() => null);
   if (mine !== turn) return;
   if (isLive) timer = setTimeout(() => document.hidden || refresh(), REFRESH_MS);
   lastAnswer = answer ?? lastAnswer;
+  learnZones(lastAnswer?.overview.monitors ?? []);
   showFrame(view, query, answer !== null);
   if (answer) shown.update(answer);
 }
 
-/** A view stays while only its search or page changes. */
+/** A view stays while only its search, order, page or zoom changes. */
 function mount(view, query) {
-  const id = view === "stream" ? streamAddress(query) : view;
+  const id = address(view, { monitor: query.monitor, stream: query.stream, id: query.id });
   if (shown?.id !== id) {
     const isFirst = !shown;
     shown?.life.abort();
@@ -46,8 +58,10 @@ function mount(view, query) {
     main.replaceChildren(shown.element);
     if (!isFirst) main.focus({ preventScroll: true });
   }
-  if (shown.hash !== location.hash) scrollTo(0, 0);
-  shown.hash = location.hash;
+  const page = query.offset ?? "";
+  if (shown.page === undefined) scrollTo(0, 0);
+  else if (shown.page !== page) main.querySelector(".pager")?.parentElement.scrollIntoView();
+  shown.page = page;
 }
 
 function showFrame(view, query, isReached) {
@@ -55,7 +69,7 @@ function showFrame(view, query, isReached) {
   const tab = ([name, text]) =>
     h(
       "a",
-      { href: address(name), "aria-current": name === (view === "stream" ? "fleet" : view) && "page" },
+      { href: address(name), "aria-current": name === (TAB_OF[view] ?? view) && "page" },
       text,
       name === "alerts" && [
         firing > 0 && h("span.count.alerting", { title: "Firing" }, whole(firing)),
@@ -76,7 +90,7 @@ function showFrame(view, query, isReached) {
 }
 
 function offlineBanner() {
-  const age = lastAnswer ? ` What you see is from ${utc(lastAnswer.now)}.` : "";
+  const age = lastAnswer ? ` What you see is from ${stamp(lastAnswer.now)}.` : "";
   return h("p.banner.alerting", h("strong", "The daemon cannot be reached."), age, " Trying again.");
 }
 
@@ -90,20 +104,27 @@ function warnings({ overview, is_healthy }) {
       h(
         "p.banner.stale",
         h("a", { href: address("monitors") }, first.monitor),
-        ` ${troubleOf(first)}.`,
+        ` ${troubleOf(first)}`,
         more,
       ),
   ];
 }
 
-/** A report of one stream opens on it. */
+/** A report opens on its incidents. Without any, one of a single stream opens on that. */
 async function start() {
   if (!isLive && !location.hash) {
-    const { view } = await load("fleet", {});
-    if (view.total === 1) location.replace(streamAddress(view.items[0]));
+    const [{ view: fleet }, { view: incidents }] = await Promise.all([load("fleet", {}), load("alerts", {})]);
+    if (incidents.total) location.replace(address("alerts"));
+    else if (fleet.total === 1) location.replace(streamAddress(fleet.items[0]));
   }
   document.querySelector(".brand").href = address("fleet");
   addEventListener("hashchange", refresh);
+  for (const event of isLive ? [] : ["beforeprint", "afterprint"]) {
+    addEventListener(event, () => {
+      isPrinting = event === "beforeprint";
+      refresh();
+    });
+  }
   document.addEventListener("visibilitychange", () => document.hidden || refresh());
   document.addEventListener("keydown", (event) => {
     const search = main.querySelector(".search");

@@ -1,17 +1,18 @@
-// The latest rows against the baseline's, on two axes of the reader's choice.
+// Some rows against the baseline's, on two axes of the reader's choice.
 
 import { fill, h } from "./dom.js";
 import { whole } from "./format.js";
 import { cardHead } from "./parts.js";
-import { colour, dashes, mountPlot, plotAxis, regimeHue, withinPlot } from "./plot.js";
+import { colour, dashes, mountPlot, plotAxis, regimeHue, tickText, widestTick, withinPlot } from "./plot.js";
 
 const MOST_OUTLINES = 12;
 const LEAST_FOR_OUTLINE = 8;
 // Any further, and the baseline would shrink to a line.
 const MOST_STRIDES = 40;
 
-export function regimeMap(signal) {
-  const box = h("div.plot.square", { role: "img", "aria-label": "The latest rows against the baseline's" });
+/** `subject` names the rows that are set against the baseline's. */
+export function regimeMap(signal, subject) {
+  const box = h("div.plot.square", { role: "img", "aria-label": `${subject} against the baseline's` });
   const choosers = ["Across", "Up"].map((label) => h("select", { "aria-label": label }));
   const controls = h("span.choosers", choosers[1], "against", choosers[0]);
   const caption = h("p.caption");
@@ -34,27 +35,26 @@ export function regimeMap(signal) {
         splits: (...given) => scene.axes[side].ticks?.map(([at]) => at) ?? evenTicks(...given.slice(2, 5)),
         values: (_, ticks) => scene.axes[side].ticks?.map(([, text]) => text) ?? ticks.map(tickText),
       });
-    const widest = (_, texts) => 16 + 7 * Math.max(3, ...(texts ?? []).map((text) => text.length));
     return {
       padding: [6, 12, 0, 0],
       scales: {
         x: { time: false, range: () => scene.axes[0].range },
         y: { range: () => scene.axes[1].range },
       },
-      axes: [axis(0, 24), axis(1, widest)],
+      axes: [axis(0, 24), axis(1, widestTick)],
       series: [{}, { paths: () => null, points: { show: false } }],
       cursor: { show: false },
       hooks: { draw: [(chart) => drawScene(chart, scene)] },
     };
   }
 
-  /** `blamed` is the sensor that a standing alert names, if any. */
+  /** `blamed` is the sensor that an alert names, if any. */
   function update(detail, blamed) {
     latest = [detail, blamed];
     const { axes } = detail.map;
     const isPlane = axes.length > 1;
     controls.hidden = axes.length < 3;
-    let shown = [orderAxis(detail.map), axes.length ? inUnits(axes[0]) : stateAxis(detail)];
+    let shown = [orderAxis(detail.map, subject), axes.length ? inUnits(axes[0]) : stateAxis(detail)];
     if (isPlane) {
       const suspect = axes.length > 2 ? axes.find((axis) => axis.sensor && axis.name === blamed) : null;
       const picks = [axes[0], suspect ?? axes[1]].map(
@@ -80,7 +80,7 @@ export function regimeMap(signal) {
     else plot = mountPlot(box, options(), data, signal);
     fill(
       caption,
-      isPlane && [h("span.key.then", "Baseline"), h("span.key.now", "Latest rows, coloured by regime")],
+      isPlane && [h("span.key.then", "Baseline"), h("span.key.now", `${subject}, coloured by regime`)],
       controls.hidden && h("span", shown[1].name, isPlane ? ` against ${shown[0].name}` : ", row by row"),
     );
   }
@@ -110,11 +110,11 @@ function inUnits({ name, centre, spread, baseline, now }) {
 }
 
 /** With under two features there is no plane, so the two samples stand side by side, each in its order. */
-function orderAxis({ baseline, now, rows }) {
+function orderAxis({ baseline, now, rows }, subject) {
   const spaced = (labels, from) => labels.map((_, place) => from + (place + 0.5) / labels.length);
   const ticks = [
     [0.5, `Baseline, ${whole(rows[0])} rows`],
-    [1.6, `Latest ${whole(rows[1])} rows`],
+    [1.6, `${subject}, ${whole(rows[1])}`],
   ];
   return { range: [0, 2.1], ticks, baseline: spaced(baseline, 0), now: spaced(now, 1.1) };
 }
@@ -136,10 +136,6 @@ function stateAxis({ regimes, map }) {
 function evenTicks(least, most, step) {
   const first = Math.ceil(least / step);
   return Array.from({ length: Math.floor(most / step) - first + 1 }, (_, place) => (first + place) * step);
-}
-
-function tickText(value) {
-  return String(Number(value.toPrecision(13)));
 }
 
 function drawScene(plot, scene) {

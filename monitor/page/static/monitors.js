@@ -1,8 +1,8 @@
 // Each monitor's source and rejected rows; in a report, the input's.
 
 import { fill, h } from "./dom.js";
-import { ago, whole } from "./format.js";
-import { badge, cardHead, empty } from "./parts.js";
+import { ago, counted, whole } from "./format.js";
+import { badge, cardHead, empty, fact } from "./parts.js";
 import { isLive } from "./source.js";
 
 export const MONITORS_TITLE = isLive ? "Monitors" : "Input";
@@ -16,23 +16,29 @@ export function monitorsView() {
 }
 
 /** What is wrong with a monitor, if anything. */
-export function troubleOf({ problem, source_up, source, is_checkpoint_failing }) {
-  if (problem) return `takes no rows: ${problem}`;
-  if (source_up === false) return `gets nothing from its ${source} source`;
-  return is_checkpoint_failing ? "cannot write its checkpoints" : null;
+export function troubleOf({ problem, source_up, source, source_detail, rejecting, is_checkpoint_failing }) {
+  if (problem) return `takes no rows: ${problem}.`;
+  if (source_up === false) return `gets nothing from its ${source} source${source_detail && `: ${source_detail}`}.`;
+  if (rejecting) {
+    const extent = rejecting.share >= 0.9 ? "all or nearly all" : rejecting.share >= 0.5 ? "most" : "many";
+    const rows = isLive ? `is rejecting ${extent} of its rows` : `has ${counted(rejecting.count, "row")} that could not be read`;
+    return `${rows}${rejecting.example ? `, such as ${rejecting.example}` : ""}. ${rejecting.remedy}`;
+  }
+  return is_checkpoint_failing ? "cannot write its checkpoints." : null;
+}
+
+function monitorBadge({ source_up, rejecting }) {
+  if (!source_up) return badge("alerting", "down");
+  return rejecting ? badge("stale", "rejecting") : badge("healthy", "up");
 }
 
 function monitorCard(monitor, now) {
   const { rejected, notes = [] } = monitor;
-  const fact = (term, value) => h("div", h("dt", term), h("dd", value));
   const trouble = troubleOf(monitor);
   return h(
     "section.card",
-    cardHead(
-      monitor.monitor,
-      isLive && (monitor.source_up ? badge("healthy", "up") : badge("alerting", "down")),
-    ),
-    trouble && h("p.trouble", `It ${trouble}.`),
+    cardHead(monitor.monitor, isLive && monitorBadge(monitor)),
+    trouble && h("p.trouble", `It ${trouble}`),
     h(
       "dl.facts",
       isLive && fact("Source", monitor.source),
@@ -52,10 +58,7 @@ function monitorCard(monitor, now) {
   );
 }
 
-function rejection({ reason, count, example }) {
-  return h(
-    "li",
-    h("code", reason),
-    h("span", whole(count), example && h("span.muted", `, the first: ${example}`)),
-  );
+function rejection({ reason, count, example, remedy }) {
+  const instance = example && `, ${isLive ? "the latest" : "the first"}: ${example}`;
+  return h("li", h("code", reason), h("div", counted(count, "row"), instance, h("p.muted", remedy)));
 }

@@ -2,8 +2,8 @@
 
 import { h } from "./dom.js";
 import { UNKNOWN, driftFigure, figure, whole } from "./format.js";
-import { address, currentRoute } from "./route.js";
-import { PAGE } from "./source.js";
+import { address, amend, currentRoute } from "./route.js";
+import { PAGE, isLive } from "./source.js";
 
 export function badge(tone, text = tone) {
   return h(`span.badge.${tone}`, text);
@@ -15,6 +15,10 @@ export function empty(title, advice) {
 
 export function cardHead(title, ...rest) {
   return h("header", h("h2", title), rest);
+}
+
+export function fact(term, value) {
+  return h("div", h("dt", term), h("dd", value));
 }
 
 /** A bar whose threshold is at the middle, and that never quite fills. */
@@ -50,10 +54,7 @@ export function searchBox(label) {
     "aria-label": label,
     "aria-keyshortcuts": "/",
   });
-  element.addEventListener("input", () => {
-    const { view, query } = currentRoute();
-    location.replace(address(view, { ...query, search: element.value, offset: 0 }));
-  });
+  element.addEventListener("input", () => amend({ search: element.value, offset: 0, order: null }));
   function sync() {
     const { search = "" } = currentRoute().query;
     if (element.value !== search) element.value = search;
@@ -62,13 +63,25 @@ export function searchBox(label) {
   return { element, sync };
 }
 
-export function pager({ total, offset, items, left_out }) {
+/** A column's heading. A second click turns a report's order round, and on the live page undoes it. */
+export function sortHeading(selector, text, sort) {
+  const { view, query } = currentRoute();
+  const [isChosen, isTurned] = [query.sort === sort, query.sort === `-${sort}`];
+  const next = isChosen ? !isLive && `-${sort}` : sort;
+  const href = address(view, { ...query, sort: next, offset: 0, order: null });
+  const isDescending = isTurned !== ["peak", "lasted"].includes(sort);
+  const direction = (isChosen || isTurned) && (isDescending ? "descending" : "ascending");
+  return h(selector, { "aria-sort": direction }, h("a.sort", { href }, text));
+}
+
+/** Later pages keep the `order` that the first had, however the entries move meanwhile. */
+export function pager({ total, offset, items, left_out, order }) {
   if (total <= PAGE && !left_out) return null;
   const { view, query } = currentRoute();
   const turn = (text, to, isThere) =>
     h(
       "a.button",
-      isThere ? { href: address(view, { ...query, offset: to }) } : { "aria-disabled": "true" },
+      isThere ? { href: address(view, { ...query, offset: to, order: to && order }) } : { "aria-disabled": "true" },
       text,
     );
   return h(

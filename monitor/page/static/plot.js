@@ -17,6 +17,15 @@ export function plotAxis(options) {
   return { stroke: () => colour("muted"), font, grid, ticks: { show: false }, gap: 6, ...options };
 }
 
+export function tickText(value) {
+  return String(Number(value.toPrecision(13)));
+}
+
+/** The room that an upright axis needs for its texts. */
+export function widestTick(_plot, texts) {
+  return 16 + 7 * Math.max(4, ...(texts ?? []).map((text) => text.length));
+}
+
 /** Stops when `signal` aborts. */
 export function mountPlot(box, options, data, signal) {
   const size = () => ({ width: box.clientWidth || 300, height: box.clientHeight || 150 });
@@ -24,6 +33,8 @@ export function mountPlot(box, options, data, signal) {
   const observer = new ResizeObserver(() => plot.setSize(size()));
   observer.observe(box);
   matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => plot.redraw(), { signal });
+  // Paper has its own width and colours, and no observer is called before it is printed.
+  matchMedia("print").addEventListener("change", () => plot.batch(() => plot.setSize(size())), { signal });
   signal.addEventListener("abort", () => {
     observer.disconnect();
     plot.destroy();

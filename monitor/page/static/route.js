@@ -13,6 +13,16 @@ export function address(view, query = {}) {
   return `${HERE}#/${view === "fleet" ? "" : view}${text && "?"}${text}`;
 }
 
+/** Changes part of the query, without a step in the browser's history. */
+export function amend(changes) {
+  const { view, query } = currentRoute();
+  location.replace(address(view, { ...query, ...changes }));
+}
+
+export function incidentAddress({ monitor, stream, id }) {
+  return address("incident", { monitor, stream, id });
+}
+
 export function streamAddress({ monitor, stream }) {
   return address("stream", { monitor, stream });
 }

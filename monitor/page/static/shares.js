@@ -8,7 +8,7 @@ import { regimeHue } from "./plot.js";
 const MOST_REGIMES = 50;
 const NOUNS = { given: "State", separated: "Regime", cells: "Cell" };
 
-export function sharesCard({ regimes, regime_kind, p, q, baseline_p, baseline_q }) {
+export function sharesCard({ regimes, regime_kind, p, q, baseline_p, baseline_q }, when) {
   const noun = NOUNS[regime_kind];
   const hasVolumes = [...q, ...baseline_q].some((share) => share != null);
   const weight = (label) => Math.max(p[label], q[label], baseline_p[label], baseline_q[label]);
@@ -41,7 +41,7 @@ export function sharesCard({ regimes, regime_kind, p, q, baseline_p, baseline_q 
       ),
       hasVolumes && h("tr", bar("q", q[label], baseline_q[label])),
     );
-  const head = h("tr", h("th", { colspan: 3 }, noun), h("th.number", "Now"), h("th.number", "Baseline"));
+  const head = h("tr", h("th", { colspan: 3 }, noun), h("th.number", when), h("th.number", "Baseline"));
   return [
     cardHead(hasVolumes ? "p against q" : "Occupancy"),
     h(

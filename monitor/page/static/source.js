@@ -1,13 +1,32 @@
 // Where the views get their data: from the daemon, or from the report that this file holds.
 
+import { secondsOf } from "./time.js";
+
 export const PAGE = 50;
 const PATIENCE_MS = 8000;
 
 const report = JSON.parse(document.getElementById("report").textContent);
 export const isLive = report === null;
 
-/** Resolves to `{ overview, view, now }`. */
+/** Resolves to `{ overview, view, now }`. With `isWhole`, a report's list is not cut into pages. */
 export const load = isLive ? askDaemon : readReport;
+
+const byName = new Intl.Collator("en", { numeric: true }).compare;
+const along = (moment) => (moment ? (moment.time ? secondsOf(moment) : moment.row) : Infinity);
+const ascending = (key) => (a, b) => key(a) - key(b) || 0;
+// A list that is not sorted is in the report's own order, the worst first.
+const SORTS = new Map(
+  Object.entries({
+    name: (a, b) => byName(a.stream, b.stream),
+    peak: ascending((each) => -(each.peak ?? -1)),
+    first: ascending((each) => along(each.first_alert)),
+    sensor: (a, b) => byName(a.sensors?.[0] ?? "", b.sensors?.[0] ?? ""),
+    began: ascending((each) => along(each.began ?? each.fired)),
+    ended: ascending((each) => along(each.resolved)),
+    lasted: ascending((each) => along(each.began ?? each.fired) - along(each.resolved ?? each.input_end)),
+    status: (a, b) => byName(a.resolved?.reason ?? "", b.resolved?.reason ?? ""),
+  }),
+);
 
 async function askDaemon(view, query) {
   // A proxy may serve the page at a prefix without its last slash.
@@ -18,38 +37,48 @@ async function askDaemon(view, query) {
   return response.json();
 }
 
-async function readReport(view, { search = "", state = "", offset = 0, stream = "" }) {
-  const holds = (...texts) => texts.some((text) => text.toLowerCase().includes(search.toLowerCase()));
+async function readReport(view, query, isWhole = false) {
+  const { search = "", state = "", sensor = "", stream = "", id = "" } = query;
+  const words = search.toLowerCase().split(/\s+/);
+  const holds = (...texts) => words.every((word) => texts.some((text) => text.toLowerCase().includes(word)));
   const views = {
     fleet() {
       const found = report.fleet.items.filter((each) => holds(each.stream));
-      const counts = search ? {} : report.fleet.counts;
+      const counts = search ? { all: found.length } : report.fleet.counts;
       if (search) for (const each of found) counts[each.state] = (counts[each.state] ?? 0) + 1;
-      return {
-        counts,
-        ...pageOf(
-          report.fleet,
-          found.filter((each) => !state || each.state === state),
-          offset,
-        ),
-      };
+      const chosen = found.filter((each) => !state || each.state === state);
+      return { counts, ...pageOf(report.fleet, chosen, query, isWhole) };
     },
-    alerts: () =>
-      pageOf(
-        report.alerts,
-        report.alerts.items.filter((a) => holds(a.stream, a.summary)),
-        offset,
-      ),
-    stream: () => report.streams.find((each) => each.stream === stream) ?? withoutCharts(stream),
+    alerts() {
+      const found = report.alerts.items.filter(
+        (each) =>
+          holds(each.stream, each.summary, ...each.sensors, ...each.causes.map((cause) => cause.summary)) &&
+          (!sensor || each.sensors.includes(sensor)),
+      );
+      return { ...report.alerts, found, ...pageOf(report.alerts, found, query, isWhole) };
+    },
+    incident: async () =>
+      (await unpacked(report.incidents, id)) ?? report.alerts.items.find((each) => each.id === id),
+    stream: async () => (await unpacked(report.streams, stream)) ?? withoutCharts(stream),
     monitors: () => null,
   };
-  return { overview: report.overview, view: views[view](), now: null };
+  return { overview: report.overview, view: await views[view](), now: null };
 }
 
-function pageOf(list, found, asked) {
-  const offset = Math.max(0, Math.min(Number(asked) || 0, Math.floor((found.length - 1) / PAGE) * PAGE));
-  const items = found.slice(offset, offset + PAGE);
+function pageOf(list, found, { offset: asked, sort = "" }, isWhole) {
+  const compare = SORTS.get(sort.replace(/^-/, "")) ?? (() => 0);
+  const sorted = found.toSorted(sort.startsWith("-") ? (a, b) => compare(b, a) : compare);
+  const last = isWhole ? 0 : Math.floor((found.length - 1) / PAGE) * PAGE;
+  const offset = Math.max(0, Math.min(Number(asked) || 0, last));
+  const items = isWhole ? sorted : sorted.slice(offset, offset + PAGE);
   return { total: found.length, offset, items, left_out: list.total - list.items.length };
+}
+
+async function unpacked(views, name) {
+  const packed = views.find((each) => each[0] === name)?.[1];
+  if (!packed) return null;
+  const bytes = Uint8Array.from(atob(packed), (letter) => letter.charCodeAt(0));
+  return new Response(new Response(bytes).body.pipeThrough(new DecompressionStream("deflate"))).json();
 }
 
 function withoutCharts(stream) {

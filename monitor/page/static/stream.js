@@ -9,10 +9,12 @@ import { badge, cardHead, empty, learningBar } from "./parts.js";
 import { sensitivityCard } from "./sensitivity.js";
 import { sharesCard } from "./shares.js";
 import { isLive } from "./source.js";
+import { zoneOf } from "./time.js";
+import { sharedAxis } from "./timechart.js";
 
 export function streamView(signal) {
   const [top, bottom, shares] = [h("div.stack"), h("div.columns"), h("section.card")];
-  const [history, map] = [historyCharts(signal), regimeMap(signal)];
+  const [history, map] = [historyCharts(signal), regimeMap(signal, "Latest rows")];
   const charts = h("div.stack", { hidden: "" }, history.element, h("div.columns", map.element, shares));
   let lastDetail = null;
 
@@ -44,9 +46,9 @@ export function streamView(signal) {
     );
     charts.hidden = !detail?.history.row.length;
     if (!charts.hidden) {
-      history.update(detail);
+      history.update(detail, sharedAxis(detail.history, detail.history.spans, zoneOf(stream)));
       map.update(detail, standing.flatMap((incident) => incident.causes)[0]?.feature);
-      fill(shares, sharesCard(detail));
+      fill(shares, sharesCard(detail, isLive ? "Now" : "At the end"));
     }
     fill(
       bottom,
@@ -62,7 +64,7 @@ function streamHeading(stream, now) {
   const { detail } = stream;
   const facts = [
     stream.stream && stream.monitor,
-    stream.state === "stopped" && stream.why,
+    ["stopped", "incomplete"].includes(stream.state) && stream.why,
     counted(stream.rows, "row"),
     detail && `window ${detail.window}, step ${detail.step}`,
     now && `last row ${ago(stream.last_seen, now)}`,
@@ -94,7 +96,7 @@ function pastAlerts(past, unlisted, now) {
   const older = unlisted > 0 && h("span.muted", `and ${whole(unlisted)} older`);
   return h(
     "section.card.flush",
-    cardHead("Earlier alerts", older),
+    cardHead("Earlier incidents", older),
     past.map((incident) => incidentEntry(incident, now)),
   );
 }

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from bsimon.core.arrays import Ints
-from bsimon.monitor.engine.journal import RECENT_ALERTS
+from bsimon.monitor.engine.journal import latest_lines
 from bsimon.monitor.engine.output import Shares, Snapshot
+from bsimon.monitor.engine.records import Records
 
 
 def merge(parts: Sequence[Snapshot]) -> Snapshot:
@@ -37,7 +38,9 @@ def merge(parts: Sequence[Snapshot]) -> Snapshot:
         bands={name: np.concatenate([part.bands[name] for part in parts])[kept] for name in first.bands},
         shares=_shares(parts, starts, kept),
         firing=tuple({(alert.stream, alert.kind): alert for alert in firing}.values()),
-        recent=tuple(sorted(chain.from_iterable(part.recent for part in parts), key=by_age)[-RECENT_ALERTS:]),
+        recent=latest_lines(sorted(chain.from_iterable(part.recent for part in parts), key=by_age)),
+        rejecting=max((part.rejecting for part in parts), key=attrgetter("share")),
+        records=Records.join([part.records for part in parts]),
         **{name: joined(attrgetter(name)) for name in arrays},
     )
 

@@ -50,7 +50,8 @@ def replay(
             fit_baseline = baseline is None and flags["config"] is None
             replayer = Replayer([read_rows(table, config)], config, period, fit_baseline, details=True)
         outputs = list(replayer.outputs())
-    report = Report([Path(table).name if isinstance(table, str | os.PathLike) else "table"])
+    name = Path(table).name if isinstance(table, str | os.PathLike) else "table"
+    report = Report([name], config.fields.timezone)
     for output in outputs:
         report.add(output)
     return Replay.of(outputs, _render=lambda: report.render(replayer.engine, replayer.end()))

@@ -51,10 +51,14 @@ def config(tmp_path):
 
 
 @pytest.mark.parametrize("stream", [*HOSTILE_NAMES, "a&monitor=b#c+d/e"])
-def test_a_link_leads_to_its_stream(stream):
+def test_a_link_leads_to_its_incident(stream):
     page, query = notice(stream).link.split("?")
-    assert page == "http://site/#/stream"
-    assert parse_qs(query, keep_blank_values=True) == {"monitor": ["pumps"], "stream": [stream]}
+    assert page == "http://site/#/incident"
+    assert parse_qs(query, keep_blank_values=True) == {
+        "monitor": ["pumps"],
+        "stream": [stream],
+        "id": [notice(stream).alert.id],
+    }
 
 
 def test_a_webhook_gets_valid_json_and_its_headers():
@@ -194,7 +198,7 @@ def test_names_stay_text_in_a_mail():
     assert not any(
         "<b>" in part.get_content() for part in mail.walk() if part.get_content_subtype() == "html"
     )
-    assert "http://site/#/stream?monitor=pumps&stream=" in mail.get_body(("plain",)).get_content()
+    assert "http://site/#/incident?monitor=pumps&stream=" in mail.get_body(("plain",)).get_content()
 
 
 def test_a_notifier_keeps_its_name_in_any_order_and_with_a_new_password(config):

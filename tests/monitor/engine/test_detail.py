@@ -51,7 +51,7 @@ def test_the_history_keeps_the_last_windows_and_the_worst_of_the_old():
 
 
 def test_each_streams_details_shrink_as_the_fleet_grows(tmp_path, monkeypatch):
-    monkeypatch.setattr(allowance, "_RECENT_BYTES", 100_000)
+    monkeypatch.setattr(allowance, "_RECENT_BYTES", 80_000)
     monkeypatch.setattr(allowance, "_HISTORY_BYTES", 128_000)
     values = readings(3000)
     target = engine(details=True, baseline={"file": write_table(tmp_path / "healthy.csv", values)})

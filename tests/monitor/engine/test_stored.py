@@ -68,35 +68,65 @@ def test_a_baseline_of_format_2_opens():
     assert read_baseline(fixture("baseline-2"), "it").features == ("flow", "pressure")
 
 
-@pytest.mark.parametrize("name", ["state-1", "state-2"])
-def test_a_state_of_each_format_opens(name):
-    target = engine(**SETTINGS)
+@pytest.mark.parametrize("details", [False, True])
+@pytest.mark.parametrize(("name", "rows"), [("state-1", 500), ("state-2", 500), ("state-3", 900)])
+def test_a_state_of_each_format_opens(name, rows, details):
+    target = engine(details=details, **SETTINGS)
     assert not target.load(fixture(name), 0.0).alerts
     snapshot = target.snapshot(0.0)
-    assert (snapshot.keys, snapshot.rows.tolist()) == (("sick", "young"), [500, 100])
+    assert (snapshot.keys, snapshot.rows.tolist()) == (("sick", "young"), [rows, 100])
     assert [alert.stream for alert in snapshot.firing] == ["sick"]
     outputs = [target.ingest(pump(key, 400, seed=6), 0.0) for key in snapshot.keys]
-    assert [(alert.stream, alert.status) for alert in alerts(outputs)] == [("sick", "resolved")]
+    # Under limits that were fitted anew, it may first name another cause.
+    assert {alert.id for alert in alerts(outputs)} == {snapshot.firing[0].id}
+    assert [alert for alert in alerts(outputs) if not alert.firing] == [alerts(outputs)[-1]]
     assert windows(outputs[1:])["row"][0] == 320
+
+
+@pytest.mark.parametrize("name", ["state-1", "state-2"])
+def test_an_alert_of_a_format_without_records_becomes_an_incident_and_is_recorded_from_then_on(name):
+    target = engine(details=True, **SETTINGS)
+    target.load(fixture(name), 0.0)
+    target.ingest(pump("sick", 20, seed=6, shift=7), 0.0)
+    snapshot = target.snapshot(0.0)
+    (incident,) = snapshot.records.incidents
+    assert (incident.id, incident.fired.row <= 500) == (snapshot.firing[0].id, True)
+    assert snapshot.records.exhibit(incident).row.tolist() == list(range(501, 521))
+
+
+def test_a_state_of_format_3_has_its_incidents_with_their_readings_and_its_charts():
+    target = engine(details=True, **SETTINGS)
+    target.load(fixture("state-3"), 0.0)
+    records = target.snapshot(0.0).records
+    assert [bool(incident.resolved) for incident in records.incidents] == [True, False]
+    for incident, first, rows in zip(
+        records.incidents, (401, 801), (pump("", 30, 4, -7), pump("", 100, 2, 7)), strict=True
+    ):
+        exhibit = records.exhibit(incident)
+        sensor = next(each for each in exhibit.sensors if each.feature == "pressure").lists(6)
+        start = exhibit.row.tolist().index(first)
+        assert sensor["value"][start : start + len(rows)] == pytest.approx(rows.values[:, 1], abs=1e-4)
+        assert np.mean(sensor["expected"][:start]) == pytest.approx(np.mean(sensor["value"][:start]), abs=1)
+    assert target.detail("sick").history.row.tolist() == list(range(320, 901, 20))
 
 
 def test_a_newer_state_is_named(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(saving, "FRAME", replace(saving.FRAME, version=99))
         data = b"".join(engine().save().data)
-    with pytest.raises(UserError, match="of format 99, and this bsimon reads up to format 2"):
+    with pytest.raises(UserError, match="of format 99, and this bsimon reads up to format 3"):
         engine().load(data, 0.0)
 
 
 @pytest.fixture(scope="module")
 def state():
-    target = engine(**SETTINGS)
-    target.load(fixture("state-1"), 0.0)
+    target = engine(details=True, **SETTINGS)
+    target.load(fixture("state-3"), 0.0)
     return b"".join(target.save().data)
 
 
 def test_a_state_that_is_cut_or_changed_is_refused_and_leaves_nothing(state):
-    random, target = np.random.default_rng(0), engine(**SETTINGS)
+    random, target = np.random.default_rng(0), engine(details=True, **SETTINGS)
     ends = np.cumsum([8 + len(frame) for frame in frames_of(state)])[:-1]
     for at in [*range(9), *ends, *random.integers(len(state), size=100)]:
         for damaged in (state[:at], state[:at] + bytes([state[at] ^ 128]) + state[at + 1 :]):
@@ -109,7 +139,7 @@ def test_a_state_that_is_cut_or_changed_is_refused_and_leaves_nothing(state):
 def test_nonsense_under_a_good_checksum_is_refused_or_harmless(state):
     random, frames, refused = np.random.default_rng(0), list(frames_of(state)), 0
     for _ in range(300):
-        at, target = random.integers(len(frames)), engine(**SETTINGS)
+        at, target = random.integers(len(frames)), engine(details=True, **SETTINGS)
         try:
             target.load(framed([*frames[:at], garbled(frames[at], random), *frames[at + 1 :]]), 0.0)
         except UserError:

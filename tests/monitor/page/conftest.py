@@ -1,5 +1,6 @@
 import pytest
 
+from bsimon.monitor.cli import main
 from tests.support.browser import Tab, chromium
 
 
@@ -22,3 +23,17 @@ def open_tab(browser):
     for tab in tabs:
         tab.page.close()
     assert [fault for tab in tabs for fault in tab.faults] == []
+
+
+@pytest.fixture
+def report(tmp_path):
+    """Replays a table, and gives its report's address."""
+
+    def replay(table, *flags):
+        table.write_csv(tmp_path / "plant.csv")
+        assert (
+            main(["replay", str(tmp_path / "plant.csv"), *flags, "--report", str(tmp_path / "out.html")]) == 0
+        )
+        return (tmp_path / "out.html").as_uri()
+
+    return replay

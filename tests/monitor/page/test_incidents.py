@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 from bsimon.monitor.cli.history.console import Console
 from bsimon.monitor.cli.history.summary import Summary
 from bsimon.monitor.page import live
+from bsimon.monitor.page.orders import Orders
 from bsimon.monitor.page.report import Report
 from tests.support.engines import batch, engine, readings
 from tests.support.snapshots import alert_of, status_of
@@ -34,11 +35,16 @@ def replayed():
     """An engine after healthy rows, its output with `LINES`, and its last snapshot."""
     monitor = engine(details=True)
     output = monitor.ingest(batch(readings(1200), keys=["a"] * 1200), 0.0)
-    return monitor, replace(output, alerts=LINES), replace(monitor.snapshot(0.0), firing=STANDING)
+    records = status_of("a", firing=STANDING, recent=LINES).snapshot.records
+    return (
+        monitor,
+        replace(output, alerts=LINES),
+        replace(monitor.snapshot(0.0), firing=STANDING, records=records),
+    )
 
 
 def test_the_lines_of_one_id_are_one_incident_with_its_latest_or_its_worst_causes():
-    listed = live.alerts([status_of("ab", firing=STANDING, recent=LINES)])["items"]
+    listed = live.alerts([status_of("ab", firing=STANDING, recent=LINES)], {}, Orders())["items"]
     assert [(each["id"], each["kind"], [c["feature"] for c in each["causes"]]) for each in listed] == [
         ("2", "change", ["current", "pressure"]),
         ("4", "drift", ["vibration"]),
@@ -50,11 +56,13 @@ def test_the_lines_of_one_id_are_one_incident_with_its_latest_or_its_worst_cause
 
 def test_a_change_ranks_below_drift_and_is_not_counted_as_firing():
     firing = (
-        alert_of("c", 1, blamed=["flow"]),
-        *(alert_of(key, 2, "change", blamed=["heat"]) for key in "bc"),
+        alert_of("c", 1, id="1", blamed=["flow"]),
+        *(alert_of(key, 2, "change", id=key, blamed=["heat"]) for key in "bc"),
     )
     status = status_of("abc", firing=firing, alerting=np.array([False, False, True]))
-    streams = [(each["stream"], each["state"], each["why"]) for each in live.fleet([status])["items"]]
+    streams = [
+        (each["stream"], each["state"], each["why"]) for each in live.fleet([status], {}, Orders())["items"]
+    ]
     assert streams == [
         ("c", "alerting", "flow is high"),
         ("b", "changed", "heat is high"),
@@ -65,7 +73,11 @@ def test_a_change_ranks_below_drift_and_is_not_counted_as_firing():
         "changed",
         "alerting",
     ]
-    assert [each["kind"] for each in live.alerts([status])["items"]] == ["drift", "change", "change"]
+    assert [each["kind"] for each in live.alerts([status], {}, Orders())["items"]] == [
+        "drift",
+        "change",
+        "change",
+    ]
     assert (live.overview([status])["firing"], live.overview([status])["changed"]) == (1, 2)
 
 
@@ -82,19 +94,33 @@ def test_a_report_leads_with_the_change_and_calls_only_a_recovery_normal(replaye
     report.add(output)
     (tmp_path / "out.html").write_bytes(report.render(monitor, end))
     tab = open_tab((tmp_path / "out.html").as_uri())
+    statuses = ["changed", "relearned", "settled", "recovered"]
+    expect(tab.page.locator(".incidents .badge")).to_have_text(statuses)
+    tab.go("#/stream?stream=a")
     expect(tab.page.locator(".title .badge")).to_have_text("changed")
     expect(tab.page.locator(".leading.change")).to_contain_text(
         "Settled into a change at row 900. Fired again 2 times, last at row 1,100"
     )
-    tab.go("#/alerts")
-    expect(tab.page.locator(".incident .badge")).to_have_text(
-        ["changed", "relearned", "settled", "recovered"]
-    )
+    expect(tab.page.locator(".incident .badge")).to_have_text(statuses)
     expect(tab.page.locator(".course", has_text="normal")).to_have_text(
         "Began about row 705. Back to normal at row 720."
     )
     expect(tab.page.locator(".count")).to_have_class("count changed")
-    expect(tab.page.locator(".pager")).to_have_count(0)
+    expect(tab.page.locator(".incident .when").last).to_have_text("From row 710 to row 720 · lasted 10 rows")
+    tab.page.locator(".leading .button").click()
+    expect(tab.page.locator(".steps strong")).to_have_text(
+        ["Fired", "Fired again", "Stopped getting worse", "A lasting change", "Fired again"]
+    )
+
+
+@pytest.mark.parametrize("search", ["current", "CURRENT ", " a  current high"])
+def test_a_search_finds_any_cause_whatever_the_spaces(replayed, open_tab, tmp_path, search):
+    listed = live.alerts([status_of("ab", firing=STANDING, recent=LINES)], {"search": search}, Orders())
+    assert [each["id"] for each in listed["items"]] == ["2", "3", "1"]
+    (tmp_path / "out.html").write_bytes(Report(["plant.csv"]).render(replayed[0], replayed[2]))
+    page = open_tab((tmp_path / "out.html").as_uri()).page
+    page.get_by_role("searchbox").fill(search)
+    expect(page.locator(".incidents .badge")).to_have_text(["changed", "settled", "recovered"])
 
 
 def test_the_console_tells_news_from_new_alerts(replayed, capsys):

@@ -54,7 +54,7 @@ def test_a_stream_is_followed_from_learning_to_its_alert_without_reloading(daemo
     expect(page.locator(".leading")).to_contain_text("vibration is higher than normal")
     expect(page.locator("canvas:visible")).to_have_count(5)
     expect(page).to_have_title(f"(1) {HOSTILE} · bsimon")
-    page.get_by_role("link", name="Alerts").click()
+    page.get_by_role("link", name="Incidents").click()
     expect(page.locator(".incident .name")).to_have_text([HOSTILE])
 
     daemon.post("/ingest/pumps", "ts,pump,flow,pressure,vibration\nnever,a,1,2,3\n1700001000,a,30,4,1\n")
@@ -85,7 +85,7 @@ def test_ten_thousand_streams_are_paged_and_searched_by_keyboard(daemon, open_ta
     expect(page.locator(".pager")).to_contain_text("100 of 10,000")
     page.keyboard.type("/pump-7777")
     expect(page.locator(".fleet .name")).to_have_text(["pump-7777"])
-    for _ in range(page.locator(".tile").count() + 1):
+    for _ in range(page.locator(".tile, .sort").count() + 1):
         page.keyboard.press("Tab")
     for _ in range(2):
         page.wait_for_event("requestfinished")

@@ -10,22 +10,8 @@ MARKUP = "</script><!--<img src=x onerror=alert(1)>"
 KEYS = ("__proto__", "a&stream=b #?/%41+", "$data ${script}", "\u202e泵 7", "W" * 250, MARKUP)
 
 
-@pytest.fixture
-def report(tmp_path):
-    """Replays a table, and gives its report's address."""
-
-    def replay(table, *flags):
-        table.write_csv(tmp_path / "plant.csv")
-        assert (
-            main(["replay", str(tmp_path / "plant.csv"), *flags, "--report", str(tmp_path / "out.html")]) == 0
-        )
-        return (tmp_path / "out.html").as_uri()
-
-    return replay
-
-
-def test_a_report_of_one_stream_opens_on_its_alert_and_charts(report, open_tab):
-    page = open_tab(report(readings(fault_from=800), *FLAGS)).page
+def test_a_stream_has_its_alert_and_charts(report, open_tab):
+    page = open_tab(report(readings(fault_from=800), *FLAGS) + "#/stream?stream=a").page
     expect(page.locator(".leading")).to_contain_text("vibration is higher than normal")
     expect(page.locator("canvas:visible")).to_have_count(5)
     expect(page.locator(".shares tbody")).to_have_count(2)
@@ -41,7 +27,8 @@ def test_a_report_says_how_small_a_change_each_sensor_would_show(report, open_ta
 
 
 def test_dragging_zooms_and_pointing_reads_a_window(report, open_tab):
-    page = open_tab(report(readings(fault_from=800), *FLAGS)).page
+    page = open_tab(report(readings(fault_from=800), *FLAGS) + "#/stream?stream=a").page
+    page.locator(".u-over").first.wait_for()
     area, readout = page.locator(".u-over").first.bounding_box(), page.locator(".readout").first
 
     def point_at(share):
@@ -53,9 +40,11 @@ def test_dragging_zooms_and_pointing_reads_a_window(report, open_tab):
     page.mouse.down()
     point_at(0.9)
     page.mouse.up()
+    expect(page.get_by_role("button", name="Show all")).to_be_visible()
     point_at(0.01)
     expect(readout).to_contain_text("row 820")
     page.get_by_role("button", name="Show all").click()
+    expect(page.get_by_role("button", name="Show all")).to_be_hidden()
     point_at(0.01)
     expect(readout).to_contain_text("row 620")
 
@@ -66,7 +55,7 @@ def test_hostile_names_stay_text_and_within_the_screen(report, open_tab, width):
     table = table.with_columns(
         mode=pl.when(pl.col("flow") > 36).then(pl.lit(MARKUP)).otherwise(pl.lit("constructor"))
     )
-    tab = open_tab(report(table, *FLAGS, "--state", "mode"), width=width, color_scheme="dark")
+    tab = open_tab(report(table, *FLAGS, "--state", "mode") + "#/", width=width, color_scheme="dark")
     page = tab.page
     expect(page.locator(".fleet .name").first).to_have_text(MARKUP)
     for key in KEYS:
@@ -77,8 +66,9 @@ def test_hostile_names_stay_text_and_within_the_screen(report, open_tab, width):
         assert not tab.overflows()
         assert page.locator("img").count() == 0
         page.go_back()
-    for view, text in (("alerts", f"{MARKUP} is higher"), ("monitors", MARKUP)):
-        tab.go(f"#/{view}")
+    for link, text in (("Incidents", "By sensor"), ("is higher", "Transition matrix"), ("Input", "Rejected")):
+        page.get_by_role("link", name=link).last.click()
+        expect(page.locator("main")).to_contain_text(MARKUP)
         expect(page.locator("main")).to_contain_text(text)
         assert not tab.overflows()
         assert page.locator("img").count() == 0
@@ -106,7 +96,7 @@ def test_the_map_suits_few_features_or_none(report, open_tab, columns, flags, ca
 def test_a_stream_that_recovered_comes_before_the_healthy_ones(report, open_tab):
     table = readings(rows=2000, pumps=("a", "b", "c"))
     ill = (pl.col("pump") == "b") & (pl.col("ts") - pl.col("ts").min()).is_between(800, 900)
-    page = open_tab(report(table.with_columns(pl.col("vibration") + ill), *FLAGS)).page
+    page = open_tab(report(table.with_columns(pl.col("vibration") + ill), *FLAGS) + "#/").page
     expect(page.locator(".fleet .badge")).to_have_text(["recovered", "healthy", "healthy"])
     assert float(page.locator(".fleet td.score").first.inner_text()) > 1
     page.get_by_role("link", name="b", exact=True).click()
@@ -117,7 +107,7 @@ def test_a_report_of_ten_thousand_streams_is_small_and_searchable(report, open_t
     readings().drop("ts", "pump").write_csv(tmp_path / "healthy.csv")
     table = readings(rows=40, pumps=[f"pump-{n}" for n in np.arange(10_000)], fault_from=0).drop("ts")
     flags = ("--key", "pump", "--baseline", str(tmp_path / "healthy.csv"), "--window", "100", "--step", "20")
-    page = open_tab(report(table, *flags)).page
+    page = open_tab(report(table, *flags) + "#/").page
     assert (tmp_path / "out.html").stat().st_size < 9_000_000
     expect(page.locator(".pager")).to_contain_text("of 10,000")
     expect(page.locator(".fleet .name").first).to_have_text("pump-9999")

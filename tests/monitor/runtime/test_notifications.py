@@ -11,7 +11,7 @@ from tests.support.receivers import Receiver, alertmanager
 
 FAULT = readings(1000, ("a", "b 7"), fault_from=800)
 RECOVERY = readings(2000, ("a", "b 7")).filter(pl.col("ts") > FAULT["ts"].max())
-LINK = "https://plant.example/#/stream?monitor=pumps&stream=b%207"
+LINK = "https://plant.example/#/incident?monitor=pumps&stream=b%207&id="
 
 
 def config(*notifiers, monitor=None):
@@ -50,7 +50,7 @@ def test_a_fault_published_to_mosquitto_comes_out_of_alertmanager_and_resolves(s
     assert fired["labels"] == ended["labels"] == labels
     assert fired["startsAt"] == ended["startsAt"]
     assert "vibration is higher" in fired["annotations"]["summary"]
-    assert fired["generatorURL"] == LINK
+    assert fired["generatorURL"] == LINK + daemon.get("/api/v1/incidents").json()["incidents"][0]["id"]
     assert not daemon.scrape().select("bsimon_alert_cause")
 
 
@@ -83,7 +83,7 @@ def test_a_dead_or_hanging_notifier_holds_up_nothing_and_gets_its_alerts_after_a
         assert daemon.stop() == 0
         released.set()
     assert mended.alerts == good.alerts
-    assert good.alerts[0]["url"] == LINK
+    assert good.alerts[0]["url"] == LINK + good.alerts[0]["id"]
 
 
 def test_an_alert_is_repeated_after_a_restart_and_leaves_and_returns_with_its_monitor(start_daemon, tmp_path):
@@ -110,7 +110,7 @@ def test_an_alert_is_repeated_after_a_restart_and_leaves_and_returns_with_its_mo
             assert daemon.post("/-/reload", "").status == 200
             daemon.wait_for_metric("bsimon_notifications_total", count - 1, notifier="webhook")
     assert statuses(hook) == ["firing", "resolved"] * 2
-    assert {alert["url"] for alert in hook.alerts} == {LINK}
+    assert {alert["url"] for alert in hook.alerts} == {LINK + hook.alerts[0]["id"]}
 
 
 def test_staleness_is_told_and_resolved(start_daemon):

@@ -30,8 +30,14 @@ def pump(key, rows, seed, shift=0.0):
 def write():
     config = ScoringConfig.model_validate(SETTINGS)
     learned = learn_shared([[pump("healthy", 300, seed=0)]], config)
-    target = Engine(config)
-    for rows in (pump("sick", 400, seed=1), pump("sick", 100, seed=2, shift=7), pump("young", 100, seed=3)):
+    target = Engine(config, details=True)
+    ended = pump("sick", 30, seed=4, shift=-7), pump("sick", 370, seed=5)
+    for rows in (
+        pump("sick", 400, seed=1),
+        *ended,
+        pump("sick", 100, seed=2, shift=7),
+        pump("young", 100, seed=3),
+    ):
         target.ingest(rows, 0.0)
     for name, data in (
         (f"baseline-{BASELINE_FILE.version}.xz", BASELINE_FILE.encode(learned.baseline)),
