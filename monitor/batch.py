@@ -9,7 +9,13 @@ from bsimon.core.arrays import Flags, Floats, Ints
 
 COMPARED = "(running)"
 """The name under which the column that `running` compares is read, unless it is a feature by its own."""
-_NO_TIME = np.iinfo(np.int64).min
+NO_TIME = np.iinfo(np.int64).min
+
+
+def groups_of(codes: Ints) -> list[Ints]:
+    """The rows that have each code, in order."""
+    order = np.argsort(codes, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(codes[order])) + 1)
 
 
 def _by_appearance(codes: Ints, size: int) -> tuple[Ints, Ints]:
@@ -143,7 +149,7 @@ class Batch:
             if part.breaks is not None:
                 breaks[start : start + len(part)] = part.breaks
             start += len(part)
-        times = [np.full(len(part), _NO_TIME) if part.times is None else part.times for part in parts]
+        times = [np.full(len(part), NO_TIME) if part.times is None else part.times for part in parts]
         keys = [part.keys or Labels(np.zeros(len(part), np.int64), ("",)) for part in parts]
         states = [part.states or Labels(np.full(len(part), -1), ()) for part in parts]
         return Batch(

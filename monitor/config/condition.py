@@ -5,10 +5,10 @@ import re
 from dataclasses import dataclass
 
 from bsimon.monitor.config.input import FieldsConfig
+from bsimon.monitor.formats.units import SWITCHES
 
 _COMPARISON = re.compile(r"(.+?)\s*(<=|>=|==|!=|<|>|=)\s*([^<>=!]+)", re.DOTALL)
 _SEVERAL = re.compile(r"[<>=].*(\s(and|or)\s|[&|]).*[<>=]", re.IGNORECASE)
-_SWITCHES = {"true": 1.0, "on": 1.0, "yes": 1.0, "false": 0.0, "off": 0.0, "no": 0.0}
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Condition:
         try:
             return float(self.value)
         except ValueError:
-            return _SWITCHES.get(self.value.lower(), math.nan)
+            return SWITCHES.get(self.value.lower(), math.nan)
 
     def is_on_states(self, fields: FieldsConfig) -> bool:
         return fields.state is not None and self._names(fields.state)

@@ -20,8 +20,7 @@ def read_healthy(path: Path, format: FormatConfig, fields: FieldsConfig) -> Iter
 
 
 def _narrowed(path: Path, format: FormatConfig, fields: FieldsConfig) -> FieldsConfig:
-    report = Report()
-    table = next(tables_of(path, format, lambda own: TextReader(own, fields, report), report), None)
+    table = next(tables_of(path, TextReader(format, fields, Report())), None)
     if table is None:
         return fields
 

@@ -11,14 +11,13 @@ import polars as pl
 from bsimon.core.arrays import Floats, Ints
 from bsimon.monitor.batch import Labels
 from bsimon.monitor.formats.schema import Decimal
-from bsimon.monitor.formats.units import QUANTITY, scale_of
+from bsimon.monitor.formats.units import QUANTITY, SWITCHES, scale_of
 
 MISSING = frozenset(
     {"", "-", "--", "---", "?", ".", "null", "nil", "none", "na", "n/a", "n.a.", "#n/a", "<na>", "\\n", "nat"}
     | {"nan", "-nan", "inf", "+inf", "-inf", "infinity", "-infinity", "unavailable", "unknown", "undefined"}
     | {"missing", "bad", "error", "#value!", "#div/0!", "#num!", "#ref!"}
 )
-SWITCHES = {"true": 1.0, "false": 0.0, "on": 1.0, "off": 0.0, "yes": 1.0, "no": 0.0}
 
 # A number as people write it: with groups of thousands, either decimal mark, and junk or a remark after it.
 _GAP = "['\u2019 \u00a0\u202f]"

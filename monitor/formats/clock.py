@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bsimon.core.arrays import Flags, Ints
-from bsimon.monitor.batch import Labels
+from bsimon.monitor.batch import Labels, groups_of
 from bsimon.monitor.formats import limits
 from bsimon.monitor.formats.stamps import DAY, HOUR, SECOND
 
@@ -35,9 +35,8 @@ class WallClock:
         rows = np.flatnonzero(near)
         if not len(rows):
             return times - first
-        rows = rows[np.argsort(series[rows], kind="stable")]
         past = np.zeros(len(times), np.bool_)
-        for own in np.split(rows, np.flatnonzero(np.diff(series[rows])) + 1):
+        for own in (rows[own] for own in groups_of(series[rows])):
             past[own] = self._past_change(names[series[own[0]]], times[own])
         return times - np.where(repeated & past, second, first)
 
@@ -57,8 +56,8 @@ class WallClock:
 
     def count_days(self, times: Ints, series: Labels) -> Ints:
         """Times of day, with a day added at each midnight."""
-        order, counted = np.argsort(series.codes, kind="stable"), np.empty_like(times)
-        for own in np.split(order, np.flatnonzero(np.diff(series.codes[order])) + 1):
+        counted = np.empty_like(times)
+        for own in groups_of(series.codes):
             name = series.names[series.codes[own[0]]]
             last = self._last.pop(name, None) or self._last.get("") or times[own[0]]
             counted[own] = times[own] - ((np.diff(times[own], prepend=last) + DAY // 4) // DAY).cumsum() * DAY

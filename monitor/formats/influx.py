@@ -8,11 +8,12 @@ import numpy as np
 import polars as pl
 
 from bsimon.core.arrays import Flags, Ints
+from bsimon.monitor.batch import NO_TIME, groups_of
 from bsimon.monitor.formats import limits
 from bsimon.monitor.formats.cells import factorise, to_numbers
 from bsimon.monitor.formats.lines import Lines
 from bsimon.monitor.formats.report import Report, quote
-from bsimon.monitor.formats.stamps import NO_TIME, from_numbers
+from bsimon.monitor.formats.stamps import from_numbers
 from bsimon.monitor.formats.table import Table, dense_groups
 
 _NAME = r"(?:[^\s,=\\]|\\.)+"
@@ -169,12 +170,11 @@ def _widened(table: Table, rows: Ints, kinds: Ints, names: list[str], cells: pl.
     """Some rows of the table, with a column for each name of a cell."""
     starts = np.diff(rows, prepend=-1) != 0
     table, places = table if starts.sum() == len(table) else table[rows[starts]], starts.cumsum() - 1
-    order = np.argsort(kinds, kind="stable")
     columns = {
         names[int(kinds[own[0]])]: cells[own]
         if np.array_equal(places[own], np.arange(len(table)))
         else table.text(None).scatter(places[own], cells[own])
-        for own in np.split(order, np.flatnonzero(np.diff(kinds[order])) + 1)
+        for own in groups_of(kinds)
     }
     if "time" in table.columns:
         columns["time"] = table.columns["time"]

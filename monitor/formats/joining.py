@@ -13,12 +13,12 @@ import numpy as np
 
 from bsimon.core.arrays import Floats, Ints
 from bsimon.core.jit import inline, kernel
-from bsimon.monitor.batch import COMPARED, Batch, Labels
+from bsimon.monitor.batch import COMPARED, NO_TIME, Batch, Labels
 from bsimon.monitor.config.input import FieldsConfig
 from bsimon.monitor.formats import limits, names
 from bsimon.monitor.formats.readings import Readings
 from bsimon.monitor.formats.report import Report
-from bsimon.monitor.formats.stamps import HOUR, NO_TIME, SECOND
+from bsimon.monitor.formats.stamps import HOUR, SECOND
 from bsimon.monitor.formats.table import dense_groups
 
 _GAPS_HELD = 10

@@ -19,6 +19,12 @@ elements_of = msgspec.json.Decoder(list[Raw]).decode
 _MEMBERS = msgspec.json.Decoder(Members)
 _PACK = msgspec.json.Decoder(list[dict[str, Any]])
 _NOT_FINITE = re.compile(rb'("\s*:\s*|[,\[]\s*)[-+]?(?:NaN|nan|Infinity|[Ii]nf)\b')
+_INDEX = rb"0|1[0-9]{9}(?:[0-9]{3}){0,3}|[0-9]{4}-[0-9]{2}-[^\"]{2,30}"
+INDEXED = re.compile(rb'\{\s*(?:"[^"]*":\s*\{\s*)?"(?:%b)":' % _INDEX).match
+"""How a data frame begins that is written as an object of columns or of rows, each by its index."""
+_FRAME = msgspec.json.Decoder(dict[str, Members])
+_FEWEST_NUMBERED = 100
+"""Fewer members called 0, 1, 2 may be the cores or cells of one record."""
 _RELATIVE = 2**28
 """A SenML time below this counts from now."""
 
@@ -37,6 +43,8 @@ def members_of(record: bytes | Raw, path: str = "") -> Members:
 
 def unnested(line: bytes, locate: Locate) -> list[bytes] | None:
     """The records that a line holds. None if it is one itself, or is broken."""
+    if INDEXED(line) and (records := _unindexed(line)):
+        return records
     # The elements of arrays are held one by one, which must not take many times the memory of the text.
     if b"[" not in line or (
         len(line) > limits.BODY_RECORDS and line.count(b",") - line.count(b":") > limits.BODY_RECORDS
@@ -78,6 +86,22 @@ def _records(record: bytes, locate: Locate, path: str) -> list[bytes] | None:
             inner = _records(element, locate, f"{path}{name}.") if nest.deeper and b"[" in element else None
             records += [element] if inner is None else inner
     return records
+
+
+def _unindexed(frame: bytes) -> list[bytes] | None:
+    if frame.count(b":") > limits.BODY_RECORDS:
+        return None
+    with suppress(msgspec.DecodeError):
+        rows = _FRAME.decode(frame)
+        if not next(iter(rows))[:1].isdigit():
+            columns, rows = rows, {}
+            for name, cells in columns.items():
+                for index, cell in cells.items():
+                    rows.setdefault(index, {})[name] = cell
+        if "0" not in rows:
+            return [encode({"time": index} | row) for index, row in rows.items()]
+        return list(map(encode, rows.values())) if len(rows) >= _FEWEST_NUMBERED else None
+    return None
 
 
 def _senml(pack: bytes) -> list[bytes]:

@@ -16,7 +16,7 @@ import polars as pl
 
 from bsimon.core.arrays import Flags, Ints
 from bsimon.monitor.formats import limits
-from bsimon.monitor.formats.json_nesting import Locate, unnested
+from bsimon.monitor.formats.json_nesting import INDEXED, Locate, unnested
 from bsimon.monitor.formats.json_shape import Leaves, Shape, is_regular, leaves_of, with_keyed_arrays
 from bsimon.monitor.formats.json_spread import without_escapes
 from bsimon.monitor.formats.lines import Lines, just_before, positions, total
@@ -84,7 +84,7 @@ class JsonReader:
                 if size < len(lines)
                 else np.arange(len(lines))
             )
-            may_nest = may_nest and _OPEN_ARRAY in lines.data
+            may_nest = may_nest and (_OPEN_ARRAY in lines.data or bool(INDEXED(lines.data)))
             if may_nest and any(unnested(lines[at], self.locate) is not None for at in sample.tolist()):
                 raise _NestedError
             if len(lines) <= size:

@@ -8,12 +8,12 @@ import numpy as np
 import polars as pl
 
 from bsimon.core.arrays import Flags, Floats, Ints
-from bsimon.monitor.batch import COMPARED, Batch, Labels
+from bsimon.monitor.batch import COMPARED, NO_TIME, Batch, Labels
 from bsimon.monitor.formats import names
 from bsimon.monitor.formats.cells import to_keys, to_numbers, to_states
 from bsimon.monitor.formats.report import Report, quote, setting
 from bsimon.monitor.formats.schema import Angles, Schema
-from bsimon.monitor.formats.stamps import ABSOLUTE, HOUR, NO_TIME, SECOND, UNITS, WALL_CLOCK, Stamps
+from bsimon.monitor.formats.stamps import ABSOLUTE, HOUR, SECOND, UNITS, WALL_CLOCK, Stamps
 from bsimon.monitor.formats.table import Table
 
 _BAD = r"(?i)^\s*(?:bad|false|invalid|error|fail|comm|not ?conn|0x[89a-f]|2[0-9]{9}(?:\.0)?$)"

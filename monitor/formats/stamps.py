@@ -8,12 +8,12 @@ import numpy as np
 import polars as pl
 
 from bsimon.core.arrays import Ints
+from bsimon.monitor.batch import NO_TIME
 from bsimon.monitor.formats.cells import to_numbers
 
 SECOND = 10**9
 HOUR = 3600 * SECOND
 DAY = 24 * HOUR
-NO_TIME = np.iinfo(np.int64).min
 UNITS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": SECOND, "min": 60 * SECOND, "h": HOUR, "d": DAY}
 ABSOLUTE, WALL_CLOCK, TIME_OF_DAY = range(3)
 

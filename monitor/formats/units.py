@@ -1,8 +1,9 @@
-"""Units in cells. Tools that print them also scale them: 900 W, then 1.2 kW."""
+"""Words and units in cells. Tools that print units also scale them: 900 W, then 1.2 kW."""
 
 import re
 from math import nan
 
+SWITCHES = {"true": 1.0, "false": 0.0, "on": 1.0, "off": 0.0, "yes": 1.0, "no": 0.0}
 _PREFIXES = {"n": 1e-9, "u": 1e-6, "\u00b5": 1e-6, "\u03bc": 1e-6, "m": 1e-3, "": 1.0, "k": 1e3, "K": 1e3}
 _PREFIXES |= {"M": 1e6, "G": 1e9, "T": 1e12, "Ki": 2.0**10, "Mi": 2.0**20, "Gi": 2.0**30, "Ti": 2.0**40}
 _SCALED = "W Wh VA var VAr V A Ah Hz Pa bar B b bit B/s b/s bit/s bps Bps s g m J N Nm L l \u03a9 S/cm"

@@ -6,13 +6,13 @@ import numpy as np
 import polars as pl
 
 from bsimon.core.arrays import Ints
-from bsimon.monitor.batch import Labels
+from bsimon.monitor.batch import NO_TIME, Labels, groups_of
 from bsimon.monitor.config.input import DateOrder
 from bsimon.monitor.formats import limits
 from bsimon.monitor.formats.cells import factorise
 from bsimon.monitor.formats.report import Report, quote, setting
 from bsimon.monitor.formats.schema import Schema
-from bsimon.monitor.formats.stamps import NO_TIME, Stamps, from_numbers, from_text, from_typed
+from bsimon.monitor.formats.stamps import Stamps, from_numbers, from_text, from_typed
 from bsimon.monitor.inference.schemas import keep_newest
 from bsimon.monitor.inference.spellings import LONGEST, is_unordered, pattern_of
 
@@ -87,8 +87,7 @@ def _tried(text: pl.Series, schema: Schema, order: DateOrder) -> tuple[Stamps, b
     if len(rest := np.flatnonzero(stamps.times == NO_TIME)):
         unread = text[rest].fill_null("").str.head(LONGEST + 1)
         codes = factorise(unread.str.replace_all(_SHAPE, "0") + unread.str.extract(_OFFSET).fill_null(""))[0]
-        groups = np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1])
-        for rows in sorted(groups, key=len, reverse=True)[: limits.SHAPES]:
+        for rows in sorted(groups_of(codes), key=len, reverse=True)[: limits.SHAPES]:
             examples.append(unread[int(rows[0])])
             stamps.times[rest[rows]], stamps.clocks[rest[rows]] = _by_example(
                 unread[rows], examples[-1], schema, order

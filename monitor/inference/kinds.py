@@ -7,8 +7,8 @@ from functools import lru_cache
 import numpy as np
 import polars as pl
 
-from bsimon.monitor.formats.cells import MISSING, SWITCHES, WRITTEN_NUMBER
-from bsimon.monitor.formats.units import QUANTITY
+from bsimon.monitor.formats.cells import MISSING, WRITTEN_NUMBER
+from bsimon.monitor.formats.units import QUANTITY, SWITCHES
 from bsimon.monitor.inference.spellings import is_stamp
 
 SAMPLE = 20

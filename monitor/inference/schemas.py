@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from bsimon.core.arrays import Flags, Ints
-from bsimon.monitor.batch import Labels
+from bsimon.monitor.batch import Labels, groups_of
 from bsimon.monitor.config.input import FieldsConfig
 from bsimon.monitor.formats import limits
 from bsimon.monitor.formats.cells import to_numbers
@@ -144,7 +144,7 @@ class Schemas:
         if (forms == forms[:, :1]).all():
             return [rows] if len(rows) else []
         codes = np.unique(forms, axis=1, return_inverse=True)[1].ravel()
-        groups = np.split(rows[np.argsort(codes, kind="stable")], np.bincount(codes).cumsum()[:-1])
+        groups = [rows[own] for own in groups_of(codes)]
         return sorted(sorted(groups, key=len)[-limits.SHAPES :], key=lambda own: own[-1])
 
     def state(self) -> dict[str, Any]:

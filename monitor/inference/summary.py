@@ -45,9 +45,8 @@ def ends_in_totals(table: Table) -> bool:
         return False
     is_sum = False
     for column in table.columns.values():
-        values = to_numbers(column, table.decimal)[0]
-        above, last = values[:-1], values[-1]
-        if not np.isnan(last):
+        if not np.isnan(last := to_numbers(column[-1:], table.decimal)[0][0]):
+            above = to_numbers(column[:-1], table.decimal)[0]
             if not np.isclose(np.nansum(above), last, rtol=1e-3, atol=0):
                 return False
             is_sum |= bool(abs(last) > 2 * np.nanmax(np.abs(above), initial=0))

@@ -12,7 +12,7 @@ from itertools import pairwise
 
 from bsimon.monitor.errors import UserError
 from bsimon.monitor.formats import limits, names
-from bsimon.monitor.formats.cells import SWITCHES
+from bsimon.monitor.formats.units import SWITCHES
 from bsimon.monitor.inference import hints
 from bsimon.monitor.inference.kinds import Kind, kind_of, quantity_of
 

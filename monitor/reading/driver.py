@@ -70,8 +70,7 @@ class Driver:
             return None
         if not fields.key and (split := telegraf_split(sample)):
             return split
-        trial = Interpreter(fields, Report(), self.interpreter.key)
-        trial.dates.common = self.interpreter.dates.common or "dmy"
+        trial = self.interpreter.trial()
         if roles.time and not _is_likely(texts) and len(sample) > 2 * _GLANCE:
             # Only stamps that clash could make a key of these numbers, and a glance shows whether any do.
             rows = np.append(np.arange(_GLANCE), np.linspace(_GLANCE, len(sample) - 1, _GLANCE, dtype=int))

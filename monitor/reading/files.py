@@ -1,10 +1,10 @@
 """Reads a file. Unlike live input it can be looked ahead in, and put in order."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from itertools import chain
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,7 +20,8 @@ from bsimon.monitor.formats.readings import Readings
 from bsimon.monitor.formats.report import Report, setting
 from bsimon.monitor.formats.table import Table
 from bsimon.monitor.inference.columns import infer_roles
-from bsimon.monitor.reading.opening import file_tables, last_tables
+from bsimon.monitor.inference.summary import ends_in_totals
+from bsimon.monitor.reading.opening import Progress, file_tables, last_tables
 from bsimon.monitor.reading.recording import Recording
 from bsimon.monitor.reading.text import TextReader
 
@@ -41,10 +42,7 @@ class Frame(NamedTuple):
 
 
 def read_file(
-    path: Path | str,
-    format: FormatConfig,
-    fields: FieldsConfig,
-    progress: Callable[[int], None] | None = None,
+    path: Path | str, format: FormatConfig, fields: FieldsConfig, progress: Progress | None = None
 ) -> Iterator[Batch]:
     """The rows of a file, or of standard input for `-`. A file without a good row is a `UserError`.
 
@@ -53,7 +51,7 @@ def read_file(
     """
     report = Report()
     with naming(path):
-        tables = tables_of(path, format, lambda own: TextReader(own, fields, report), report, progress)
+        tables = tables_of(path, TextReader(format, fields, report), progress)
         ending = partial(last_tables, path, TextReader(format, fields, Report()))
         yield from Recording(fields, report).batches(tables, ending)
 
@@ -76,9 +74,7 @@ def read_frame(path: Path | str | pl.DataFrame, format: FormatConfig, fields: Fi
         if isinstance(path, pl.DataFrame):
             report.unit, tables = "row", [Table.of(path)] if len(path) else []
         else:
-            tables = list(
-                tables_of(path, format, lambda own: TextReader(own, fields, report, _all_text), report)
-            )
+            tables = list(tables_of(path, TextReader(format, fields, report, as_text=lambda _: True)))
         if not tables:
             raise UserError("there are no rows")
         recording = Recording(fields, report)
@@ -95,10 +91,6 @@ def read_frame(path: Path | str | pl.DataFrame, format: FormatConfig, fields: Fi
     return Frame(
         pl.DataFrame(whole.columns), batch, good.rows, driver.interpreter.keys(whole), bool(good.tags)
     )
-
-
-def _all_text(_: str) -> bool:
-    return True
 
 
 def _with_stamps(table: Table, fields: FieldsConfig, key: tuple[str, ...]) -> Table:
@@ -132,27 +124,34 @@ def naming(path: Path | str | pl.DataFrame) -> Iterator[None]:
         raise UserError(f"{name_of(path)}: {error}") from None
 
 
-def tables_of(
-    path: Path | str,
-    format: FormatConfig,
-    reader_for: Callable[[FormatConfig], TextReader],
-    report: Report,
-    progress: Callable[[int], None] | None = None,
-) -> Iterator[Table]:
-    """The tables that have rows; turned, if each line of a small file is all the readings of one sensor."""
-    tables: Iterator[Table] = filter(len, file_tables(path, format, reader_for, report, progress))
-    if (first := next(tables, None)) is None:
-        return
-    wide = len(first.columns) > max(64, 2 * len(first)) and len(first) > 1
-    if wide and format.header is None and next(iter(first.columns)) == "1":
-        if second := next(tables, None):
-            tables = chain([second], tables)
-        values = np.column_stack([to_numbers(column, first.decimal)[0] for column in first.columns.values()])
-        if not second and 10 * np.median(values.std(axis=1)) < np.median(values.std(axis=0)):
-            report.note(
-                f"Each of the {len(first)} lines is read as one sensor, its values running in time; "
-                f"{setting('format.header', 'no')} reads lines as rows."
-            )
-            first = Table.of(pl.DataFrame({str(place): row for place, row in enumerate(values, 1)}))
-    yield first
+def tables_of(path: Path | str, reader: TextReader, progress: Progress | None = None) -> Iterator[Table]:
+    """The tables that have rows. A small file is seen whole, so it can be turned, or lose its totals."""
+    tables: Iterator[Table] = filter(len, file_tables(path, reader, progress))
+    first = list(islice(tables, 2))
+    if len(first) == 1 and first[0].complete:
+        first = [_without_totals(_turned(first[0], reader), reader.report)]
+    while first:
+        yield first.pop(0)
     yield from tables
+
+
+def _turned(table: Table, reader: TextReader) -> Table:
+    """On its side, if each line is all the readings of one sensor."""
+    is_wide = len(table.columns) > max(64, 2 * len(table)) and len(table) > 1
+    if not (is_wide and reader.format.header is None and next(iter(table.columns)) == "1"):
+        return table
+    values = np.column_stack([to_numbers(column, table.decimal)[0] for column in table.columns.values()])
+    if not 10 * np.median(values.std(axis=1)) < np.median(values.std(axis=0)):
+        return table
+    reader.report.note(
+        f"Each of the {len(table)} lines is read as one sensor, its values running in time; "
+        f"{setting('format.header', 'no')} reads lines as rows."
+    )
+    return Table.of(pl.DataFrame({str(place): row for place, row in enumerate(values, 1)}))
+
+
+def _without_totals(table: Table, report: Report) -> Table:
+    if not ends_in_totals(table):
+        return table
+    report.note("Left out the last row, which holds the totals.")
+    return table[:-1]

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from bsimon.core.arrays import Ints
-from bsimon.monitor.batch import Labels
+from bsimon.monitor.batch import NO_TIME, Labels
 from bsimon.monitor.config.input import NO_COLUMN, FieldsConfig
 from bsimon.monitor.formats import names
 from bsimon.monitor.formats.breaks import find_breaks
@@ -14,7 +14,7 @@ from bsimon.monitor.formats.cells import to_keys
 from bsimon.monitor.formats.readings import Readings, decode, faults, labels_of, stamp_column
 from bsimon.monitor.formats.report import Report, quote, setting
 from bsimon.monitor.formats.schema import Schema
-from bsimon.monitor.formats.stamps import ABSOLUTE, NO_TIME, Stamps
+from bsimon.monitor.formats.stamps import ABSOLUTE, Stamps
 from bsimon.monitor.formats.table import Table
 from bsimon.monitor.inference.columns import given_columns
 from bsimon.monitor.inference.dates import Dates
@@ -47,6 +47,12 @@ class Interpreter:
 
     def __post_init__(self) -> None:
         self.schemas, self.dates = Schemas(self.fields, self.report), Dates(self.report)
+
+    def trial(self) -> "Interpreter":
+        """One that reads as this does, leaves no trace, and is never in doubt of a date."""
+        trial = Interpreter(self.fields, Report(), self.key)
+        trial.dates.common = self.dates.common or "dmy"
+        return trial
 
     def key_columns(self, table: Table) -> tuple[str, ...]:
         return names.expanded(given_columns(table, "key", self.fields.key) or self.key.columns, table.columns)

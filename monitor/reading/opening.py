@@ -14,7 +14,6 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO, Any
 
-from bsimon.monitor.config.input import FormatConfig
 from bsimon.monitor.errors import UserError
 from bsimon.monitor.formats.binary import npy_tables, parquet_tables, sheet_as_csv
 from bsimon.monitor.formats.names import listed
@@ -22,6 +21,7 @@ from bsimon.monitor.formats.report import Report, setting
 from bsimon.monitor.formats.table import Table
 from bsimon.monitor.reading.text import TextReader
 
+Progress = Callable[[int], None]
 BLOCK_BYTES = 1 << 22
 _END_BYTES = 1 << 16
 _COMPRESSED: dict[bytes, Callable[[Any], Any]] = {
@@ -34,17 +34,11 @@ _REFUSED = {
     b"\x28\xb5\x2f\xfd": "this kind of file is not read; unpack it with zstd first",
     b"bsimon baseline ": "this is a baseline that `bsimon learn` saved, not a table; give it as --baseline",
 }
-_SHEET = {"type": "csv", "separator": "\t", "encoding": "utf-8"}
 
 
-def file_tables(
-    path: Path | str,
-    format: FormatConfig,
-    reader_for: Callable[[FormatConfig], TextReader],
-    report: Report,
-    progress: Callable[[int], None] | None = None,
-) -> Iterator[Table]:
+def file_tables(path: Path | str, reader: TextReader, progress: Progress | None = None) -> Iterator[Table]:
     """`progress` is told how many more bytes of the file, as it is stored, have been read."""
+    format, report = reader.format, reader.report
     try:
         with ExitStack() as stack:
             stored: Any = sys.stdin.buffer if str(path) == "-" else stack.enter_context(Path(path).open("rb"))
@@ -67,17 +61,15 @@ def file_tables(
                 yield from npy_tables(file)
                 return
             if kind == "xlsx":
-                file, format = (
-                    sheet_as_csv(io.BytesIO(file.read()), format.records, report),
-                    format.model_copy(update=_SHEET),
-                )
+                file = sheet_as_csv(io.BytesIO(file.read()), format.records, report)
+                reader.expect_sheet()
             elif refusal := next((text for magic, text in _REFUSED.items() if start.startswith(magic)), None):
                 raise UserError(refusal)
             elif b"\0\0\0\0" in start[:16] and not format.encoding:
                 raise UserError(
                     f"this is not UTF-8 text; if it is text, name its {setting('format.encoding')}"
                 )
-            reader, final = reader_for(format), False
+            final = False
             while not final:
                 block = file.read(BLOCK_BYTES)
                 yield from reader.read(block, final := len(block) < BLOCK_BYTES)
@@ -99,7 +91,7 @@ def last_tables(path: Path | str, reader: TextReader) -> list[Table]:
 
 
 class _Counted(io.RawIOBase):
-    def __init__(self, file: Any, progress: Callable[[int], None] | None) -> None:
+    def __init__(self, file: Any, progress: Progress | None) -> None:
         self._file, self._progress = file, progress
 
     def readable(self) -> bool:

@@ -19,7 +19,6 @@ from bsimon.monitor.formats.stamps import DAY
 from bsimon.monitor.formats.table import Table
 from bsimon.monitor.inference.order import is_newest_first, wrap_of
 from bsimon.monitor.inference.series import Split, lone_machines, other_machine
-from bsimon.monitor.inference.summary import ends_in_totals
 from bsimon.monitor.reading.driver import Driver, packed
 from bsimon.monitor.reading.interpreter import Interpreter
 
@@ -70,9 +69,6 @@ class Recording:
             if cells >= SAMPLE_CELLS and not is_long and (trial.dates.common or not trial.doubt):
                 self._is_longer = True
                 break
-        if len(sample) == 1 and sample[0].complete and ends_in_totals(sample[0]):
-            self._report.note("Left out the last row, which holds the totals.")
-            sample = [sample[0][:-1]]
         self.driver.interpreter.dates.common = trial.dates.common
         if sample:
             # Tables of other machines' own sensors would make the sample mostly gaps.
@@ -167,9 +163,7 @@ class Recording:
 
     def _last_time(self, ending: list[Table]) -> Ints:
         """None or one."""
-        own = self.driver.interpreter
-        trial = Interpreter(own.fields, Report(), own.key)
-        trial.dates.common = own.dates.common
+        trial = self.driver.interpreter.trial()
         with suppress(UserError):
             if parts := [
                 part for table in ending for part in trial.read(table, one_writer=True, values=False)

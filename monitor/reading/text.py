@@ -44,7 +44,7 @@ class TextReader:
         report: Report,
         as_text: Callable[[str], bool] | None = None,
     ) -> None:
-        self._format, self._fields, self._report = format, fields, report
+        self.format, self._fields, self.report = format, fields, report
         self._as_text = as_text or hints.text_rule(fields)
         most = limits.READINGS if fields.features is None and not fields.ignore else limits.COLUMNS
         self.nesting = Nesting(format.records, hints.label_columns(fields), report)
@@ -57,12 +57,17 @@ class TextReader:
         self.restart()
 
     def new_delimited(self) -> DelimitedReader:
-        return DelimitedReader(self._format, self._fields, self._as_text, self._report)
+        return DelimitedReader(self.format, self._fields, self._as_text, self.report)
+
+    def expect_sheet(self) -> None:
+        """The input is a workbook's sheet, as `sheet_as_csv` writes it."""
+        self.format = self.format.model_copy(update={"type": "csv", "separator": "\t", "encoding": "utf-8"})
+        self.delimited = self.new_delimited()
 
     def restart(self) -> None:
         """The input begins anew. The header of delimited text stays in force."""
         self._current: TextFormat | None = None
-        self._splitter: Splitter = LineSplitter(self._report)
+        self._splitter: Splitter = LineSplitter(self.report)
         self._sure, self._head, self._waiting = False, b"", NO_LINES
         self._precision: str | None = None
         self._use_encoding(None)
@@ -78,7 +83,7 @@ class TextReader:
             if len(data) < 4 and not final and not data.endswith(b"\n"):
                 self._head = data
                 return []
-            self._use_encoding(self._format.encoding or json.detect_encoding(data))
+            self._use_encoding(self.format.encoding or json.detect_encoding(data))
         if self._transcoder:
             try:
                 data = self._transcoder.decode(data, final).encode(errors="replace")
@@ -89,11 +94,11 @@ class TextReader:
             self._head += data
             start = self._head.removeprefix(codecs.BOM_UTF8)
             self._sure = len(start) > limits.RECORD_BYTES
-            given = "csv" if self.delimited.has_seen(start[: start.find(b"\n")]) else self._format.type
+            given = "csv" if self.delimited.has_seen(start[: start.find(b"\n")]) else self.format.type
             if (found := infer_format(start, given, final or self._sure)) is None:
                 return []
             if found != self._current:
-                self._current, self._splitter, data = found, splitter_for(found, self._report), start
+                self._current, self._splitter, data = found, splitter_for(found, self.report), start
                 self.delimited.restart()
         lines = self._splitter.split(data, final)
         if self._current == "csv":
@@ -116,7 +121,7 @@ class TextReader:
         return lines
 
     def influx(self, lines: Lines) -> list[Table]:
-        lines = without_undecodable(lines, self._report)
+        lines = without_undecodable(lines, self.report)
         return list(self._influx.read(lines, self._precision)) if len(lines) else []
 
     def json(self, lines: Lines, keys: pl.Series | None = None) -> list[Table]:
@@ -168,7 +173,7 @@ class TextReader:
             state["head"].encode("latin-1"),
         )
         self._splitter, self._waiting = (
-            splitter_for(self._current or "csv", self._report),
+            splitter_for(self._current or "csv", self.report),
             Lines.restored(state["waiting"]),
         )
         self._splitter.restore(state["splitter"])

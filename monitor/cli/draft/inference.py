@@ -54,20 +54,12 @@ class Draft:
 
 def infer(file: str, format: FormatConfig, fields: FieldsConfig) -> Draft:
     """Raises UserError if the sample cannot be read, or holds nothing to watch."""
-    report, readers = Report(), []
-
-    def reader_for(own: FormatConfig) -> TextReader:
-        readers.append(TextReader(own, fields, report))
-        return readers[-1]
-
+    reader = TextReader(format, fields, report := Report())
     with naming(file):
-        tables = list(islice(tables_of(file, format, reader_for, report), _TABLES))
+        tables = list(islice(tables_of(file, reader), _TABLES))
         recording = Recording(fields, report)
         batch = Batch.join(list(recording.batches(tables)))
-        found, laid_out = (
-            _found_fields(recording, tables[0]),
-            _found_format(readers[0], format) if readers else {},
-        )
+        found, laid_out = _found_fields(recording, tables[0]), _found_format(reader, format)
         fields = fields.model_copy(update={key: value for key, (value, _) in found.items()})
         format = format.model_copy(update={key: value for key, (value, _) in laid_out.items()})
         if "state" in found:
@@ -77,7 +69,7 @@ def infer(file: str, format: FormatConfig, fields: FieldsConfig) -> Draft:
         raise UserError(" ".join([f"{file}: there are no readings to watch.", *notes]))
     path = Path(file).absolute() if file != "-" and Path(file).is_file() else None
     followable = path is not None and _reads_alike_live(path, format, fields, batch)
-    layout = readers[0].delimited.layout if followable and format.separator is None else None
+    layout = reader.delimited.layout if followable and format.separator is None else None
     if layout and layout.separator != NO_SEPARATOR:
         format, laid_out["separator"] = (
             format.model_copy(update={"separator": layout.separator}),

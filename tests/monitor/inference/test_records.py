@@ -4,6 +4,7 @@ import json
 from datetime import UTC, datetime
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from bsimon.monitor.batch import Batch
@@ -208,7 +209,22 @@ def test_so_do_items_that_are_named_in_other_ways(namer, names):
 
 def test_a_document_without_an_array_of_records_is_no_row():
     with pytest.raises(UserError, match=r"a single row of 300 values.*--records"):
-        read(json.dumps({"heat": dict.fromkeys(range(300), 1.5)}))
+        read(json.dumps({"heat": {f"at {row}": 1.5 for row in range(300)}}))
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("orient", ["columns", "index"])
+@pytest.mark.parametrize("dates", ["iso", "epoch"])
+@pytest.mark.filterwarnings("ignore:.*epoch")
+def test_a_data_frame_is_read_as_pandas_writes_it(orient, dates, indent):
+    frame = pd.DataFrame(SENSORS, pd.to_datetime(SECONDS, unit="s"))
+    assert_is_the_table(read(frame.to_json(orient=orient, date_format=dates, indent=indent)))
+    numbered = pd.concat([frame] * 2, ignore_index=True).to_json(orient=orient, indent=indent)
+    assert columns(read(numbered)) == {name: own * 2 for name, own in SENSORS.items()}
+
+
+def test_a_few_numbered_members_are_one_record():
+    assert columns(read('{"cpu": {"0": 1.5, "1": 2.5}}')) == {"cpu.0": [1.5], "cpu.1": [2.5]}
 
 
 def test_the_path_to_the_records_can_be_given():
