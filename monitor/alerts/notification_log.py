@@ -122,7 +122,7 @@ class NotificationLog:
             self.on_saved()
 
     async def keep_saving(self) -> None:
-        """Saves what notifiers have taken. Losing that only repeats alerts, so a long log is saved seldom."""
+        """Record deliveries. Losing those only repeats alerts, so a long log is saved seldom."""
         while await self._changed.wait():
             began = time.monotonic()
             await asyncio.shield(self.save())

@@ -124,7 +124,7 @@ class Sender:
         return None
 
     async def _accepts_another(self, source: NotificationLog, refused: int) -> bool:
-        """A receiver that is misconfigured refuses everything, and then no alert is to blame."""
+        """Try other alerts. A misconfigured receiver refuses them all, and then no alert is to blame."""
         others = [
             (each, queued)
             for each in self._logs
@@ -134,7 +134,7 @@ class Sender:
         places = dict.fromkeys([0, len(others) - 1, random.randrange(len(others))] if others else [])
         for other, (sequence, alert) in (others[place] for place in places):
             if not await self._send(other, [(sequence, alert)]):
-                # If it has overtaken an alert of its own stream, it stays queued, to have the last word.
+                # If it has overtaken an alert of its stream, it is sent again later, so the order ends right.
                 if not any(n < sequence and each.stream == alert.stream for n, each in self._pending(other)):
                     self._delivered(other, [(sequence, alert)])
                 return True

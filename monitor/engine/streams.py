@@ -25,7 +25,7 @@ class Admission(NamedTuple):
     """Streams that passed to another key, and the key that each had. They are in `opened` too."""
 
 
-class _Roll(NamedTuple):
+class _Index(NamedTuple):
     by_number: tuple[str, ...]
     live: Ints
     live_keys: tuple[str, ...]
@@ -44,7 +44,7 @@ class Streams:
         self._streams: dict[str, int] = {}
         self._keys: list[str] = []
         self._free: list[int] = []
-        self._roll: _Roll | None = None
+        self._index: _Index | None = None
         self.state = SlotArrays(rows=((), np.int64))
         self.turned_away: dict[int, int] = {}
         """Rows sent, by the hash of the key; the key heard from longest ago comes first."""
@@ -60,16 +60,16 @@ class Streams:
     @property
     def keys(self) -> tuple[str, ...]:
         """By number."""
-        return self._call_roll().by_number
+        return self._indexed().by_number
 
     @property
     def live(self) -> Ints:
         """The streams, in order of arrival."""
-        return self._call_roll().live
+        return self._indexed().live
 
     @property
     def live_keys(self) -> tuple[str, ...]:
-        return self._call_roll().live_keys
+        return self._indexed().live_keys
 
     def find(self, key: str) -> int | None:
         return self._streams.get(key)
@@ -95,12 +95,12 @@ class Streams:
             self._keys.append("")
             self.state.reserve(self.places)
         stream = self._free.pop()
-        self._streams[key], self._keys[stream], self._roll = stream, key, None
+        self._streams[key], self._keys[stream], self._index = stream, key, None
         return stream
 
     def remove(self, stream: int) -> None:
         del self._streams[self._keys[stream]]
-        self._keys[stream], self._roll = "", None
+        self._keys[stream], self._index = "", None
         self.state.clear(stream)
         self._free.append(stream)
 
@@ -158,11 +158,11 @@ class Streams:
         admission.opened.append(stream)
         return stream
 
-    def _call_roll(self) -> _Roll:
-        if self._roll is None:
+    def _indexed(self) -> _Index:
+        if self._index is None:
             live = np.fromiter(self._streams.values(), np.int64, len(self))
-            self._roll = _Roll(tuple(self._keys), live, tuple(self._streams))
-        return self._roll
+            self._index = _Index(tuple(self._keys), live, tuple(self._streams))
+        return self._index
 
 
 def _hash(key: str) -> int:

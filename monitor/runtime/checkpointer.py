@@ -3,12 +3,12 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Protocol
 
 from bsimon.monitor.runtime.job_queue import JobQueue
 from bsimon.monitor.runtime.journal_writer import JournalWriter
+from bsimon.monitor.runtime.turns import Turns
 from bsimon.monitor.storage.base import Checkpoint, StateStore
 from bsimon.monitor.threads import run_aside
 
@@ -16,20 +16,11 @@ log = logging.getLogger(__name__)
 
 MOST_JOURNAL_BYTES = 128 << 20
 MOST_SCORING_SECONDS = 10.0
-"""With the bytes, this bounds what a recovery has to score again."""
+"""These two bound what a recovery has to score again."""
 SAVING_SHARE = 0.1
 RETRY_SECONDS = 5.0
 LEARNING_SECONDS = 600.0
 """The longest that a checkpoint is put off for streams that wait to learn."""
-
-
-class Subject(Protocol):
-    """Its state can be saved only while no stream waits to learn."""
-
-    @property
-    def has_waiting_streams(self) -> bool: ...
-    async def catch_up(self) -> None: ...
-    async def save(self) -> Checkpoint: ...
 
 
 class Checkpointer:
@@ -39,7 +30,8 @@ class Checkpointer:
         store: StateStore,
         journal: JournalWriter,
         jobs: JobQueue,
-        subject: Subject,
+        turns: Turns,
+        save: Callable[[], Awaitable[Checkpoint]],
     ) -> None:
         self.checkpointed_at: float | None = None
         self.is_failing = False
@@ -47,7 +39,7 @@ class Checkpointer:
         """Since the last checkpoint."""
         self.reading_engine = asyncio.Lock()
         """Held while a checkpoint reads the engine, which it does off the scoring thread."""
-        self._name, self._subject = name, subject
+        self._name, self._turns, self._save = name, turns, save
         self._store, self._journal, self._jobs = store, journal, jobs
         self._began_at = time.monotonic()
         self._pause_seconds = 0.0
@@ -65,7 +57,10 @@ class Checkpointer:
         )
 
     async def take(self, is_routine: bool = False) -> None:
-        """Of all that has been journalled so far. Scoring waits only while the state is copied out."""
+        """Of all that has been journalled so far. Scoring waits only while the state is copied out.
+
+        One that `is_routine` is skipped while streams wait to learn.
+        """
         async with self._journal.order:
             if (number := await self._journal.thread.run(self._store.begin_checkpoint)) is None:
                 return
@@ -73,23 +68,21 @@ class Checkpointer:
         await self._commit(await written)
 
     async def take_in_turn(self) -> None:
-        """From within an action, whose change a store without a full journal would otherwise lose."""
+        """From within an action, for a store that has no other way to record what the action changed."""
         await self._commit(await self._write(self._store.last))
 
     def _is_put_off(self) -> bool:
-        """All other streams would stand still while those that wait catch up."""
-        return self._subject.has_waiting_streams and time.monotonic() - self._began_at < LEARNING_SECONDS
+        """Streams that wait must catch up before a checkpoint, and all others would stand still meanwhile."""
+        return self._turns.is_awaited and time.monotonic() - self._began_at < LEARNING_SECONDS
 
     async def _write(self, number: int, is_routine: bool = False) -> Callable[[], None] | None:
         if is_routine and self._is_put_off():
             return None
-        await self._subject.catch_up()
+        await self._turns.catch_up()
         self._began_at, self.scoring_seconds = time.monotonic(), 0.0
         try:
             async with self.reading_engine:
-                return await run_aside(
-                    partial(self._store.write_checkpoint, number, await self._subject.save())
-                )
+                return await run_aside(partial(self._store.write_checkpoint, number, await self._save()))
         except Exception as error:
             self._fail(error)
             return None

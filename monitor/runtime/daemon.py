@@ -46,7 +46,7 @@ class Daemon:
 
     @property
     def is_healthy(self) -> bool:
-        """Busy is healthy: a first compilation or a large baseline may take minutes."""
+        """A busy daemon counts as healthy, since compiling or a large baseline may take minutes."""
         return not self._services.scoring.is_hung and not any(
             each.has_crashed for each in self.monitors.values()
         )

@@ -22,7 +22,7 @@ RETRY_WRITE_SECONDS = 0.5
 
 
 class Ingress:
-    """It is the `Inlet` of its source. It has no room before `open`."""
+    """The `Inlet` of a worker's source. Deliveries wait until `open` is called."""
 
     def __init__(self, name: str, journal: JournalWriter, jobs: JobQueue) -> None:
         self.position: Position | None = None
@@ -123,7 +123,7 @@ class Ingress:
         (self._room.set if self.unscored_bytes < self._limit or self.refusal else self._room.clear)()
 
     async def _keep_journalling(self) -> None:
-        """What arrives during one sync shares the next."""
+        """All that arrives during one sync is written with the next."""
         while await self._arrived.wait():
             size = 0
             while self._waiting and size < BATCH_BYTES:
@@ -164,7 +164,7 @@ class Ingress:
             return written[1]
 
     def _refuse_posts(self) -> list[Ticket]:
-        """The sender of a post still has it. Other input has been read, and must wait for the disk."""
+        """The disk has failed. A post can be refused, as its sender still has it; other input must wait."""
         posts = [ticket for ticket in self._writing if ticket.delivery.kind == "document"]
         self._writing = [ticket for ticket in self._writing if ticket.delivery.kind != "document"]
         for ticket in posts:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
+from bsimon.monitor.retry import wait_at_most
 from bsimon.monitor.sources.base import Delivery, Receipt
 from bsimon.monitor.storage.entries import Input
 
@@ -40,19 +41,27 @@ class Journalled:
     number: int
     tickets: list[Ticket]
     sync_tried: asyncio.Event
+    """Its scores are shown only after this, so that nobody sees rows which a crash could take back."""
+
+    @property
+    def size(self) -> int:
+        return sum(ticket.size for ticket in self.tickets)
 
 
 class JobQueue:
     def __init__(self) -> None:
         self._jobs: deque[Journalled | Action] = deque()
-        self._filled = asyncio.Event()
-
-    def __len__(self) -> int:
-        return len(self._jobs)
+        self._bytes = 0
+        self._filled, self._has_whole_batch = asyncio.Event(), asyncio.Event()
 
     def put(self, job: Journalled | Action) -> None:
         self._jobs.append(job)
         self._filled.set()
+        self._count(job.size if isinstance(job, Journalled) else 0)
+
+    async def gather(self, seconds: float) -> None:
+        """Let input queue up for so long, or until there is a whole batch."""
+        await wait_at_most(seconds, self._has_whole_batch)
 
     def schedule(self, action: Callable[[], Awaitable[Result]]) -> asyncio.Future[Result]:
         """Put an action whose result or error is for the caller."""
@@ -82,5 +91,10 @@ class JobQueue:
                 return job
             self._jobs.popleft()
             batch.append(job)
-            size += sum(ticket.size for ticket in job.tickets)
+            size += job.size
+        self._count(-size)
         return batch
+
+    def _count(self, size: int) -> None:
+        self._bytes += size
+        (self._has_whole_batch.set if self._bytes >= BATCH_BYTES else self._has_whole_batch.clear)()

@@ -24,7 +24,7 @@ class JournalWriter:
         self.fault = ""
         """Why the journal cannot be written, if it cannot."""
         self.last_tick: Tick | None = None
-        """It is written only if something follows it, so that an idle monitor writes nothing."""
+        """It is written only just before the next entry, so that an idle monitor writes nothing."""
         self._name, self._store = name, store
 
     @property

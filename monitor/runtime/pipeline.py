@@ -41,7 +41,7 @@ class Pipeline:
         self.receipts: OrderedDict[str, Receipt] = OrderedDict()
         """By idempotency key. Any thread may look one up."""
         self.is_quiet = False
-        """While it repeats what was logged before."""
+        """Set while recovery replays input whose notes were logged before."""
         self._decoder = Decoder(config.format, config.fields_to_read)
         self._engine = Engine(config, name, vault=blobs, details=True)
         self.waiting, self.waiting_rows = self._engine.waiting, self._engine.waiting_rows

@@ -13,7 +13,7 @@ from bsimon.monitor.runtime.journal_writer import JournalWriter
 from bsimon.monitor.runtime.pipeline import Pipeline
 from bsimon.monitor.runtime.scoring_thread import ScoringThread
 from bsimon.monitor.sources.base import Receipt
-from bsimon.monitor.storage.base import Checkpoint, StateStore
+from bsimon.monitor.storage.base import Checkpoint, StateStore, StoredLog
 from bsimon.monitor.storage.entries import Delivered, Entry, Input, Mark, Request, Start, Tick, merge
 from bsimon.monitor.storage.settings import StoredSettings
 
@@ -38,6 +38,7 @@ class Recovery:
         """The first is a request that has no mark yet, and the rest wait for it."""
         self._retries: Counter[int] = Counter()
         self._retrying: int | None = None
+        self._last_before_posts: int | None = None
         self._checkpoint: Checkpoint | None = store.open()
         self.stored_log = store.load_log()
         self.checkpointed_at = self._checkpoint.head.now if self._checkpoint else None
@@ -47,6 +48,19 @@ class Recovery:
             for post in entry.deliveries if isinstance(entry, Input) else ():
                 if post.identity:
                     self.receipts.setdefault(post.identity, Receipt("stored", checksum=post.checksum))
+
+    def allow_posts(self, notifiers: set[str]) -> None:
+        """From now on they may be journalled. They are the worker's to score, after recovery."""
+        self._last_before_posts = self._store.last
+        if not (self._store.last or self.stored_log.sequence):
+            # Should the very first start be killed, the alerts of its posts must still have somewhere to go.
+            self.stored_log = StoredLog(subscribers=frozenset(notifiers))
+            self._journal.attempt(partial(self._store.save_log, self.stored_log))
+
+    @property
+    def through(self) -> int:
+        """The number of the last request that `run` has applied."""
+        return self._store.last if self._last_before_posts is None else self._last_before_posts
 
     def run(self, blank: Pipeline) -> Pipeline:
         """A pipeline with the stored state, and the settings of `blank`. Raises UserError or OSError."""
@@ -116,7 +130,7 @@ class Recovery:
         return last
 
     def _finish(self, last: int, is_abandoned: bool = False) -> None:
-        """Apply the requests up to a number, since damage may have taken a mark, and the ticks after them."""
+        """Apply every request up to a number, even if its own mark is lost, and the ticks that follow."""
         queue = self._unfinished
         while queue and (queue[0][0] <= last or isinstance(queue[0][1], Tick)):
             number, entry = queue.popleft()

@@ -18,7 +18,7 @@ from bsimon.monitor.threads import run_aside
 log = logging.getLogger(__name__)
 
 SHARE = 0.05
-"""Of the time. It is reckoned by the clock, so a busy daemon or machine measures less."""
+"""Of the time that measuring may take. That is wall-clock time, so a busy machine measures less."""
 BURST_SECONDS = 20.0
 LONGEST_REST_SECONDS = 40.0
 REFRESH_SECONDS = 5.0
@@ -35,7 +35,7 @@ class _Schedule:
     visits: dict[str, tuple[float, int]] = field(default_factory=dict)
     """When each stream had its last turn, and how many rows it had then."""
     settled: int | None = None
-    """The monitor's count of rows, if no stream has any that wait to be measured."""
+    """The monitor's count of rows when every stream was last found measured, to skip needless searches."""
     scored: int = 0
 
     def due(self, snapshot: Snapshot, now: float) -> list[tuple[float, str, int]]:

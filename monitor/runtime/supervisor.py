@@ -29,7 +29,7 @@ Prepared = Mapping[Worker, Pipeline]
 
 
 class Supervisor:
-    """As it is, it holds one partition, with its state in `folder`. `GroupSupervisor` is given its own."""
+    """It holds one partition, with its state in `folder`. `GroupSupervisor` holds what Kafka assigns."""
 
     def __init__(self, config: MonitorConfig, folder: Path | None, services: Services) -> None:
         self.config = config

@@ -11,7 +11,6 @@ from functools import partial
 from typing import Any, TypeVar
 
 import msgspec
-import numpy as np
 
 from bsimon.monitor.alerts.dispatcher import Dispatcher
 from bsimon.monitor.alerts.notification_log import NotificationLog
@@ -27,9 +26,10 @@ from bsimon.monitor.runtime.journal_writer import JournalWriter
 from bsimon.monitor.runtime.pipeline import Pipeline
 from bsimon.monitor.runtime.recovery import Recovery
 from bsimon.monitor.runtime.scoring_thread import ScoringThread
+from bsimon.monitor.runtime.turns import BASELINES_A_BATCH, TURN_SECONDS, Turns
 from bsimon.monitor.sources.base import Receipt
 from bsimon.monitor.sources.http import HttpSource
-from bsimon.monitor.storage.base import Checkpoint, StateStore, StoredLog
+from bsimon.monitor.storage.base import Checkpoint, StateStore
 from bsimon.monitor.storage.entries import Command, Input, Mark, Start, Tick, merge
 from bsimon.monitor.storage.settings import StoredSettings
 from bsimon.monitor.threads import run_aside
@@ -38,17 +38,12 @@ log = logging.getLogger(__name__)
 Result = TypeVar("Result")
 
 TICK_SECONDS = 0.5
-CATCH_UP_TICKS = 20
-"""While rows may be waiting at the source, their streams are not silent. So many ticks are then skipped."""
-LINGER_SECONDS = 0.02, 0.5
-"""Nobody waits for the scores of a broker's messages, so a trickle of them is gathered: least and most."""
+MOST_SKIPPED_TICKS = 20
+"""No stream is taken for stale while its rows may be waiting at the source, for up to so many ticks."""
+LEAST_LINGER_SECONDS, MOST_LINGER_SECONDS = 0.02, 0.5
 LINGER_SHARE = 0.1
-"""Of the time, for scoring a trickle. A batch costs more the more streams have baselines of their own."""
-BASELINES_A_BATCH = 4
-"""Further streams that a batch makes ready to learn wait, and take turns with later input."""
-TURN_SECONDS = 0.2
-MOST_WAITING_BYTES = 64 << 20
-"""Of their rows. Past it, input waits instead."""
+"""Nobody waits for the scores of a broker's messages, so they are gathered until scoring takes this share of
+the time. A batch costs more the more streams have baselines of their own."""
 
 
 @dataclass
@@ -90,18 +85,14 @@ class Worker:
         self._jobs = JobQueue()
         self.journal = JournalWriter(name, store)
         self.ingress = Ingress(name, self.journal, self._jobs)
-        self.checkpointer = Checkpointer(name, store, self.journal, self._jobs, self)
+        self._turns = Turns(self._jobs, lambda: self.pipeline, self._learn)
+        self.checkpointer = Checkpointer(name, store, self.journal, self._jobs, self._turns, self._save)
         self._name, self._services, self._totals = name, services, totals
         self._scoring, self._dispatcher = services.scoring, services.dispatcher
         self._recovery: Recovery | None = None
         self._checkpointing: asyncio.Task[None] | None = None
-        self._late_answers: list[tuple[asyncio.Future[Receipt], Receipt]] = []
-        """For posts with rows of streams that wait."""
-        self._is_ticking = self._is_changing = self._has_turn = False
-
-    @property
-    def has_waiting_streams(self) -> bool:
-        return bool(self.pipeline.waiting.streams)
+        self._is_ticking = self._is_changing = False
+        self._batch_seconds = 0.0
 
     @property
     def receipts(self) -> Mapping[str, Receipt]:
@@ -117,11 +108,7 @@ class Worker:
     async def start(self, blank: Pipeline | None = None) -> None:
         """Recover the state and read the source. Raises UserError or OSError."""
         try:
-            recovery = await self._open()
-            last_before_posts = self.store.last
-            if takes_posts := isinstance(self.config.source, HttpSource):
-                self.ingress.open(self.config.source)  # Recovery may have to compile for a minute.
-            self.pipeline = await run_aside(partial(recovery.run, blank or await self.prepare(self.config)))
+            recovery = await self._recover(blank)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             raise UserError(f"its stored state does not fit: {error}") from None
         self._recovery, self.checkpointer.checkpointed_at = None, recovery.checkpointed_at
@@ -133,7 +120,7 @@ class Worker:
         self._log = NotificationLog(self.config.name, stored, self.store)
         self._log.append(recovery.unlogged if stored is recovery.stored_log else ())
         self._log.reconcile(firing, recovery.replayed)
-        self._log.through = last_before_posts if takes_posts else self.store.last
+        self._log.through = recovery.through
         self._dispatcher.add(self._log)
         await self._log.save()
         if recovery.has_other_settings and not self.store.JOURNALS_EVERYTHING:
@@ -143,15 +130,16 @@ class Worker:
             self._checkpointing = asyncio.create_task(self.checkpointer.take(is_routine=True))
         self.ingress.start_source(self.config.source, self.pipeline.position)
 
-    async def _open(self) -> Recovery:
+    async def _recover(self, blank: Pipeline | None) -> Recovery:
+        """It may have to compile for a minute, so posts are taken meanwhile."""
         opening = partial(Recovery, self.store, self.journal, self._scoring)
         self._recovery = recovery = await self.journal.thread.run(opening)
-        if isinstance(self.config.source, HttpSource) and not (
-            self.store.last or recovery.stored_log.sequence
-        ):
-            # Should the first start be killed, its posts' alerts must still have someone to go to.
-            recovery.stored_log = StoredLog(subscribers=frozenset(self._dispatcher.notifiers_of(self._name)))
-            await run_aside(partial(self.journal.attempt, partial(self.store.save_log, recovery.stored_log)))
+        if isinstance(self.config.source, HttpSource):
+            await self.journal.thread.run(
+                partial(recovery.allow_posts, self._dispatcher.notifiers_of(self._name))
+            )
+            self.ingress.open(self.config.source)
+        self.pipeline = await run_aside(partial(recovery.run, blank or await self.prepare(self.config)))
         return recovery
 
     async def stop(self) -> None:
@@ -160,7 +148,7 @@ class Worker:
         await self.ingress.stop_source()
         self.ingress.close("the monitor has stopped; nothing was taken")
         with suppress(Unavailable):
-            await self._while_running(self._jobs.schedule(self.catch_up))
+            await self._while_running(self._jobs.schedule(self._turns.catch_up))
             await self._dispatcher.flush(self._log)
             await self._log.save()
             if self._checkpointing:
@@ -179,6 +167,7 @@ class Worker:
         return asyncio.wrap_future(self.journal.thread.submit(self.store.close))
 
     def excuse(self) -> None:
+        """A stop signal is about to end the process, which is not the fault of what recovery is scoring."""
         if self._recovery:
             self._recovery.excuse()
 
@@ -214,15 +203,6 @@ class Worker:
                     self.config.source, (self.pipeline if is_drained else self.ingress).position
                 )
 
-    async def catch_up(self, keys: Sequence[str] | None = None) -> None:
-        """From within an action: these streams, or all, wait no more. Other monitors go on meanwhile."""
-        wanted = self.pipeline.waiting_rows().keys() if keys is None else set(keys)
-        while waiting := [key for key in self.pipeline.waiting_rows() if key in wanted]:
-            await self._learn(waiting)
-
-    async def save(self) -> Checkpoint:
-        return await self._scoring.run(partial(self.pipeline.save, self._log.sequence))
-
     async def _while_running(self, outcome: asyncio.Future[Result]) -> Result:
         if self.task:
             either: list[asyncio.Future[Any]] = [outcome, self.task]
@@ -257,26 +237,28 @@ class Worker:
                 await self._confirm_ownership()
                 await job()
                 continue
-            entry, began, is_trickle = merge([each.entry for each in job]), time.monotonic(), not self._jobs
+            entry, began = merge([each.entry for each in job]), time.monotonic()
             decoded = await self._scoring.decode(partial(self.pipeline.decode, entry))
             await scoring
             await self._confirm_ownership()
             scoring = tasks.create_task(self._score(job, entry, decoded))
-            if entry.deliveries[0].kind == "messages" and is_trickle and not self.ingress.is_behind:
-                await scoring
-                linger = np.clip((time.monotonic() - began) / LINGER_SHARE, *LINGER_SECONDS)
-                await asyncio.sleep(began + linger - time.monotonic())
+            if entry.deliveries[0].kind == "messages":
+                linger = min(
+                    max(self._batch_seconds / LINGER_SHARE, LEAST_LINGER_SECONDS), MOST_LINGER_SECONDS
+                )
+                await self._jobs.gather(began + linger - time.monotonic())
 
     async def _keep_time(self) -> None:
         skipped = 0
         while True:
             await asyncio.sleep(TICK_SECONDS)
             is_affordable = self.checkpointer.is_affordable(self._totals.workers)
-            # A tick's alerts may need a checkpoint. A tick also makes an idle worker confirm its ownership.
-            may_checkpoint = is_affordable and not self.has_waiting_streams
+            # In Kafka, a stale alert lasts only in a checkpoint, so a tick waits until one is affordable.
+            # A worker whose ownership is in doubt ticks regardless, since any job confirms it.
+            may_checkpoint = is_affordable and not self._turns.is_awaited
             may_tick = not self.store.is_owner or may_checkpoint or self.store.JOURNALS_EVERYTHING
             if may_tick and not self._is_ticking:
-                skipped = skipped + 1 if self.ingress.is_behind and skipped < CATCH_UP_TICKS else 0
+                skipped = skipped + 1 if self.ingress.is_behind and skipped < MOST_SKIPPED_TICKS else 0
                 async with self.journal.order:
                     if not (skipped or self._is_changing):
                         self._is_ticking, self.journal.last_tick = True, Tick(time.time())
@@ -286,7 +268,7 @@ class Worker:
                 self._checkpointing = asyncio.create_task(self.checkpointer.take(is_routine=True))
 
     async def _confirm_ownership(self) -> None:
-        """After the process has stood still. That time was no silence of the streams."""
+        """After the process was suspended. Streams must not go stale for that time."""
         while not self.store.is_owner:
             await self.journal.thread.run(self.store.confirm_ownership)
             await self._scoring.run(lambda: self.pipeline.load(None, time.time()))
@@ -295,8 +277,10 @@ class Worker:
         def score() -> tuple[list[tuple[Receipt, bool]], list[Alert], Snapshot]:
             began = time.monotonic()
             receipts, alerts = self.pipeline.score(entry, decoded, BASELINES_A_BATCH)
-            self.checkpointer.scoring_seconds += time.monotonic() - began
-            return receipts, alerts, self._take_snapshot()
+            snapshot = self._take_snapshot()
+            self._batch_seconds = time.monotonic() - began
+            self.checkpointer.scoring_seconds += self._batch_seconds
+            return receipts, alerts, snapshot
 
         receipts, alerts, snapshot = await self._scoring.run(score)
         await batch[-1].sync_tried.wait()
@@ -307,28 +291,12 @@ class Worker:
         self.ingress.release(tickets)
         for ticket, (receipt, must_wait) in zip(tickets, receipts, strict=True):
             if must_wait and ticket.delivery.kind == "document":
-                self._late_answers.append((ticket.receipt, receipt))
-            elif (
-                ticket.delivery.kind != "messages"
-            ):  # Those are answered once they are durable, and no sooner.
+                self._turns.answer_later(ticket, receipt)
+            elif ticket.delivery.kind != "messages":  # Those are answered when they are durable.
                 ticket.answer(receipt)
-        while self.pipeline.waiting.backlog.bytes > MOST_WAITING_BYTES:
-            await self._learn(self.pipeline.waiting_rows())
-        self._queue_turn()
-
-    def _queue_turn(self) -> None:
-        if self.has_waiting_streams and not self._has_turn:
-            self._has_turn = True
-            self._jobs.put(self._take_turn)
-
-    async def _take_turn(self) -> None:
-        await self._learn(self.pipeline.waiting_rows())
-        self._has_turn = False
-        self._queue_turn()
+        await self._turns.follow_batch()
 
     async def _learn(self, keys: Iterable[str]) -> None:
-        """As many of these waiting streams catch up as one turn has time for."""
-
         def learn() -> tuple[list[Alert], Snapshot]:
             alerts, deadline = list[Alert](), time.monotonic() + TURN_SECONDS
             for key in keys:
@@ -340,10 +308,6 @@ class Worker:
         began = time.monotonic()
         await self._publish(*await self._scoring.run(learn), None)
         self.checkpointer.scoring_seconds += time.monotonic() - began
-        while self._late_answers and not self.has_waiting_streams:
-            answer, receipt = self._late_answers.pop()
-            if not answer.done():
-                answer.set_result(receipt)
 
     async def _tick(self, tick: Tick) -> None:
         if alerts := await self._scoring.run(partial(self.pipeline.tick, tick.now)):
@@ -352,7 +316,7 @@ class Worker:
         self._is_ticking = False
 
     async def _execute(self, command: Command, number: int) -> None:
-        await self.catch_up(command.keys)
+        await self._turns.catch_up(command.keys)
         try:
             alerts = await self._scoring.run(partial(self.pipeline.execute, command))
         finally:
@@ -362,7 +326,7 @@ class Worker:
 
     async def _switch_to(self, blank: Pipeline | None) -> None:
         if blank:
-            await self.catch_up()
+            await self._turns.catch_up()
             old, start = self.pipeline, Start(time.time(), blank.settings)
             alerts = await self._scoring.run(lambda: blank.load(old.save(), start.now))
             self.pipeline = blank
@@ -392,3 +356,6 @@ class Worker:
 
     def _take_snapshot(self) -> Snapshot:
         return self.pipeline.snapshot(time.time())
+
+    async def _save(self) -> Checkpoint:
+        return await self._scoring.run(partial(self.pipeline.save, self._log.sequence))

@@ -68,7 +68,7 @@ class Checkpoints:
         return found
 
     def draft(self, number: int, pieces: Iterable[bytes]) -> None:
-        """The quick half of writing one, for which scoring has to wait."""
+        """Write it without checksum or sync. Scoring waits for this, but not for `seal`."""
         with self._open_draft(os.O_CREAT | os.O_TRUNC) as file:
             file.write(b"bsimon checkpoint %d\n" % FORMAT + _NUMBER.pack(number))
             for piece in pieces:

@@ -122,7 +122,7 @@ class Journal:
         return paths[:ended], paths[ended:]
 
     def _name_latest(self) -> None:
-        """In place and without a sync: an older number or none can only hide damage, never feign it."""
+        """Not synced: if this write is lost, the worst is that a missing segment goes unnoticed."""
         with os.fdopen(os.open(self._latest, os.O_WRONLY | os.O_CREAT, PRIVATE_FILE), "wb") as file:
             file.write(b"%016d\n" % self._first)
 

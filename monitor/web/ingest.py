@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import re
 from contextlib import AsyncExitStack
-from tempfile import SpooledTemporaryFile
+from tempfile import TemporaryFile
 
 from aiohttp import StreamReader, web
 
@@ -38,23 +38,33 @@ class Uploads:
         """The decompressed body, or None as soon as it is over the limit. It counts until `held` ends."""
         if (request.content_length or 0) > limit:
             return None
-        content, is_on_disk = request.content, False
+        content, parts, size = request.content, list[bytes](), 0
         self._open[content] = 0
         held.callback(self._open.pop, content)
-        with SpooledTemporaryFile() as body:
+        while part := await _next_part(content):
+            parts.append(part)
+            self._open[content] = size = size + len(part)
+            if size > limit:
+                return None
+            if size > SMALL_BYTES and sum(self._open.values()) > MOST_HELD_BYTES:
+                return await self._read_through_file(content, parts, limit, held)
+        return b"".join(parts)
+
+    async def _read_through_file(
+        self, content: StreamReader, parts: list[bytes], limit: int, held: AsyncExitStack
+    ) -> bytes | None:
+        """Such bodies come back into memory one at a time."""
+        with TemporaryFile() as file:
+            await asyncio.to_thread(file.writelines, parts)
+            parts.clear()
+            self._open[content] = 0
             while part := await _next_part(content):
-                if body.tell() + len(part) > limit:
+                if file.tell() + len(part) > limit:
                     return None
-                body.write(part)
-                self._open[content] = 0 if is_on_disk else body.tell()
-                if self._open[content] > SMALL_BYTES and sum(self._open.values()) > MOST_HELD_BYTES:
-                    is_on_disk, self._open[content] = True, 0
-                    await asyncio.to_thread(body.rollover)
-            body.seek(0)
-            if not is_on_disk:
-                return body.read()
+                file.write(part)
+            file.seek(0)
             await held.enter_async_context(self._loading)
-            return await asyncio.to_thread(body.read)
+            return await asyncio.to_thread(file.read)
 
     async def abandon(self, _: web.Application) -> None:
         """A stopping server reads no more, so these would only hold it up."""

@@ -71,7 +71,7 @@ def histories(alerts):
 class Group:
     """`workers` are those that run and answer."""
 
-    def __init__(self, kafka, folder, partitions, checkpoint_every="1h", settings=SETTINGS):
+    def __init__(self, kafka, folder, partitions, checkpoint_every="1h", settings=SETTINGS, notifier=None):
         folder.mkdir(exist_ok=True)
         self.kafka, self.folder, self.partitions = kafka, folder, partitions
         self.topic = kafka.create_topic(partitions=partitions)
@@ -81,10 +81,11 @@ class Group:
             f"{{type: kafka, brokers: '{kafka.address}', topic: {self.topic}, group: {self.topic}, "
             f"state_topic: {self.state_topic}, options: {{{SESSION}}}}}"
         )
+        notifier = notifier or f"{{type: webhook, url: 'http://127.0.0.1:{self.webhook.server_port}/'}}"
         self.config = folder / "config.yaml"
         self.config.write_text(
             f"state_dir: none\ncheckpoint_every: {checkpoint_every}\n"
-            f"notify: [{{type: webhook, url: 'http://127.0.0.1:{self.webhook.server_port}/'}}]\n"
+            f"notify: [{notifier}]\n"
             f"monitors:\n  - name: {MONITOR}\n    source: {source}{settings}"
         )
 

@@ -1,9 +1,14 @@
+import json
+from urllib.request import urlopen
+
 import polars as pl
 
 from tests.support.broker_crashes import records
-from tests.support.group import Group, incidents
+from tests.support.crashes import unbroken
+from tests.support.group import Group, histories, incidents
 from tests.support.programs import wait_for
 from tests.support.readings import SETTINGS, readings
+from tests.support.receivers import Receiver, alertmanager
 
 
 def statuses(group, kind):
@@ -73,3 +78,43 @@ def test_a_stream_in_two_partitions_is_named_and_shown_once(kafka, tmp_path):
         worker.wait_for(lambda: "the rows of stream 'a' come in partitions 0 and 1" in worker.log)
         assert [stream["stream"] for stream in group.streams(worker)] == ["a"]
         assert worker.scrape().value("bsimon_monitor_up") == 0
+
+
+def test_alertmanager_sees_one_incident_though_its_partition_moves(kafka, tmp_path):
+    table = incidents(pumps=1, rows=1400)
+    with Receiver() as hook, alertmanager(tmp_path, hook.url) as url:
+        # The next owner may send the alert again, and then holds its end back as that of a late one.
+        notifier = f"{{type: alertmanager, url: '{url}', hold: 2s}}"
+        with Group(kafka, tmp_path / "group", partitions=1, notifier=notifier) as group:
+
+            def renewed_until():
+                with urlopen(f"{url}/api/v2/alerts") as answer:
+                    (alert,) = json.load(answer)
+                return alert["endsAt"]
+
+            group.add()
+            group.send(table[:900])
+            wait_for(lambda: hook.alerts, "the alert")
+            group.kill(group.workers[0])
+            before = renewed_until()
+            group.add()
+            wait_for(lambda: renewed_until() > before, "the next owner to keep it firing")
+            group.send(table[900:])
+            wait_for(lambda: hook.alerts[-1]["status"] == "resolved", "its end")
+    assert [alert["status"] for alert in hook.alerts] == ["firing", "resolved"]
+    assert hook.alerts[0]["startsAt"] == hook.alerts[1]["startsAt"]
+
+
+def test_a_kill_while_streams_wait_to_learn_loses_and_repeats_no_alert(kafka, tmp_path):
+    table = incidents(pumps=40, rows=1200)
+    expected = unbroken(tmp_path / "unbroken", table)
+    with Group(kafka, tmp_path / "group", partitions=1) as group:
+        group.send(table)
+        group.add()
+        wait_for(lambda: group.webhook.alerts, "the first alerts")
+        group.kill(group.workers[0])
+        group.add()
+        assert group.settle() == expected["streams"]
+        group.webhook.wait_for(expected["recent"])
+        assert group.webhook.histories() == histories(expected["recent"])
+        assert len({alert["sequence"] for alert in group.webhook.alerts}) == len(expected["recent"])

@@ -90,7 +90,7 @@ def test_only_a_job_that_never_ends_counts_as_hung():
     assert not thread.is_hung
 
 
-def test_a_post_during_a_stall_gets_202_once_it_is_stored_and_one_during_the_start_503():
+def test_a_post_during_a_stall_gets_202_once_it_is_stored_and_one_before_the_journal_is_open_503():
     async def scenario():
         daemon = two_monitors()
         server = Server(daemon)

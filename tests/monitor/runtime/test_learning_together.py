@@ -96,7 +96,7 @@ def test_alerts_that_waited_are_announced_once_whenever_the_daemon_ends(play, mo
 
 
 def test_past_the_bound_on_waiting_rows_it_is_input_that_waits(play, monkeypatch):
-    monkeypatch.setattr(workers, "MOST_WAITING_BYTES", 0)
+    monkeypatch.setattr("bsimon.monitor.runtime.turns.MOST_WAITING_BYTES", 0)
 
     async def scenario(first, _):
         async with running(first, PUMPS) as daemon:
