@@ -65,7 +65,9 @@ class NotificationLog:
         endings = {_key(alert): alert for alert in replayed if not alert.firing}
         for key, known in list(self.firing.items()):
             if key in present and known.id in ("", present[key].id):
-                self.firing[key] = present.pop(key)
+                # A replay from Kafka does not know when the rows first came, and receivers do.
+                alert = present.pop(key)
+                self.firing[key] = replace(alert, raised_at=known.raised_at or alert.raised_at)
             elif key in endings and known.id in ("", endings[key].id):
                 self.append([endings[key]])
             else:
