@@ -39,7 +39,7 @@ class Engine:
         config: ScoringConfig,
         name: str = "",
         sizes: Mapping[str, Span] | None = None,
-        vault: BlobStore | None = None,
+        blobs: BlobStore | None = None,
         details: bool = False,
         saves: bool = True,
     ) -> None:
@@ -49,7 +49,7 @@ class Engine:
         `saves` it is never saved, and lets go of a baseline's rows once it has learned from them.
         """
         self.name = name
-        self._fleet = Fleet(config, sizes or {}, vault, details, saves)
+        self._fleet = Fleet(config, sizes or {}, blobs, details, saves)
         self._journal = self._fleet.journal
         self.needs_times = self._fleet.needs_times
         self.waiting = self._fleet.baselines.waiting
@@ -132,14 +132,14 @@ class Engine:
         refusal = self._refusal(batch)
         return refusal.example if refusal else None
 
-    def save(self, keys: Iterable[str] | None = None) -> Saved:
-        """All state, or that of some streams. Without a vault, the data holds the blobs too.
+    def save(self) -> Saved:
+        """Without a blob store, the data holds the blobs too.
 
-        Raises OSError if the vault cannot be written; the engine is then unharmed.
+        Raises OSError if the blob store cannot be written; the engine is then unharmed.
         """
         assert not self.waiting.streams, "the rows of waiting streams would be lost"
         changes = self._changes
-        return save(self._fleet, keys, lambda: self._changes == changes)
+        return save(self._fleet, lambda: self._changes == changes)
 
     def load(self, data: bytes | memoryview | Iterable[bytes], now: float) -> Output:
         """Take in what `save` gave, in one piece (a view of a mapped file will do) or in its own pieces.
@@ -157,13 +157,6 @@ class Engine:
         """
         self._fleet.staleness.excuse(self._fleet.streams.live, now - self._fleet.now)
         self._change(now)
-
-    def forget(self, keys: Iterable[str]) -> None:
-        """Drop streams that have moved elsewhere, with their alerts, and announce nothing."""
-        fleet, keys = self._change(self._fleet.now), list(keys)
-        fleet.forget(fleet.streams.find_all(keys))
-        for key in keys:
-            fleet.unpark(key)
 
     def relearn(self, keys: Iterable[str] | None, now: float) -> Output:
         """These streams, or all, learn a baseline of their own from their next rows.

@@ -35,14 +35,14 @@ class Fleet:
         self,
         config: ScoringConfig,
         sizes: Mapping[str, Span],
-        vault: BlobStore | None,
+        blobs: BlobStore | None,
         details: bool,
         saves: bool,
     ) -> None:
         self.config = config
         self.now = 0.0
         """Of the last call that had a time."""
-        self.journal, self.store = Journal(), Store(vault)
+        self.journal, self.store = Journal(), Store(blobs)
         self.streams = Streams(config.limits.streams)
         self.staleness = Staleness(config.alerts.stale_after)
         self._allowance = Allowance() if details else None

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from bsimon.monitor.batch import Rejection
@@ -67,11 +67,8 @@ class Journal:
             self.rejected[rejection.reason] += rejection.count
             self._rejections.append(rejection)
 
-    def export(self, keys: Set[str] | None) -> SavedJournal:
-        """Everything, or the alerts of some streams; the counts are the monitor's."""
-        if keys is None:
-            return SavedJournal(tuple(self.firing.values()), self.recent, self.accepted, self.rejected)
-        return SavedJournal(tuple(alert for alert in self.firing.values() if alert.stream in keys), (), 0, {})
+    def export(self) -> SavedJournal:
+        return SavedJournal(tuple(self.firing.values()), self.recent, self.accepted, self.rejected)
 
     def restore(self, saved: SavedJournal) -> None:
         self.firing |= {(alert.stream, alert.kind): _identified(alert) for alert in saved.firing}

@@ -169,7 +169,7 @@ class Saved:
     """Pieces of some megabytes, to be stored end to end. Each is made as it is read, so that the state is
     never held twice: read them before the engine is next changed, or they raise RuntimeError."""
     blobs: frozenset[str]
-    """What `data` refers to in the vault. All of it is there already."""
+    """What `data` refers to in the blob store. All of it is there already."""
 
 
 @dataclass(frozen=True)

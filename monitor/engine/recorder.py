@@ -146,11 +146,9 @@ class Recorder:
         )
         return Records(tuple(self.log), dict(self._exhibits), footage, tuple(suspects))
 
-    def export(self, keys: Set[str] | None) -> Iterator[SavedIncident]:
+    def export(self) -> Iterator[SavedIncident]:
         """The watches' models must have been stored."""
         for incident in self.log:
-            if keys is not None and incident.fired.stream not in keys:
-                continue
             if take := self._takes.get(incident.id):
                 yield SavedIncident(incident, None, take.footage.recording, take.watch.blob)
             else:

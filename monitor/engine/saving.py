@@ -106,13 +106,12 @@ class Frame:
 FRAME = Archive("state", 3, Frame)
 
 
-def save(fleet: Fleet, keys: Iterable[str] | None, unchanged: Callable[[], bool]) -> Saved:
+def save(fleet: Fleet, unchanged: Callable[[], bool]) -> Saved:
     baselines = fleet.baselines
-    wanted = None if keys is None else dict.fromkeys(keys)
-    streams = fleet.streams.live if wanted is None else fleet.streams.find_all(wanted)
+    streams = fleet.streams.live
     places = np.full(fleet.streams.places, -1)
     places[streams] = np.arange(len(streams))
-    head = _head(fleet, streams, places, wanted)
+    head = _head(fleet, streams, places)
     watches = list(baselines.watches(streams))
     blobs = frozenset(
         [baselines.stored_model(watch) for watch, _, _ in watches]
@@ -133,7 +132,7 @@ def save(fleet: Fleet, keys: Iterable[str] | None, unchanged: Callable[[], bool]
         if fleet.recorder:
             for part, state in _in_frames(streams, fleet.recorder.history.export):
                 yield SavedHistory(places[streams[part]], state)
-            incidents = fleet.recorder.export(None if wanted is None else wanted.keys())
+            incidents = fleet.recorder.export()
             while some := tuple(islice(incidents, _FRAME_INCIDENTS)):
                 yield SavedIncidents(some)
         yield None
@@ -181,10 +180,10 @@ class _Pieces:
         raise RuntimeError("the engine has changed since it was saved")
 
 
-def _head(fleet: Fleet, streams: Ints, places: Ints, wanted: Mapping[str, None] | None) -> Head:
+def _head(fleet: Fleet, streams: Ints, places: Ints) -> Head:
     baselines, learners, key = fleet.baselines, fleet.baselines.learners, fleet.streams.key
     segments = (segment.renumbered(places) for segment in learners.spool.segments)
-    turned_away = list(fleet.streams.turned_away.items()) if wanted is None else []
+    turned_away = list(fleet.streams.turned_away.items())
     return Head(
         now=fleet.now,
         key_field=fleet.config.fields.key,
@@ -199,14 +198,14 @@ def _head(fleet: Fleet, streams: Ints, places: Ints, wanted: Mapping[str, None] 
         learners=SavedLearners(
             learners.learning(streams),
             learners.state.export(streams),
-            {key(stream): why for stream, why in learners.failures.items() if places[stream] >= 0},
-            {key(stream): how for stream, how in learners.thinnings.items() if places[stream] >= 0},
+            {key(stream): why for stream, why in learners.failures.items()},
+            {key(stream): how for stream, how in learners.thinnings.items()},
             tuple(segment for segment in segments if len(segment.index)),
         ),
-        origins={key(stream): origin for stream, origin in baselines.origins.items() if places[stream] >= 0},
-        parked={name: origin for name, origin in fleet.parked.items() if wanted is None or name in wanted},
+        origins={key(stream): origin for stream, origin in baselines.origins.items()},
+        parked=fleet.parked,
         turned_away=np.array(turned_away, np.int64).reshape(-1, 2),
-        journal=fleet.journal.export(None if wanted is None else wanted.keys()),
+        journal=fleet.journal.export(),
     )
 
 

@@ -1,4 +1,4 @@
-"""Where an engine puts what it seldom reads: in memory at first, then in a vault."""
+"""Where an engine puts what it seldom reads: in memory at first, then in a blob store."""
 
 import shutil
 import tempfile
@@ -14,11 +14,11 @@ HELD_BYTES = 16 << 20
 
 
 class Store:
-    """Without a vault it uses a temporary folder, which it clears by counting each blob's users."""
+    """Without `blobs` it uses a temporary folder, which it clears by counting each blob's users."""
 
-    def __init__(self, vault: BlobStore | None) -> None:
-        self.lasting = vault is not None
-        self._vault = vault
+    def __init__(self, blobs: BlobStore | None) -> None:
+        self.lasting = blobs is not None
+        self._blobs = blobs
         self._temporary: FolderBlobStore | None = None
         self._held: dict[str, bytes] = {}
         self._held_bytes = 0
@@ -51,7 +51,7 @@ class Store:
 
     def is_damaged(self, blob: str) -> bool:
         """As far as is known: it is not read for this."""
-        return self._vault is not None and blob in self._vault.damaged
+        return self._blobs is not None and blob in self._blobs.damaged
 
     def use(self, blob: str) -> None:
         self._users[blob] += 1
@@ -72,8 +72,8 @@ class Store:
             self._held_bytes -= len(self._held.pop(blob))
 
     def _open(self) -> BlobStore:
-        if self._vault is None:
+        if self._blobs is None:
             folder = tempfile.mkdtemp(prefix="bsimon-")
             weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-            self._vault = self._temporary = FolderBlobStore(Path(folder))
-        return self._vault
+            self._blobs = self._temporary = FolderBlobStore(Path(folder))
+        return self._blobs

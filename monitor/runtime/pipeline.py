@@ -43,7 +43,7 @@ class Pipeline:
         self.is_quiet = False
         """Set while recovery replays input whose notes were logged before."""
         self._decoder = Decoder(config.format, config.fields_to_read)
-        self._engine = Engine(config, name, vault=blobs, details=True)
+        self._engine = Engine(config, name, blobs=blobs, details=True)
         self.waiting, self.waiting_rows = self._engine.waiting, self._engine.waiting_rows
         self._rejections = RejectionLog(log, name)
         self._alerts: list[Alert] = []

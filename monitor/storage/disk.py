@@ -19,6 +19,7 @@ from bsimon.monitor.storage.entries import Delivered, Entry, Request, decode_ent
 from bsimon.monitor.storage.files import make_folder, name_of
 from bsimon.monitor.storage.journal import Journal
 
+_BLOBS = "vault"
 _LOG_TITLE = b"bsimon notifications 2\n"
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
@@ -28,7 +29,7 @@ class DiskStore(StateStore):
 
     def __init__(self, folder: Path, health: StoreHealth) -> None:
         super().__init__(health)
-        self.blobs = FolderBlobStore(folder / "vault")
+        self.blobs = FolderBlobStore(folder / _BLOBS)
         self._folder, self._log_path = folder, folder / "notifications"
         self._journal, self._checkpoints = Journal(folder), Checkpoints(folder)
         self._checkpointed = 0
@@ -41,7 +42,7 @@ class DiskStore(StateStore):
         return self._journal.last
 
     def open(self) -> Checkpoint | None:
-        make_folder(self._folder / "vault")
+        make_folder(self._folder / _BLOBS)
         for draft in self._folder.glob(".*.tmp"):
             draft.unlink()
         if (file := self._checkpoints.latest(self.health.report_damage)) is None:

@@ -13,9 +13,9 @@ START = 1_700_000_040 * SECOND
 NAMES = ("flow", "pressure", "current", "vibration")
 
 
-def engine(vault=None, details=False, **sections):
+def engine(blobs=None, details=False, **sections):
     defaults = {"window": {"size": 200, "step": 50}, "baseline": {"size": 600}}
-    return Engine(ScoringConfig.model_validate(defaults | sections), vault=vault, details=details)
+    return Engine(ScoringConfig.model_validate(defaults | sections), blobs=blobs, details=details)
 
 
 def readings(rows, **settings):

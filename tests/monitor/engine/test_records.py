@@ -185,23 +185,6 @@ def test_a_record_outlasts_a_change_of_settings(settings):
     assert np.mean((lists(new)["value"] > lists(new)["high"])[-40:]) > 0.9
 
 
-def test_an_open_incident_moves_with_its_stream():
-    values, columns = _fleet()
-    first, rest = (
-        batch(values[part, :4], keys=columns["keys"][part]) for part in (slice(4650), slice(4650, None))
-    )
-    source, target, unbroken = (engine(details=True) for _ in range(3))
-    for each in (source, unbroken):
-        each.ingest(first, 0.0)
-    target.load(source.save(["a"]).data, 0.0)
-    source.forget(["a"])
-    unbroken.forget(["b"])
-    for each in (target, unbroken):
-        each.ingest(rest[::3], 0.0)
-    assert_same_records(target, unbroken)
-    assert [incident.fired.stream for incident, _ in shown(source)] == ["b"]
-
-
 def test_relearning_ends_the_record_and_is_noted_in_it():
     target = engine(details=True)
     feed(target, readings(1550, faults=(STEP,)))

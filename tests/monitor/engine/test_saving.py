@@ -14,7 +14,6 @@ from tests.support.engines import (
     alerts,
     batch,
     engine,
-    feed,
     notes,
     readings,
     seconds,
@@ -49,8 +48,8 @@ def rows(story, start, stop, *names):
     )
 
 
-def stored(target, keys=None):
-    return b"".join(target.save(keys).data)
+def stored(target):
+    return b"".join(target.save().data)
 
 
 def view(target, now):
@@ -69,17 +68,17 @@ def view(target, now):
 def test_a_run_saved_and_loaded_at_any_row_equals_an_unbroken_one(
     story, tmp_path_factory, cuts, kind, window, lasting
 ):
-    vault = FolderBlobStore(tmp_path_factory.mktemp("vault")) if lasting else None
+    store = FolderBlobStore(tmp_path_factory.mktemp("store")) if lasting else None
     config = {"window": window, "baseline": {"file": story[0]} if kind == "shared" else {"size": 600}}
-    unbroken, broken = engine(**config), engine(vault, **config)
+    unbroken, broken = engine(**config), engine(store, **config)
     expected, found, edges = [], [], [0, *sorted(cuts), ROWS]
     for turn, (start, stop) in enumerate(pairwise(edges)):
         part, now = rows(story, start, stop, *["states"][: kind == "given"]), 1000.0 * turn
         for target, outputs in ((unbroken, expected), (broken, found)):
             outputs += target.ingest(part, now - 500 * (turn % 2)), target.tick(now)
-        saved, broken = broken.save(), engine(vault, **config)
-        if vault:
-            vault.collect(saved.blobs)
+        saved, broken = broken.save(), engine(store, **config)
+        if store:
+            store.collect(saved.blobs)
         loaded = broken.load(b"".join(saved.data), now)
         assert not loaded.alerts
         assert "afresh" not in notes([loaded])
@@ -87,26 +86,6 @@ def test_a_run_saved_and_loaded_at_any_row_equals_an_unbroken_one(
     np.testing.assert_equal(windows(found), windows(expected))
     assert alerts(found) == alerts(expected)
     assert {alert.status for alert in alerts(found) if alert.kind == "drift"} == {"firing", "resolved"}
-
-
-@pytest.mark.parametrize("shared", [False, True])
-@pytest.mark.parametrize("cut", [500, 1501, 2100])
-def test_a_stream_moves_to_a_busy_engine_unchanged(story, shared, cut):
-    config = {"baseline": {"file": story[0]}} if shared else {}
-    unbroken, source, target = engine(**config), engine(**config), engine(**config)
-    feed(target, readings(700), keys=["other"] * 700)
-    for each in (unbroken, source):
-        each.ingest(rows(story, 0, cut), 0.0)
-    assert not target.load(stored(source, ["b"]), 0.0).alerts
-    source.forget(["b"])
-    assert (source.snapshot(0.0).keys, target.snapshot(0.0).keys) == (("a",), ("other", "b"))
-    assert all(alert.stream == "a" for alert in source.snapshot(0.0).firing)
-
-    rest, is_b = rows(story, cut, ROWS), np.array(story[2]["keys"][cut:]) == "b"
-    for home, own in ((target, is_b), (source, ~is_b)):
-        expected, found = unbroken.ingest(rest[own], 0.0), home.ingest(rest[own], 0.0)
-        np.testing.assert_equal(windows([found]), windows([expected]))
-        assert found.alerts == expected.alerts != ()
 
 
 def test_own_baselines_load_without_being_fitted_again(story, monkeypatch):
@@ -145,12 +124,12 @@ def little_memory(monkeypatch):
 def test_rows_that_were_spooled_give_the_same_baseline(story, tmp_path, request, lasting):
     expected = engine().ingest(rows(story, 0, ROWS, "states"), 0.0)
     request.getfixturevalue("little_memory")
-    vault = FolderBlobStore(tmp_path) if lasting else None
-    target, found = engine(vault), []
+    store = FolderBlobStore(tmp_path) if lasting else None
+    target, found = engine(store), []
     for start in range(0, ROWS, 100):
         found.append(target.ingest(rows(story, start, start + 100, "states"), 0.0))
         if start == 900:
-            data, target = stored(target), engine(vault)
+            data, target = stored(target), engine(store)
             assert any(tmp_path.iterdir()) == lasting
             target.ingest(batch(readings(2), keys=["c", "c"], states=["idle", "low"]), 0.0)
             target.load(data, 0.0)
@@ -189,16 +168,16 @@ def test_a_stream_whose_blobs_are_damaged_says_so_and_learns_again_only_if_it_wa
     assert target.snapshot(0.0).learning.tolist() == [cut == 1400] * 2
 
 
-def test_the_vault_keeps_what_is_needed_and_what_is_new(tmp_path):
-    vault = FolderBlobStore(tmp_path)
-    needed, unneeded = vault.put(b"needed"), vault.put(b"unneeded")
-    vault.collect(set())
-    new = vault.put(b"new")
-    vault.collect({needed})
-    assert (vault.get(needed), vault.get(new, slice(1, 9))) == (b"needed", b"ew")
+def test_the_store_keeps_what_is_needed_and_what_is_new(tmp_path):
+    store = FolderBlobStore(tmp_path)
+    needed, unneeded = store.put(b"needed"), store.put(b"unneeded")
+    store.collect(set())
+    new = store.put(b"new")
+    store.collect({needed})
+    assert (store.get(needed), store.get(new, slice(1, 9))) == (b"needed", b"ew")
     for blob in (unneeded, "../elsewhere"):
         with pytest.raises(UserError):
-            vault.get(blob)
+            store.get(blob)
 
 
 def test_the_daemons_own_downtime_makes_no_stream_stale():
