@@ -91,6 +91,8 @@ def _record(
 ) -> None:
     for source in range(start, stop):
         place, ring = _place(rows.row[source], numbers.shape[1])
+        if len(numbers) == 1 and source + (2 * numbers.shape[1] << 2 * ring) < stop:
+            continue  # A lone stream's later rows would overwrite it.
         at = slots[source], place, ring
         numbers[at], times[at] = rows.row[source], rows.time[source]
         states[at], breaks[at] = rows.state[source], rows.breaks[source]

@@ -34,6 +34,7 @@ MOST_CAUSES = 5
 """For each alert."""
 _USUAL_REASONS = (*get_args(Reason), "unreadable", "late", "future", "stream_limit")
 """These start at zero, since `increase()` misses the first step of a counter that was absent."""
+_PIECE_LINES = 10_000
 _END = b"# EOF\n"
 _PROCESS = ProcessCollector(registry=None)
 _BUILD = (version("bsimon"), platform.python_version())
@@ -330,26 +331,35 @@ def render(
     accept: str = "",
     is_reload_successful: bool = True,
     with_readings: bool = False,
-) -> tuple[bytes, str]:
-    """The body and content type of a scrape, given its `Accept` header."""
+) -> tuple[Iterator[bytes], str]:
+    """The body and content type of a scrape, given its `Accept` header.
+
+    The body is made piece by piece as it is read, since that of a large fleet takes much memory.
+    """
     encode, content_type = choose_encoder(accept)
+    return _pieces(Overview(statuses, is_reload_successful), encode, with_readings), content_type
+
+
+def _pieces(overview: Overview, encode: Callable[[Any], bytes], with_readings: bool) -> Iterator[bytes]:
+    statuses = overview.statuses
     label_sets = _label_sets(statuses)
     blamed = [(each.name, list(_blamed(each))) for each in statuses if with_readings]
-    parts = []
     for family in STREAM_FAMILIES:
-        parts.append(encode(_Collected([family.empty()])).removesuffix(_END))
+        yield encode(_Collected([family.empty()])).removesuffix(_END)
         if isinstance(family, SparseFamily):
             for status in statuses:
-                parts += _sparse_lines(family, status.name, family.rows(status))
+                yield from _sparse_lines(family, status.name, family.rows(status))
         elif isinstance(family, ReadingFamily):
             for monitor, rows in blamed:
-                parts += _sparse_lines(family, monitor, ((*row[:2], row[2][family.place]) for row in rows))
+                yield from _sparse_lines(family, monitor, ((*row[:2], row[2][family.place]) for row in rows))
         else:
             values = np.concatenate([np.zeros(0), *(family.values(status.snapshot) for status in statuses)])
-            parts.append(_lines(family.name, label_sets[family.labels[-1]], values))
-    few = [_collect(family, Overview(statuses, is_reload_successful)) for family in DAEMON_FAMILIES]
-    parts.append(encode(_Collected([*few, *_PROCESS.collect()])))
-    return b"".join(parts), content_type
+            labels = label_sets[family.labels[-1]]
+            for start in range(0, len(values), _PIECE_LINES):
+                part = slice(start, start + _PIECE_LINES)
+                yield _lines(family.name, labels[part], values[part])
+    few = [_collect(family, overview) for family in DAEMON_FAMILIES]
+    yield encode(_Collected([*few, *_PROCESS.collect()]))
 
 
 def _collect(family: DaemonFamily, overview: Overview) -> Metric:
@@ -381,7 +391,7 @@ def _label_sets(statuses: Sequence[Status]) -> dict[str, pl.Series]:
 def _sparse_lines(family: Family, monitor: str, every: Iterable[tuple[str | float, ...]]) -> Iterator[bytes]:
     """In parts, so that few rows exist as Python objects at once."""
     rows = islice(every, MOST_LISTED)
-    while part := list(islice(rows, 10_000)):
+    while part := list(islice(rows, _PIECE_LINES)):
         *columns, values = zip(*part, strict=True)
         labels = _label("monitor", [monitor])
         for name, column in zip(family.labels[1:], columns, strict=True):

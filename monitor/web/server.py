@@ -1,9 +1,11 @@
 """The routes, and the socket that they are served on."""
 
 import asyncio
-import gzip
 import logging
 import os
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
@@ -21,22 +23,35 @@ from bsimon.monitor.web.tls import Certificates
 log = logging.getLogger(__name__)
 
 DRAIN_SECONDS = 30.0
+_WRITE_BYTES = 1 << 20
 
 
-async def metrics(request: web.Request) -> web.Response:
+async def metrics(request: web.Request) -> web.StreamResponse:
     daemon, accept = request.app[DAEMON], request.headers.get("Accept", "")
-    body, content_type = await asyncio.to_thread(
-        render,
-        daemon.statuses(),
-        accept,
-        daemon.is_reload_successful,
-        may_see_readings(request, daemon.config),
-    )
-    headers = {"Content-Type": content_type}
+    with_readings = may_see_readings(request, daemon.config)
+    pieces, content_type = render(daemon.statuses(), accept, daemon.is_reload_successful, with_readings)
+    response = web.StreamResponse(headers={"Content-Type": content_type})
     if gzip_accepted(request.headers.get("Accept-Encoding", "")):
-        body = await asyncio.to_thread(gzip.compress, body, 1)
-        headers["Content-Encoding"] = "gzip"
-    return web.Response(body=body, headers=headers)
+        pieces, response.headers["Content-Encoding"] = _gzipped(pieces), "gzip"
+    with suppress(ConnectionError):
+        await response.prepare(request)
+        while request.method == "GET" and (some := await asyncio.to_thread(_some, pieces)):
+            await response.write(some)
+    return response
+
+
+def _gzipped(pieces: Iterator[bytes]) -> Iterator[bytes]:
+    compressor = zlib.compressobj(1, wbits=zlib.MAX_WBITS | 16)
+    yield from map(compressor.compress, pieces)
+    yield compressor.flush()
+
+
+def _some(pieces: Iterator[bytes]) -> bytearray:
+    """Enough to be worth a turn of the thread, or the rest."""
+    taken = bytearray()
+    while len(taken) < _WRITE_BYTES and (piece := next(pieces, None)) is not None:
+        taken += piece
+    return taken
 
 
 async def healthy(request: web.Request) -> web.Response:

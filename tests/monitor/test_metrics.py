@@ -13,7 +13,7 @@ from tests.support.snapshots import HOSTILE_NAMES, alert_of, status_of
 
 
 def scrape(*statuses):
-    return Scrape(render(statuses)[0].decode())
+    return Scrape(b"".join(render(statuses)[0]).decode())
 
 
 def test_scores_are_exported_to_the_last_digit():
@@ -53,14 +53,15 @@ def test_a_drift_and_a_change_that_stand_together_keep_their_own_causes():
 
 @pytest.mark.parametrize("statuses", [[], [status_of([])], [status_of("a"), status_of("a", name="fans")]])
 def test_every_metric_has_its_help_and_type_once(statuses):
-    text = render(statuses)[0].decode()
+    text = b"".join(render(statuses)[0]).decode()
     for family in (*STREAM_FAMILIES, *DAEMON_FAMILIES):
         assert text.count(f"# HELP {family.name} ") == text.count(f"# TYPE {family.name} ") == 1
 
 
 def test_hostile_names_stay_label_values_in_both_formats():
     status = status_of(HOSTILE_NAMES, regimes=HOSTILE_NAMES)
-    body, content_type = render([status], "application/openmetrics-text; version=1.0.0")
+    pieces, content_type = render([status], "application/openmetrics-text; version=1.0.0")
+    body = b"".join(pieces)
     assert content_type.startswith("application/openmetrics-text")
     strict = [sample for family in parse_openmetrics(body.decode()) for sample in family.samples]
     for samples in (strict, scrape(status).samples):
@@ -73,7 +74,7 @@ def test_hostile_names_stay_label_values_in_both_formats():
 @pytest.mark.parametrize("statuses", [[], [status_of(HOSTILE_NAMES, regimes=HOSTILE_NAMES)]])
 def test_promtool_finds_nothing_wrong(statuses):
     command = [require("promtool"), "check", "metrics"]
-    checked = subprocess.run(command, input=render(statuses)[0], capture_output=True)
+    checked = subprocess.run(command, input=b"".join(render(statuses)[0]), capture_output=True)
     assert (checked.returncode, checked.stderr) == (0, b"")
 
 

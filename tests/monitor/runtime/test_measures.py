@@ -38,7 +38,7 @@ def sample_of(labels, stride=1):
 
 
 def scrape(status):
-    return Scrape(metrics.render([status])[0].decode())
+    return Scrape(b"".join(metrics.render([status])[0]).decode())
 
 
 def test_the_daemon_exports_measures_of_the_last_rows_until_it_relearns(start_daemon):
