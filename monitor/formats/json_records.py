@@ -228,7 +228,7 @@ def _keyed(line: bytes) -> bytes:
 def _too_deep(lines: Lines) -> Flags:
     deep = np.zeros(len(lines), np.bool_)
     outer = np.count_nonzero(lines.array[lines.starts] == _OPEN)
-    if total(lines.data, _OPEN) + total(lines.data, _OPEN_ARRAY) - outer < limits.NESTING:
+    if lines.braces + total(lines.data, _OPEN_ARRAY) - outer < limits.NESTING:
         return deep
     opening = lines.find(_OPEN) | lines.find(_OPEN_ARRAY)
     if lines.count(opening).max() > limits.NESTING:
@@ -245,7 +245,7 @@ def _too_deep(lines: Lines) -> Flags:
 def _holds_more(lines: Lines, columns: dict[str, pl.Series]) -> Flags:
     """Which records have values that were not read. Any JSON text has one leaf more than it has commas."""
     more = np.zeros(len(lines), np.bool_)
-    if _OPEN_ARRAY in lines.data or total(lines.data, _OPEN) > len(lines):
+    if _OPEN_ARRAY in lines.data or lines.braces > len(lines):
         for own in columns.values():
             if own.dtype == pl.String:  # Where Polars expects text, it writes out an object or an array.
                 more |= (own.str.starts_with("{") | own.str.starts_with("[")).fill_null(False).to_numpy()

@@ -99,6 +99,11 @@ class Lines:
         return lengths
 
     @cached_property
+    def braces(self) -> int:
+        """How many opening ones there are."""
+        return total(self.data, ord("{"))
+
+    @cached_property
     def quotes(self) -> Bits:
         return self.find(QUOTE)
 

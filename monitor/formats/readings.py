@@ -169,7 +169,9 @@ def faults(readings: Readings) -> tuple[Flags, Flags, Flags]:
     if readings.tags is not None:  # A long table says when a sensor is unavailable.
         empty = (readings.tags.codes < 0) | (not batch.features)
     else:
-        empty = np.asarray(np.isnan(batch.values).all(axis=1))
+        empty = np.asarray(np.isnan(batch.values[:, :1]).all(axis=1))
+        if empty.any():
+            empty &= np.isnan(batch.values).all(axis=1)
         if batch.states:  # A row of labels alone is whole.
             empty &= (batch.states.codes < 0) & bool(batch.features)
     return untimed, unkeyed, empty & ~untimed & ~unkeyed

@@ -31,6 +31,8 @@ from bsimon.monitor.inference.survey import (
 
 PATIENCE = 40
 """Lines to wait for while the layout is uncertain."""
+MOST_WAITING = 2000
+"""Lines of a live stream that may wait for its table to begin."""
 _CODE = re.compile(r"-1|[0-9]{1,3}")
 _INTERVAL = re.compile(
     r"\W*(?:delta[ _]?[xt]|dt|sampl(?:e|ing)[ _](?:interval|period))[\s,;:=]+"
@@ -48,8 +50,8 @@ class Found(NamedTuple):
     layout: Layout
     skip: int
     """Lines above the first row."""
-    certain: bool
-    """False if more lines might show that the first row is part of a title block."""
+    patience: int
+    """How many rows to wait for, since more lines might show that these are part of a title block."""
 
 
 def infer_layout(block: Lines, format: FormatConfig, fields: FieldsConfig) -> Found | None:
@@ -158,7 +160,16 @@ def _layout(
     )
     certain = format.header is False or _is_certain(lines, found, wanted)
     skip = _first_row(lines, found, comments) if spaced and not header else found.skip
-    return Found(layout, skip, certain and not (whole and not fields.state and (is_commented or not header)))
+    if certain and not (whole and not fields.state and (is_commented or not header)):
+        return Found(layout, skip, 0)
+    return Found(layout, skip, PATIENCE if header or labelled or not _are_settings(rows) else MOST_WAITING)
+
+
+def _are_settings(rows: list[Line]) -> bool:
+    """Whether the rows look like a logger's preamble: `Range : 10`, or each under a name of its own."""
+    is_paired = all(row.cells[0].endswith(":") or {":", "="} & set(row.cells) for row in rows)
+    is_named = rows[0].kinds[0] == Kind.TEXT and len({row.cells[0] for row in rows}) == len(rows)
+    return len(rows[0].cells) > 1 and (is_paired or is_named)
 
 
 def _with_legends(cells: list[str], above: list[str]) -> list[str]:

@@ -17,6 +17,7 @@ _AROUND = 100
 """Lines above and below the first row that are looked at closely."""
 _PREFACE = 900
 _FEW = 10
+_TIME_NAMES = ["Time", "time", "Timestamp", "timestamp", "Date", "date"]
 
 
 def with_short_preface(lines: Lines) -> Lines:
@@ -70,22 +71,27 @@ def _like_most(lines: Lines) -> Flags:
 
 
 def anchors_of(layout: Layout) -> list[str]:
-    """Names that another header of the same table would have too: the time's or first, and the last."""
-    named = [name for name in layout.names if layout.head and name in layout.head[0]]
+    """Names that another header of the same table would have too: the time's or first, and the last.
+
+    Without a header, the rows so far may have been a preamble, which a live input cannot look past.
+    """
+    if not layout.head:
+        return [] if layout.labels_only else _TIME_NAMES
+    named = [name for name in layout.names if name in layout.head[0]]
     return [*filter(hints.names_time, named), *named][:1] + named[-1:]
 
 
 def later_headers(lines: Lines, layout: Layout, anchors: list[str]) -> list[int]:
     """The lines that name the columns anew, as when a logger was restarted with another sensor."""
     found = np.zeros(len(lines), np.bool_)
-    start = int(lines.ends[0]) if anchors and lines[0] == layout.head[0].encode() else 0
+    start = int(lines.ends[0]) if layout.head and lines[0] == layout.head[0].encode() else 0
     for name in map(str.encode, anchors):
         if all(lines.data.find(letter, start) >= 0 for letter in name):
             mask = lines.find(name[0])
             for letter in name[1:4]:
                 mask = just_after(mask) & lines.find(letter)
             found |= lines.count(mask) > 0
-    if found.any():
+    if found.any() and layout.head:
         found &= ~(lines.starting(header := layout.head[0].encode()) & (lines.lengths == len(header)))
     if not found.any():
         return []
@@ -94,11 +100,14 @@ def later_headers(lines: Lines, layout: Layout, anchors: list[str]) -> list[int]
     headers = []
     for index in np.flatnonzero(found)[: 10 * limits.SHAPES].tolist():
         text = lines[index].decode(errors="replace")
-        line = Line.of(text.removeprefix("#! FIELDS").lstrip("\ufeff# "), layout.separator)
-        is_comment = text.startswith(layout.comments) and not layout.head[0].startswith(layout.comments)
+        separator = layout.separator if layout.head else next((own for own in SEPARATORS if own in text), " ")
+        line = Line.of(text.removeprefix("#! FIELDS").lstrip("\ufeff# "), separator)
+        is_comment = text.startswith(layout.comments) and not "".join(layout.head).startswith(layout.comments)
         # A summary under the table has the names of the readings, but no time.
         is_timed, has_time = hints.names_time(anchors[0]), any(map(hints.names_time, line.cells))
         is_akin = has_time if is_timed else 2 * len(set(line.cells) & set(layout.names)) > len(layout.names)
+        # Prose may speak of the time too.
+        is_akin &= bool(layout.head) or separator != " " or len(line.cells) == layout.usual
         if line.is_names and is_akin and not is_comment:
             headers.append(index)
     return headers

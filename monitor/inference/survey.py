@@ -106,7 +106,7 @@ def survey(
         return None
     if header is None:
         return Survey(separator, marks, None, rows, rows[0].index)
-    if separator == NO_SEPARATOR and len(rows) < FEW_ROWS and re.search("[,;\t]", header.cells[0]):
+    if len(header.cells) == 1 and len(rows) < FEW_ROWS and re.search("[,;\t]", header.cells[0]):
         return None
     # Under the header, rows of units are passed over; anything else is a row, if a bad one.
     skip = header.index + 1

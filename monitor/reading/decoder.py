@@ -71,7 +71,7 @@ class Decoder:
 
     def finish(self) -> Batch:
         """The end of the stream: a last line without a newline, and rows still being joined."""
-        rows = self._rows(self._reader.read(b"", final=True), is_stream=True)
+        rows = [] if self._sparkplug else self._rows(self._reader.read(b"", final=True), is_stream=True)
         return self._batch([*rows, *self._driver.flush()])
 
     def restart(self) -> None:

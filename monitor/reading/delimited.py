@@ -19,12 +19,9 @@ from bsimon.monitor.formats.schema import Layout
 from bsimon.monitor.formats.splitting import join_quoted
 from bsimon.monitor.formats.table import Table
 from bsimon.monitor.inference import hints
-from bsimon.monitor.inference.layout import PATIENCE, continues, infer_layout, of_header
+from bsimon.monitor.inference.layout import MOST_WAITING, PATIENCE, continues, infer_layout, of_header
 from bsimon.monitor.inference.main_table import anchors_of, later_headers, with_short_preface
 from bsimon.monitor.inference.summary import summary_lines
-
-_MOST_WAITING = 2000
-"""Lines of a live stream that may wait for its table to begin."""
 
 
 class DelimitedReader:
@@ -63,7 +60,7 @@ class DelimitedReader:
                 return []
         if len(headers := later_headers(lines, self.layout, self.anchors)) > limits.SHAPES:
             raise UserError(f"the header changes more than {limits.SHAPES:,} times")
-        if headers:  # The first one may come back too.
+        if headers and self.layout.head:  # The first one may come back too.
             headers = sorted(
                 {*headers, *np.flatnonzero(lines.starting(self.layout.head[0].encode())).tolist()}
             )
@@ -104,11 +101,11 @@ class DelimitedReader:
             return lines
         lines = lines if self._format.skip else with_short_preface(lines)
         found = infer_layout(lines, self._format, self._fields)
-        enough = final or len(lines) > _MOST_WAITING or len(lines.data) > limits.RECORD_BYTES
+        enough = final or len(lines) > MOST_WAITING or len(lines.data) > limits.RECORD_BYTES
         if found and known and not _replaces(found.layout, known):  # Not another header, so a bad row.
             self._at_head = False
             return lines
-        if found and (found.certain or enough or len(lines) - found.skip >= PATIENCE):
+        if found and (enough or len(lines) - found.skip >= found.patience):
             self.adopt(found.layout)
             return lines.between(found.skip, len(lines))
         if not (enough or (known and len(lines) >= PATIENCE)):

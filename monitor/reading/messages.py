@@ -120,7 +120,7 @@ class MessageReader:
                 alone += set(codes[rows][headers].tolist())
                 rows &= ~np.isin(codes, alone)
             tables += (own := reader.tables(join_quoted(lines.select(rows), final=True)[0]))
-            if not reader.anchors and 2 * sum(map(len, own)) < rows.sum():
+            if not reader.layout.head and 2 * sum(map(len, own)) < rows.sum():
                 # A layout without a header that fits nothing came from odd first records.
                 read = codes[np.isin(lines.numbers, [number for table in own for number in table.numbers])]
                 for code in set(members).difference(read.tolist()):

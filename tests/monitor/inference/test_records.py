@@ -294,6 +294,17 @@ def test_the_main_table_is_read_whatever_stands_around_it(form):
     assert_is_the_table(feed([AROUND[form]]))
 
 
+@pytest.mark.parametrize("form", ["a long preamble", "a calibration of 40 lines above"])
+def test_live_a_preamble_that_comes_alone_does_not_decide_for_the_table(form):
+    batch = feed([AROUND[form].removesuffix(CLEAN), *CLEAN.splitlines(keepends=True)], through_state=True)
+    assert_is_the_table(batch[-ROWS:] if "calibration" in form else batch)
+
+
+def test_nor_does_one_that_comes_line_by_line():
+    text = AROUND["a calibration of 9 lines above"].replace("T", " ").replace("Z", "")
+    assert_is_the_table(feed(text.splitlines(keepends=True)))
+
+
 def test_a_header_may_change_between_two_pieces_of_a_stream():
     assert_is_the_table(
         feed(AROUND["columns that change places"].splitlines(keepends=True), through_state=True)

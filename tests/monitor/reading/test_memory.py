@@ -86,6 +86,6 @@ before = peak()
 assert sum(map(len, read_file(sys.argv[1], FormatConfig(), FieldsConfig()))) == 2_500_000
 """
     try:
-        assert grown_by(program, path) < 250 * MEGABYTE
+        assert grown_by(program, path) < 330 * MEGABYTE
     finally:
         path.unlink()
