@@ -111,6 +111,8 @@ class Batch:
     others: "tuple[Batch, ...]" = ()
     """Further rows, to be taken after these. They have so little in common with these, such as other
     features or no times, that one table would not do."""
+    offsets: tuple[tuple[int, int], ...] = ()
+    """In a recording whose stamps name their zone: times, each with its seconds ahead of UTC from then on."""
     replaces: tuple[str, ...] = ()
     """The keys of streams that turned out to mix machines or sensors. These are all their rows, read anew."""
     ended: tuple[str, ...] = ()

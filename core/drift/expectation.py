@@ -8,6 +8,7 @@ are conditional means of the regimes' Gaussians (Gaussian mixture regression). N
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bsimon.core.arrays import Flags, Floats, Ints
 from bsimon.core.baseline import label
@@ -65,13 +66,15 @@ class Expectation:
         self,
         model: Model,
         shares: Floats,
+        baseline: NDArray[np.float32],
         blamed: Ints,
         context: Ints,
         seen: Observed,
         calm: Flags,
         faulty: Flags,
     ) -> None:
-        """`shares` are the regimes' of the baseline's rows. `calm` and `faulty` mark some of the rows `seen`.
+        """`shares` are the regimes' of the baseline's rows, and `baseline` is a standardised sample of those.
+        `calm` and `faulty` mark some of the rows `seen`.
 
         A stream may have moved since its baseline and been well. So the prediction is shifted by its usual
         error in the calm rows, and the band is widened if those errors were wider than the baseline's.
@@ -96,6 +99,10 @@ class Expectation:
         self._by_context = _Regression(*moments, own, others[np.isin(self._given, context)])
         self._by_others = _Regression(*moments, own, others)
         self._log_shares = np.log(np.maximum(np.nan_to_num(shares[:count]), 1e-9))[:, None]
+
+        # A straight line would have a turbine give more than its rated power.
+        healthy = np.vstack([baseline, standardised(model, seen.values[calm])[:, :width]])[:, blamed]
+        self._range = np.fmin.reduce(healthy, initial=0.0), np.fmax.reduce(healthy, initial=0.0)
 
         values, means, spreads = self._predict(seen)
         self._shifts, self._widening = np.zeros((2, 1, len(blamed))), np.ones((2, 1, len(blamed)))
@@ -134,7 +141,8 @@ class Expectation:
             points = regimes.fill(points, label(regimes, points, seen.states))
         points = points[:, self._used].clip(-_FARTHEST_PREDICTOR, _FARTHEST_PREDICTOR)
         ways = self._by_context, self._by_others
-        predictions, densities = zip(*(way.apply(points) for way in ways), strict=True)
+        lines, densities = zip(*(way.apply(points) for way in ways), strict=True)
+        predictions = np.array(lines).clip(*self._range)
 
         count, rows = regimes.count, np.arange(len(points))
         weights = np.zeros((2, count + 1, len(points)))

@@ -148,13 +148,18 @@ class Footage:
             np.array([fitted.features.index(name) for name in names], np.int64)
             for names in (blamed, fitted.context)
         )
+        # An onset tends to be estimated late, so the last third of the rows before it are not trusted.
+        first = self.recording.calm_from
+        calm = (tape.row >= first) & (tape.row < onset(incident) - (onset(incident) - first) // 3)
         # A change is measured from the baseline, however long ago the stream left it.
-        calm = (tape.row >= self.recording.calm_from) & (tape.row < onset(incident))
         calm &= incident.fired.kind == "drift"
         faulty = (tape.row >= onset(incident)) & (tape.row <= (incident.resolved or incident.latest).row)
         faulty |= (tape.row > incident.latest.row) & (incident.resolved is None)
         seen = self.observed(tape)
-        return blamed, Expectation(fitted.model, fitted.portrait.p, places, context, seen, calm, faulty)
+        portrait = fitted.portrait
+        return blamed, Expectation(
+            fitted.model, portrait.p, portrait.excerpt.points, places, context, seen, calm, faulty
+        )
 
     def observed(self, tape: Tape) -> Observed:
         assert self.fitted is not None

@@ -14,7 +14,7 @@ MOST_SENSORS = 12
 
 @dataclass(frozen=True)
 class Peak:
-    """The window with an incident's highest drift."""
+    """The window with the highest drift, while the incident was a drift."""
 
     drift: float
     row: int
@@ -64,6 +64,14 @@ class Incident:
     def settled(self) -> Alert | None:
         """The end of its drift, if it went on as a change of its own."""
         return next((line for line in self.lines[:-1] if not line.firing), None)
+
+    @property
+    def drift_end(self) -> int | None:
+        """The row at which its drift ended; None while it goes on, and 0 if it never was one."""
+        if self.fired.kind != "drift":
+            return 0
+        end = self.settled or self.resolved
+        return end.row if end else None
 
     @property
     def telling(self) -> Alert:

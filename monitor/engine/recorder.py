@@ -117,9 +117,8 @@ class Recorder:
         for id, take in self._takes.items():
             incident, rows = self.log.find(id), take.watch.last_rows(take.slot)
             assert incident is not None
-            if not len(rows.row) or (
-                incident.resolved and take.footage.recording.last_window >= incident.resolved.row
-            ):
+            end = incident.drift_end
+            if not len(rows.row) or (end is not None and take.footage.recording.last_window >= end):
                 continue
             drift = drift_since_window(take.watch.scorer.watch, take.slot)
             if drift > (incident.peak.drift if incident.peak else 0):

@@ -115,12 +115,12 @@ class Recording:
         first, peak = incident.fired.row, incident.peak
         windows = windows[windows[:, ROW] > self.last_window]
         rows = windows[:, ROW]
-        during = rows >= first
+        # Its last rows are in the first window that closes after them.
+        before = np.append(self.last_window, rows)[:-1]
+        during = (rows >= first) & (incident.drift_end is None or before < incident.drift_end)
         if end := incident.resolved:
-            # Its last rows are in the first window that closes after them.
-            is_own = np.append(self.last_window, rows)[:-1] < end.row
-            wanted = is_own | (rows < tail_end(incident))
-            windows, during = windows[wanted], (during & is_own)[wanted]
+            wanted = (before < end.row) | (rows < tail_end(incident))
+            windows, during = windows[wanted], during[wanted]
         if not len(windows):
             return self, peak
         drift = np.where(during & (windows[:, DRIFT] >= 0), windows[:, DRIFT], -1.0)

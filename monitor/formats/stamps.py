@@ -41,7 +41,7 @@ def is_dated(pattern: str) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def _offset_of(pattern: str) -> int | None:
+def offset_of(pattern: str) -> int | None:
     """Seconds to take off for a zone that is written out in the pattern. None if the stamps have no zone."""
     if re.search("%[#:]*[zs+]", pattern):
         return 0
@@ -65,7 +65,7 @@ def from_text(text: pl.Series, pattern: str) -> Stamps:
         if len(rows := unread[own := late == 24 if is_dated(pattern) else late > 0]):
             early = _parsed(before + text[rows].str.replace(_LATE_HOUR, "${1}00:") + after, whole)
             times[rows] = np.where(early == NO_TIME, NO_TIME, early + late[own] * HOUR)
-    if offset := _offset_of(pattern):
+    if offset := offset_of(pattern):
         times[times != NO_TIME] -= offset * SECOND
     clock = TIME_OF_DAY if not is_dated(pattern) else WALL_CLOCK if offset is None else ABSOLUTE
     return Stamps(times, np.full(len(times), clock))

@@ -35,8 +35,8 @@ HEALTHY_CHART_BYTES = 2_000_000
 class Report:
     """Gathers what the engine's last state does not tell."""
 
-    def __init__(self, inputs: Sequence[str], zone: str | None = None) -> None:
-        self._title, self._zone = listing(inputs, 3), zone
+    def __init__(self, inputs: Sequence[str]) -> None:
+        self._title = listing(inputs, 3)
         self._tally = Tally()
         self._first_alerts: dict[str, Alert] = {}
         self._notes: dict[str, None] = {}
@@ -55,8 +55,13 @@ class Report:
             self._raise_peaks(output.windows)
             self._first_time = min(self._first_time, int(output.windows.time.min()))
 
-    def render(self, engine: Engine, end: Snapshot) -> bytes:
-        """`engine` must keep details, and `end` be its last snapshot."""
+    def render(
+        self, engine: Engine, end: Snapshot, zone: str | list[tuple[float, int]] | None = None
+    ) -> bytes:
+        """`engine` must keep details, and `end` be its last snapshot.
+
+        `zone` is a name, or else moments in seconds, each with the seconds ahead of UTC from then on.
+        """
         alerts = np.array([self._tally.incidents[key] for key in end.keys], np.int64)
         # A stream without a key goes by its monitor's name.
         monitor, source = self._title if end.keys == ("",) else "", self._describe_input(end)
@@ -70,7 +75,7 @@ class Report:
         is_timed = NO_TIME < self._first_time < np.inf
         return render_document(
             {
-                "overview": {**count_standing(end.firing), "monitors": [source]},
+                "overview": {**count_standing(end.firing), "monitors": [source | {"zone": zone}]},
                 "fleet": fleet,
                 "alerts": {
                     "total": self._tally.incidents.total(),
@@ -101,7 +106,6 @@ class Report:
         is_warned = share >= REPORT_WARNING or end.rejecting.share >= LIVE_WARNING
         return {
             "monitor": self._title,
-            "zone": self._zone,
             "streams": len(end.keys),
             "rows": int(end.accepted),
             **describe_rejections(totals, examples, totals if is_warned else {}, share),
@@ -131,7 +135,7 @@ def _stream_views(
 def _incident_views(
     monitor: str, incidents: list[Incident], records: Records
 ) -> Iterator[tuple[str, object]]:
-    # One that has no peak came after the last window.
+    # One without a peak is a change, which a reader must not miss.
     for each in sorted(incidents, key=lambda each: -each.peak.drift if each.peak else -np.inf):
         yield each.id, incident_view(describe(monitor, each), each, records.exhibit(each))
 

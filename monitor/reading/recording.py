@@ -21,6 +21,7 @@ from bsimon.monitor.inference.order import is_newest_first, wrap_of
 from bsimon.monitor.inference.series import Split, lone_machines, other_machine
 from bsimon.monitor.reading.driver import Driver, packed
 from bsimon.monitor.reading.interpreter import Interpreter
+from bsimon.monitor.reading.zones import written_offsets
 
 SAMPLE_CELLS = 1 << 21
 _ROWS = 1 << 16
@@ -42,6 +43,7 @@ class Recording:
         self._is_longer = False
         """Whether more may follow the sample."""
         self._last: Readings | None = None
+        self._offsets: list[tuple[int, int]] = []
 
     def batches(self, tables: Iterable[Table], ending: Ending = list) -> Iterator[Batch]:
         rows = 0
@@ -102,6 +104,8 @@ class Recording:
             tags = (part.tags.names for part in parts if part.tags)
             self._seen |= dict.fromkeys(chain(table.columns, *tags))
             self._records, self._is_json = self._records + sum(map(len, parts)), not table.complete
+            for part in parts:
+                self._offsets += written_offsets(table, self.driver.interpreter.schema, part)
             yield from parts
 
     def _check_rows(self, rows: int) -> None:
@@ -217,7 +221,8 @@ class Recording:
 
     def _reported(self, batch: Batch) -> Batch:
         rejections, notes = self._report.take()
-        return replace(batch, rejections=rejections, notes=notes)
+        offsets, self._offsets = tuple(self._offsets), []
+        return replace(batch, rejections=rejections, notes=notes, offsets=offsets)
 
     def _check_names_were_seen(self) -> None:
         """Where columns come and go, a mistyped name shows only at the end."""

@@ -36,8 +36,7 @@ def replay(
         report_file = stack.enter_context(open_output(report)) if report else None
         views = Report(
             [printable(Path(name).name) if name != "-" else "standard input" for name in files]
-            or ["Prometheus"],
-            config.fields.timezone,
+            or ["Prometheus"]
         )
         replayer = Replayer(
             recordings(files, config, period, console), config, period, fit_baseline, bool(report)
@@ -52,5 +51,5 @@ def replay(
                 views.add(output)
         end = replayer.end()
         if report_file:
-            report_file.write(views.render(replayer.engine, end))
+            report_file.write(views.render(replayer.engine, end, replayer.zone()))
     summary.finish(end, time.perf_counter() - began)

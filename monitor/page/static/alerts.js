@@ -39,7 +39,11 @@ export function alertsView() {
 
 export function incidentEntry(incident, now, place = null) {
   const course = incidentCourse(incident, now);
-  const open = h("a.button", { href: incidentAddress(incident) }, incident.sensors.length ? "See the readings" : "Open");
+  const open = h(
+    "a.button",
+    { href: incidentAddress(incident) },
+    incident.sensors.length ? "See the readings" : "Open",
+  );
   return h(
     "article.incident",
     h("header", incidentBadge(incident), place, h("span.when", incidentTimes(incident, now)), open),
@@ -74,14 +78,19 @@ export function silentFor(since, now) {
 /** From its first alert to its end. */
 export function incidentLength({ kind, fired, resolved }) {
   const span = kind === "stale" ? resolved.clock - fired.clock : secondsOf(resolved) - secondsOf(fired);
-  return span >= 1 || kind === "stale" ? lasting(span) : counted(Math.max(resolved.row - fired.row, 0), "row");
+  return span >= 1 || kind === "stale"
+    ? lasting(span)
+    : counted(Math.max(resolved.row - fired.row, 0), "row");
 }
 
 function incidentTimes(incident, now) {
   const { kind, fired, resolved } = incident;
-  const at = (moment) => (kind === "stale" ? stamp(moment.clock, zoneOf(incident)) : timeOrRow(moment, zoneOf(incident)));
+  const at = (moment) =>
+    kind === "stale" ? stamp(moment.clock, zoneOf(incident)) : timeOrRow(moment, zoneOf(incident));
   if (resolved) return `From ${at(fired)} to ${at(resolved)} · lasted ${incidentLength(incident)}`;
-  return [`Since ${at(fired)}`, now && fired.clock && `fired ${ago(fired.clock, now)}`].filter(Boolean).join(" · ");
+  return [`Since ${at(fired)}`, now && fired.clock && `fired ${ago(fired.clock, now)}`]
+    .filter(Boolean)
+    .join(" · ");
 }
 
 /** How it began, went on and ended, in sentences. */

@@ -20,8 +20,24 @@ export function chainCards({ states, during, baseline }) {
   };
   const matrix = h(
     "table.chain.matrix",
-    h("thead", h("tr", h("th", "From, to"), targets.map((state) => h("th.number", name(state))))),
-    h("tbody", states.map((state, from) => h("tr", h("th", name(state)), targets.map((_, to) => routeCell(from, to))))),
+    h(
+      "thead",
+      h(
+        "tr",
+        h("th", "From, to"),
+        targets.map((state) => h("th.number", name(state))),
+      ),
+    ),
+    h(
+      "tbody",
+      states.map((state, from) =>
+        h(
+          "tr",
+          h("th", name(state)),
+          targets.map((_, to) => routeCell(from, to)),
+        ),
+      ),
+    ),
   );
 
   const visitRow = (state, at) =>
@@ -29,20 +45,35 @@ export function chainCards({ states, during, baseline }) {
       "tr",
       h("th", name(state)),
       h("td.number.muted", whole(sum(during[at]) - during[at][at])),
-      h(`td.number${isNotable(during[at], baseline[at], at) ? ".notable" : ""}`, h("strong", visitLength(during[at], at))),
+      h(
+        `td.number${isNotable(during[at], baseline[at], at) ? ".notable" : ""}`,
+        h("strong", visitLength(during[at], at)),
+      ),
       h("td.number.muted", visitLength(baseline[at], at)),
     );
   const headings = ["Visits", "Rows each", "Baseline"].map((text) => h("th.number", text));
-  const visits = h("table.chain.visits", h("thead", h("tr", h("th", "State"), headings)), h("tbody", states.map(visitRow)));
+  const visits = h(
+    "table.chain.visits",
+    h("thead", h("tr", h("th", "State"), headings)),
+    h("tbody", states.map(visitRow)),
+  );
 
   return [
     h(
       "section.card",
       cardHead("Transition matrix"),
-      h("p.caption", `Of ${counted(steps, "step")} in the incident, with the baseline's below. Marked where they differ.`),
+      h(
+        "p.caption",
+        `Of ${counted(steps, "step")} in the incident, with the baseline's below. Marked where they differ.`,
+      ),
       h("div.scroller.tall", { tabindex: 0, role: "group", "aria-label": "Transition matrix" }, matrix),
     ),
-    h("section.card", cardHead("Visit lengths"), h("p.caption", "The mean stay in each state."), h("div.scroller.tall", visits)),
+    h(
+      "section.card",
+      cardHead("Visit lengths"),
+      h("p.caption", "The mean stay in each state."),
+      h("div.scroller.tall", visits),
+    ),
   ];
 }
 

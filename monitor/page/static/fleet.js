@@ -8,7 +8,17 @@ import { address, currentRoute, streamAddress } from "./route.js";
 import { isLive } from "./source.js";
 import { timeOrRow, wallClock, zoneOf } from "./time.js";
 
-const STATES = ["alerting", "stale", "changed", "recovered", "incomplete", "waiting", "learning", "stopped", "healthy"];
+const STATES = [
+  "alerting",
+  "stale",
+  "changed",
+  "recovered",
+  "incomplete",
+  "waiting",
+  "learning",
+  "stopped",
+  "healthy",
+];
 const ALWAYS_COUNTED = isLive
   ? ["alerting", "stale", "changed", "learning", "healthy"]
   : ["alerting", "changed", "recovered", "healthy"];

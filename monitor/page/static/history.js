@@ -52,7 +52,8 @@ function historyChart(name, title, question, signal) {
     const at = pointed ?? history.row.length - 1;
     const where = isDrift ? placeName(history, at, zone) : `row ${whole(history.row[at])}`;
     const then = edges && (pointed != null || !band) && [edges[0][at], edges[1][at]];
-    if (!isDrift) fill(caption, then ? bandKey(then, "then") : band && bandKey(band, isLive ? "now" : "at the end"));
+    if (!isDrift)
+      fill(caption, then ? bandKey(then, "then") : band && bandKey(band, isLive ? "now" : "at the end"));
     const value = (isDrift ? driftFigure : figure)(history[name][at]);
     fill(readout, pointed != null && h("span.muted", where), h("strong", value));
   }

@@ -18,7 +18,11 @@ const ACTIONS = { relearn: "Someone asked for a new baseline" };
 
 export function incidentView(signal) {
   const [top, chain, shares, bottom] = [h("div.stack"), h("div.columns"), h("section.card"), h("div.stack")];
-  const [sensors, history, map] = [sensorCharts(signal), historyCharts(signal), regimeMap(signal, "The incident's rows")];
+  const [sensors, history, map] = [
+    sensorCharts(signal),
+    historyCharts(signal),
+    regimeMap(signal, "The incident's rows"),
+  ];
   const regimes = h("div.columns", map.element, shares);
   const charts = h("div.stack", { hidden: "" }, sensors.element, chain, regimes, history.element);
 
@@ -32,7 +36,11 @@ export function incidentView(signal) {
     const began = incident.began ?? incident.fired;
     const onset = exhibit.seconds ? secondsOf(began) : began.row;
     const axis = sharedAxis(exhibit, exhibit.history.spans, zoneOf(incident), onset);
-    sensors.update(exhibit, axis, [incident, ...(incident.course ?? []).toReversed()].flatMap((each) => each.causes));
+    sensors.update(
+      exhibit,
+      axis,
+      [incident, ...(incident.course ?? []).toReversed()].flatMap((each) => each.causes),
+    );
     fill(chain, exhibit.chain && chainCards(exhibit.chain));
     regimes.hidden = !exhibit.map;
     if (exhibit.map) {
@@ -54,7 +62,8 @@ function incidentHeading(incident) {
 
 function incidentSummary(incident, now) {
   const { kind, began, fired, resolved, peak } = incident;
-  const at = (moment) => (kind === "stale" ? stamp(moment.clock, zoneOf(incident)) : timeOrRow(moment, zoneOf(incident)));
+  const at = (moment) =>
+    kind === "stale" ? stamp(moment.clock, zoneOf(incident)) : timeOrRow(moment, zoneOf(incident));
   const quiet = silence(incident, now);
   return h(
     `section.card.leading.summary.${resolved ? "resolved" : kind}`,
@@ -64,7 +73,9 @@ function incidentSummary(incident, now) {
       "dl.facts.small",
       kind !== "stale" && began && fact("Began about", at(began)),
       fact("Fired", at(fired)),
-      resolved ? fact(endingOf(resolved), at(resolved)) : fact("Ended", isLive ? "not yet" : "not in the input"),
+      resolved
+        ? fact(endingOf(resolved), at(resolved))
+        : fact("Ended", isLive ? "not yet" : "not in the input"),
       resolved && fact("Stood for", incidentLength(incident)),
       peak != null && fact("Peak drift", driftFigure(peak)),
     ),
@@ -75,11 +86,21 @@ function courseCard(incident) {
   const { course, actions, updates } = incident;
   if (!course || incident.kind === "stale") return null;
   const heading = (line, at) => {
-    if (line.reason) return (line.reason === "settled" ? "Stopped getting worse" : endingOf(line)) + (line.causes.length ? ". At its worst:" : "");
-    return course[at - 1]?.reason || (!at && line.kind === "change") ? "A lasting change" : at ? "Fired again" : "Fired";
+    if (line.reason)
+      return (
+        (line.reason === "settled" ? "Stopped getting worse" : endingOf(line)) +
+        (line.causes.length ? ". At its worst:" : "")
+      );
+    return course[at - 1]?.reason || (!at && line.kind === "change")
+      ? "A lasting change"
+      : at
+        ? "Fired again"
+        : "Fired";
   };
   const step = (when, title, rest) => h("li", h("span.muted", when), h("div", h("strong", title), rest));
-  const lines = course.map((line, at) => step(timeOrRow(line, zoneOf(incident)), heading(line, at), causeList(line)));
+  const lines = course.map((line, at) =>
+    step(timeOrRow(line, zoneOf(incident)), heading(line, at), causeList(line)),
+  );
   const done = actions.map((action) => step(stamp(action.at, zoneOf(incident)), ACTIONS[action.kind]));
   const untold = updates - course.filter((line, at) => at && !line.reason && !course[at - 1].reason).length;
   const note = untold > 0 && h("span.muted", `${whole(untold)} earlier repeats are left out`);

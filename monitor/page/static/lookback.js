@@ -21,7 +21,8 @@ export function lookBackView() {
     const facts = [counted(view.total, "incident"), span && `${span}, ${zoneName(zone)}`];
     fill(period, facts.filter(Boolean).join(" · "));
     if (!view.total) {
-      const nothing = query.search || query.sensor ? empty("No incident matches") : empty("No incidents", "Nothing fired.");
+      const nothing =
+        query.search || query.sensor ? empty("No incident matches") : empty("No incidents", "Nothing fired.");
       return fill(cards, h("section.card", nothing));
     }
     const filter = query.sensor && [
@@ -32,7 +33,12 @@ export function lookBackView() {
       cards,
       timelineCard(view.found, view, isFleet, zone),
       sensorSummary(view.found, isFleet, zone, query),
-      h("section.card.flush", cardHead("Each incident", filter), incidentTable(view.items, isFleet, zone), pager(view)),
+      h(
+        "section.card.flush",
+        cardHead("Each incident", filter),
+        incidentTable(view.items, isFleet, zone),
+        pager(view),
+      ),
     );
   }
 
@@ -57,13 +63,19 @@ function sensorSummary(incidents, isFleet, zone, query) {
     const kinds = own.flatMap((each) => each.causes.filter((cause) => cause.feature === sensor));
     return h(
       "tr",
-      h("th", h("a.name.link", { href: address("alerts", { ...query, sensor, offset: null }) }, sensorName(sensor))),
+      h(
+        "th",
+        h("a.name.link", { href: address("alerts", { ...query, sensor, offset: null }) }, sensorName(sensor)),
+      ),
       h("td.number", whole(own.length)),
       h("td.number", whole(leads([sensor, own]))),
       isFleet && h("td.number.minor", whole(new Set(own.map((each) => each.stream)).size)),
       h("td.minor.muted", [...new Set(kinds.map((cause) => cause.kind))].join(", ")),
       h("td.number", h("a.link", { href: incidentAddress(worst) }, driftFigure(worst.peak))),
-      h("td.number.minor", h("a.link", { href: incidentAddress(latest) }, timeOrRow(latest.fired, zone, wallClock))),
+      h(
+        "td.number.minor",
+        h("a.link", { href: incidentAddress(latest) }, timeOrRow(latest.fired, zone, wallClock)),
+      ),
     );
   };
   const head = h(
@@ -95,7 +107,10 @@ function incidentTable(incidents, isFleet, zone) {
       ),
       h("td.moment", at(each.began ?? each.fired)),
       h("td.moment.minor", each.resolved ? at(each.resolved) : UNKNOWN),
-      h("td.number.minor", incidentLength({ fired: each.began ?? each.fired, resolved: each.resolved ?? each.input_end })),
+      h(
+        "td.number.minor",
+        incidentLength({ fired: each.began ?? each.fired, resolved: each.resolved ?? each.input_end }),
+      ),
       h("td.number", driftFigure(each.peak)),
     );
   const head = h(

@@ -101,12 +101,7 @@ function warnings({ overview, is_healthy }) {
     is_healthy === false &&
       h("p.banner.alerting", h("strong", "Scoring has stopped."), " See the daemon's log."),
     first &&
-      h(
-        "p.banner.stale",
-        h("a", { href: address("monitors") }, first.monitor),
-        ` ${troubleOf(first)}`,
-        more,
-      ),
+      h("p.banner.stale", h("a", { href: address("monitors") }, first.monitor), ` ${troubleOf(first)}`, more),
   ];
 }
 

@@ -18,10 +18,13 @@ export function monitorsView() {
 /** What is wrong with a monitor, if anything. */
 export function troubleOf({ problem, source_up, source, source_detail, rejecting, is_checkpoint_failing }) {
   if (problem) return `takes no rows: ${problem}.`;
-  if (source_up === false) return `gets nothing from its ${source} source${source_detail && `: ${source_detail}`}.`;
+  if (source_up === false)
+    return `gets nothing from its ${source} source${source_detail && `: ${source_detail}`}.`;
   if (rejecting) {
     const extent = rejecting.share >= 0.9 ? "all or nearly all" : rejecting.share >= 0.5 ? "most" : "many";
-    const rows = isLive ? `is rejecting ${extent} of its rows` : `has ${counted(rejecting.count, "row")} that could not be read`;
+    const rows = isLive
+      ? `is rejecting ${extent} of its rows`
+      : `has ${counted(rejecting.count, "row")} that could not be read`;
     return `${rows}${rejecting.example ? `, such as ${rejecting.example}` : ""}. ${rejecting.remedy}`;
   }
   return is_checkpoint_failing ? "cannot write its checkpoints." : null;

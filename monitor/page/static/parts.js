@@ -81,7 +81,9 @@ export function pager({ total, offset, items, left_out, order }) {
   const turn = (text, to, isThere) =>
     h(
       "a.button",
-      isThere ? { href: address(view, { ...query, offset: to, order: to && order }) } : { "aria-disabled": "true" },
+      isThere
+        ? { href: address(view, { ...query, offset: to, order: to && order }) }
+        : { "aria-disabled": "true" },
       text,
     );
   return h(

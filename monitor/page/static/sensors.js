@@ -49,7 +49,11 @@ function sensorCard(feature, signal) {
     const at = readings.pointed();
     if (at == null) return fill(readout);
     const band = sensor.low[at] != null && `, normal ${sensor.low[at]} to ${sensor.high[at]}`;
-    fill(readout, h("span.muted", placeName(places, at, zone), band), h("strong", sensor.value[at] ?? "missing"));
+    fill(
+      readout,
+      h("span.muted", placeName(places, at, zone), band),
+      h("strong", sensor.value[at] ?? "missing"),
+    );
   }
 
   function update(exhibit, latest, axis, cause, isFirst) {
@@ -60,8 +64,12 @@ function sensorCard(feature, signal) {
     fill(caption, isFirst ? sensorKey(sensor, axis) : expectedKey(sensor));
     readings.show(axis, along, sensor);
     const less = (values) =>
-      values.map((value, at) => (value == null || sensor.expected[at] == null ? null : value - sensor.expected[at]));
-    const difference = Object.fromEntries(["value", "expected", "low", "high"].map((n) => [n, less(sensor[n])]));
+      values.map((value, at) =>
+        value == null || sensor.expected[at] == null ? null : value - sensor.expected[at],
+      );
+    const difference = Object.fromEntries(
+      ["value", "expected", "low", "high"].map((n) => [n, less(sensor[n])]),
+    );
     const reach = ([low, high]) => high - low;
     const off = reach(spanOf(difference.value, difference.low, difference.high));
     below.hidden = !(off > 0 && reach(spanOf(sensor.value, sensor.low, sensor.high)) > DWARFED * off);
@@ -99,7 +107,9 @@ function bandedChart(selector, label, onPoint, signal) {
     series: [line("good", 1), line("accent", 1.25)],
     range(plot) {
       const [first, last] = plot.series[0].idxs ?? [0, Infinity];
-      const [low, high] = spanOf(...[band.value, band.low, band.high].map((all) => all.slice(first, last + 1)));
+      const [low, high] = spanOf(
+        ...[band.value, band.low, band.high].map((all) => all.slice(first, last + 1)),
+      );
       const margin = 0.08 * (high - low) || Math.abs(high) / 100 || 1;
       return [low - margin, high + margin];
     },

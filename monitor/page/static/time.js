@@ -5,7 +5,7 @@ import { whole } from "./format.js";
 let zones = new Map();
 const formats = new Map();
 
-/** A zone is a name such as Europe/Berlin, seconds ahead of UTC, or null for UTC. */
+/** A zone is a name such as Europe/Berlin, a list of `[since, seconds ahead of UTC]`, or null for UTC. */
 export function learnZones(monitors) {
   zones = new Map(monitors.map(({ monitor, zone }) => [monitor, zone]));
 }
@@ -17,7 +17,8 @@ export function zoneOf({ monitor }) {
 
 /** How many seconds the zone's clocks are ahead of UTC at that moment. */
 export function offsetAt(seconds, zone) {
-  if (typeof zone !== "string") return zone ?? 0;
+  if (!zone) return 0;
+  if (Array.isArray(zone)) return (zone.findLast(([since]) => since <= seconds) ?? zone[0])[1];
   if (!formats.has(zone)) {
     formats.set(zone, new Intl.DateTimeFormat("en", { timeZone: zone, timeZoneName: "longOffset" }));
   }
@@ -27,9 +28,13 @@ export function offsetAt(seconds, zone) {
 }
 
 export function zoneName(zone) {
-  if (typeof zone === "string") return zone;
-  const clock = new Date(1000 * Math.abs(zone ?? 0)).toISOString().slice(11, 16);
-  return zone ? `UTC${zone < 0 ? "-" : "+"}${clock}` : "UTC";
+  if (!Array.isArray(zone)) return zone ?? "UTC";
+  return [...new Set(zone.map(([, offset]) => offsetName(offset)))].join(" or ");
+}
+
+function offsetName(offset) {
+  const clock = new Date(1000 * Math.abs(offset)).toISOString().slice(11, 16);
+  return offset ? `UTC${offset < 0 ? "-" : "+"}${clock}` : "UTC";
 }
 
 export function wallClock(seconds, zone) {
@@ -37,7 +42,7 @@ export function wallClock(seconds, zone) {
 }
 
 export function stamp(seconds, zone) {
-  return `${wallClock(seconds, zone)} ${zoneName(offsetAt(seconds, zone))}`;
+  return `${wallClock(seconds, zone)} ${offsetName(offsetAt(seconds, zone))}`;
 }
 
 export function secondsOf(moment) {

@@ -30,14 +30,24 @@ export function timelineCard(incidents, { seconds, rows }, isFleet, zone) {
   const bar = (each, kind, from, to) => {
     const title = `${timeOrRow(each.fired, zone)}: ${each.causes[0]?.summary ?? each.summary}`;
     const style = { "--from": share(from), "--to": share(to) };
-    return h(`a.bar.${kind}`, { href: incidentAddress(each), title, "aria-label": title, tabindex: -1, style });
+    return h(`a.bar.${kind}`, {
+      href: incidentAddress(each),
+      title,
+      "aria-label": title,
+      tabindex: -1,
+      style,
+    });
   };
   const bars = (each) => {
     const end = place(each.resolved ?? each.input_end);
     if (!each.settled) return bar(each, each.kind, start(each), end);
-    return [bar(each, "change", place(each.settled), end), bar(each, "drift", start(each), place(each.settled))];
+    return [
+      bar(each, "change", place(each.settled), end),
+      bar(each, "drift", start(each), place(each.settled)),
+    ];
   };
-  const lane = ([name, own]) => h("div.lane", h("span.name", { title: name }, name), h("div.track", own.map(bars)));
+  const lane = ([name, own]) =>
+    h("div.lane", h("span.name", { title: name }, name), h("div.track", own.map(bars)));
   const ticks = (isTimed ? timeTicks(first, last, zone) : rowTicks(first, last)).map(([along, text]) =>
     h("span.tick", { style: { "--from": share(along) } }, text),
   );
@@ -48,10 +58,18 @@ export function timelineCard(incidents, { seconds, rows }, isFleet, zone) {
       "p.caption",
       h("span.key.strip", "Drift"),
       h("span.key.change", "Change"),
-      h("span", isTimed ? `Times are ${zoneName(zone)}.` : "By row.", " Each bar runs from the onset to the end."),
+      h(
+        "span",
+        isTimed ? `Times are ${zoneName(zone)}.` : "By row.",
+        " Each bar runs from the onset to the end.",
+      ),
       lanes.size > MOST_LANES && h("span", `The first ${MOST_LANES} of ${counted(lanes.size, "stream")}.`),
     ),
-    h("div.scroller.tall", h("div.lane.ticks", h("span"), h("div.track", ticks)), [...lanes].slice(0, MOST_LANES).map(lane)),
+    h(
+      "div.scroller.tall",
+      h("div.lane.ticks", h("span"), h("div.track", ticks)),
+      [...lanes].slice(0, MOST_LANES).map(lane),
+    ),
   );
 }
 
@@ -77,7 +95,10 @@ function timeTicks(first, last, zone) {
   const walls = step ? multiples(...ends, step) : monthStarts(...ends, least / (30 * DAY));
   let shown = last - first > DAY ? [5, 16] : [11, step < 60 ? 19 : 16];
   if (!(step < DAY)) shown = [0, step ? 10 : 7];
-  return walls.map((wall) => [wall - offsetAt(wall - offsetAt(wall, zone), zone), wallClock(wall, 0).slice(...shown)]);
+  return walls.map((wall) => [
+    wall - offsetAt(wall - offsetAt(wall, zone), zone),
+    wallClock(wall, null).slice(...shown),
+  ]);
 }
 
 function monthStarts(first, last, least) {

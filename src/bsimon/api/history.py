@@ -51,7 +51,7 @@ def replay(
             replayer = Replayer([read_rows(table, config)], config, period, fit_baseline, details=True)
         outputs = list(replayer.outputs())
     name = Path(table).name if isinstance(table, str | os.PathLike) else "table"
-    report = Report([name], config.fields.timezone)
+    report = Report([name])
     for output in outputs:
         report.add(output)
-    return Replay.of(outputs, _render=lambda: report.render(replayer.engine, replayer.end()))
+    return Replay.of(outputs, _render=lambda: report.render(replayer.engine, replayer.end(), replayer.zone()))

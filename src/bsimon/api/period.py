@@ -72,7 +72,7 @@ class Period:
         if inside.all():
             return batch
         rows = batch[inside] if inside.any() else NO_ROWS
-        return replace(rows, rejections=batch.rejections, notes=batch.notes)
+        return replace(rows, rejections=batch.rejections, notes=batch.notes, offsets=batch.offsets)
 
     def _check_dated(self, earliest: int) -> None:
         """`08:00` and `2024` read as times in 1970, which suits only rows that count from zero too."""

@@ -2,7 +2,8 @@
 
 from collections import Counter, deque
 from collections.abc import Iterator
-from itertools import compress
+from itertools import compress, groupby, pairwise
+from operator import itemgetter
 
 import numpy as np
 
@@ -22,6 +23,7 @@ from bsimon.monitor.inference.hints import names_equipment
 
 NOW = 0.0
 """History has no wall clock, so nothing goes stale."""
+_SHORTEST_SEASON = 7 * 86_400
 LOOK_AHEAD_BYTES = 256 << 20
 
 Items = Iterator[Batch | None]
@@ -39,6 +41,7 @@ class Replayer:
             sizes, self._items = _shorter_baselines(self._items)
         self._choice = (_describe_choice(sizes),) if fit_baseline else ()
         self.engine = Engine(config, sizes=sizes, details=details, saves=False)
+        self._offsets: dict[int, int] = {}
 
     def outputs(self) -> Iterator[Output]:
         """Raises UserError, after the notes that explain it, if the input gives no window."""
@@ -49,6 +52,7 @@ class Replayer:
             if batch and starts_file:
                 yield Output(notes=(*batch.notes, *_hints(batch)))
                 check_fit(batch, self.engine, self._config)
+            self._offsets.update(() if batch is None else batch.offsets)
             starts_file = batch is None or (starts_file and not batch)
             output = self.engine.end_recording(NOW) if batch is None else self.engine.ingest(batch, NOW)
             yield output
@@ -58,6 +62,13 @@ class Replayer:
         if not windows:
             skipped = (f"; skipped {count(r.count, 'row')}, the first: {r.example}" for r in rejections)
             raise UserError(_why_nothing_was_scored(self.end()) + "".join(skipped))
+
+    def zone(self) -> str | list[tuple[float, int]] | None:
+        """Of the input so far, as a report takes it. Machines in different zones have none in common."""
+        runs = groupby(sorted(self._offsets.items()), itemgetter(1))
+        changes = [(next(run)[0] / 1e9, offset) for offset, run in runs]
+        is_one = all(later - earlier > _SHORTEST_SEASON for (earlier, _), (later, _) in pairwise(changes[1:]))
+        return self._config.fields.timezone or (changes if changes and is_one else None)
 
     def end(self) -> Snapshot:
         return self.engine.snapshot(NOW)

@@ -8,6 +8,7 @@ from bsimon.core.markov import fit_markov
 from bsimon.core.simulation import Fault
 from bsimon.monitor.engine import recorder
 from bsimon.monitor.engine.incidents import MOST_ENDED_STALE, MOST_LINES, IncidentLog
+from bsimon.monitor.page.incident import incident_view
 from bsimon.monitor.state.packer import pack
 from tests.support.engines import (
     NAMES,
@@ -185,6 +186,14 @@ def test_a_record_outlasts_a_change_of_settings(settings):
     assert np.mean((lists(new)["value"] > lists(new)["high"])[-40:]) > 0.9
 
 
+def test_a_change_does_not_take_on_the_peak_of_a_later_drift():
+    faults = (replace(STEP, stop=None, size=5), replace(STEP, start=4000, stop=4050, feature=1, size=40))
+    target = engine(details=True, alerts={"settle_after": 500})
+    feed(target, readings(5000, faults=faults))
+    change = next(incident for incident, _ in shown(target) if incident.kind == "change")
+    assert change.peak.row < 3000 < max(incident.peak.row for incident, _ in shown(target))
+
+
 def test_relearning_ends_the_record_and_is_noted_in_it():
     target = engine(details=True)
     feed(target, readings(1550, faults=(STEP,)))
@@ -237,3 +246,29 @@ def test_the_rows_after_the_last_window_count_towards_the_peak():
     ((incident, _),) = shown(target)
     assert windows(outputs)["drift"].max() < 1 < incident.peak.drift
     assert incident.peak.time == seconds(1)[0] + 1539 * SECOND
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", range(12))
+def test_any_table_gives_records_that_can_be_shown(seed):
+    random = np.random.default_rng(seed)
+    width = (1, 2, 5, 40)[seed % 4]
+    values = random.normal(size=(1500, width)) + 9 * (np.arange(1500)[:, None] // 30 % 2) * (seed % 3 > 0)
+    oddities = [np.zeros(1500), np.full(1500, np.nan), values[:, 0], np.arange(1500.0), 1e-12 * values[:, 0]]
+    for column in range(1, width, 2):
+        values[:, column] = oddities[random.integers(len(oddities))]
+    values[random.random(values.shape) < 0.02] = np.nan
+    for start in range(800, 1500, 200):
+        values[start : start + 60, random.random(width) < 0.6] = random.choice(
+            [np.nan, 1e300, -1e9, 0.0, 70.0]
+        )
+    values[1400:, 0] = 1e4
+    states = [None if row % 50 == 0 else str(row // 30 % 2 + 7 * (row > 1300)) for row in range(1500)]
+    target, names = engine(details=True), tuple(f"s{column}" for column in range(width))
+    feed(target, values, [1000], names, times=seconds(1500), **({"states": states} if seed > 7 else {}))
+    assert shown(target)
+    for incident, exhibit in shown(target):
+        assert [
+            each["feature"] for each in incident_view({}, incident, exhibit)["exhibit"]["sensors"]
+        ] == list(incident.blamed)
+    assert all(len(figures) == 4 for *_, figures in target.snapshot(0.0).records.blamed_now())

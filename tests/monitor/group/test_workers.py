@@ -37,6 +37,26 @@ def test_a_worker_reloads_and_relearns_and_the_next_one_knows_it(kafka, tmp_path
         assert [status for _, status in group.webhook.histories()["pump-0"]] == ["firing", "resolved"]
 
 
+def test_an_open_incident_moves_with_its_readings_and_ends_on_the_next_worker(kafka, tmp_path):
+    table = incidents(pumps=1, rows=1300)
+    with Group(kafka, tmp_path, partitions=1) as group:
+        worker = group.add()
+        group.send(table[:900])
+        group.settle()
+        path = "/api/v1/incidents/" + worker.get("/api/v1/incidents").json()["incidents"][0]["id"]
+        before = worker.get(path).json()
+        group.stop(worker)
+        worker = group.add()
+        group.settle()
+        assert worker.get(path).json() == before
+        group.send(table[900:])
+        group.settle()
+        after = worker.get(path).json()
+    rows = after["readings"]["vibration"]["row"]
+    assert (before["status"], after["reason"]) == ("firing", "recovered")
+    assert rows[0] < after["began_row"] < 900 < after["ended_row"] < rows[-1]
+
+
 def test_a_stale_alert_moves_with_its_stream_and_is_resolved_there(kafka, tmp_path):
     table = incidents(pumps=1, rows=100)
     with Group(kafka, tmp_path, partitions=1, settings=SETTINGS + "    alerts: {stale_after: 3s}\n") as group:

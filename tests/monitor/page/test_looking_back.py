@@ -1,5 +1,6 @@
 """A report's incidents, on the screen and on paper."""
 
+import re
 import subprocess
 
 import numpy as np
@@ -56,7 +57,7 @@ def test_every_failed_engine_is_alerting_and_has_its_charts(report, open_tab, tm
 
 @pytest.mark.parametrize(
     ("flags", "suffix", "zone"),
-    [(("--timezone", "Asia/Kolkata"), "", "UTC+05:30"), ((), "", "UTC")],
+    [(("--timezone", "Asia/Kolkata"), "", "UTC+05:30"), ((), "-08:00", "UTC-08:00"), ((), "", "UTC")],
 )
 def test_times_are_in_the_input_s_zone(report, open_tab, flags, suffix, zone):
     stamps = pl.from_epoch("ts").dt.strftime("%Y-%m-%dT%H:%M:%S") + suffix
@@ -67,6 +68,19 @@ def test_times_are_in_the_input_s_zone(report, open_tab, flags, suffix, zone):
     page.locator(".whole-row").click()
     expect(page.locator(".summary dd").first).to_contain_text(f" {zone}")
     expect(page.locator(".summary dd").first).to_contain_text("2023-11-14 22:26:")
+
+
+def test_stamps_that_name_their_offsets_are_followed_over_a_change_of_the_clocks(report, open_tab):
+    """Summer time ends at row 901, between the onset and the end."""
+    second = pl.from_epoch(SECOND + 1_698_541_200 - 900).dt.replace_time_zone("UTC")
+    table = readings(rows=1500).with_columns(
+        pl.col("vibration") + SECOND.is_between(800, 999),
+        ts=second.dt.convert_time_zone("Europe/Berlin").dt.strftime("%Y-%m-%dT%H:%M:%S%:z"),
+    )
+    page = open_tab(report(table, *FLAGS)).page
+    page.locator(".whole-row").click()
+    expect(page.locator(".summary dd").nth(1)).to_have_text(re.compile(r"2023-10-29 02:58:.. UTC\+02:00"))
+    expect(page.locator(".summary dd").nth(2)).to_have_text(re.compile(r"2023-10-29 02:0.:.. UTC\+01:00"))
 
 
 def printed(page, tmp_path):
