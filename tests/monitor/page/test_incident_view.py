@@ -22,7 +22,7 @@ def passing_fault():
 
 
 def zoom_of(page):
-    query = parse_qs(page.url.partition("?")[2])
+    query = parse_qs(page.evaluate("location.href").partition("?")[2])
     return [float(query[edge][0]) - START for edge in ("from", "to")] if "from" in query else None
 
 
@@ -99,7 +99,7 @@ def test_zooming_by_mouse_past_the_plot_or_by_keyboard_is_kept_in_the_link(repor
     start, stop = zoom_of(page)
     assert 780 < start < 860 < 950 < stop
 
-    again = open_tab(page.url).page
+    again = open_tab(page.evaluate("location.href")).page
     again.locator(".sensor .u-over").first.hover(position={"x": 1, "y": 40})
     expect(again.locator(".sensor .readout")).to_contain_text(f"row {round(start) // 10}")
     again.locator(".sensor .plot").first.press("+")
