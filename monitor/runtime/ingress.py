@@ -46,9 +46,13 @@ class Ingress:
         return bool(self.detail) and not self.is_up
 
     @property
+    def is_full(self) -> bool:
+        return not self._room.is_set()
+
+    @property
     def is_behind(self) -> bool:
         """Whether rows may be waiting at the source, because it is connecting or has had to wait."""
-        return not self.detail or not self._room.is_set()
+        return not self.detail or self.is_full
 
     def open(self, source: Source) -> None:
         """From now on, what is admitted is journalled."""

@@ -39,7 +39,8 @@ Result = TypeVar("Result")
 
 TICK_SECONDS = 0.5
 MOST_SKIPPED_TICKS = 20
-"""No stream is taken for stale while its rows may be waiting at the source, for up to so many ticks."""
+"""No stream is taken for stale while its rows may be waiting at the source, for up to so many ticks.
+Those during which scoring stands still do not count."""
 LEAST_LINGER_SECONDS, MOST_LINGER_SECONDS = 0.02, 0.5
 LINGER_SHARE = 0.1
 """Nobody waits for the scores of a broker's messages, so they are gathered until scoring takes this share of
@@ -249,7 +250,7 @@ class Worker:
                 await self._jobs.gather(began + linger - time.monotonic())
 
     async def _keep_time(self) -> None:
-        skipped = 0
+        skipped, seen, is_stalled = 0, self.snapshot, False
         while True:
             await asyncio.sleep(TICK_SECONDS)
             is_affordable = self.checkpointer.is_affordable(self._totals.workers)
@@ -258,9 +259,11 @@ class Worker:
             may_checkpoint = is_affordable and not self._turns.is_awaited
             may_tick = not self.store.is_owner or may_checkpoint or self.store.JOURNALS_EVERYTHING
             if may_tick and not self._is_ticking:
-                skipped = skipped + 1 if self.ingress.is_behind and skipped < MOST_SKIPPED_TICKS else 0
+                was_stalled, is_stalled = is_stalled, self.ingress.is_full and self.snapshot is seen
+                must_skip = (self.ingress.is_behind or was_stalled) and skipped < MOST_SKIPPED_TICKS
+                skipped, seen = skipped + (not is_stalled) if must_skip else 0, self.snapshot
                 async with self.journal.order:
-                    if not (skipped or self._is_changing):
+                    if not (must_skip or self._is_changing):
                         self._is_ticking, self.journal.last_tick = True, Tick(time.time())
                         self._jobs.put(partial(self._tick, self.journal.last_tick))
             is_free = not self._is_changing and (self._checkpointing is None or self._checkpointing.done())

@@ -129,3 +129,23 @@ def test_a_body_sent_again_while_the_first_is_scored_counts_once_and_another_is_
                 assert snapshot(daemon).rows.sum() == 100
 
     play(scenario)
+
+
+def test_a_source_that_has_to_wait_for_a_stall_makes_no_stream_stale(play, monkeypatch, caplog):
+    monkeypatch.setattr(ingress, "PERISHABLE_BYTES", 1)
+    monkeypatch.setattr("bsimon.monitor.runtime.worker.TICK_SECONDS", 0.1)
+    monkeypatch.setattr("bsimon.monitor.runtime.worker.MOST_SKIPPED_TICKS", 12)
+
+    async def scenario(first, _):
+        async with running(first, PUMPS + "    alerts: {stale_after: 1s}\n") as daemon:
+            await post(daemon, TABLE[:50])
+            with stalled("ingest") as is_stuck:
+                await publish(daemon, TABLE[50:100])
+                await is_stuck()
+                waiting = asyncio.create_task(publish(daemon, TABLE[100:200]))
+                await asyncio.sleep(2.5)
+            await waiting
+            await until(lambda: snapshot(daemon).accepted == 200)
+            assert "rows are arriving again" not in caplog.text
+
+    play(scenario)
