@@ -103,7 +103,7 @@ function incidentCourse(incident, now) {
     settled && `Settled into a change at ${at(settled)}.`,
     updates > 0 && `Fired again ${updates > 1 ? `${whole(updates)} times, last ` : ""}at ${at(latest)}.`,
     !resolved && kind === "change" && "It has lastingly left its baseline: look at it in working hours.",
-    silence(incident, now) && `Since then, ${silence(incident, now)}.`,
+    silence(incident, now) && `It has fallen silent: ${silence(incident, now)}.`,
     resolved && `${endingOf(resolved)} at ${at(resolved)}.`,
   ];
   return sentences.filter(Boolean).join(" ") || null;

@@ -68,7 +68,7 @@ function incidentSummary(incident, now) {
   return h(
     `section.card.leading.summary.${resolved ? "resolved" : kind}`,
     causeList(incident, now),
-    quiet && kind !== "stale" && h("p.trouble", `Since then, ${quiet}.`),
+    quiet && kind !== "stale" && h("p.trouble", `It has fallen silent: ${quiet}.`),
     h(
       "dl.facts.small",
       kind !== "stale" && began && fact("Began about", at(began)),
