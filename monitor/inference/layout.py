@@ -137,13 +137,13 @@ def _layout(
     )
     columns = names.distinct(cells if header else _with_legends(cells, above))
     is_commented = header is not None and lines[header.index].startswith(found.comments)
+    wordy = (Kind.TEXT, Kind.STAMP)
     layout = Layout(
         separator=found.separator,
         names=columns,
         head=tuple(line for line in above[header.index :][:5] if line.strip()) if header else (),
         text=tuple(
-            any({Kind.TEXT, Kind.STAMP} & set(row.kinds[i : i + 1]) for row in rows)
-            for i in range(len(cells))
+            any(kind in wordy for row in rows for kind in row.kinds[i : i + 1]) for i in range(len(cells))
         ),
         fewest=min(usual, len(cells) - remarks),
         usual=usual,
@@ -237,7 +237,11 @@ def _is_certain(lines: list[str], found: Survey, wanted: frozenset[str]) -> bool
 def _decimal(found: Survey) -> Decimal:
     """The mark that some cell uses in a way that cannot be a grouping of thousands."""
     pairs = (pair for row in found.rows for pair in zip(row.cells, row.kinds, strict=True))
-    cells = [re.sub(r"\D+$", "", cell) for cell, kind in pairs if kind == Kind.NUMBER]
+    cells = [
+        cell if cell[-1:].isdigit() else re.sub(r"\D+$", "", cell)
+        for cell, kind in pairs
+        if kind == Kind.NUMBER
+    ]
     commas = [cell for cell in cells if cell.count(",") == 1 and cell.rfind(".") < cell.find(",")]
     points = [cell for cell in cells if cell.count(".") == 1 and cell.rfind(",") < cell.find(".")]
     by_comma = any(not re.match(GROUPED_BY_COMMA, cell) for cell in commas)

@@ -49,11 +49,10 @@ def read_file(
     Memory stays bounded, unless the file is sorted newest first or has one reading a record.
     `progress` is told how many more bytes of the file have been read.
     """
-    report = Report()
+    reader = TextReader(format, fields, report := Report())
     with naming(path):
-        tables = tables_of(path, TextReader(format, fields, report), progress)
-        ending = partial(last_tables, path, TextReader(format, fields, Report()))
-        yield from Recording(fields, report).batches(tables, ending)
+        tables = tables_of(path, reader, progress)
+        yield from Recording(fields, report).batches(tables, partial(last_tables, path, reader))
 
 
 def read_table(frame: pl.DataFrame, fields: FieldsConfig) -> Iterator[Batch]:

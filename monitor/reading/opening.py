@@ -23,7 +23,7 @@ from bsimon.monitor.reading.text import TextReader
 
 Progress = Callable[[int], None]
 BLOCK_BYTES = 1 << 22
-_END_BYTES = 1 << 16
+_END_BYTES = 1 << 15
 _COMPRESSED: dict[bytes, Callable[[Any], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,
@@ -78,15 +78,13 @@ def file_tables(path: Path | str, reader: TextReader, progress: Progress | None 
 
 
 def last_tables(path: Path | str, reader: TextReader) -> list[Table]:
-    """The last records of a plain text file, read under its first lines. None of any other input."""
+    """The last records of a plain text file, whose first ones the reader has had. None of any other input."""
     if not Path(path).is_file():
         return []
     with suppress(UserError), Path(path).open("rb") as file:
-        head = file.read(_END_BYTES)
-        file.seek(max(file.seek(0, io.SEEK_END) - _END_BYTES, 0))
-        if not head.startswith((*_COMPRESSED, *_BINARY)) and b"\0" not in head[:4]:
-            tail = file.read().partition(b"\n")[2]
-            return reader.read(head[: head.rfind(b"\n") + 1] + tail, final=True)
+        if not (start := file.read(8)).startswith((*_COMPRESSED, *_BINARY)) and b"\0" not in start:
+            file.seek(max(file.seek(0, io.SEEK_END) - _END_BYTES, 0))
+            return reader.trial().read(file.read().partition(b"\n")[2], final=True)
     return []
 
 

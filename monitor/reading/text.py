@@ -59,6 +59,13 @@ class TextReader:
     def new_delimited(self) -> DelimitedReader:
         return DelimitedReader(self.format, self._fields, self._as_text, self.report)
 
+    def trial(self) -> "TextReader":
+        """For a later part of the same input. It leaves no trace."""
+        trial = TextReader(self.format, self._fields, Report(), self._as_text)
+        if self.delimited.layout:
+            trial.delimited.adopt(self.delimited.layout)
+        return trial
+
     def expect_sheet(self) -> None:
         """The input is a workbook's sheet, as `sheet_as_csv` writes it."""
         self.format = self.format.model_copy(update={"type": "csv", "separator": "\t", "encoding": "utf-8"})

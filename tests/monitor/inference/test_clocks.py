@@ -158,7 +158,10 @@ def test_so_it_is_in_a_long_file_wherever_it_wraps(monkeypatch, at):
     monkeypatch.setattr(opening, "BLOCK_BYTES", 200)
     monkeypatch.setattr(recording, "SAMPLE_CELLS", 30)
     header, *lines = table("time", "%Y-%m-%d %H:%M").splitlines(keepends=True)
+    monkeypatch.setattr(opening, "_END_BYTES", 100)
     assert columns(read("".join([header, *lines[at:], *lines[:at]]))) == {"heat": HEAT}
+    records = [{"time": str(moment), "heat": heat} for moment, heat in zip(MOMENTS, HEAT, strict=True)]
+    assert columns(read(json_lines([*records[at:], *records[:at]]))) == {"heat": HEAT}
 
 
 def test_a_packed_file_that_wraps_after_the_sample_is_refused(monkeypatch):
