@@ -16,8 +16,8 @@ from bsimon.monitor.config.scoring import ScoringConfig
 from bsimon.monitor.engine.allowance import Allowance
 from bsimon.monitor.engine.block import Block
 from bsimon.monitor.engine.chain import with_chain
+from bsimon.monitor.engine.events import EventLog
 from bsimon.monitor.engine.fitting import FITTED_FILE, Fitted, adapt, fit, recipe
-from bsimon.monitor.engine.journal import Journal
 from bsimon.monitor.engine.labels import StateLabels
 from bsimon.monitor.engine.learners import Learners
 from bsimon.monitor.engine.learning import DEFAULT_ROWS, learn
@@ -57,14 +57,14 @@ class Baselines:
         config: ScoringConfig,
         sizes: Mapping[str, Span],
         streams: Streams,
-        journal: Journal,
+        events: EventLog,
         store: Store,
         allowance: Allowance | None,
         saves: bool,
     ) -> None:
         """Raises UserError for a file that will not do."""
         self._fields, self._sizes, self._saves = config.fields, sizes, saves
-        self._streams, self._journal, self._store, self._allowance = streams, journal, store, allowance
+        self._streams, self._events, self._store, self._allowance = streams, events, store, allowance
         self.labels = StateLabels()
         self.shared: Watch | None = None
         self.shared_file = ""
@@ -80,7 +80,7 @@ class Baselines:
 
         self.learners = Learners(self.settings, store)
         self.waiting = Waiting()
-        self.own = OwnWatches(streams, journal)
+        self.own = OwnWatches(streams, events)
         self.origins: dict[int, Origin] = {}
         self.state = SlotArrays(requested=((), np.bool_))
         self._places = SlotArrays(shares=((), np.bool_), slot=((), np.int64))
@@ -92,7 +92,7 @@ class Baselines:
         except ValueError as error:
             raise UserError(f"{path}: {error}") from None
         self.shared = self.watch(fitted)
-        self._journal.notes([f"shared {fitted.describe()}", *fitted.notes])
+        self._events.notes([f"shared {fitted.describe()}", *fitted.notes])
         if self._saves and path.is_file():
             with path.open("rb") as file:
                 self.shared_file = hashlib.file_digest(file, "sha256").hexdigest()
@@ -182,7 +182,7 @@ class Baselines:
             return self.install(stream, self._fit(named, notes))
         except (ValueError, UserError) as error:
             text = f"its baseline cannot be used, and is set aside until another is learned: {error}"
-            self._journal.note(about(self._streams.key(stream), text), "baselines set aside")
+            self._events.note(about(self._streams.key(stream), text), "baselines set aside")
             return None
 
     def stored_model(self, watch: Watch) -> str:
@@ -297,10 +297,10 @@ class Baselines:
         assert self.shared is not None
         features, block = self.shared.features, self.shared.respell(block)
         if block.features != features and (absent := [n for n in features if n not in block.features]):
-            self._journal.note(
+            self._events.note(
                 f"in the baseline but not in the input, so missing: {listing(absent)}", "absent", 1
             )
-        self.shared.point_out(block, "", self._journal)
+        self.shared.point_out(block, "", self._events)
         return self.shared.score(self._places["slot"][block.streams], block, self._streams, now)
 
     def _graduate(self, stream: int) -> None:
@@ -309,7 +309,7 @@ class Baselines:
         except (ValueError, UserError) as error:
             if stream not in self.learners.failures:
                 text = f"no baseline can be learned from the first rows, so later ones will be tried: {error}"
-                self._journal.note(about(self._streams.key(stream), text), "failed baselines")
+                self._events.note(about(self._streams.key(stream), text), "failed baselines")
             self.learners.fail(stream, str(error))
 
     def _look_at_young(self, stream: int) -> bool:
@@ -325,7 +325,7 @@ class Baselines:
             else:
                 self.learners.end(np.array([stream]))
         except (ValueError, UserError) as error:
-            self._journal.note(about(key, f"its baseline stays as it is: {error}"), "failed baselines")
+            self._events.note(about(key, f"its baseline stays as it is: {error}"), "failed baselines")
             self.learners.end(np.array([stream]))
         return False
 
@@ -363,7 +363,7 @@ class Baselines:
                 self._store.release(origin.blob)
             self.origins[stream] = Origin(blob, self._fields.state, bool(self.state["requested"][stream]))
         grown = "it is young, and has come back by itself, so it now has a " if former else ""
-        self._journal.notes(
+        self._events.notes(
             [about(key, note) for note in (grown + fitted.describe(), *fitted.notes)], "baselines"
         )
 

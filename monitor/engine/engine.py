@@ -50,7 +50,7 @@ class Engine:
         """
         self.name = name
         self._fleet = Fleet(config, sizes or {}, blobs, details, saves)
-        self._journal = self._fleet.journal
+        self._events = self._fleet.events
         self.needs_times = self._fleet.needs_times
         self.waiting = self._fleet.baselines.waiting
         """No stream waits unless its `quota` is set. Before any call but `ingest`, `end_recording`, `tick`,
@@ -63,22 +63,22 @@ class Engine:
                 [self.ingest(part, now) for part in (replace(batch, others=()), *batch.others)]
             )
         fleet = self._change(now)
-        self._journal.notes(batch.notes)
-        self._journal.reject(batch.rejections)
+        self._events.notes(batch.notes)
+        self._events.reject(batch.rejections)
         if batch.replaces:
             return self._replace(batch, now)
         if batch.ended:
             self._end(batch.ended)
         if not len(batch):
-            return self._journal.flush()
+            return self._events.flush()
         if refusal := self._refusal(batch):
-            self._journal.reject([refusal])
-            return self._journal.flush()
+            self._events.reject([refusal])
+            return self._events.flush()
         if self.needs_times and batch.times is None:
-            self._journal.note("rows have no time, so they are stamped as they arrive", "arrival", 1)
+            self._events.note("rows have no time, so they are stamped as they arrive", "arrival", 1)
             batch = replace(batch, times=np.full(len(batch), round(now * 1e9)))
         if absent := absent_column(fleet.config, batch):
-            self._journal.note(f"{absent}; rows without it leave a stream running or stopped", "running", 1)
+            self._events.note(f"{absent}; rows without it leave a stream running or stopped", "running", 1)
         self._retire_silent()
         admission = fleet.intake.admit(batch, partial(fleet.staleness.abandoned, now=now))
         self._admit(admission)
@@ -87,7 +87,7 @@ class Engine:
     def catch_up(self, key: str) -> Output:
         """A stream that waits learns its baseline, and its rows since then are scored."""
         self._catch_up(self._change(self._fleet.now).streams.find_all([key]))
-        return self._journal.flush()
+        return self._events.flush()
 
     def waiting_rows(self) -> dict[str, int]:
         """The keys that wait, in turn. None has had an alert of a later row than the one given here."""
@@ -113,7 +113,7 @@ class Engine:
         for stream in gone[fleet.streams.established[gone]].tolist():
             text = f"no rows have arrived for {duration(now - fleet.staleness.state['last_seen'][stream])}"
             fleet.announce(stream, fleet.streams.key(stream), "stale", None, text)
-        return self._journal.flush()
+        return self._events.flush()
 
     def snapshot(self, now: float) -> Snapshot:
         """Rows that wait are counted only once they have been scored."""
@@ -148,7 +148,7 @@ class Engine:
         for data that is damaged or of a newer format, and then holds none of its streams.
         """
         load(self._change(now), data)
-        return self._journal.flush()
+        return self._events.flush()
 
     def resume(self, now: float) -> None:
         """The daemon was down since the last call's `now`, so that time makes no stream stale.
@@ -172,8 +172,8 @@ class Engine:
             fleet.unpark(key)
         if chosen:
             text = f"learning a new baseline from the next {describe_span(fleet.baselines.size(chosen[0]))}"
-            self._journal.notes([about(listing(chosen, 3), text)])
-        return self._journal.flush()
+            self._events.notes([about(listing(chosen, 3), text)])
+        return self._events.flush()
 
     def _end(self, keys: tuple[str, ...]) -> None:
         fleet = self._fleet
@@ -194,7 +194,7 @@ class Engine:
             fleet.streams.remove(stream)
             fleet.unpark(key)
         output = self.ingest(replace(batch, replaces=(), rejections=(), notes=()), now)
-        self._journal.accepted -= output.accepted
+        self._events.accepted -= output.accepted
         return replace(output, accepted=0)
 
     def _change(self, now: float) -> Fleet:
@@ -238,14 +238,14 @@ class Engine:
             fleet.announce(stream, fleet.streams.key(stream), "stale", "recovered", "rows are arriving again")
 
     def _score(self, taken: Taken) -> Output:
-        self._journal.reject(taken.rejections)
+        self._events.reject(taken.rejections)
         for note, topic in taken.clock_notes:
-            self._journal.note(note, topic)
+            self._events.note(note, topic)
         if taken.block is None:
-            return self._journal.flush(accepted=taken.stopped)
+            return self._events.flush(accepted=taken.stopped)
         parts = list(self._fleet.baselines.score(taken.block, self._fleet.now))
         windows, refused = self._record(parts, taken.block.streams)
-        return self._journal.flush(windows, len(taken.block) + taken.stopped - refused)
+        return self._events.flush(windows, len(taken.block) + taken.stopped - refused)
 
     def _catch_up(self, streams: Ints) -> None:
         for stream in streams.tolist():
@@ -266,7 +266,7 @@ class Engine:
             fleet.record(windows)
         refusals = [part.refusal for part in parts if part.refusal]
         if refusals:
-            self._journal.reject(refusals)
+            self._events.reject(refusals)
             # Scores that can no longer change are unknown.
             streams = np.unique(streams)
             for watch, places, _ in fleet.baselines.watches(streams):
@@ -276,7 +276,7 @@ class Engine:
         for (place, _), alert in zip(raised, recounted, strict=True):
             # Its stream must stay, for the alert to be resolved.
             fleet.streams.establish(alert.stream)
-            lines.append((place, self._journal.alert(alert)))
+            lines.append((place, self._events.alert(alert)))
             if alert.kind == "drift":  # It may have come after the last window.
                 fleet.latest["alerting"][fleet.streams.find(alert.stream)] = alert.firing
         if fleet.recorder:

@@ -13,9 +13,9 @@ from bsimon.core.timeline import NO_TIME, Timeline
 from bsimon.monitor.config.scoring import ScoringConfig
 from bsimon.monitor.engine.allowance import Allowance
 from bsimon.monitor.engine.baselines import Baselines, Origin
+from bsimon.monitor.engine.events import EventLog
 from bsimon.monitor.engine.incidents import Action
 from bsimon.monitor.engine.intake import Intake
-from bsimon.monitor.engine.journal import Journal
 from bsimon.monitor.engine.output import SCORES, Alert, AlertKind, WindowScores
 from bsimon.monitor.engine.recorder import Recorder
 from bsimon.monitor.engine.running import Stops
@@ -42,12 +42,12 @@ class Fleet:
         self.config = config
         self.now = 0.0
         """Of the last call that had a time."""
-        self.journal, self.store = Journal(), Store(blobs)
+        self.events, self.store = EventLog(), Store(blobs)
         self.streams = Streams(config.limits.streams)
         self.staleness = Staleness(config.alerts.stale_after)
         self._allowance = Allowance() if details else None
         self.baselines = Baselines(
-            config, sizes, self.streams, self.journal, self.store, self._allowance, saves
+            config, sizes, self.streams, self.events, self.store, self._allowance, saves
         )
         settings = self.baselines.settings
         self.needs_times = needs_times(settings, config.baseline.size)
@@ -103,13 +103,13 @@ class Fleet:
 
     def tell(self, alert: Alert) -> None:
         """A line that no row brought about."""
-        line = self.journal.alert(alert)
+        line = self.events.alert(alert)
         if self.recorder:
             self.recorder.note(line)
 
     def announce(self, stream: int, key: str, kind: AlertKind, reason: Reason | None, text: str) -> None:
         """Raise an alert that no row brought about or, given a `reason`, resolve one if it stands."""
-        if reason and (key, kind) not in self.journal.firing:
+        if reason and (key, kind) not in self.events.firing:
             return
         timeline, alone = self.intake.timeline, np.array([stream])
         row, time = timeline.rows(alone).item(), timeline.latest(alone).item()
@@ -124,7 +124,7 @@ class Fleet:
             for kind in _KINDS:
                 self.announce(stream, key, kind, "removed", f"no longer watched: it {why}")
             kept = "; its baseline is kept for its return" if stream in self.baselines.origins else ""
-            self.journal.note(about(key, why + kept), "streams that left")
+            self.events.note(about(key, why + kept), "streams that left")
         for stream, origin in self._clear(np.array(list(keys), np.int64)).items():
             self.park(keys[stream], origin)
 
@@ -135,7 +135,7 @@ class Fleet:
             oldest = next(iter(self.parked))
             self.unpark(oldest)
             text = f"its baseline is discarded, as {self.streams.limit:,} streams have left since it did"
-            self.journal.notes([about(oldest, text)])
+            self.events.notes([about(oldest, text)])
 
     def unpark(self, key: str) -> None:
         if origin := self.parked.pop(key, None):
@@ -148,7 +148,7 @@ class Fleet:
             self.store.release(origin.blob)
         for stream in streams.tolist():
             for kind in _KINDS:
-                self.journal.firing.pop((self.streams.key(stream), kind), None)
+                self.events.firing.pop((self.streams.key(stream), kind), None)
             self.streams.remove(stream)
 
     def relearn(self, streams: Ints) -> None:
@@ -159,7 +159,7 @@ class Fleet:
         self.baselines.open(streams, self.intake.running_rows(streams))
         for stream in streams.tolist():
             for kind in ("drift", "change"):
-                if self.recorder and (alert := self.journal.firing.get((self.streams.key(stream), kind))):
+                if self.recorder and (alert := self.events.firing.get((self.streams.key(stream), kind))):
                     self.recorder.act(alert.id, Action("relearn", self.now))
             self.judge_afresh(stream, "its present behaviour is being learned as normal")
         if self.recorder:

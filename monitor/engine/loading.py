@@ -11,10 +11,10 @@ import numpy as np
 from bsimon.core.arrays import Ints
 from bsimon.core.rows import NO_STATE
 from bsimon.monitor.engine.block import Block
+from bsimon.monitor.engine.events import with_ids
 from bsimon.monitor.engine.fitting import FITTED_FILE, Fitted
 from bsimon.monitor.engine.fleet import Fleet
 from bsimon.monitor.engine.incidents import from_lines
-from bsimon.monitor.engine.journal import with_ids
 from bsimon.monitor.engine.learners import BASELINE_DAMAGED
 from bsimon.monitor.engine.output import NO_TIME, Alert
 from bsimon.monitor.engine.own import SOLE_SLOT
@@ -66,13 +66,13 @@ def _abandon(fleet: Fleet, head: Head, frames: Iterator[Frame]) -> None:
     states = fleet.baselines.labels.adopt(head.labels)
     parts = (frame.content for frame in frames if isinstance(frame.content, SavedIncidents))
     _take_incidents(fleet, head, [each for part in parts for each in _checked_incidents(part, states)], [])
-    fleet.journal.restore(head.journal)
+    fleet.events.restore(head.journal)
     for alert in head.journal.firing:
         summary = about(alert.stream, "no longer watched: fields.key has changed")
         fleet.tell(replace(alert, status="resolved", summary=summary, raised_at=fleet.now, reason="removed"))
     if head.keys:
         change = f"from {head.key_field or 'none'} to {fleet.config.fields.key or 'none'}"
-        fleet.journal.notes(
+        fleet.events.notes(
             [
                 f"fields.key has changed {change}, so keys mean something else now: dropped "
                 f"{count(len(head.keys), 'stream')} and {count(len(head.origins), 'own baseline')}"
@@ -146,7 +146,7 @@ class _Loading:
         except BaseException:
             fleet.forget(self._streams)
             raise
-        fleet.journal.restore(head.journal)
+        fleet.events.restore(head.journal)
         self._baselines.learners.spool.tidy()
         self._report()
 
@@ -331,9 +331,9 @@ class _Loading:
             fleet.latest["alerting"][alone] &= alert.firing or alert.kind != "drift"
         for change, streams in self._changes.items():
             if keys := list(map(fleet.streams.key, streams)):
-                fleet.journal.notes([about(listing(keys, 3), change)])
+                fleet.events.notes([about(listing(keys, 3), change)])
         if len(fleet.streams) > fleet.streams.limit:
-            fleet.journal.notes(
+            fleet.events.notes(
                 [f"all {len(fleet.streams):,} streams are kept, though limits.streams allows no new one"]
             )
 

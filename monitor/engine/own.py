@@ -6,7 +6,7 @@ import numpy as np
 
 from bsimon.core.arrays import Ints
 from bsimon.monitor.engine.block import Block
-from bsimon.monitor.engine.journal import Journal
+from bsimon.monitor.engine.events import EventLog
 from bsimon.monitor.engine.streams import Streams
 from bsimon.monitor.engine.watch import Scored, Watch
 
@@ -15,9 +15,9 @@ SOLE_SLOT = np.zeros(1, np.int64)
 
 
 class OwnWatches:
-    def __init__(self, streams: Streams, journal: Journal) -> None:
+    def __init__(self, streams: Streams, events: EventLog) -> None:
         self.watches: dict[int, Watch] = {}
-        self._streams, self._journal = streams, journal
+        self._streams, self._events = streams, events
 
     def remove(self, streams: Ints) -> list[Watch]:
         return [self.watches.pop(stream) for stream in streams.tolist() if stream in self.watches]
@@ -26,5 +26,5 @@ class OwnWatches:
         for stream, places, rows in block.by_stream():
             watch = self.watches[stream]
             rows = watch.respell(rows)
-            watch.point_out(rows, self._streams.key(stream), self._journal)
+            watch.point_out(rows, self._streams.key(stream), self._events)
             yield watch.score(np.zeros(len(rows), np.int64), rows, self._streams, now).at(places)

@@ -17,9 +17,9 @@ from bsimon.core.arrays import Arrays, Flags, Ints
 from bsimon.core.span import Span
 from bsimon.monitor.engine.baselines import Origin
 from bsimon.monitor.engine.block import Block, Routed
+from bsimon.monitor.engine.events import SavedJournal
 from bsimon.monitor.engine.fitting import Marks
 from bsimon.monitor.engine.fleet import Fleet
-from bsimon.monitor.engine.journal import SavedJournal
 from bsimon.monitor.engine.output import Saved
 from bsimon.monitor.engine.recorder import SavedIncident
 from bsimon.monitor.engine.sample import Thinning
@@ -205,7 +205,7 @@ def _head(fleet: Fleet, streams: Ints, places: Ints) -> Head:
         origins={key(stream): origin for stream, origin in baselines.origins.items()},
         parked=fleet.parked,
         turned_away=np.array(turned_away, np.int64).reshape(-1, 2),
-        journal=fleet.journal.export(),
+        journal=fleet.events.export(),
     )
 
 

@@ -9,7 +9,7 @@ from bsimon.monitor.engine.records import Records
 
 
 def take_snapshot(fleet: Fleet, now: float) -> Snapshot:
-    streams, timeline, journal = fleet.streams.live, fleet.intake.timeline, fleet.journal
+    streams, timeline, events = fleet.streams.live, fleet.intake.timeline, fleet.events
     progress = fleet.baselines.learners.progress(streams)
     stale = fleet.staleness.overdue(streams, now)
     scored = fleet.latest["fresh"][streams] & ~stale
@@ -32,11 +32,11 @@ def take_snapshot(fleet: Fleet, now: float) -> Snapshot:
         alerting=fleet.latest["alerting"][streams] & scored,
         bands={name: bands[:, place] for place, name in enumerate(INDICES)},
         shares=shares,
-        firing=tuple(journal.firing.values()),
-        recent=journal.recent,
-        accepted=journal.accepted,
-        rejected=dict(journal.rejected),
-        rejecting=journal.rejecting,
+        firing=tuple(events.firing.values()),
+        recent=events.recent,
+        accepted=events.accepted,
+        rejected=dict(events.rejected),
+        rejecting=events.rejecting,
         records=fleet.recorder.records() if fleet.recorder else Records(),
     )
 

@@ -17,8 +17,8 @@ from bsimon.core.trail import Tape, Trail
 from bsimon.monitor.batch import Rejection
 from bsimon.monitor.engine.allowance import Allowance
 from bsimon.monitor.engine.block import Block
+from bsimon.monitor.engine.events import EventLog
 from bsimon.monitor.engine.fitting import Fitted
-from bsimon.monitor.engine.journal import Journal
 from bsimon.monitor.engine.labels import StateCodes, StateLabels
 from bsimon.monitor.engine.output import Alert, Texts, WindowScores
 from bsimon.monitor.engine.sentences import Names, about, describe_regimes, listing, name_cause, summarise
@@ -184,14 +184,14 @@ class Watch:
         alerts = [(t.at, self._alert(t, block, streams, now)) for t in scores.transitions]
         return Scored(windows, at, alerts)
 
-    def point_out(self, block: Block, key: str, journal: Journal) -> None:
+    def point_out(self, block: Block, key: str, events: EventLog) -> None:
         """Note the features that the baseline lacks, and that have their first reading in this block."""
         if self.accounted_for.issuperset(block.features):
             return
         others = tuple(name for name in block.features if name not in self.accounted_for)
         if found := list(compress(others, block.select(others).have_readings())):
             self.accounted_for.update(found)
-            journal.note(about(key, f"not in the baseline, so not watched: {listing(found)}"), "new features")
+            events.note(about(key, f"not in the baseline, so not watched: {listing(found)}"), "new features")
 
     def shares(self, slots: Ints) -> tuple[Texts, Floats, Floats]:
         """Regime, p and q of each regime of each slot, flat. Kept, as a monitor may have many watches."""

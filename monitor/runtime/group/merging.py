@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bsimon.core.arrays import Ints
-from bsimon.monitor.engine.journal import latest_lines
+from bsimon.monitor.engine.events import latest_lines
 from bsimon.monitor.engine.output import Shares, Snapshot
 from bsimon.monitor.engine.records import Records
 

@@ -16,13 +16,15 @@ NOTES_PER_TOPIC = 10
 
 @dataclass(frozen=True)
 class SavedJournal:
+    """An `EventLog` as it is saved. The name is part of the stored format."""
+
     firing: tuple[Alert, ...]
     recent: tuple[Alert, ...]
     accepted: int
     rejected: Mapping[str, int]
 
 
-class Journal:
+class EventLog:
     """Gathers entries until `flush` hands them out, and keeps the totals."""
 
     def __init__(self) -> None:
