@@ -36,7 +36,7 @@ def inline(function: Function) -> Function:
 
 
 def also_inline(function: Function) -> Function:
-    """Leave a small function to Python, and let the kernels of its own file call it too."""
+    """Leave a small function to Python, and let kernels call it too. Their cache misses a change to it."""
     return cast(Function, register_jitable(_nrt=False, forceinline=True)(function))
 
 

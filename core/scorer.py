@@ -9,6 +9,7 @@ from bsimon.core.arrays import Arrays, Flags, Floats, Ints
 from bsimon.core.baseline import label
 from bsimon.core.drift.detector import Block
 from bsimon.core.drift.stepping import Verdicts
+from bsimon.core.drift.upgrade import from_version_2
 from bsimon.core.drift.watch import Watch
 from bsimon.core.model import Model, modes_of
 from bsimon.core.panes import Panes
@@ -82,6 +83,16 @@ class Scorer:
     def restore_evidence(self, slots: Ints, state: Arrays) -> bool:
         """The same for the detector's evidence and alert state."""
         return self._restore(("watch",), slots, state)
+
+    def upgrade_evidence(self, slots: Ints, state: Arrays) -> bool:
+        """The same, from what `export` gave under the last model version."""
+        own = {name.removeprefix("watch."): array for name, array in state.items()}
+        incidents = self.model.incidents
+        try:
+            self.watch.state.restore(slots, from_version_2(own, incidents.detector, incidents.start))
+        except (ValueError, LookupError):
+            return False
+        return True
 
     def join_late(self, slots: Ints, rows: Ints) -> None:
         """Start empty windows for streams that have had so many `rows`."""

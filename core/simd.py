@@ -1,8 +1,8 @@
-"""Eight floats at a time, for kernels.
+"""Eight doubles or sixteen singles at a time, for kernels.
 
 A row has too few features for the compiler to vectorise a loop over them, so kernels do it themselves, on
-rows padded to a multiple of `WIDTH`. LLVM maps `Lanes` to the registers that the processor has. Nothing is
-reordered, so a result does not depend on how rows were batched. These functions exist in kernels only.
+rows padded to whole vectors. LLVM maps `Lanes` to the registers that the processor has. Nothing is reordered,
+so a result does not depend on how rows were batched. These functions exist in kernels only.
 """
 
 import math
@@ -17,20 +17,19 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from bsimon.core.arrays import Floats
+from bsimon.core.arrays import Floats, Singles
 
-WIDTH = 8
+WIDTH, WIDE = 8, 16
+"""How many doubles a vector holds, and how many singles."""
 Lanes = Any
-"""`WIDTH` floats. They support `+ - * /`, with each other and with a float."""
+"""A vector of either kind. It supports `+ - * /`, with another of its kind and with a float."""
 
 _LINE = 64
-_VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
-_INDICES = ir.VectorType(ir.IntType(32), WIDTH)
 
 
-def padded(count: int) -> int:
-    """The least multiple of `WIDTH` that holds `count` values."""
-    return -(-count // WIDTH) * WIDTH
+def padded(count: int, width: int = WIDTH) -> int:
+    """The least multiple of `width` that holds `count` values."""
+    return -(-count // width) * width
 
 
 def aligned(shape: tuple[int, ...], kind: DTypeLike = np.float64, zeroed: bool = True) -> NDArray[Any]:
@@ -51,24 +50,34 @@ def realigned(value: Any) -> Any:
     return copy
 
 
-def pad(array: ArrayLike, fill: float = 0.0) -> Floats:
+def pad(array: ArrayLike, fill: float = 0.0, width: int = WIDTH) -> Floats:
     """A C-contiguous copy of `array`, its last axis padded with `fill`."""
     array = np.asarray(array)
-    result = np.full((*array.shape[:-1], padded(array.shape[-1])), fill)
+    result = np.full((*array.shape[:-1], padded(array.shape[-1], width)), fill, float)
     result[..., : array.shape[-1]] = array
     return result
 
 
+def singles(array: ArrayLike, fill: float = 0.0) -> Singles:
+    """The same, in single precision."""
+    return pad(array, fill, WIDE).astype(np.float32)
+
+
 class _LanesType(types.Type):  # type: ignore[misc]
-    def __init__(self) -> None:
-        super().__init__(name="Lanes")
+    def __init__(self, number: Any, count: int) -> None:
+        super().__init__(name=f"Lanes{count}")
+        self.number, self.count = number, count
+
+    @property
+    def vector(self) -> Any:
+        return ir.VectorType(ir.DoubleType() if self.number == types.float64 else ir.FloatType(), self.count)
 
 
-_LANES = _LanesType()
-register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+_DOUBLES, _SINGLES = _LanesType(types.float64, WIDTH), _LanesType(types.float32, WIDE)
+register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, kind.vector))
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, target: Any) -> Any:
     array_type, index_type = signature.args[:2]
     if isinstance(index_type, types.BaseTuple):
         index = zip(cgutils.unpack_tuple(builder, arguments[1]), index_type, strict=True)
@@ -77,36 +86,43 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     offsets = [context.cast(builder, value, kind, types.intp) for value, kind in index]
     array = context.make_array(array_type)(context, builder, arguments[0])
     pointer = cgutils.get_item_pointer(context, builder, array_type, array, offsets)
-    return builder.bitcast(pointer, _VECTOR.as_pointer())
+    return builder.bitcast(pointer, target.as_pointer())
 
 
-def _is_dense(array: Any) -> bool:
-    return bool(array.dtype == types.float64 and array.layout == "C")
+def _lanes_of(array: Any) -> Any:
+    """The kind of vector that an array holds, or None if it is not dense."""
+    return (
+        {types.float64: _DOUBLES, types.float32: _SINGLES}.get(array.dtype) if array.layout == "C" else None
+    )
 
 
 def _load(_: Any, array: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, signature, arguments), align=8, typ=_VECTOR)
+        address = _address(context, builder, signature, arguments, kind.vector)
+        return builder.load(address, align=4, typ=kind.vector)
 
-    return (_LANES(array, index), generate) if _is_dense(array) else None
+    return (kind(array, index), generate) if (kind := _lanes_of(array)) else None
 
 
 def _store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        builder.store(arguments[2], _address(context, builder, signature, arguments), align=8)
+        value = arguments[2]
+        if lanes != kind:
+            value = builder.fptrunc(value, ir.VectorType(ir.FloatType(), WIDTH))
+        builder.store(value, _address(context, builder, signature, arguments, value.type), align=4)
         return context.get_dummy_value()
 
-    return (types.none(array, index, _LANES), generate) if _is_dense(array) else None
+    kind = _lanes_of(array)
+    return (types.none(array, index, lanes), generate) if kind and lanes in (kind, _DOUBLES) else None
 
 
 def _spread(_: Any, array: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pointer = builder.bitcast(
-            _address(context, builder, signature, arguments), ir.DoubleType().as_pointer()
-        )
-        return _broadcast(context, builder, builder.load(pointer, typ=ir.DoubleType()), types.float64)
+        number = kind.vector.element
+        value = builder.load(_address(context, builder, signature, arguments, number), typ=number)
+        return _broadcast(context, builder, value, kind.number, kind)
 
-    return (_LANES(array, index), generate) if _is_dense(array) else None
+    return (kind(array, index), generate) if (kind := _lanes_of(array)) else None
 
 
 def _part(_: Any, array: Any, start: Any, stop: Any) -> Any:
@@ -117,37 +133,49 @@ def _part(_: Any, array: Any, start: Any, stop: Any) -> Any:
         view.shape = cgutils.pack_array(builder, [view.nitems])
         return view._getvalue()
 
-    return (array(array, types.intp, types.intp), generate) if _is_dense(array) and array.ndim == 1 else None
+    return (array(array, types.intp, types.intp), generate) if _lanes_of(array) and array.ndim == 1 else None
 
 
-def _broadcast(context: Any, builder: Any, value: Any, kind: Any) -> Any:
-    if kind == _LANES:
+def _shuffle(builder: Any, lanes: Any, places: list[int]) -> Any:
+    return builder.shuffle_vector(lanes, lanes, ir.VectorType(ir.IntType(32), len(places))(places))
+
+
+def _broadcast(context: Any, builder: Any, value: Any, given: Any, kind: Any) -> Any:
+    if given == kind:
         return value
-    number = context.cast(builder, value, kind, types.float64)
-    first = builder.insert_element(_VECTOR(ir.Undefined), number, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, _INDICES([0] * WIDTH))
+    number = context.cast(builder, value, given, kind.number)
+    first = builder.insert_element(kind.vector(ir.Undefined), number, ir.IntType(32)(0))
+    return _shuffle(builder, first, [0] * kind.count)
 
 
-def _operation(arity: int, emit: Callable[..., Any], result: Any = _LANES) -> Any:
-    """An intrinsic whose arguments are lanes, or numbers that stand for the same value in each lane."""
+def _operation(arity: int, emit: Callable[..., Any], result: Any = None, usual: Any = None) -> Any:
+    """An intrinsic whose arguments are lanes of one kind, or numbers that stand for the same in each lane.
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pairs = zip(arguments, signature.args, strict=True)
-        return emit(builder, *(_broadcast(context, builder, value, kind) for value, kind in pairs))
+    It gives that kind, unless there is a `result` type. With numbers alone, the kind is the `usual` one.
+    """
+
+    def resolve(*given: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            pairs = zip(arguments, signature.args, strict=True)
+            return emit(builder, *(_broadcast(context, builder, value, own, kind) for value, own in pairs))
+
+        kind, *others = {each for each in given if isinstance(each, _LanesType)} or {usual}
+        return None if others or kind is None else ((result or kind)(*given), generate)
 
     typers = {
-        1: lambda _, a: (result(a), generate),
-        2: lambda _, a, b: (result(a, b), generate),
-        3: lambda _, a, b, c: (result(a, b, c), generate),
+        1: lambda _, a: resolve(a),
+        2: lambda _, a, b: resolve(a, b),
+        3: lambda _, a, b, c: resolve(a, b, c),
     }
     return intrinsic(typers[arity])
 
 
 def _llvm(name: str) -> Callable[..., Any]:
     def emit(builder: Any, *values: Any) -> Any:
-        kind = ir.FunctionType(_VECTOR, [_VECTOR] * len(values))
-        function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{WIDTH}f64")
-        return builder.call(function, values)
+        vector = values[0].type
+        full_name = f"llvm.{name}.v{vector.count}{vector.element.intrinsic_name}"
+        kind = ir.FunctionType(vector, [vector] * len(values))
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, full_name), values)
 
     return emit
 
@@ -158,16 +186,17 @@ def _pick(comparison: str) -> Callable[..., Any]:
 
 def _flag(comparison: str) -> Callable[..., Any]:
     return lambda builder, a, b: builder.select(
-        builder.fcmp_ordered(comparison, a, b), _VECTOR([1.0] * WIDTH), _VECTOR(None)
+        builder.fcmp_ordered(comparison, a, b), a.type([1.0] * a.type.count), a.type(None)
     )
 
 
 def _fold(combine: Callable[..., Any]) -> Callable[..., Any]:
     def emit(builder: Any, lanes: Any) -> Any:
-        for shift in (4, 2, 1):
-            swapped = builder.shuffle_vector(lanes, lanes, _INDICES([i ^ shift for i in range(WIDTH)]))
-            lanes = combine(builder, lanes, swapped)
-        return builder.extract_element(lanes, ir.IntType(32)(0))
+        count = lanes.type.count
+        for shift in (8, 4, 2, 1)[count == WIDTH :]:
+            lanes = combine(builder, lanes, _shuffle(builder, lanes, [i ^ shift for i in range(count)]))
+        first = builder.extract_element(lanes, ir.IntType(32)(0))
+        return first if count == WIDTH else builder.fpext(first, ir.DoubleType())
 
     return emit
 
@@ -179,8 +208,9 @@ spread = intrinsic(_spread)
 part = intrinsic(_part)
 """`part(array, start, stop)`: that slice, without the checks, which cost more than a small kernel."""
 store = intrinsic(_store)
-"""`store(array, (i, j), lanes)`."""
-splat = _operation(1, lambda _, value: value)
+"""`store(array, (i, j), lanes)`. Doubles may go into an array of singles, and fill half a vector."""
+splat = _operation(1, lambda _, value: value, usual=_DOUBLES)
+splat_wide = _operation(1, lambda _, value: value, usual=_SINGLES)
 fma = _operation(3, _llvm("fmuladd"))
 """`fma(a, b, c)` is `a * b + c`."""
 root = _operation(1, _llvm("sqrt"))
@@ -191,7 +221,7 @@ maximum = _operation(2, _pick(">"))
 equal = _operation(2, _flag("=="))
 """1.0 where equal, else 0.0; so `equal(x, x)` is 0.0 at a NaN."""
 less = _operation(2, _flag("<"))
-where = _operation(3, lambda b, flag, yes, no: b.select(b.fcmp_ordered("!=", flag, _VECTOR(None)), yes, no))
+where = _operation(3, lambda b, flag, yes, no: b.select(b.fcmp_ordered("!=", flag, flag.type(None)), yes, no))
 total = _operation(1, _fold(ir.IRBuilder.fadd), types.float64)
 largest = _operation(1, _fold(_pick(">")), types.float64)
 
@@ -199,7 +229,7 @@ largest = _operation(1, _fold(_pick(">")), types.float64)
 def _define_operator(symbol: Callable[..., Any], emit: Callable[..., Any]) -> None:
     apply = _operation(2, emit)
     overload(symbol, jit_options={"forceinline": True, "_nrt": False})(
-        lambda a, b: (lambda a, b: apply(a, b)) if _LANES in (a, b) else None
+        lambda a, b: (lambda a, b: apply(a, b)) if {_DOUBLES, _SINGLES} & {a, b} else None
     )
 
 

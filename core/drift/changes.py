@@ -7,16 +7,17 @@ average that showed the incident keeps within its former limit.
 
 import numpy as np
 
-from bsimon.core.arrays import Flags, Floats
-from bsimon.core.drift.charts import ABOVE, BELOW, CENTRE, HIGH, LOW, SUM, Charts
+from bsimon.core.arrays import Flags, Singles
+from bsimon.core.drift.charts import ABOVE, BELOW, CENTRE, EPISODE_MEAN, HIGH, LOW, Charts
 from bsimon.core.drift.experience import RECORD, Peaks, Start
 from bsimon.core.jit import kernel
 
 # What is kept for each lane: its centre before the change; the signed distance from there that it must come
 # back within, or 0 if it has not changed; the chart that must do so, or BY_MEAN for the episode's mean; and
-# how often it has in a row. PLATEAU is its furthest mean while an incident waits to settle.
-HOME, BOUND, CHART, _BACK, PLATEAU = range(5)
-CHANGE_FIELDS = 5
+# how often it has in a row. HAS_STEPPED is 1 if it settled at a new level. PLATEAU is its furthest mean while
+# an incident waits to settle.
+HOME, BOUND, CHART, _BACK, PLATEAU, HAS_STEPPED = range(6)
+CHANGE_FIELDS = 6
 BY_MEAN = -1
 _EPISODES_BACK = 3
 _WIDER = 1.2
@@ -24,13 +25,13 @@ _SIDES = np.array([[-1.0], [1.0]])
 
 
 @kernel
-def _count_back(charts: Charts, changes: Floats, rows: int) -> bool:
-    """Count an episode of so many `rows` for each lane. Says whether one that had settled is back."""
+def _count_back(charts: Charts, changes: Singles) -> bool:
+    """Count an episode for each lane. Says whether one that had settled is back."""
     has_ended = False
     for lane in range(changes.shape[1]):
         bound, chart = changes[BOUND, lane], int(changes[CHART, lane])
         furthest = (
-            charts.lanes[SUM, lane] / rows
+            charts.lanes[EPISODE_MEAN, lane]
             if chart == BY_MEAN
             else charts.peaks[ABOVE if bound > 0 else BELOW, chart, lane]
         )
@@ -43,25 +44,24 @@ def _count_back(charts: Charts, changes: Floats, rows: int) -> bool:
 @kernel
 def review_changes(
     charts: Charts,
-    changes: Floats,
+    changes: Singles,
     peaks: Peaks,
     start: Start,
-    counts: Floats,
+    counts: Singles,
     errors: tuple[int, int],
-    rows: int,
 ) -> bool:
-    """After an episode of so many `rows`. Says whether any lane has changed or come back.
+    """After an episode. Says whether any lane has changed or come back.
 
     The lanes in the range `errors` may be echoes of other sensors.
     """
-    lanes, any_changed, step_has_ended = charts.lanes, False, _count_back(charts, changes, rows)
+    lanes, any_changed, step_has_ended = charts.lanes, False, _count_back(charts, changes)
     for lane in range(len(counts)):
         by_mean = changes[CHART, lane] == BY_MEAN
         # When a step ends, so do its echoes. One that does not will creep out again.
         was_echo = step_has_ended and by_mean and errors[0] <= lane < errors[1]
         if was_echo or changes[_BACK, lane] >= (_EPISODES_BACK if by_mean else 1):
             lanes[CENTRE, lane] = (
-                lanes[SUM, lane] / rows if changes[CHART, lane] == BY_MEAN else changes[HOME, lane]
+                lanes[EPISODE_MEAN, lane] if changes[CHART, lane] == BY_MEAN else changes[HOME, lane]
             )
             changes[:, lane], any_changed = 0.0, True
             peaks[RECORD, :, :, lane] = 0.0  # If the fault returns, it is drift again.
@@ -74,7 +74,7 @@ def review_changes(
 
 
 @kernel
-def part_limits(charts: Charts, changes: Floats, counts: Floats) -> None:
+def part_limits(charts: Charts, changes: Singles, counts: Singles) -> None:
     """Let a changed lane be anywhere between its home and its centre, or count up as far as it likes."""
     lanes = charts.lanes
     for lane in range(len(counts)):
@@ -84,14 +84,14 @@ def part_limits(charts: Charts, changes: Floats, counts: Floats) -> None:
 
 
 def settle(
-    charts: Charts, changes: Floats, peaks: Peaks, counts: Floats, chosen: Flags, rows: int, hold: float
+    charts: Charts, changes: Singles, peaks: Peaks, counts: Singles, chosen: Flags, hold: float
 ) -> None:
-    """The `chosen` lanes, (L,), go on as a change, about their mean over the last so many `rows`."""
+    """The `chosen` lanes, (L,), go on as a change, about their mean of late."""
     lanes = charts.lanes
     reach = np.maximum(_SIDES[..., None] * (charts.peaks - lanes[[LOW, HIGH], None]), 0) * charts.gains
     for lane in np.flatnonzero(chosen).tolist():
         side, chart = (int(at) for at in np.unravel_index(reach[..., lane].argmax(), reach.shape[:2]))
-        centre, mean = lanes[CENTRE, lane], lanes[SUM, lane] / rows
+        centre, mean = lanes[CENTRE, lane], lanes[EPISODE_MEAN, lane]
         if reach[side, chart, lane] >= hold:
             # After a large step, most of the way back will do.
             bound = _SIDES[side, 0] * max(hold / charts.gains[side, chart, lane], abs(mean - centre) / 4)
@@ -102,6 +102,7 @@ def settle(
             changes[:PLATEAU, lane] = centre, bound, chart, 0
         if not counts[lane]:
             lanes[CENTRE, lane] = charts.averages[1:, lane] = mean
+            changes[HAS_STEPPED, lane] = changes[CHART, lane] != BY_MEAN
     part_limits(charts, changes, counts)
 
     # A fault may swing more than the machine did. From now on, only a wider swing is news.

@@ -7,10 +7,10 @@ kept for each mode, and advances only on that mode's rows, so that a rare regime
 
 from typing import NamedTuple
 
-from bsimon.core.arrays import Floats
+from bsimon.core.arrays import Singles
 from bsimon.core.jit import inline, kernel
 from bsimon.core.simd import (
-    WIDTH,
+    WIDE,
     Lanes,
     equal,
     fma,
@@ -19,7 +19,7 @@ from bsimon.core.simd import (
     load,
     maximum,
     minimum,
-    splat,
+    splat_wide,
     store,
     where,
 )
@@ -34,24 +34,25 @@ _OVERSHOOT = 1.25
 linger."""
 
 # What is kept for each lane. CENTRE is its usual level lately. Limits count from LOW and HIGH, which part
-# from the centre while a change stands, since the way back to where it came from is no drift. SUM is of this
-# episode. WORST is the lane's highest share of its limit in the incident that stands, if that reached 1.
-CENTRE, LOW, HIGH, SUM, WORST, _LAST, _BEFORE_LAST = range(7)
+# from the centre while a change stands, since the way back to where it came from is no drift. EPISODE_MEAN is
+# its mean in this episode. WORST is the lane's highest share of its limit in the incident that stands, if
+# that reached 1.
+CENTRE, LOW, HIGH, EPISODE_MEAN, WORST, _LAST, _BEFORE_LAST = range(7)
 LANE_FIELDS = 7
 
 
 class Charts(NamedTuple):
     """One stream's, for L lanes. There are C charts: S time scales, and then one for the modes."""
 
-    lanes: Floats
+    lanes: Singles
     """(LANE_FIELDS, L)."""
-    averages: Floats
+    averages: Singles
     """(S + modes, L)."""
-    gains: Floats
+    gains: Singles
     """(2, C, L): 1 over the limit below and above."""
-    peaks: Floats
+    peaks: Singles
     """(2, C, L): the lowest and highest of each average in this episode."""
-    highest: Floats
+    highest: Singles
     """(C,) each slower chart's highest share of a limit when it last moved; and first, the highest of
     those."""
 
@@ -87,36 +88,25 @@ def _bounded(charts: Charts, chart: int, lane: int, value: Lanes) -> Lanes:
 
 
 @inline
-def add_row(charts: Charts, values: Floats, width: int, slow: int, scales: int, mode: int, age: int) -> float:
-    """Take in a row's first `width` lanes, and return the highest share of a limit.
-
-    Only the first `slow` lanes have more than one chart. `mode` is -1 if the row is not for a mode's chart.
-    """
-    lanes, highest, slot = charts.lanes, splat(0.0), _LAST + (age & 1)
-    for lane in range(0, width, WIDTH):
-        value, first, second = (
-            load(values, lane),
-            load(lanes, (_LAST, lane)),
-            load(lanes, (_BEFORE_LAST, lane)),
-        )
+def take_in(charts: Charts, values: Singles, first: int, end: int, age: int) -> Lanes:
+    """Move the shortest average of a row's lanes from `first` to `end`. Returns their shares of a limit."""
+    lanes, highest, slot = charts.lanes, splat_wide(0.0), _LAST + (age & 1)
+    for lane in range(first, end, WIDE):
+        value, one, other = load(values, lane), load(lanes, (_LAST, lane)), load(lanes, (_BEFORE_LAST, lane))
         value = where(equal(value, value), value, load(lanes, (CENTRE, lane)))
         store(lanes, (slot, lane), value)
-        median = maximum(minimum(value, first), minimum(maximum(value, first), second))
+        median = maximum(minimum(value, one), minimum(maximum(value, one), other))
         average = _move(charts, 0, lane, median, _FIRST_RATE)
         _note_peaks(charts, 0, lane, average)
         highest = maximum(highest, ratio_of(charts, 0, lane, average))
-    if not (age + 1) % EVERY:
-        for lane in range(0, width, WIDTH):
-            store(lanes, (SUM, lane), fma(load(charts.averages, (0, lane)), EVERY, load(lanes, (SUM, lane))))
-        _add_slowly(charts, slow, scales, mode, age + 1)
-    return float(max(largest(highest), charts.highest[0]))
+    return highest
 
 
 @inline
 def _pass_on(charts: Charts, width: int, shorter: int, chart: int, place: int) -> None:
     """Move the averages at `place` towards those of the `shorter` chart."""
-    highest = splat(0.0)
-    for lane in range(0, width, WIDTH):
+    highest = splat_wide(0.0)
+    for lane in range(0, width, WIDE):
         value = _bounded(charts, shorter, lane, load(charts.averages, (shorter, lane)))
         average = _move(charts, place, lane, value, _RATE)
         _note_peaks(charts, chart, lane, average)
@@ -125,7 +115,14 @@ def _pass_on(charts: Charts, width: int, shorter: int, chart: int, place: int) -
 
 
 @inline
-def _add_slowly(charts: Charts, width: int, scales: int, mode: int, rows: int) -> None:
+def add_slowly(charts: Charts, width: int, scales: int, mode: int, rows: int, turns: int) -> None:
+    """After `EVERY` rows, for the `turns`-th time in this episode. Only the first `width` lanes have more
+    than one chart. `mode` is -1 if the row is not for a mode's chart.
+    """
+    share = 1 / turns
+    for lane in range(0, charts.lanes.shape[1], WIDE):
+        mean = load(charts.lanes, (EPISODE_MEAN, lane))
+        store(charts.lanes, (EPISODE_MEAN, lane), fma(load(charts.averages, (0, lane)) - mean, share, mean))
     charts.highest[0] = charts.highest[scales] = 0.0
     for chart in range(1, scales + 1):
         if chart == scales and mode >= 0:
@@ -136,17 +133,17 @@ def _add_slowly(charts: Charts, width: int, scales: int, mode: int, rows: int) -
 
 
 @kernel
-def rate(charts: Charts, scales: int, mode: int, agreement: float, out: Floats) -> None:
+def rate(charts: Charts, scales: int, mode: int, agreement: float, out: Singles) -> None:
     """Write each average's share of its limit to `out`, (C, L), as far as recent rows bear it out.
 
     The shortest is borne out by the last row, and each other by the next shorter.
     """
     lanes = charts.lanes
-    for lane in range(0, lanes.shape[1], WIDTH):
+    for lane in range(0, lanes.shape[1], WIDE):
         first, second = load(lanes, (_LAST, lane)), load(lanes, (_BEFORE_LAST, lane))
         for chart in range(scales + 1):
             if chart == scales and mode < 0:
-                store(out, (chart, lane), splat(0.0))
+                store(out, (chart, lane), splat_wide(0.0))
                 continue
             average = load(charts.averages, (chart + mode * (chart == scales), lane))
             up = less(load(lanes, (CENTRE, lane)), average)
@@ -160,21 +157,26 @@ def rate(charts: Charts, scales: int, mode: int, agreement: float, out: Floats) 
 
 
 @kernel
-def latch(charts: Charts, ratios: Floats, counts: Floats, worse: float) -> tuple[float, float, bool]:
+def latch(
+    charts: Charts, ratios: Singles, counts: Singles, white: Singles, worse: float
+) -> tuple[float, float, float, bool]:
     """Note which lanes have passed their limits, given `ratios` from `rate`.
 
-    Returns the highest ratio of all, and among those lanes; and whether any is new or `worse`. Lanes that
-    count up by themselves get worse only up to a point.
+    Returns the highest ratio of all, among those lanes, and among the long averages of those that are
+    `white`; and whether any is new or `worse`. Lanes that count up by themselves get worse only up to a
+    point.
     """
-    highest, held, news = splat(0.0), splat(0.0), splat(0.0)
-    for lane in range(0, ratios.shape[1], WIDTH):
-        ratio, worst = splat(0.0), load(charts.lanes, (WORST, lane))
-        for chart in range(len(ratios)):
-            ratio = maximum(ratio, load(ratios, (chart, lane)))
+    highest = held = steady = news = splat_wide(0.0)
+    for lane in range(0, ratios.shape[1], WIDE):
+        slow, worst = splat_wide(0.0), load(charts.lanes, (WORST, lane))
+        for chart in range(1, len(ratios)):
+            slow = maximum(slow, load(ratios, (chart, lane)))
+        ratio = maximum(slow, load(ratios, (0, lane)))
         grows = where(load(counts, lane), minimum(ratio, 2.0), ratio)
         passes = less(maximum(worst * worse, 1.0), grows)
         worst = where(passes, grows, worst)
         store(charts.lanes, (WORST, lane), worst)
         held, news = maximum(held, where(worst, ratio, 0.0)), news + passes
+        steady = maximum(steady, where(worst, slow * load(white, lane), 0.0))
         highest = maximum(highest, ratio)
-    return float(largest(highest)), float(largest(held)), bool(largest(news) > 0)
+    return float(largest(highest)), float(largest(held)), float(largest(steady)), bool(largest(news) > 0)

@@ -4,19 +4,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bsimon.core.arrays import Flags, Floats, Ints
+from bsimon.core.arrays import Flags, Floats, Ints, Singles
+from bsimon.core.drift.bounds import Bounds, gather_bounds
 from bsimon.core.drift.changes import CHANGE_FIELDS
-from bsimon.core.drift.charts import LANE_FIELDS, SPANS
+from bsimon.core.drift.charts import LANE_FIELDS, SPANS, Charts
 from bsimon.core.drift.experience import Peaks
 from bsimon.core.drift.history import DAY, History
 from bsimon.core.drift.readings import CHANNELS, Readings
-from bsimon.core.drift.signals import Bounds, Layout, Signals, fit_signals
+from bsimon.core.drift.signals import Layout, Signals, fit_signals
 from bsimon.core.drift.signals.base import Lesson
 from bsimon.core.drift.tuning import Tuning
+from bsimon.core.jit import also_inline
 from bsimon.core.slots import SlotArrays
 
 FEWEST_EPISODE_ROWS = 12
-RECENT_ROWS = 32
+RECENT_ROWS = 128
 MOST_CAUSES = 8
 CAUSE_FIELDS = 6
 
@@ -33,12 +35,12 @@ IS_BROAD, LEGS, LEG_TIME = range(17, 20)
 # The calm that it needs to end, and when the last one did. Whether a change has been told; and until which
 # episode one stands that has lost its evidence.
 PATIENCE, ENDED_AGE, CHANGED, CHANGE_OWED = range(20, 24)
-# The last row with a missing or repeated reading, and the last with that or a signal of the whole machine.
-HALT_AGE, STIR_AGE = range(24, 26)
-_PROGRESS_FIELDS = 26
+# The last row with a missing or repeated reading.
+HALT_AGE = 24
+_PROGRESS_FIELDS = 25
 # Its figures: the highest ratio since the last window, and the incident's at its last worsening and at its
-# worst.
-DRIFT, WORSE, SEVEREST = range(3)
+# worst; and the PROOF that it has gathered.
+DRIFT, WORSE, SEVEREST, PROOF = range(4)
 # For each mode: the age at its last row, and whether the incident has shown in it.
 SEEN, BAD = range(2)
 
@@ -71,16 +73,18 @@ class Block(NamedTuple):
 class Streams(NamedTuple):
     """The state of a stream, or, with the slot as a first axis, of many. It begins with `Charts`."""
 
-    lanes: Floats
-    averages: Floats
-    gains: Floats
-    peaks: Floats
-    highest: Floats
+    lanes: Singles
+    averages: Singles
+    gains: Singles
+    peaks: Singles
+    highest: Singles
     experience: Peaks
-    changes: Floats
-    channels: Floats
-    memory: Floats
-    recent: Floats
+    changes: Singles
+    last_row: Floats
+    channels: Singles
+    memory: Singles
+    tallies: Floats
+    recent: Singles
     """(RECENT_ROWS, D): a ring of the last rows' levels."""
     recent_times: Ints
     progress: Ints
@@ -93,6 +97,21 @@ class Streams(NamedTuple):
     """(2, MOST_CAUSES, CAUSE_FIELDS): theirs at their worst."""
 
 
+@also_inline
+def stream_at(streams: Streams, slot: int) -> Streams:
+    s = streams
+    return Streams(
+        s.lanes[slot], s.averages[slot], s.gains[slot], s.peaks[slot], s.highest[slot], s.experience[slot],
+        s.changes[slot], s.last_row[slot], s.channels[slot], s.memory[slot], s.tallies[slot], s.recent[slot],
+        s.recent_times[slot], s.progress[slot], s.figures[slot], s.modes[slot], s.told[slot], s.causes[slot],
+    )  # fmt: skip
+
+
+@also_inline
+def charts_of(stream: Streams) -> Charts:
+    return Charts(stream.lanes, stream.averages, stream.gains, stream.peaks, stream.highest)
+
+
 def episodes_in(history: History, tuning: Tuning) -> int:
     return int(min(max(tuning.episodes, history.days), max(len(history.labels) / FEWEST_EPISODE_ROWS, 2)))
 
@@ -100,34 +119,36 @@ def episodes_in(history: History, tuning: Tuning) -> int:
 def fit_detector(lesson: Lesson) -> Detector:
     history, tuning = lesson.history, lesson.tuning
     # No average may be longer than an episode, which could not show its peaks.
-    longest = max(len(history.labels) / episodes_in(history, tuning), SPANS[1])
+    longest, trusted = max(len(history.labels) / episodes_in(history, tuning), SPANS[1]), np.inf
     if history.period and history.days >= tuning.episodes:
-        longest = tuning.longest_average * DAY / history.period
-    scales = max(sum(span <= longest for span in SPANS), 1)
-    return Detector(lesson.prepared.model, *fit_signals(lesson, scales + 1), scales)
+        longest, trusted = max(DAY / history.period, SPANS[1]), tuning.trusted * DAY / history.period
+    scales = sum(span <= longest for span in SPANS)
+    spans = np.array([0, *SPANS[1:scales], SPANS[1]])
+    signals, layout, specs = fit_signals(lesson)
+    bounds = gather_bounds(specs, np.where(spans > trusted, tuning.lasting, 0.0), tuning)
+    return Detector(lesson.prepared.model, signals, layout, bounds, scales)
 
 
 def stream_state(detector: Detector) -> SlotArrays:
     """The arrays of `Streams`."""
-    lanes, charts, (modes, width) = (
-        len(detector.bounds.counts),
-        detector.scales + 1,
-        detector.readings.centres.shape,
-    )
+    lanes, charts = len(detector.bounds.counts), detector.scales + 1
+    (modes, sensors), width = detector.readings.centres.shape, len(detector.readings.usual_grain)
     return SlotArrays(
-        lanes=((LANE_FIELDS, lanes), np.float64),
-        averages=((detector.scales + modes * (modes > 1), lanes), np.float64),
-        gains=((2, charts, lanes), np.float64),
-        peaks=((2, charts, lanes), np.float64),
-        highest=((charts,), np.float64),
+        lanes=((LANE_FIELDS, lanes), np.float32),
+        averages=((detector.scales + modes * (modes > 1), lanes), np.float32),
+        gains=((2, charts, lanes), np.float32),
+        peaks=((2, charts, lanes), np.float32),
+        highest=((charts,), np.float32),
         experience=((3, 2, charts, lanes), np.float32),
-        changes=((CHANGE_FIELDS, lanes), np.float64),
-        channels=((CHANNELS, width), np.float64),
-        memory=((detector.layout.memory[-1],), np.float64),
-        recent=((RECENT_ROWS, width), np.float64),
+        changes=((CHANGE_FIELDS, lanes), np.float32),
+        last_row=((sensors,), np.float64),
+        channels=((CHANNELS, width), np.float32),
+        memory=((detector.layout.memory[-1],), np.float32),
+        tallies=((detector.layout.tallies[-1],), np.float64),
+        recent=((RECENT_ROWS, width), np.float32),
         recent_times=((RECENT_ROWS,), np.int64),
         progress=((_PROGRESS_FIELDS,), np.int64),
-        figures=((3,), np.float64),
+        figures=((4,), np.float64),
         modes=((2, modes), np.int64),
         told=((2, width + 1), np.float64),
         causes=((2, MOST_CAUSES, CAUSE_FIELDS), np.float64),

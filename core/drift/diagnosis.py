@@ -8,20 +8,37 @@ caused what it shows.
 import numpy as np
 
 from bsimon.core.arrays import Floats
-from bsimon.core.drift.detector import MOST_CAUSES
-from bsimon.core.drift.evidence import Evidence, Finding, onset
+from bsimon.core.drift.changes import BY_MEAN
+from bsimon.core.drift.detector import MOST_CAUSES, RECENT_ROWS
+from bsimon.core.drift.evidence import Evidence, Finding, onset, stored_causes
 from bsimon.core.drift.experience import MEAN
-from bsimon.core.drift.signals import ERROR, JUMP, LEVEL, MISSING, NEW_STATE, NOISE, STUCK, Signals, module_of
+from bsimon.core.drift.signals import (
+    ERROR,
+    JUMP,
+    LEVEL,
+    MISSING,
+    NEW_STATE,
+    NOISE,
+    STUCK,
+    SURGE,
+    UNREST,
+    Signals,
+    module_of,
+)
+from bsimon.core.drift.signals.pooling import GAIN
 from bsimon.core.drift.symptoms import Symptoms
 from bsimon.core.results import Cause
 
 _ECHO = 1.5
 """A sensor's error is an echo up to this multiple of what the others' faults predict."""
 _LAST_ROWS = 8
+_LEADERS = 3
+_FROZEN, _ROOT = 3, 8
+"""A sensor is this many times more suspect if it has frozen, or has been the root so far."""
 
 
 def diagnose(evidence: Evidence) -> list[Finding]:
-    sensors = _of_sensors(evidence)
+    sensors = _of_sensors(evidence) or _of_pool(evidence, SURGE) or _of_pool(evidence, UNREST)
     order = (_of_machine(evidence, signal) for signal in range(NEW_STATE + 1, len(Signals._fields)))
     found = [_of_machine(evidence, NEW_STATE), _novelty(evidence, sensors), *sensors, *order]
     return [finding for finding in found if finding]
@@ -35,6 +52,20 @@ def _of_machine(evidence: Evidence, signal: int) -> Finding | None:
     model, memory = evidence.detector.signals[signal], evidence.memory_of(signal)
     cause, rows = module_of(signal).explain(model, memory, int(strengths.argmax()), evidence.age)
     return Finding(cause, float(strengths.max()), 1.0, rows)
+
+
+def _of_pool(evidence: Evidence, signal: int) -> list[Finding]:
+    """No sensor is past its own limits, but together they are. These add the most."""
+    if not evidence.out[evidence.detector.layout.lanes[signal]]:
+        return []
+    model = evidence.detector.signals.surge if signal == SURGE else evidence.detector.signals.unrest
+    sizes = module_of(signal).sizes(model, evidence.memory_of(signal))
+    unusual = np.abs(sizes) * model.pool[GAIN]
+    leaders = [
+        s for s in np.argsort(-unusual, kind="stable")[:_LEADERS].tolist() if unusual[s] > unusual.max() / 2
+    ]
+    symptom = Symptoms.displaced if signal == SURGE else Symptoms.restless
+    return [symptom(Symptoms(evidence, sensor), float(sizes[sensor])) for sensor in leaders]
 
 
 def _of_sensors(evidence: Evidence) -> list[Finding]:
@@ -58,8 +89,8 @@ def _of_sensors(evidence: Evidence) -> list[Finding]:
     # The root may have shown first in its echoes.
     strongest = float(evidence.by_sensor(evidence.strength)[out].max())
     found = [first._replace(strength=max(first.strength, strongest)), *rest]
-    # A missing reading is estimated, so it is the root of nothing else.
-    return sorted(found, key=lambda finding: finding.cause.kind == "missing")
+    # A frozen reading is no echo. A missing one is estimated, so it is the root of nothing else.
+    return sorted(found, key=lambda finding: {"stuck": -1, "missing": 1}.get(finding.cause.kind, 0))
 
 
 def _suspicion(evidence: Evidence) -> Floats:
@@ -68,14 +99,27 @@ def _suspicion(evidence: Evidence) -> Floats:
     Two sensors that mirror each other have the same errors, so it also counts which of them has moved.
     """
     floors = evidence.detector.bounds.floors[:, 0].min(axis=0)
-    ordinary = np.maximum(evidence.stream.experience[MEAN, :, 0].max(axis=0), floors / 10)
-    unusual = evidence.by_sensor(np.abs(evidence.shifts) / ordinary)
+    # All are compared on the chart that shows the fault best. On a shorter one, noise would outdo it.
+    lanes = np.flatnonzero(evidence.by_sensor(evidence.out))
+    chart = int(evidence.charts[lanes[evidence.strength[lanes].argmax()]])
+    shifts = evidence.shifts if chart == BY_MEAN else evidence.averages_on(chart) - evidence.usual
+    ordinary = np.maximum(evidence.stream.experience[MEAN, :, max(chart, 0)].max(axis=0), floors / 10)
+    unusual = evidence.by_sensor(np.abs(shifts) / ordinary)
     predicted, own = unusual[[ERROR, NOISE]].max(axis=0), unusual[[LEVEL, JUMP]].max(axis=0)
     # What only a slow average has found is too faint to show in a few rows.
-    rows = _LAST_ROWS if (evidence.charts[evidence.out] <= 0).any() else len(evidence.recent)
-    moves = np.nansum(np.abs(np.diff(evidence.recent[:rows], axis=0)), axis=0) / max(rows, 1)
+    rows = _LAST_ROWS if chart <= 0 else RECENT_ROWS // 2
+    moves = np.nansum(np.abs(np.diff(evidence.recent[:rows], axis=0)), axis=0) / min(
+        rows, len(evidence.recent)
+    )
     moved = moves / np.maximum(evidence.detector.signals.noise.steps, 0.05)
-    suspicion = (predicted + own) * np.sqrt((0.5 + own) * (0.5 + moved)) * np.where(evidence.is_frozen, 3, 1)
+    suspicion = (
+        (predicted + own) * np.sqrt((0.5 + own) * (0.5 + moved)) * np.where(evidence.is_frozen, _FROZEN, 1)
+    )
+    # The root stays the root, unless another sensor has itself moved.
+    if (told := stored_causes(evidence.stream.causes[0])) and told[0].feature is not None:
+        may_lead = evidence.by_sensor(evidence.out)[[LEVEL, JUMP]].any(axis=0) | evidence.is_frozen
+        may_lead[told[0].feature] = True
+        suspicion *= np.where(may_lead, _ROOT, 1)
     broken = evidence.by_sensor(evidence.out)[[STUCK, MISSING]].any(axis=0)
     return np.where(
         np.isfinite(evidence.by_sensor(floors)[LEVEL]), np.log1p(suspicion) + 1_000 * broken, -1.0

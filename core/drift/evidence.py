@@ -7,12 +7,12 @@ from typing import Any, NamedTuple, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from bsimon.core.arrays import Flags, Floats, Ints
+from bsimon.core.arrays import Flags, Floats, Ints, Singles
 from bsimon.core.drift.changes import BOUND, BY_MEAN
 from bsimon.core.drift.charts import CENTRE, WORST
 from bsimon.core.drift.detector import AGE, MODE, RECENT_ROWS, SEEN, Detector, Streams
 from bsimon.core.drift.experience import Start
-from bsimon.core.drift.signals import LEVEL, SENSOR_SIGNALS, STUCK
+from bsimon.core.drift.signals import LEVEL, NEW_STATE, SENSOR_SIGNALS, STUCK
 from bsimon.core.results import Cause, Causes, Kind
 from bsimon.core.scaler import Scaler
 
@@ -49,13 +49,13 @@ class Evidence:
 
     @staticmethod
     def of_drift(
-        detector: Detector, scaler: Scaler, stream: Streams, ratios: Floats, hold: float
+        detector: Detector, scaler: Scaler, stream: Streams, ratios: Singles, hold: float
     ) -> "Evidence":
         """Against the stream's experience, given its charts' `ratios`, (C, L)."""
         # A large fault shows in full only in the shortest average.
         charts = np.where(ratios[0] >= 1, 0, ratios.argmax(axis=0))
         places = charts + (charts == detector.scales) * max(stream.progress[MODE], 0)
-        strength, centres = ratios.max(axis=0), stream.lanes[CENTRE]
+        strength, centres = ratios.max(axis=0).astype(float), stream.lanes[CENTRE].astype(float)
         shifts = stream.averages[places, np.arange(len(places))] - centres
         out = (stream.lanes[WORST] > 0) & (strength >= hold)
         return Evidence(detector, scaler, stream, out, strength, shifts, centres, charts)
@@ -74,9 +74,16 @@ class Evidence:
         width = self.stream.channels.shape[1]
         return lanes[..., : SENSOR_SIGNALS * width].reshape(*lanes.shape[:-1], SENSOR_SIGNALS, width)
 
-    def memory_of(self, signal: int) -> Floats:
-        layout = self.detector.layout
-        return self.stream.memory[layout.memory[signal] : layout.memory[signal + 1]]
+    def averages_on(self, chart: int) -> Singles:
+        """(L,). On the modes' chart, they are those of the present mode."""
+        return np.asarray(self.stream.averages[chart + (chart == self.detector.scales) * self.mode])
+
+    def memory_of(self, signal: int) -> NDArray[Any]:
+        layout, stream = self.detector.layout, self.stream
+        places, memory = (
+            (layout.memory, stream.memory) if signal < NEW_STATE else (layout.tallies, stream.tallies)
+        )
+        return memory[places[signal] : places[signal + 1]]
 
     @cached_property
     def age(self) -> int:
@@ -90,7 +97,8 @@ class Evidence:
     @cached_property
     def recent(self) -> Floats:
         """(n, D) the last rows' levels, newest first."""
-        return self.stream.recent[(self.age - 1 - np.arange(min(self.age, RECENT_ROWS))) % RECENT_ROWS]
+        places = (self.age - 1 - np.arange(min(self.age, RECENT_ROWS))) % RECENT_ROWS
+        return self.stream.recent[places].astype(float)
 
     @cached_property
     def weights(self) -> Floats:
@@ -98,7 +106,8 @@ class Evidence:
         weights = np.abs(self.detector.signals.error.weights[-len(self.detector.readings.centres) :]).max(
             axis=0
         )
-        return np.asarray(weights - np.diag(weights.diagonal()))
+        np.fill_diagonal(weights, 0)
+        return np.asarray(weights)
 
     @cached_property
     def unfit(self) -> Flags:

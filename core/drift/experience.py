@@ -14,9 +14,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bsimon.core.arrays import Floats
-from bsimon.core.drift.charts import ABOVE, BELOW, CENTRE, HIGH, LOW, SUM, Charts
-from bsimon.core.drift.signals import Bounds
+from bsimon.core.arrays import Floats, Singles
+from bsimon.core.drift.bounds import Bounds
+from bsimon.core.drift.charts import ABOVE, BELOW, CENTRE, EPISODE_MEAN, HIGH, LOW, Charts
 from bsimon.core.drift.tuning import Tuning
 from bsimon.core.jit import inline, kernel
 
@@ -42,43 +42,36 @@ class Start(NamedTuple):
     """(L,) how far a centre may go from the baseline's before that is a change."""
 
 
-def margin(sensors: int, false_alarm_rate: float, tuning: Tuning) -> float:
-    """k, when so many sensors share the budget."""
-    chance = tuning.leniency * false_alarm_rate / max(sensors, 1)
+def margin(chance: float) -> float:
+    """k, for this `chance` that an episode passes the limit."""
     return float(max(np.sqrt(6) / np.pi * (-np.log(chance) - np.euler_gamma), 1.0))
 
 
 def first_experience(peaks: Floats, means: Floats, rows: int, bounds: Bounds, tuning: Tuning) -> Start:
     """From the baseline's E episodes: their `peaks`, (E, 2, C, L), and their `means`, (E, L)."""
-    floors, _, counts = bounds
+    floors, counts, pools = bounds.floors, bounds.counts, bounds.pools
     centres = np.where(counts, 0, means.mean(axis=0))
     distances = np.clip((peaks - centres) * np.array([-1, 1])[:, None, None], 0, _FURTHEST)
     weights = (1 - 1 / tuning.memory) ** np.arange(len(peaks))[::-1]
+    record = (distances * weights[:, None, None, None] ** (1 / 5)).max(axis=0)
     mean = np.average(distances, axis=0, weights=weights)
     deviation = np.sqrt(np.average((distances - mean) ** 2, axis=0, weights=weights))
-    record = (distances * weights[:, None, None, None] ** (1 / 5)).max(axis=0)
 
     # Von Neumann's ratio: episodes that are independent differ from their neighbours as much as from any.
     slow = means.var(axis=0)
     steps = np.sum(np.diff(means, axis=0) ** 2, axis=0) / max(2 * len(means) - 2, 1)
     persistence = np.clip(1 - steps / np.maximum(slow, 1e-300), 0, 1)
-    wander = tuning.wander * np.sqrt(slow) * persistence**2 * (1 - counts)
+    wander = tuning.wander * np.sqrt(slow) * persistence**2 * (1 - counts - pools)
     frozen = np.maximum(tuning.frozen * np.abs(means - centres).max(axis=0), floors[:, 0].min(axis=0))
-    frozen[counts > 0] = np.inf
+    frozen[counts + pools > 0] = np.inf
     return Start(centres, np.array([mean, deviation, record], np.float32), len(peaks), rows, wander, frozen)
 
 
 @inline
 def _limit(
-    peaks: Peaks,
-    side: int,
-    chart: int,
-    lane: int,
-    margin: float,
-    scatter: float,
-    ceiling: float,
-    record: float,
+    peaks: Peaks, place: tuple[int, int, int], margin: float, scatter: float, ceiling: float, record: float
 ) -> float:
+    side, chart, lane = place
     mean = peaks[MEAN, side, chart, lane]
     deviation = max(peaks[DEVIATION, side, chart, lane], scatter * mean)
     return float(max(min(mean + margin * deviation, ceiling), record * peaks[RECORD, side, chart, lane]))
@@ -90,35 +83,45 @@ def set_limits(
     peaks: Peaks,
     start: Start,
     bounds: Bounds,
-    margin: float,
+    margins: tuple[float, float],
     tuning: Tuning,
     episodes: int,
     age: int,
 ) -> None:
     """After so many `episodes` and rows, beyond the baseline's."""
     rows, seen = start.rows + age, min(max(start.episodes + episodes, 1), tuning.memory)
-    margin *= (1 + tuning.few_episodes / seen) * (1 + tuning.few_rows / rows)
-    floors = bounds.floors
+    doubt = (1 + tuning.few_episodes / seen) * (1 + tuning.few_rows / rows)
+    floors, gains = bounds.floors, charts.gains
     for lane in range(floors.shape[2]):
-        wander = start.wander[lane] * np.sqrt(start.rows / rows)
+        # Past incidents are in a mean's record, and would hide the next.
+        margin, record = (margins[1], 0.0) if bounds.pools[lane] else (margins[0], tuning.record)
+        wander, ceiling = start.wander[lane] * np.sqrt(start.rows / rows), bounds.ceilings[lane]
         for chart in range(peaks.shape[2]):
-            # A few peaks may be alike by chance, the more so the longer the average.
-            scatter = tuning.scatter * np.sqrt((1 + (chart if chart < peaks.shape[2] - 1 else 1)) / seen)
-            below = _limit(peaks, BELOW, chart, lane, margin, scatter, bounds.ceilings[lane], tuning.record)
-            above = _limit(peaks, ABOVE, chart, lane, margin, scatter, bounds.ceilings[lane], tuning.record)
-            # A count's two sides are separate matters.
-            least = max(tuning.symmetry * max(below, above), wander) if not bounds.counts[lane] else 0.0
-            charts.gains[BELOW, chart, lane] = 1 / max(below, least, floors[BELOW, chart, lane])
-            charts.gains[ABOVE, chart, lane] = 1 / max(above, least, floors[ABOVE, chart, lane])
+            share = bounds.shares[chart]
+            if share:
+                below = max(share / gains[BELOW, 0, lane], tuning.record * peaks[RECORD, BELOW, chart, lane])
+                above = max(share / gains[ABOVE, 0, lane], tuning.record * peaks[RECORD, ABOVE, chart, lane])
+                least = 0.0
+            else:
+                scatter = bounds.scatters[chart, lane] / np.sqrt(seen)
+                below = _limit(peaks, (BELOW, chart, lane), margin * doubt, scatter, ceiling, record)
+                above = _limit(peaks, (ABOVE, chart, lane), margin * doubt, scatter, ceiling, record)
+                # A count's two sides are separate matters.
+                least = 0.0 if bounds.counts[lane] else max(tuning.symmetry * max(below, above), wander)
+            gains[BELOW, chart, lane] = 1 / max(below, least, floors[BELOW, chart, lane])
+            gains[ABOVE, chart, lane] = 1 / max(above, least, floors[ABOVE, chart, lane])
 
 
 @kernel
-def remember(charts: Charts, peaks: Peaks, tuning: Tuning, episodes: int) -> None:
+def remember(charts: Charts, peaks: Peaks, has_stepped: Singles, tuning: Tuning, episodes: int) -> None:
     """Take in an episode's peaks, after so many others. One that alerted counts only up to the limit."""
     weight, fading = 1 / min(episodes + 1, tuning.memory), (1 - 1 / tuning.memory) ** (1 / 5)
     for side in range(2):
         for chart in range(peaks.shape[2]):
             for lane in range(peaks.shape[3]):
+                # The way back from a step is no part of the machine's habits.
+                if has_stepped[lane] and charts.lanes[LOW + side, lane] != charts.lanes[CENTRE, lane]:
+                    continue
                 distance = (charts.peaks[side, chart, lane] - charts.lanes[CENTRE, lane]) * (2 * side - 1)
                 distance = min(max(distance, 0.0), 1 / charts.gains[side, chart, lane], _FURTHEST)
                 off, deviation = (
@@ -131,12 +134,12 @@ def remember(charts: Charts, peaks: Peaks, tuning: Tuning, episodes: int) -> Non
 
 
 @kernel
-def follow(charts: Charts, counts: Floats, rate: float, rows: int) -> None:
-    """Move each centre towards its mean over an episode of so many `rows`."""
+def follow(charts: Charts, counts: Singles, rate: float) -> None:
+    """Move each centre towards its mean over the episode."""
     lanes = charts.lanes
     for lane in range(len(counts)):
         if not counts[lane]:
-            off = lanes[SUM, lane] / rows - lanes[CENTRE, lane]
+            off = lanes[EPISODE_MEAN, lane] - lanes[CENTRE, lane]
             off = min(max(off, -1 / charts.gains[BELOW, 0, lane]), 1 / charts.gains[ABOVE, 0, lane])
             lanes[CENTRE, lane] += rate * off
             lanes[LOW, lane] = lanes[HIGH, lane] = lanes[CENTRE, lane]
@@ -145,6 +148,5 @@ def follow(charts: Charts, counts: Floats, rate: float, rows: int) -> None:
 @kernel
 def begin_episode(charts: Charts) -> None:
     for lane in range(charts.lanes.shape[1]):
-        charts.lanes[SUM, lane] = 0.0
         for chart in range(charts.peaks.shape[1]):
             charts.peaks[BELOW, chart, lane], charts.peaks[ABOVE, chart, lane] = np.inf, -np.inf

@@ -5,18 +5,18 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from bsimon.core.arrays import Floats
+from bsimon.core.arrays import Floats, Singles
 from bsimon.core.drift import detector as at
-from bsimon.core.drift.changes import BOUND, BY_MEAN, CHART, PLATEAU, settle
-from bsimon.core.drift.charts import CENTRE, EVERY, SUM, WORST
-from bsimon.core.drift.detector import MOST_CAUSES, RECENT_ROWS, Detector, Streams
+from bsimon.core.drift.changes import BOUND, HAS_STEPPED, PLATEAU, settle
+from bsimon.core.drift.charts import CENTRE, EPISODE_MEAN, EVERY, WORST
+from bsimon.core.drift.detector import MOST_CAUSES, RECENT_ROWS, Detector, Streams, charts_of
 from bsimon.core.drift.diagnosis import diagnose
+from bsimon.core.drift.episodes import next_episode, remember_peaks
 from bsimon.core.drift.evidence import Evidence, Finding, store_causes, stored_causes
 from bsimon.core.drift.experience import Start
 from bsimon.core.drift.history import DAY
 from bsimon.core.drift.policy import NEVER, Policy
 from bsimon.core.drift.signals import BALANCE, ERROR, JUMP, LEVEL
-from bsimon.core.drift.stepping import charts_of, next_episode, summed_rows
 from bsimon.core.results import Causes, Kind, Reason
 from bsimon.core.scaler import Scaler
 
@@ -53,7 +53,7 @@ class Incidents:
     scaler: Scaler
     ignored: tuple[Kind, ...]
 
-    def review(self, stream: Streams, ratios: Floats, time: int) -> list[News]:
+    def review(self, stream: Streams, ratios: Singles, time: int) -> list[News]:
         """A lane is new or worse, or the incident is twice as old as at its last review."""
         progress, figures, tuning = stream.progress, stream.figures, self.policy.tuning
         evidence = Evidence.of_drift(self.detector, self.scaler, stream, ratios, tuning.hold)
@@ -83,20 +83,28 @@ class Incidents:
         if is_news or worst > figures[at.WORSE] * tuning.worse or not progress[at.LEG_TIME]:
             figures[at.WORSE] = worst
             self._begin_leg(stream, time, 0)
+        # Little is left of it, or it shows only in averages that have already waited for hours.
+        plain = ratios[self.detector.bounds.shares == 0].max()
+        if plain < max(tuning.subsided * worst, 1) and not self._carries_on(stream):
+            self._shorten_wait(stream, time)
         if findings and findings[0].strength >= _NEAR_WORST * figures[at.SEVEREST]:
             figures[at.SEVEREST] = max(figures[at.SEVEREST], findings[0].strength)
             store_causes(stream.causes[_DRIFT], findings)
         if not is_news:
             return []
         progress[at.FIRING] = 1
-        return [_tell("drift", stream, findings, time, lasted)]
+        news = _tell("drift", stream, findings, time, lasted)
+        if self._may_be_a_new_regime(stream):
+            # There each sensor has other ways, and to tell of them one by one would be noise.
+            told[:-1] = told.max()
+        return [news]
 
     def recover(self, stream: Streams, time: int) -> list[News]:
         progress, lanes = stream.progress, stream.lanes
-        out = lanes[WORST] > 0
+        out = (lanes[WORST] > 0) & (stream.figures[at.PROOF] >= 1)
         # What is left of it must not start another, or move a centre.
         stream.averages[1:, out], stream.highest[:] = lanes[CENTRE, out], 0
-        lanes[SUM, out] = lanes[CENTRE, out] * summed_rows(progress)
+        lanes[EPISODE_MEAN, out] = lanes[CENTRE, out]
 
         episode = (self.start.rows + progress[at.AGE]) / (self.start.episodes + progress[at.EPISODES])
         is_brief = progress[at.BAD_AGE] - progress[at.ONSET_AGE] < self.policy.tuning.brief * episode
@@ -112,10 +120,13 @@ class Incidents:
         """Half of the wait to settle is over. The means over such legs show growth that single rows do
         not."""
         lanes, plateau, legs = stream.lanes, stream.changes[PLATEAU], int(stream.progress[at.LEGS])
-        away = np.abs(lanes[SUM] / summed_rows(stream.progress) - lanes[CENTRE])
-        away *= (lanes[WORST] > 0) & (self.detector.bounds.counts == 0)
+        away = np.abs(lanes[EPISODE_MEAN] - lanes[CENTRE])
+        away *= (lanes[WORST] > self.policy.tuning.main * lanes[WORST].max()) & (
+            self.detector.bounds.counts == 0
+        )
         has_grown = legs > 0 and np.any(
-            (away - plateau) * stream.gains.max(axis=(0, 1)) > self.policy.tuning.growth
+            np.maximum(away - plateau, 0) * stream.gains[:, self.detector.bounds.shares == 0].max(axis=(0, 1))
+            > self.policy.tuning.growth
         )
         plateau[:] = np.maximum(plateau, away) if legs else away
         if has_grown or legs != 1:
@@ -130,7 +141,9 @@ class Incidents:
         evidence = Evidence.of_change(self.detector, self.scaler, stream, self.start)
         if progress[at.EPISODES] >= progress[at.CHANGE_OWED] and findings:
             # A sensor that has come back is news again if it leaves.
-            told[:-1] *= evidence.by_sensor(evidence.out).any(axis=0)
+            stays = np.append(evidence.by_sensor(evidence.out).any(axis=0), True)
+            stays[[_place(finding) for finding in findings]] = True
+            told *= stays
         if self._is_news(findings, told, _CREPT_FURTHER, _CREPT_FURTHER):
             return [_tell_change(stream, findings, time)]
         if findings and findings[0].size > told.max():
@@ -147,7 +160,7 @@ class Incidents:
         if kind == "change":
             stream.progress[[at.CHANGED, at.CHANGE_OWED]] = 1, _EPISODES_OWED
         else:
-            stream.progress[[at.OPEN, at.FIRING]] = 1
+            stream.progress[[at.OPEN, at.FIRING]] = stream.figures[at.PROOF] = 1
             stream.progress[[at.BAD_AGE, at.PATIENCE]] = self.policy.window, self.policy.patience
 
     def withdraw(self, stream: Streams, kind: AlertKind) -> None:
@@ -169,24 +182,42 @@ class Incidents:
             cause, size = finding.cause, told[_place(finding)]
             if cause.feature is None and finding is not findings[0]:
                 continue  # The regimes' order follows the sensors.
-            if finding.size >= growth * size if size else finding.strength >= least:
+            # Another sensor has proved to be the root. One that was merely drawn from a mean has no strength.
+            is_new_root = finding is findings[0] and cause.feature is not None and finding.strength > 0
+            if finding.size >= growth * size if size else is_new_root or finding.strength >= least:
                 return True
         return False
 
     def _begin_leg(self, stream: Streams, time: int, legs: int) -> None:
         progress, policy = stream.progress, self.policy
         # What took hours to get so bad, or carries on from an earlier change, may only be pausing.
-        settled = (stream.changes[BOUND] != 0) & (stream.changes[CHART] != BY_MEAN)
-        growing = DAY if np.any(settled & (stream.lanes[WORST] > 0)) else (time - progress[at.ONSET_TIME]) / 2
+        growing = DAY if self._carries_on(stream) else (time - progress[at.ONSET_TIME]) / 2
         if legs == 1:
             growing = max(growing - policy.tuning.settle * DAY / 4, 0)
         wait = min(policy.tuning.settle * DAY + growing, DAY)
-        several = np.count_nonzero(stream.told[_DRIFT]) > 1
-        if several and progress[at.AGE] < policy.youth:
+        if self._may_be_a_new_regime(stream):
             wait = _LONG_WEEKEND  # It may be its first, and is learned if it ends.
         now = time if policy.settle_is_timed else int(progress[at.AGE])
         progress[at.LEG_TIME] = min(now + ((policy.settle or int(wait)) + 1) // 2, NEVER)
-        progress[at.LEGS], progress[at.SUMS_AGE], stream.lanes[SUM] = legs, progress[at.AGE], 0
+        progress[at.LEGS], progress[at.SUMS_AGE] = legs, progress[at.AGE]
+
+    def _may_be_a_new_regime(self, stream: Streams) -> bool:
+        """A young stream has yet to see its night or its weekend, which move several sensors."""
+        return bool(np.count_nonzero(stream.told[_DRIFT]) > 1 and stream.progress[at.AGE] < self.policy.youth)
+
+    def _carries_on(self, stream: Streams) -> bool:
+        """Whether the incident adds to an earlier step."""
+        worst = stream.lanes[WORST]
+        return bool(
+            np.any((stream.changes[HAS_STEPPED] > 0) & (worst > self.policy.tuning.main * worst.max()))
+        )
+
+    def _shorten_wait(self, stream: Streams, time: int) -> None:
+        """Growth no longer counts either."""
+        progress, due = stream.progress, time + self.policy.short_wait
+        if due < progress[at.LEG_TIME] and progress[at.AGE] >= self.policy.youth:
+            progress[[at.LEGS, at.LEG_TIME, at.SUMS_AGE]] = 1, due, progress[at.AGE]
+            stream.changes[PLATEAU] = np.inf
 
     def _settle(self, stream: Streams, time: int) -> list[News]:
         """The incident has stopped getting worse. It goes on as a change, and the next is seen against it."""
@@ -196,18 +227,18 @@ class Incidents:
         chosen[: layout.lanes[LEVEL + 1]] |= chosen[jumps]
         chosen[jumps] = stream.averages[:, jumps] = stream.lanes[WORST + 1 :, jumps] = stream.highest[:] = 0
         stream.memory[layout.memory[JUMP] : layout.memory[JUMP + 1]] = 0
-        rows, hold = summed_rows(stream.progress), self.policy.tuning.hold
+        hold = self.policy.tuning.hold
         # Its echoes in the other sensors' errors settle with it, even those within their limits.
         errors = slice(layout.lanes[ERROR], layout.lanes[ERROR + 1])
-        echoes = np.abs(stream.lanes[SUM] / rows - stream.lanes[CENTRE]) * stream.gains[:, 0].max(axis=0)
+        echoes = np.abs(stream.lanes[EPISODE_MEAN] - stream.lanes[CENTRE]) * stream.gains[:, 0].max(axis=0)
         chosen[errors] |= (echoes > _ECHO)[errors] & (stream.changes[BOUND, errors] == 0)
+        remember_peaks(stream, self.start, self.policy)
         settle(
             charts_of(stream),
             stream.changes,
             stream.experience,
             self.detector.bounds.counts,
             chosen,
-            rows,
             hold,
         )
         next_episode(stream, self.start, self.detector.bounds, self.policy, time)

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from bsimon.core.drift.experience import margin
 from bsimon.core.drift.history import DAY
 from bsimon.core.drift.signals.base import Lesson
@@ -11,17 +13,21 @@ from bsimon.core.span import Span
 
 NEVER = 2**62
 YOUNG_DAYS = 15
-_LEAST_PATIENCE = 6
+LEAST_PATIENCE = 4
+_PROOF_ROWS = 0.5, 2.0
 _LULLS_A_DAY = 12
 _CYCLES = 3
+_ROWS_TO_SETTLE = 24
 
 
 class Policy(NamedTuple):
     """Lengths are in rows, unless they are timed."""
 
     tuning: Tuning
-    margin: float
-    """Of the limits, from the false-alarm budget."""
+    margins: tuple[float, float]
+    """Of the limits of one sensor and of all together, from the false-alarm budget."""
+    proof: float
+    """For how long a sensor must be at twice its limit to be told of."""
     window: int
     patience: int
     """How long calm must last to end an incident."""
@@ -34,6 +40,8 @@ class Policy(NamedTuple):
     settle: int
     """How long an incident must not get worse, to settle; 0 leaves that to the incident."""
     settle_is_timed: bool
+    short_wait: int
+    """That, in nanoseconds, for an incident that has subsided."""
     youth: int
     """For how many rows its baseline may still grow."""
 
@@ -43,10 +51,14 @@ def choose_policy(lesson: Lesson, settings: Settings) -> Policy:
     half_hour = DAY / 48 / history.period if history.period else tuning.patience
     episode = len(history.labels) / max(tuning.episodes, history.days)
     sustain, settle = settings.sustain or Span(0), settings.settle_after or Span(0, timed=True)
-    patience = int(max(min(half_hour, tuning.patience), _LEAST_PATIENCE))
+    patience = int(max(min(half_hour, tuning.patience), LEAST_PATIENCE))
+    sensors, rate = max(len(history.scaler.centre) - int(history.context.sum()), 1), settings.false_alarm_rate
     return Policy(
         tuning,
-        margin(len(history.scaler.centre) - int(history.context.sum()), settings.false_alarm_rate, tuning),
+        (margin(rate / sensors), margin(rate * tuning.pooled)),
+        float(np.clip(tuning.proof * DAY / 1_440 / history.period, *_PROOF_ROWS))
+        if history.period
+        else _PROOF_ROWS[0],
         lesson.window,
         patience,
         int(max(patience, (DAY / history.period if history.period else episode) / _LULLS_A_DAY)),
@@ -55,5 +67,8 @@ def choose_policy(lesson: Lesson, settings: Settings) -> Policy:
         sustain.timed,
         settle.length if settings.settles else NEVER,
         settle.timed and settings.settles,
+        int(max(tuning.settle * DAY / 4, _ROWS_TO_SETTLE * history.period))
+        if settings.settles and not settle.length
+        else NEVER,
         int(YOUNG_DAYS * DAY / history.period) if settings.is_young and history.period else 0,
     )

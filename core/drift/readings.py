@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bsimon.core.arrays import Floats
+from bsimon.core.arrays import Floats, Singles
 from bsimon.core.drift.history import History, mean_of_present
 from bsimon.core.jit import inline, kernel
 from bsimon.core.simd import (
+    WIDE,
     WIDTH,
     Lanes,
     absolute,
@@ -23,21 +24,24 @@ from bsimon.core.simd import (
     maximum,
     minimum,
     pad,
+    singles,
     splat,
+    splat_wide,
     store,
     total,
     where,
 )
 
-# A stream's channels. READING is standardised and the others are deviations. INPUT is bounded and never
-# missing, so that it can predict other sensors. GRAIN is the step in which the sensor seems to read now.
-# SLACK is by how much that is coarser than in the baseline, and HABIT its share of repeats as of its last
-# move.
+# A stream's channels, in single precision. READING is standardised and the others are deviations. INPUT is
+# bounded and never missing, so that it can predict other sensors. GRAIN is the step in which the sensor seems
+# to read now. SLACK is by how much that is coarser than in the baseline, and HABIT its share of repeats as of
+# its last move.
 DEVIATION, INPUT, LAST_INPUT, READING, CHANGE, GRAIN, SLACK, HABIT, _LAST_MOVE, _REPEATS = range(10)
 CHANNELS = 10
 # A model's constants for each sensor. REST is a reading at which it often stays, as power does at 0, and
-# METER is 1 for one that only counts up, and is judged by its increments.
-GAIN, RESOLUTION, RANGE, USUAL_STEP, REST, METER, _USUAL_GRAIN, _LOWEST, _HIGHEST, _VARIES = range(10)
+# METER is 1 for one that only counts up, and is judged by its increments. LEAST and MOST are the
+# baseline's extremes, standardised.
+GAIN, RESOLUTION, RANGE, USUAL_STEP, REST, METER, LEAST, MOST, _LOWEST, _HIGHEST, _VARIES = range(11)
 
 FAR = 5.0
 """A reading that is this many deviations out fits its mode poorly."""
@@ -54,7 +58,8 @@ class Readings(NamedTuple):
     centres: Floats
     """(modes, D), standardised."""
     constants: Floats
-    """(10, D)."""
+    """(11, D)."""
+    usual_grain: Singles
     has_meters: bool
     may_relabel: bool
 
@@ -85,7 +90,8 @@ def fit_readings(history: History) -> Prepared:
     inputs = np.nan_to_num(np.where(meters, deviations, (history.filled - own_centres) * gain)) * predicts
     low, high = np.nan_to_num(deviations).min(axis=0), np.nan_to_num(deviations).max(axis=0)
     beyond = np.where(history.context, 1e6, high - low)
-    step, repeats = mean_of_present(np.abs(changes)) * gain, changes == 0
+    step, repeats = mean_of_present(np.abs(changes)) * gain, np.mean(changes == 0, axis=0)
+    grain = np.where(repeats > _OFTEN, _COARSER * step / np.maximum(1 - repeats, 1e-9), resolution * gain)
     constants = [
         gain,
         resolution * gain,
@@ -93,17 +99,14 @@ def fit_readings(history: History) -> Prepared:
         step,
         [_rest(column[change == 0], len(points)) for column, change in zip(points.T, changes.T, strict=True)],
         meters,
-        np.where(
-            repeats.mean(axis=0) > _OFTEN,
-            _COARSER * step / np.maximum(1 - repeats.mean(axis=0), 1e-9),
-            resolution * gain,
-        ),
+        np.nan_to_num(np.fmin.reduce(values)),
+        np.nan_to_num(np.fmax.reduce(values)),
         (low - beyond) * predicts,
         (high + beyond) * predicts,
         varies,
     ]
     may_relabel = history.learned and history.modes > 1 and not meters.any()
-    model = Readings(centres, np.array(constants, float), bool(meters.any()), may_relabel)
+    model = Readings(centres, np.array(constants, float), singles(grain), bool(meters.any()), may_relabel)
     return Prepared(model, deviations, inputs)
 
 
@@ -144,20 +147,34 @@ def _nearest_mode(model: Readings, points: Floats, row: int, last: int) -> int:
 
 
 @inline
-def _deviate(model: Readings, points: Floats, row: int, mode: int, channels: Floats) -> float:
-    """Returns how many sensors are far out."""
-    far = splat(0.0)
+def _deviate(
+    model: Readings, points: Floats, filled: Floats, row: int, mode: int, last: Floats, channels: Singles
+) -> bool:
+    """Says whether a sensor is far out."""
+    constants, furthest = model.constants, splat(0.0)
     for lane in range(0, points.shape[1], WIDTH):
-        value = load(points, (row, lane))
+        value, estimate = load(points, (row, lane)), load(filled, (row, lane))
+        centre, gain = load(model.centres, (mode, lane)), load(constants, (GAIN, lane))
         if model.has_meters:
-            value = where(
-                load(model.constants, (METER, lane)), value - load(channels, (READING, lane)), value
-            )
-        deviation = (value - load(model.centres, (mode, lane))) * load(model.constants, (GAIN, lane))
-        deviation = minimum(_WILDEST, maximum(-_WILDEST, deviation))  # In this order, NaN stays.
+            is_meter = load(constants, (METER, lane))
+            value = where(is_meter, value - load(last, lane), value)
+            estimate = where(is_meter, where(equal(value, value), value, centre), estimate)
+        deviation = minimum(
+            _WILDEST, maximum(-_WILDEST, (value - centre) * gain)
+        )  # In this order, NaN stays.
         store(channels, (DEVIATION, lane), deviation)
-        far += less(FAR, absolute(deviation))
-    return float(total(far))
+        furthest = maximum(absolute(deviation), furthest)
+        known = maximum((estimate - centre) * gain, load(constants, (_LOWEST, lane)))
+        store(channels, (INPUT, lane), minimum(known, load(constants, (_HIGHEST, lane))))
+    return bool(largest(furthest) > FAR)
+
+
+@inline
+def _count_far(channels: Singles) -> int:
+    far = splat_wide(0.0)
+    for lane in range(0, channels.shape[1], WIDE):
+        far += less(FAR, absolute(load(channels, (DEVIATION, lane))))
+    return int(total(far))
 
 
 @inline
@@ -167,48 +184,46 @@ def prepare(
     filled: Floats,
     row: int,
     mode: int,
-    last: int,
+    last_mode: int,
     broken: bool,
-    channels: Floats,
-) -> tuple[int, float, bool]:
-    """Fill `channels`, after a row of the `last` mode. Returns this row's mode, how many of its readings are
-    far out, and whether any is missing or repeats.
+    last: Floats,
+    channels: Singles,
+) -> tuple[int, int, bool]:
+    """Fill `channels`, after a row with the `last` readings. Returns this row's mode, how many of its
+    readings are far out, and whether any is missing or repeats.
+
+    Differences are taken in double precision, since a reading may be far larger than its changes.
     """
-    constants, width = model.constants, points.shape[1]
+    constants, width, far = model.constants, points.shape[1], 0
     for lane in range(0, width if broken else 0, WIDTH):
-        store(channels, (READING, lane), splat(np.nan))
+        store(last, lane, splat(np.nan))
         store(channels, (INPUT, lane), splat(np.nan))
-    far = _deviate(model, points, row, mode, channels)
-    if far and model.may_relabel:
-        mode = _nearest_mode(model, points, row, mode if last < 0 else last)
-        far = _deviate(model, points, row, mode, channels)
+    for lane in range(0, width, WIDE):
+        store(channels, (LAST_INPUT, lane), load(channels, (INPUT, lane)))
+    if _deviate(model, points, filled, row, mode, last, channels):
+        if model.may_relabel:
+            mode = _nearest_mode(model, points, row, mode if last_mode < 0 else last_mode)
+            _deviate(model, points, filled, row, mode, last, channels)
+        far = _count_far(channels)
 
     halts = splat(0.0)
     for lane in range(0, width, WIDTH):
-        reading, gain = load(points, (row, lane)), load(constants, (GAIN, lane))
-        change = (reading - load(channels, (READING, lane))) * gain
+        reading = load(points, (row, lane))
+        change = (reading - load(last, lane)) * load(constants, (GAIN, lane))
         store(channels, (CHANGE, lane), change)
         store(channels, (READING, lane), reading)
+        store(last, lane, reading)
         halts += where(equal(change, change), equal(change, 0.0) * load(constants, (_VARIES, lane)), 1.0)
-
-        deviation = load(channels, (DEVIATION, lane))
-        estimate = (load(filled, (row, lane)) - load(model.centres, (mode, lane))) * gain
-        known = where(
-            equal(deviation, deviation), deviation, where(load(constants, (METER, lane)), 0.0, estimate)
-        )
-        store(channels, (LAST_INPUT, lane), load(channels, (INPUT, lane)))
-        bounded = minimum(maximum(known, load(constants, (_LOWEST, lane))), load(constants, (_HIGHEST, lane)))
-        store(channels, (INPUT, lane), bounded)
     return mode, far, largest(halts) > 0
 
 
 @kernel
-def note_rounding(constants: Floats, channels: Floats) -> tuple[bool, bool]:
+def note_rounding(usual_grain: Singles, channels: Singles) -> tuple[bool, bool]:
     """Follow the sensors' grain through a row. Says whether any reading has moved, and any has slack."""
-    moves = coarser = splat(0.0)
-    for lane in range(0, channels.shape[1], WIDTH):
+    moves = coarser = splat_wide(0.0)
+    for lane in range(0, channels.shape[1], WIDE):
         moves += _note_grain(channels, lane, load(channels, (CHANGE, lane)))
-        slack = minimum(load(channels, (GRAIN, lane)), _COARSEST) - load(constants, (_USUAL_GRAIN, lane))
+        slack = minimum(load(channels, (GRAIN, lane)), _COARSEST) - load(usual_grain, lane)
         slack = where(less(_NEGLIGIBLE, slack), slack, 0.0)
         store(channels, (SLACK, lane), slack)
         coarser += slack
@@ -216,7 +231,7 @@ def note_rounding(constants: Floats, channels: Floats) -> tuple[bool, bool]:
 
 
 @inline
-def _note_grain(channels: Floats, lane: int, change: Lanes) -> Lanes:
+def _note_grain(channels: Singles, lane: int, change: Lanes) -> Lanes:
     """A sensor that often repeats itself reads in steps, of the smaller of its last two moves at most."""
     size, last, repeats = (
         absolute(change),

@@ -6,11 +6,11 @@ divided by its diagonal entry, maps a row to the error of predicting input j.
 
 import numpy as np
 
-from bsimon.core.arrays import Flags, Floats, Ints
+from bsimon.core.arrays import Flags, Floats, Ints, Singles
 from bsimon.core.drift.history import FOLDS, History
 from bsimon.core.drift.readings import SLACK
 from bsimon.core.jit import inline
-from bsimon.core.simd import WIDTH, Lanes, absolute, fma, load, splat, spread
+from bsimon.core.simd import WIDTH, Lanes, absolute, fma, load, splat_wide, spread
 
 _RIDGES = np.array([1e-6, 1e-4, 1e-3, 1e-2, 1e-1, 1.0, 1e2])
 _FEWEST_ROWS = 30
@@ -62,22 +62,24 @@ def errors_of(history: History, inputs: Floats, weights: Floats) -> Floats:
 
 
 @inline
-def slack_of(weights: Floats, fit: int, channels: Floats, lane: int) -> Lanes:
+def slack_of(weights: Singles, fit: int, channels: Singles, sensors: int, lane: int) -> Lanes:
     """How far the rounding of a row's readings may move its errors."""
-    slack, width = splat(0.0), channels.shape[1]
+    slack = splat_wide(0.0)
     for place in range(weights.shape[1]):
-        rounding = channels[SLACK, place if place < width else place - width]
+        rounding = channels[SLACK, place if place < sensors else place - sensors]
         if rounding:
             slack = fma(absolute(load(weights, (fit, place, lane))), rounding, slack)
     return slack
 
 
 @inline
-def apply(weights: Floats, mode: int, first: int, inputs: Floats, channel: int, lane: int) -> Lanes:
-    """The weighted sum of `inputs[channel]`, whose weights begin at row `first` of a mode's."""
+def apply(
+    weights: Singles, mode: int, first: int, count: int, inputs: Singles, channel: int, lane: int
+) -> Lanes:
+    """The weighted sum of `count` of `inputs[channel]`, whose weights begin at row `first` of a mode's."""
     # Four running sums, because each multiply-add waits for the one before it.
-    a, b, c, d = splat(0.0), splat(0.0), splat(0.0), splat(0.0)
-    for block in range(0, inputs.shape[1], WIDTH):
+    a, b, c, d = splat_wide(0.0), splat_wide(0.0), splat_wide(0.0), splat_wide(0.0)
+    for block in range(0, count, WIDTH):
         for half in range(2):
             at = block + 4 * half
             a = fma(spread(inputs, (channel, at)), load(weights, (mode, first + at, lane)), a)

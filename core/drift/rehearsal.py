@@ -4,12 +4,22 @@ from itertools import pairwise
 
 import numpy as np
 
-from bsimon.core.drift.charts import SUM
-from bsimon.core.drift.detector import AGE, SUMS_AGE, Block, Detector, Streams, episodes_in, stream_state
+from bsimon.core.drift.charts import EPISODE_MEAN
+from bsimon.core.drift.detector import (
+    AGE,
+    SUMS_AGE,
+    Block,
+    Detector,
+    Streams,
+    charts_of,
+    episodes_in,
+    stream_at,
+    stream_state,
+)
 from bsimon.core.drift.experience import Start, begin_episode, first_experience
 from bsimon.core.drift.history import History
 from bsimon.core.drift.policy import Policy
-from bsimon.core.drift.stepping import Verdicts, advance, charts_of, stream_at, summed_rows
+from bsimon.core.drift.stepping import Verdicts, advance
 from bsimon.core.pieces import Pieces
 from bsimon.core.simd import aligned
 
@@ -24,9 +34,9 @@ def rehearse(detector: Detector, history: History, policy: Policy) -> Start:
     # Without limits nothing alerts, and without a past no episode ends by itself.
     unlimited = detector._replace(bounds=detector.bounds._replace(floors=detector.bounds.floors + np.inf))
     blank = Start(lanes, stream.experience.copy(), 0, 1, lanes, lanes)
-    times = np.zeros(rows, np.int64)
+    times = np.zeros(rows, np.int64) if history.times is None else history.times
     block = Block(history.points, history.filled, history.labels, history.breaks, times, history.folds)
-    scratch = aligned(lanes.shape), aligned(stream.gains.shape[1:])
+    scratch = aligned(lanes.shape, np.float32), aligned(stream.gains.shape[1:], np.float32)
     verdicts = Verdicts.of(np.zeros((3, 0)))
 
     edges = np.linspace(0, rows, episodes_in(history, policy.tuning) + 1).astype(np.int64)[
@@ -39,11 +49,11 @@ def rehearse(detector: Detector, history: History, policy: Policy) -> Start:
         begin_episode(charts_of(stream))
         for start, stop in pairwise([first, *firsts[(first < firsts) & (firsts < end)].tolist(), end]):
             if start in firsts:  # Each machine of a fleet starts afresh, as it will when it is watched.
-                stream.memory[:] = stream.channels[:] = stream.averages[:] = 0
+                stream.memory[:] = stream.tallies[:] = stream.channels[:] = stream.averages[:] = 0
             place = np.zeros(3, np.int64)
             advance(
                 unlimited, blank, policy, streams, Pieces.whole(start, stop), block, verdicts, *scratch, place
             )
-        peaks.append(stream.peaks.copy())
-        means.append(stream.lanes[SUM] / summed_rows(stream.progress))
+        peaks.append(stream.peaks.astype(float))
+        means.append(stream.lanes[EPISODE_MEAN].astype(float))
     return first_experience(np.array(peaks), np.array(means), rows, detector.bounds, policy.tuning)

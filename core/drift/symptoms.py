@@ -4,10 +4,11 @@ import numpy as np
 
 from bsimon.core.arrays import Floats
 from bsimon.core.drift.changes import BY_MEAN
-from bsimon.core.drift.charts import SPANS
-from bsimon.core.drift.detector import ONSET_AGE, RECENT_ROWS, SEEN
+from bsimon.core.drift.charts import ABOVE, SPANS
+from bsimon.core.drift.detector import ONSET_AGE, SEEN
 from bsimon.core.drift.evidence import FEWEST_REPEATS, Evidence, Finding, onset, stored_causes
-from bsimon.core.drift.readings import DEVIATION, GAIN, METER
+from bsimon.core.drift.experience import MEAN
+from bsimon.core.drift.readings import DEVIATION, GAIN, LEAST, METER, MOST
 from bsimon.core.drift.signals import ERROR, JUMP, LEVEL, MISSING, NOISE, STUCK
 from bsimon.core.results import Cause
 
@@ -16,8 +17,10 @@ _CONFINED = 0.3
 _GRADUAL = 0.45, 0.85
 """A ramp shows in an average by this part of what it does in the next shorter one. A fresh step shows by
 less, and an old one by more."""
-_STRAIGHT = 0.9
-_NOISE_ROWS = 12
+_STRAIGHT, _RAMP_ROWS = 0.9, 32
+_NOISE_ROWS = 12, 64
+_PLAUSIBLE = 0.25
+"""At least this part of a shift must lie within what the sensor can read."""
 _PLAIN = 1.5
 """In deviations: a shift whose onset shows in single rows."""
 
@@ -34,6 +37,9 @@ class Symptoms:
         """Newest first."""
         self._earlier = [c.kind for c in stored_causes(evidence.stream.causes[0]) if c.feature == sensor]
         self._unit = float(evidence.scaler.spread[sensor] / self._detector.readings.constants[GAIN, sensor])
+        self._origin = (
+            0.0 if self._detector.readings.constants[METER, sensor] else evidence.scaler.centre[sensor]
+        )
 
     def finding(self) -> Finding:
         out, sensor, signals = self._out, self._sensor, self._detector.signals
@@ -59,7 +65,26 @@ class Symptoms:
         chart = int(self._charts[lead])
         span = 0 if chart == BY_MEAN else SPANS[chart if chart < self._detector.scales else 1]
         cause, rows = self._noise(span) if lead == NOISE else self._trend(lead) or self._shift(lead, span)
-        return Finding(cause, strength, float(abs(self._shifts[lead])), rows)
+        # A fresh step is larger than its average, whose catching up is no growth.
+        step = abs(cause.value - cause.expected) / self._unit if cause.kind == "position" else 0.0
+        return Finding(cause, strength, float(max(abs(self._shifts[lead]), step)), rows)
+
+    def displaced(self, shift: float) -> Finding:
+        """It is one of many that have moved from where they were, by this `shift`."""
+        value = self._reading(self._usual[LEVEL] + self._levels[:1].sum())
+        return Finding(
+            Cause("position", None, self._sensor, value, value - self._unit * shift), 0.0, abs(shift), 2
+        )
+
+    def restless(self, step: float) -> Finding:
+        """It is one of many that change faster than they did, by this `step` for each row."""
+        usual = float(self._detector.signals.noise.steps[self._sensor])
+        return Finding(
+            Cause("dynamics", None, self._sensor, self._unit * step, self._unit * usual),
+            0.0,
+            step,
+            FEWEST_REPEATS,
+        )
 
     def _shift(self, lead: int, span: int) -> tuple[Cause, int]:
         levels, rows = self._levels, onset(self._levels)
@@ -68,18 +93,43 @@ class Symptoms:
         if span != SPANS[0] and not (span and rows >= FEWEST_REPEATS and abs(level) > _PLAIN):
             level = self._shifts[LEVEL]
         shift = level if abs(level) > abs(self._shifts[lead]) else self._shifts[lead]
-        value = self._reading(self._usual[LEVEL] + level)
-        cause = Cause("position", self._regime(lead), self._sensor, value, value - self._unit * shift)
-        return cause, max(span // 2, rows)
+        if len(self._detector.signals.level.context):
+            # Only the last row's context is known, and only its error follows a curve.
+            level, shift = levels[0], self._shifts[ERROR] if self._out[ERROR] else shift
+        value, rows = self._reading(self._usual[LEVEL] + level), max(span // 2, rows)
+        expected = value - self._unit * shift
+        if lead == ERROR or len(self._detector.signals.level.context):
+            expected = self._within_reach(expected)
+            if (value - expected) * shift < _PLAUSIBLE * self._unit * shift**2:
+                # The others call for a reading that it has never had, so it is their tie that has changed.
+                usual = self._evidence.by_sensor(self._evidence.stream.experience[MEAN, ABOVE, 0])
+                return self._correlation(abs(shift), float(usual[ERROR, self._sensor]), ERROR), rows
+        return Cause("position", self._regime(lead), self._sensor, value, expected), rows
+
+    def _within_reach(self, reading: float) -> float:
+        """The nearest in the baseline's range, which is widened as far as the usual level has moved since."""
+        extremes = self._detector.readings.constants[[LEAST, MOST], self._sensor]
+        low, high = self._origin + self._evidence.scaler.spread[self._sensor] * extremes
+        moved = self._unit * self._usual[LEVEL]
+        return float(np.clip(reading, low + min(moved, 0), high + max(moved, 0)))
+
+    def _correlation(self, error: float, usual: float, signal: int) -> Cause:
+        partner = int(self._evidence.weights[:, self._sensor].argmax())
+        return Cause(
+            "correlation", self._regime(signal), self._sensor, self._unit * error, self._unit * usual, partner
+        )
 
     def _trend(self, lead: int) -> tuple[Cause, int] | None:
         evidence, signal = self._evidence, ERROR if lead == ERROR else LEVEL
-        if self._charts[lead] != BY_MEAN and (slope := _ramp(self._levels)):
-            return Cause("trend", None, self._sensor, self._unit * slope, 0.0), len(self._levels)
+        if self._charts[lead] != BY_MEAN and (slope := _ramp(self._levels[:_RAMP_ROWS])):
+            return Cause("trend", None, self._sensor, self._unit * slope, 0.0), _RAMP_ROWS
         if self._detector.scales < 3 or self._charts[lead] <= 0 or evidence.age < SPANS[2]:
             return None
         # A step shows by that part too, but only some time after it was first seen.
         if self._earlier and "trend" not in self._earlier:
+            return None
+        # A ramp that is too slow to show in the recent rows cannot have moved far within them.
+        if abs(self._levels[: SPANS[1]].mean() - self._levels[-SPANS[1] :].mean()) > _PLAIN:
             return None
         last, near, far = evidence.by_sensor(evidence.stream.averages[:3] - evidence.usual)[
             :, signal, self._sensor
@@ -95,16 +145,14 @@ class Symptoms:
         sensor, unit, noise = self._sensor, self._unit, self._detector.signals.noise
         regime, rows = self._regime(NOISE), max(span // 2, FEWEST_REPEATS)
         levels, usual = (
-            self._levels[: max(span, _NOISE_ROWS)],
+            self._levels[: np.clip(span, *_NOISE_ROWS)],
             max(noise.usual[self._evidence.mode, sensor], 1e-3),
         )
         growth, usual_step = max(1 + self._shifts[NOISE] / usual, 0.02), max(noise.steps[sensor], 1e-3)
         spread, step = np.sqrt(np.mean(levels**2)), np.abs(np.diff(levels)).sum() / max(len(levels) - 1, 1)
         faster, partners = step / usual_step, self._evidence.weights[:, sensor]
         if growth > 1 and faster < min(np.sqrt(growth), 1.4) and partners.max() > 0.1:
-            return Cause(
-                "correlation", regime, sensor, unit * usual * growth, unit * usual, int(partners.argmax())
-            ), rows
+            return self._correlation(usual * growth, usual, NOISE), rows
         if (spread < faster**0.4) == (faster > 1):
             return Cause("dynamics", regime, sensor, unit * step, unit * usual_step), rows
         return Cause("volume", regime, sensor, unit * spread, unit), rows
@@ -113,14 +161,13 @@ class Symptoms:
         """In the user's unit, for the present mode and context. For a meter, it is an increment."""
         evidence, sensor, readings = self._evidence, self._sensor, self._detector.readings
         by_context = evidence.stream.channels[DEVIATION, sensor] - evidence.recent[0, sensor]
-        origin = 0.0 if readings.constants[METER, sensor] else evidence.scaler.centre[sensor]
-        centre = origin + evidence.scaler.spread[sensor] * readings.centres[evidence.mode, sensor]
+        centre = self._origin + evidence.scaler.spread[sensor] * readings.centres[evidence.mode, sensor]
         return float(centre + self._unit * (level + (by_context if by_context == by_context else 0.0)))
 
     def _regime(self, signal: int) -> int | None:
         """The one mode that shows the fault, if each other has been seen since it began, and was well."""
         stream, scales = self._evidence.stream, self._detector.scales
-        if stream.modes.shape[1] < 2 or scales < 2 or self._charts[signal] == BY_MEAN:
+        if stream.modes.shape[1] < 2 or self._charts[signal] == BY_MEAN:
             return None
         shifts = np.abs(
             self._evidence.by_sensor(stream.averages[scales:])[:, signal, self._sensor] - self._usual[signal]
@@ -135,7 +182,7 @@ class Symptoms:
 def _ramp(newest_first: Floats) -> float:
     """The change for each row, if a straight line fits nearly all of them, and better than any step; or 0."""
     count = len(newest_first)
-    if count < RECENT_ROWS:
+    if count < _RAMP_ROWS:
         return 0.0
     centred, ages, sizes = (
         newest_first - newest_first.mean(),

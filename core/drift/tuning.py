@@ -9,14 +9,20 @@ class Tuning(NamedTuple):
     """An episode is a day, or this part of a younger stream's life."""
     memory: float = 40.0
     """For about how many episodes a peak counts."""
-    leniency: float = 1.0
-    """A limit risks this many times its share of the budget."""
+    pooled: float = 22.0
+    """The limit of a mean over all sensors risks this many times the budget, since its alerts are short."""
+    pooled_floor: float = 1.5
+    """And it is at least this, over the fourth root of their number, which steady noise does not reach."""
     few_episodes: float = 2.0
     """A limit's margin is twice as wide after only this many episodes."""
     few_rows: float = 310.0
     """Likewise after only this many rows."""
     scatter: float = 0.5
     """Peaks scatter by at least this part of their mean, over the root of their number."""
+    white_scatter: float = 0.2
+    """The same for the long averages of a signal whose rows are nearly independent."""
+    order_scatter: float = 2.0
+    """The same for the regimes' order, whose waiting times have long tails."""
     record: float = 1.1
     """A limit is at least this multiple of the furthest peak that is remembered."""
     symmetry: float = 0.4
@@ -26,14 +32,18 @@ class Tuning(NamedTuple):
     trifle: float = 0.05
     """A shift of less than this part of a sensor's range is no fault."""
     noise_trifle: float = 0.02
-    longest_average: float = 0.03
-    """In days. Slower shifts are left to the frozen baseline."""
+    trusted: float = 0.03
+    """In days. A longer average follows the seasons, so its own peaks are no guide to its limit."""
+    lasting: float = 0.68
+    """Its limit is this part of the shortest average's."""
     follow: float = 0.1
     """The part of the way to an episode's mean that a signal's centre goes."""
     frozen: float = 2.0
     """A centre has left the baseline at this multiple of the furthest mean of one of its episodes."""
 
     # Incidents.
+    proof: float = 10.0
+    """A sensor is told of once it has been at twice its limit for this many minutes, or nearer for longer."""
     hold: float = 0.85
     """The share of its limit that a signal must keep for an alert to stand."""
     agreement: float = 0.3
@@ -50,6 +60,10 @@ class Tuning(NamedTuple):
     """That wait, in days. It grows to a day for an incident that took hours to get so bad."""
     growth: float = 1.0
     """So does a rise of its mean between the halves of that wait, by this part of its narrowest limit."""
+    main: float = 0.25
+    """Only lanes that reached this part of its worst can prolong that wait."""
+    subsided: float = 0.1
+    """An incident that has fallen to this part of its worst waits a quarter as long."""
     severalfold: float = 3.0
     """Growth by this factor is told."""
     further: float = 1.5
@@ -64,7 +78,9 @@ class Tuning(NamedTuple):
     """
     track: float = 64.0
     """Rows over which a sensor's recent level is averaged."""
-    stuck: float = 12.0
+    daily: float = 0.5
+    """A sensor has a daily round if that leaves at most this part of its variance."""
+    stuck: float = 10.0
     """Repeats that are never a fault."""
     curve: float = 0.8
     """A curve must leave at most this part of a straight line's error."""

@@ -7,22 +7,14 @@ import numpy as np
 from bsimon.core.arrays import Floats, Ints
 from bsimon.core.drift import detector as at
 from bsimon.core.drift.changes import BOUND, BY_MEAN, CHART, HOME
-from bsimon.core.drift.detector import Block, Streams, stream_state
+from bsimon.core.drift.detector import Block, Streams, stream_at, stream_state
+from bsimon.core.drift.episodes import renew_limits
 from bsimon.core.drift.incidents import AlertKind, Incidents, News
+from bsimon.core.drift.judging import RECOVERED, REVIEW, WAITED
 from bsimon.core.drift.readings import GAIN
 from bsimon.core.drift.signals import BALANCE, ERROR
 from bsimon.core.drift.signals.balance import bands
-from bsimon.core.drift.stepping import (
-    PIECE,
-    RECOVERED,
-    REVIEW,
-    ROW,
-    WAITED,
-    Verdicts,
-    advance,
-    renew_limits,
-    stream_at,
-)
+from bsimon.core.drift.stepping import PIECE, ROW, Verdicts, advance
 from bsimon.core.pieces import Pieces
 from bsimon.core.simd import aligned, realigned
 
@@ -35,8 +27,8 @@ class Watch:
         self._detector, self._start = realigned(incidents.detector), incidents.start
         self.state = stream_state(self._detector)
         self._values, self._ratios = (
-            aligned(self._detector.bounds.counts.shape),
-            aligned(self.state["gains"].shape[2:]),
+            aligned(self._detector.bounds.counts.shape, np.float32),
+            aligned(self.state["gains"].shape[2:], np.float32),
         )
 
     def push(self, pieces: Pieces, block: Block, verdicts: Verdicts) -> Iterator[tuple[int, int, News]]:
@@ -60,7 +52,7 @@ class Watch:
 
     def bands(self, slots: Ints) -> Floats:
         """(slots, 3, 2): the normal range of each index."""
-        edges = bands(self.state["memory"][slots, self._detector.layout.memory[BALANCE] :])
+        edges = bands(self.state["tallies"][slots, self._detector.layout.tallies[BALANCE] :])
         return np.where(edges.any(axis=2, keepdims=True), edges, np.nan)
 
     def sensitivity(self, slot: int | None) -> Floats:
@@ -78,16 +70,17 @@ class Watch:
         gains = state["gains"][slot, :, : self._detector.scales, : lanes[ERROR + 1]]
         # A shift must be seen whichever way it goes, but any one signal and scale will do.
         best = gains.reshape(2, self._detector.scales * (ERROR + 1), width).max(axis=1).min(axis=0)
+        sensors = len(scaler.spread)
         with np.errstate(divide="ignore"):
             return np.asarray(
-                scaler.spread / (best * self._detector.readings.constants[GAIN])[: len(scaler.spread)]
+                scaler.spread / best[:sensors] / self._detector.readings.constants[GAIN, :sensors]
             )
 
     def is_home(self, slot: int, may_creep: bool) -> bool:
         """Whether no incident is open, and whatever has changed is for now where it was before."""
         stream = stream_at(Streams(**self.state.arrays), slot)
         changed = (stream.changes[BOUND] != 0) & ~(may_creep & (stream.changes[CHART] == BY_MEAN))
-        latest = stream.averages[min(self._detector.scales, 2) - 1]
+        latest = stream.averages[1]
         away = (latest - stream.changes[HOME])[changed] / stream.changes[BOUND, changed] >= 1
         return not (stream.progress[at.OPEN] or away.any())
 
@@ -98,7 +91,7 @@ class Watch:
         """The streams' state was stored under another policy. Their experience holds all the same."""
         streams = Streams(**self.state.arrays)
         if not keeps_windows:
-            streams.memory[slots, self._detector.layout.memory[BALANCE] :] = 0
+            streams.tallies[slots, self._detector.layout.tallies[BALANCE] :] = 0
         streams.progress[slots, at.LEG_TIME], streams.progress[slots, at.REVIEW_AGE] = 0, 0
         for slot in slots[streams.progress[slots, at.AGE] > 0].tolist():
             self._renew_limits(streams, slot)

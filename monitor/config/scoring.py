@@ -108,7 +108,7 @@ class AlertsConfig(Section):
     settle_after: SpanOrNever = Field(
         None,
         description="When drift that has stopped getting worse becomes a change: rows, a duration, or "
-        "`never`. `auto` is eight hours to a day of the stream's own time, and never for rows "
+        "`never`. `auto` is some hours to a day of the stream's own time, and never for rows "
         "without times.",
     )
     ignore_kinds: Annotated[tuple[Kind, ...], BeforeValidator(_kinds)] = Field(

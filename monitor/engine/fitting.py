@@ -24,10 +24,10 @@ from bsimon.monitor.state.archive import Archive, fingerprint
 from bsimon.monitor.state.baseline_file import NamedBaseline, learn_again
 from bsimon.monitor.state.packer import layout_of
 
-MODEL_VERSION = 2
+MODEL_VERSION = 3
 """Raise it when a model, or a stream's state under it, changes in meaning. Stored models are then fitted
-anew, and streams lose their experience. The golden test in `tests/monitor/engine/test_golden.py` tells
-when."""
+anew, and `core/drift/upgrade.py` carries over what streams have experienced. The golden test in
+`tests/monitor/engine/test_golden.py` tells when."""
 WINDOW_VERSION = 1
 """Raise it when the arrays of a stream's window change in meaning but not in layout."""
 _PORTRAIT_ROWS = 1_024

@@ -274,7 +274,8 @@ class _Loading:
             self._fleet.latest.clear(streams)
             self._changes[_NEW_WINDOWS] += streams.tolist()
         watch.restore_samples(slots, saved.samples, self._states, windows)
-        if not (evidence := evidence and scorer.restore_evidence(slots, saved.state)):
+        evidence = evidence and scorer.restore_evidence(slots, saved.state)
+        if not (evidence := evidence or (windows and scorer.upgrade_evidence(slots, saved.state))):
             self._changes[_NEW_EVIDENCE] += streams.tolist()
         elif self._head.recipe != self._baselines.recipe:
             scorer.watch.retune(slots, windows)

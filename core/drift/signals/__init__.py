@@ -1,15 +1,16 @@
 """The signals. A new one is a module here, a field of `Signals` and a line in `measure`."""
 
+from dataclasses import replace
 from importlib import import_module
 from types import ModuleType
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from bsimon.core.arrays import Floats
+from bsimon.core.arrays import Floats, Singles
 from bsimon.core.drift.signals.balance import Balance
 from bsimon.core.drift.signals.balance import measure as measure_balance
-from bsimon.core.drift.signals.base import Lesson, Row
+from bsimon.core.drift.signals.base import Lesson, Row, Spec
 from bsimon.core.drift.signals.error import Error
 from bsimon.core.drift.signals.error import measure as measure_error
 from bsimon.core.drift.signals.jump import Jump
@@ -26,10 +27,14 @@ from bsimon.core.drift.signals.routes import Routes
 from bsimon.core.drift.signals.routes import measure as measure_routes
 from bsimon.core.drift.signals.stuck import Stuck
 from bsimon.core.drift.signals.stuck import measure as measure_stuck
+from bsimon.core.drift.signals.surge import Surge
+from bsimon.core.drift.signals.surge import measure as measure_surge
+from bsimon.core.drift.signals.unrest import Unrest
+from bsimon.core.drift.signals.unrest import measure as measure_unrest
 from bsimon.core.drift.signals.visits import Visits
 from bsimon.core.drift.signals.visits import measure as measure_visits
 from bsimon.core.jit import inline
-from bsimon.core.simd import pad, padded, part
+from bsimon.core.simd import WIDE, pad, padded, part
 
 
 class Signals(NamedTuple):
@@ -41,86 +46,77 @@ class Signals(NamedTuple):
     noise: Noise
     stuck: Stuck
     missing: Missing
+    unrest: Unrest
+    surge: Surge
     new_state: NewState
     visits: Visits
     routes: Routes
     balance: Balance
 
 
-LEVEL, JUMP, ERROR, NOISE, STUCK, MISSING, NEW_STATE, VISITS, ROUTES, BALANCE = range(len(Signals._fields))
-SENSOR_SIGNALS = MISSING + 1
+LEVEL, JUMP, ERROR, NOISE, STUCK, MISSING = range(SENSOR_SIGNALS := 6)
+UNREST, SURGE, NEW_STATE, VISITS, ROUTES, BALANCE = range(SENSOR_SIGNALS, len(Signals._fields))
+
+Memory = TypeVar("Memory", Singles, Floats)
 
 
 class Layout(NamedTuple):
-    """Where each signal's part of a stream's L lanes and of its memory begins; and, last, where they end."""
+    """Where each signal's part of a stream's L lanes and of its memory begins; and, last, where they end.
+
+    The signals from `new_state` on count rows, so their memory is the stream's tallies, in double precision.
+    """
 
     lanes: tuple[int, ...]
     memory: tuple[int, ...]
+    tallies: tuple[int, ...]
 
 
 def module_of(signal: int) -> ModuleType:
     return import_module(f"{__name__}.{Signals._fields[signal]}")
 
 
-class Bounds(NamedTuple):
-    """What the signals say of their L lanes. L is padded, and a lane that is not watched has no limit."""
-
-    floors: Floats
-    """(2, C, L): the least limit below and above, on each chart."""
-    ceilings: Floats
-    """(L,), as in `Spec`."""
-    counts: Floats
-    """(L,) 1 for a lane that counts up for as long as a fault lasts."""
-
-
-def fit_signals(lesson: Lesson, charts: int) -> tuple[Signals, Layout, Bounds]:
-    modules, history = map(module_of, range(len(Signals._fields))), lesson.history
-    models, specs = zip(*(module.fit(lesson) for module in modules), strict=True)
+def fit_signals(lesson: Lesson) -> tuple[Signals, Layout, list[Spec]]:
+    history, models, specs = lesson.history, [], []
     unwatched = history.context | (np.arange(history.width) >= len(history.scaler.centre))
-    for spec in specs[:SENSOR_SIGNALS]:
-        spec.floors[:, unwatched] = np.inf
-    widths, memories = [spec.floors.shape[1] for spec in specs], [padded(spec.memory) for spec in specs]
-
-    def for_each_lane(values: list[float], padding: float) -> Floats:
-        return pad(np.repeat(values, widths), float(padding))
-
-    # A count is its own long average.
-    used = for_each_lane([1 if spec.counts else spec.charts or charts for spec in specs], 0)
-    floors = pad(np.hstack([spec.floors for spec in specs]), np.inf)
-    bounds = Bounds(
-        np.ascontiguousarray(np.where(np.arange(charts)[:, None] < used, floors[:, None], np.inf)),
-        for_each_lane([spec.ceiling for spec in specs], np.inf),
-        for_each_lane([spec.counts for spec in specs], 1),
-    )
-    return (
-        Signals(*models),
-        Layout(*(tuple(np.cumsum([0, *each]).tolist()) for each in (widths, memories))),
-        bounds,
-    )
+    for signal in range(len(Signals._fields)):
+        model, spec = module_of(signal).fit(lesson)
+        if signal < SENSOR_SIGNALS:
+            spec = replace(spec, floors=pad(np.where(unwatched, np.inf, spec.floors), np.inf, WIDE))
+        models.append(model)
+        specs.append(spec)
+    lanes = [spec.floors.shape[1] for spec in specs]
+    memory = [padded(spec.memory, WIDE) * (signal < NEW_STATE) for signal, spec in enumerate(specs)]
+    tallies = [padded(spec.memory) * (signal >= NEW_STATE) for signal, spec in enumerate(specs)]
+    layout = Layout(*(tuple(np.cumsum([0, *each]).tolist()) for each in (lanes, memory, tallies)))
+    return Signals(*models), layout, specs
 
 
 @inline
 def _own(
-    layout: Layout, signal: int, memory: Floats, worst: Floats, out: Floats
-) -> tuple[Floats, Floats, Floats]:
-    first, end = layout.lanes[signal], layout.lanes[signal + 1]
-    own = part(memory, layout.memory[signal], layout.memory[signal + 1])
-    return own, part(worst, first, end), part(out, first, end)
+    lanes: tuple[int, ...], places: tuple[int, ...], signal: int, memory: Memory, worst: Singles, out: Singles
+) -> tuple[Memory, Singles, Singles]:
+    first, end = lanes[signal], lanes[signal + 1]
+    return part(memory, places[signal], places[signal + 1]), part(worst, first, end), part(out, first, end)
 
 
 @inline
-def measure(signals: Signals, layout: Layout, row: Row, memory: Floats, worst: Floats, out: Floats) -> None:
-    measure_new_state(signals.new_state, row, *_own(layout, NEW_STATE, memory, worst, out))
-    measure_visits(signals.visits, row, *_own(layout, VISITS, memory, worst, out))
-    measure_routes(signals.routes, row, *_own(layout, ROUTES, memory, worst, out))
-    measure_balance(signals.balance, row, *_own(layout, BALANCE, memory, worst, out))
+def measure(
+    signals: Signals, layout: Layout, row: Row, memory: Singles, tallies: Floats, worst: Singles, out: Singles
+) -> None:
+    lanes, places, counted = layout
+    measure_new_state(signals.new_state, row, *_own(lanes, counted, NEW_STATE, tallies, worst, out))
+    measure_visits(signals.visits, row, *_own(lanes, counted, VISITS, tallies, worst, out))
+    measure_routes(signals.routes, row, *_own(lanes, counted, ROUTES, tallies, worst, out))
+    measure_balance(signals.balance, row, *_own(lanes, counted, BALANCE, tallies, worst, out))
     if row.mode < 0:
-        out[: layout.lanes[SENSOR_SIGNALS]] = np.nan
+        out[: lanes[NEW_STATE]] = np.nan
         return
-    measure_level(signals.level, row, *_own(layout, LEVEL, memory, worst, out))
-    measure_jump(signals.jump, row, *_own(layout, JUMP, memory, worst, out))
-    measure_error(signals.error, row, *_own(layout, ERROR, memory, worst, out))
-    measure_noise(signals.noise, row, *_own(layout, NOISE, memory, worst, out))
+    measure_unrest(signals.unrest, row, *_own(lanes, places, UNREST, memory, worst, out))
+    measure_surge(signals.surge, row, *_own(lanes, places, SURGE, memory, worst, out))
+    measure_level(signals.level, row, *_own(lanes, places, LEVEL, memory, worst, out))
+    measure_jump(signals.jump, row, *_own(lanes, places, JUMP, memory, worst, out))
+    measure_error(signals.error, row, *_own(lanes, places, ERROR, memory, worst, out))
+    measure_noise(signals.noise, row, *_own(lanes, places, NOISE, memory, worst, out))
     if row.halts:
-        measure_stuck(signals.stuck, row, *_own(layout, STUCK, memory, worst, out))
-        measure_missing(signals.missing, row, *_own(layout, MISSING, memory, worst, out))
+        measure_stuck(signals.stuck, row, *_own(lanes, places, STUCK, memory, worst, out))
+        measure_missing(signals.missing, row, *_own(lanes, places, MISSING, memory, worst, out))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bsimon.core.arrays import Floats
+from bsimon.core.arrays import Floats, Singles
 from bsimon.core.drift.history import DAY
 from bsimon.core.drift.signals.base import Lesson, Row, Spec, above_only
 from bsimon.core.jit import inline, kernel
@@ -79,7 +79,8 @@ def observe(model: Balance, memory: Floats, indices: Floats, age: int, calm: int
 
     The indices are not robust, and remember a whole window. So they count only once it holds calm rows alone.
     """
-    memory[_SIGNAL] = 0.0
+    # An index is undefined while a window holds one regime. That is no sign of recovery.
+    memory[_SIGNAL] *= calm >= model.window and not np.isfinite(indices[_DBI]) and np.isfinite(indices[0])
     for index in range(len(indices)):
         own, even = memory[index * _FIELDS :], _even(index, indices[index])
         if not own[_COUNT]:
@@ -113,7 +114,7 @@ def bsi_band(memory: Floats) -> tuple[float, float]:
 
 
 @inline
-def measure(model: Balance, row: Row, memory: Floats, worst: Floats, out: Floats) -> None:
+def measure(model: Balance, row: Row, memory: Floats, worst: Singles, out: Singles) -> None:
     out[0] = memory[_SIGNAL]
 
 

@@ -9,8 +9,9 @@ the row says nothing. It knows no limits and raises no alerts. Each is a module 
 `measure` is a kernel. It writes the lanes to `out`, and keeps what it likes in the stream's `memory`. `worst`
 has each lane's worst share of its limit in the incident that stands, or 0.
 
-A signal of the whole machine, rather than of each sensor, also has:
+A mean over all sensors also has the first of these, and a signal of the regimes has the second:
 
+    sizes(model, memory) -> what each sensor shows now
     explain(model, memory, lane, age) -> (Cause, rows since it began)
 """
 
@@ -19,9 +20,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bsimon.core.arrays import Floats
+from bsimon.core.arrays import Floats, Singles
 from bsimon.core.drift.history import History
-from bsimon.core.drift.readings import Prepared, Readings
+from bsimon.core.drift.readings import Prepared
 from bsimon.core.drift.tuning import Tuning
 
 
@@ -42,8 +43,7 @@ class Lesson:
 
 
 class Row(NamedTuple):
-    readings: Readings
-    channels: Floats
+    channels: Singles
     """From `prepare`."""
     mode: int
     regime: int
@@ -60,6 +60,8 @@ class Row(NamedTuple):
     """Whether any sensor has slack."""
     age: int
     """How many rows came before it."""
+    time: int
+    """0 if it has none."""
 
 
 @dataclass(frozen=True)
@@ -72,8 +74,14 @@ class Spec:
     """How many of the charts it uses, shortest first, if not all."""
     ceiling: float = np.inf
     """A limit goes beyond this only as far as the signal has been, and a little more."""
+    scatter: float | None = None
+    """As in `Tuning`, if it has its own."""
     counts: bool = False
     """Whether it counts up for as long as a fault lasts. Such a signal has no level to follow."""
+    pools: bool = False
+    """Whether it is a mean over all sensors. Its peaks then have light tails, and its limit is closer."""
+    is_white: bool = False
+    """Whether its rows are nearly independent, so that its long averages can be trusted further."""
 
 
 def both_sides(floor: Floats) -> Floats:

@@ -13,7 +13,7 @@ import numpy as np
 from bsimon.core.arrays import Floats, Ints
 from bsimon.core.drift.history import DAY
 from bsimon.core.drift.readings import GAIN
-from bsimon.core.drift.signals.base import Lesson
+from bsimon.core.drift.signals.base import Lesson, Row
 from bsimon.core.jit import inline, kernel
 from bsimon.core.simd import WIDTH, Lanes, largest, load, maximum, store
 
@@ -27,6 +27,9 @@ ENOUGH = 300
 """Visits to a regime, after which its odds are frozen."""
 _NARROWER = 1.2
 """A sensor whose spread within regimes is narrower by this factor tells them apart."""
+# A signal's memory begins with the last regime plus 1, the rows until the next is read, and the regime whose
+# sums are highest.
+_LAST, _WAIT, LEADER = range(3)
 
 
 def threshold(lesson: Lesson, fewest_regimes: int) -> float:
@@ -48,6 +51,35 @@ def steps_of(lesson: Lesson) -> tuple[Ints, Ints]:
     rows = np.arange(0, len(labels) - lag, lag)
     rows = rows[(part[rows] == part[rows + lag]) & (labels[rows] >= 0)]
     return labels[rows], labels[rows + lag]
+
+
+@inline
+def is_break(row: Row, regimes: int) -> bool:
+    return row.broken or not 0 <= row.regime < regimes
+
+
+@inline
+def step_from(memory: Floats, row: Row, regimes: int, lag: int) -> int:
+    """The regime at which a step of `lag` rows began, if one ends with this row; or else -1."""
+    if is_break(row, regimes):
+        memory[_LAST] = memory[_WAIT] = 0
+    memory[_WAIT] -= 1
+    if memory[_WAIT] > 0 or not 0 <= row.regime < regimes:
+        return -1
+    last = int(memory[_LAST]) - 1
+    memory[_LAST], memory[_WAIT] = row.regime + 1, lag
+    return last
+
+
+@inline
+def leading(memory: Floats, first: int, record: int, fading: Floats, age: int) -> float:
+    """The leader's evidence, which fades while it stays away.
+
+    Each regime's highest sum, and then the age when it moved, are `record` apart from `first` on.
+    """
+    leader = int(memory[LEADER])
+    at = first + record * leader
+    return float(memory[at] - (age - memory[at + 1]) * fading[leader])
 
 
 @kernel

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bsimon.core.arrays import Flags, Floats
+from bsimon.core.arrays import Flags, Floats, Singles
 from bsimon.core.drift.readings import DEVIATION, INPUT, READING, REST, beyond, least_shift
 from bsimon.core.drift.regression import apply, errors_of, fit_regressions, slack_of
 from bsimon.core.drift.signals.base import Lesson, Row, Spec, both_sides
 from bsimon.core.jit import inline
-from bsimon.core.simd import WIDTH, equal, fma, load, maximum, store, where
+from bsimon.core.simd import WIDE, equal, fma, load, maximum, singles, store, where
 
 _KNOTS = 4
 _CURVE_ROWS = 200, 2_000
@@ -22,13 +22,13 @@ _ROUNDS = 5
 
 
 class Error(NamedTuple):
-    weights: Floats
+    weights: Singles
     """(folds x modes, D, D), from a row's inputs to each sensor's error."""
-    curves: Floats
+    curves: Singles
     """(modes, 2 + 2 knots, D): an offset and a slope, then each knot and the slope that it adds."""
     is_curved: Flags
     """(modes,)."""
-    stopped: Floats
+    stopped: Singles
     """(D,) the reading that means "off", or NaN. A stop is judged by its length, and is no error."""
 
 
@@ -45,7 +45,12 @@ def fit(lesson: Lesson) -> tuple[Error, Spec]:
         if len(rows) >= _CURVE_ROWS[0] and history.width:
             rows = rows[:: -(-len(rows) // _CURVE_ROWS[1])]
             curves[mode] = _fit_curves(predictions[rows].T, errors[rows].T, lesson.tuning.curve).T
-    model = Error(np.concatenate(weights), curves, np.asarray(curves.any(axis=(1, 2))), stopped)
+    model = Error(
+        singles(np.concatenate(weights)),
+        singles(curves),
+        np.asarray(curves.any(axis=(1, 2))),
+        singles(stopped, np.nan),
+    )
     return model, Spec(both_sides(least_shift(history, readings, lesson.tuning.trifle)))
 
 
@@ -78,10 +83,11 @@ def _fit_curves(predictions: Floats, errors: Floats, most_left: float) -> Floats
 
 
 @inline
-def measure(model: Error, row: Row, memory: Floats, worst: Floats, out: Floats) -> None:
+def measure(model: Error, row: Row, memory: Singles, worst: Singles, out: Singles) -> None:
     curves, mode, fit = model.curves, row.mode, row.fold * len(model.curves) + row.mode
-    for lane in range(0, len(out), WIDTH):
-        linear = apply(model.weights, fit, 0, row.channels, INPUT, lane)
+    sensors = model.weights.shape[1]
+    for lane in range(0, len(out), WIDE):
+        linear = apply(model.weights, fit, 0, sensors, row.channels, INPUT, lane)
         prediction = load(row.channels, (INPUT, lane)) - linear
         error = load(row.channels, (DEVIATION, lane)) - prediction
         if model.is_curved[mode]:
@@ -91,5 +97,5 @@ def measure(model: Error, row: Row, memory: Floats, worst: Floats, out: Floats) 
                 error -= past * load(curves, (mode, knot + 1, lane))
         error = where(equal(load(row.channels, (READING, lane)), load(model.stopped, lane)), np.nan, error)
         if row.is_coarse:
-            error = beyond(error, slack_of(model.weights, fit, row.channels, lane))
+            error = beyond(error, slack_of(model.weights, fit, row.channels, sensors, lane))
         store(out, lane, error)

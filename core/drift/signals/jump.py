@@ -5,13 +5,13 @@ A sensor that wanders needs wide limits on its level, within which this signal s
 
 from typing import NamedTuple
 
-from bsimon.core.arrays import Floats
-from bsimon.core.drift.readings import RANGE, SLACK, beyond
+from bsimon.core.arrays import Singles
+from bsimon.core.drift.readings import DEVIATION, RANGE, SLACK, beyond
 from bsimon.core.drift.signals import level
 from bsimon.core.drift.signals.base import Lesson, Row, Spec
 from bsimon.core.drift.signals.level import Level, level_of
 from bsimon.core.jit import inline
-from bsimon.core.simd import WIDTH, equal, fma, less, load, maximum, minimum, store, where
+from bsimon.core.simd import WIDE, Lanes, equal, fma, less, load, maximum, minimum, singles, store, where
 
 _PLAIN = 2.0
 """Past this multiple of its limit a jump is no wander, and the track stays where the sensor left it."""
@@ -20,28 +20,39 @@ _PLAIN = 2.0
 class Jump(NamedTuple):
     level: Level
     rate: float
+    ranges: Singles
 
 
 def fit(lesson: Lesson) -> tuple[Jump, Spec]:
     model, spec = level.fit(lesson)
-    return Jump(model, 1 / lesson.tuning.track), Spec(spec.floors, memory=2 * lesson.history.width, charts=2)
+    ranges = singles(lesson.prepared.model.constants[RANGE])
+    return Jump(model, 1 / lesson.tuning.track, ranges), Spec(spec.floors, memory=2 * len(ranges), charts=2)
 
 
 @inline
-def measure(model: Jump, row: Row, memory: Floats, worst: Floats, out: Floats) -> None:
+def outwards(jump: Lanes, level: Lanes) -> Lanes:
+    """As much of a `jump` to this `level` as leads away from the baseline's. The way back is no fault."""
+    return maximum(minimum(0.0, level), minimum(maximum(0.0, level), jump))
+
+
+@inline
+def measure(model: Jump, row: Row, memory: Singles, worst: Singles, out: Singles) -> None:
     """`memory` holds the tracks, and then how much of a whole track's weight each has gathered."""
     width = len(out)
-    for lane in range(0, width, WIDTH):
-        now, track, weight = level_of(model.level, row, lane), load(memory, lane), load(memory, width + lane)
-        jump = (now - track) * weight
-        away = maximum(minimum(0.0, now), minimum(maximum(0.0, now), jump))
+    for lane in range(0, width, WIDE):
+        now, track, weight = (
+            level_of(model.level, row, DEVIATION, lane),
+            load(memory, lane),
+            load(memory, width + lane),
+        )
+        away = outwards((now - track) * weight, now)
         store(out, lane, beyond(away, load(row.channels, (SLACK, lane))))
 
         rate = equal(now, now) * less(load(worst, lane), _PLAIN) * model.rate
         weight = fma(1.0 - weight, rate, weight)
         # A bounded pull, so that one wild reading leaves no mark.
         share = 1.0 / weight
-        reach = load(row.readings.constants, (RANGE, lane)) * share * share
+        reach = load(model.ranges, lane) * share * share
         pull = minimum(maximum(now - track, 0.0 - reach), reach)
         store(memory, lane, where(rate, fma(pull, rate * share, track), track))
         store(memory, width + lane, weight)

@@ -4,17 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bsimon.core.arrays import Floats, Ints
+from bsimon.core.arrays import Ints, Singles
 from bsimon.core.drift.readings import DEVIATION, INPUT, SLACK, beyond, least_shift
 from bsimon.core.drift.signals.base import Lesson, Row, Spec, both_sides
 from bsimon.core.jit import inline
-from bsimon.core.simd import WIDTH, Lanes, fma, load, spread, store
+from bsimon.core.simd import WIDE, Lanes, fma, load, singles, spread, store
 
 
 class Level(NamedTuple):
     context: Ints
     """(c,) which sensors are context."""
-    slopes: Floats
+    slopes: Singles
     """(modes, c, D)."""
 
 
@@ -25,12 +25,14 @@ def fit(lesson: Lesson) -> tuple[Level, Spec]:
     for mode, rows in enumerate(history.members if len(context) else ()):
         given = inputs[rows][:, context]
         slopes[mode] = np.linalg.solve(given.T @ given + np.eye(len(context)), given.T @ inputs[rows])
-    return Level(context, slopes), Spec(both_sides(least_shift(history, readings, lesson.tuning.trifle)))
+    return Level(context, singles(slopes)), Spec(
+        both_sides(least_shift(history, readings, lesson.tuning.trifle))
+    )
 
 
 @inline
-def level_of(model: Level, row: Row, lane: int) -> Lanes:
-    level = load(row.channels, (DEVIATION, lane))
+def level_of(model: Level, row: Row, channel: int, lane: int) -> Lanes:
+    level = load(row.channels, (channel, lane))
     for place in range(len(model.context)):
         given = 0.0 - spread(row.channels, (INPUT, model.context[place]))
         level = fma(given, load(model.slopes, (row.mode, place, lane)), level)
@@ -38,6 +40,6 @@ def level_of(model: Level, row: Row, lane: int) -> Lanes:
 
 
 @inline
-def measure(model: Level, row: Row, memory: Floats, worst: Floats, out: Floats) -> None:
-    for lane in range(0, len(out), WIDTH):
-        store(out, lane, beyond(level_of(model, row, lane), load(row.channels, (SLACK, lane))))
+def measure(model: Level, row: Row, memory: Singles, worst: Singles, out: Singles) -> None:
+    for lane in range(0, len(out), WIDE):
+        store(out, lane, beyond(level_of(model, row, DEVIATION, lane), load(row.channels, (SLACK, lane))))

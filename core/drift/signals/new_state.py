@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from bsimon.core.arrays import Floats
+from bsimon.core.arrays import Floats, Singles
 from bsimon.core.drift.signals.base import Lesson, Row, Spec, above_only
 from bsimon.core.jit import inline
 from bsimon.core.results import Cause
@@ -21,7 +21,7 @@ def fit(lesson: Lesson) -> tuple[NewState, Spec]:
 
 
 @inline
-def measure(model: NewState, row: Row, memory: Floats, worst: Floats, out: Floats) -> None:
+def measure(model: NewState, row: Row, memory: Floats, worst: Singles, out: Singles) -> None:
     is_new = row.regime >= model.known
     if is_new:
         if not memory[_SHARE]:

@@ -8,24 +8,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bsimon.core.arrays import Floats
+from bsimon.core.arrays import Singles
 from bsimon.core.drift.history import mean_of_present
 from bsimon.core.drift.readings import DEVIATION, INPUT, LAST_INPUT, beyond, least_shift
 from bsimon.core.drift.regression import apply, errors_of, fit_regressions, slack_of
 from bsimon.core.drift.signals.base import Lesson, Row, Spec, both_sides
 from bsimon.core.jit import inline
-from bsimon.core.simd import WIDTH, absolute, load, minimum, splat, store
+from bsimon.core.simd import WIDE, absolute, load, minimum, singles, splat_wide, store
 
 _LEAST_CHANGE = 0.5
 """Noise may rise or fall by this part of itself, whatever experience says."""
 
 
 class Noise(NamedTuple):
-    weights: Floats
+    weights: Singles
     """(folds x modes, 2 D, D), from this row's inputs and the last row's to each sensor's error."""
-    usual: Floats
+    usual: Singles
     """(modes, D)."""
-    steps: Floats
+    steps: Singles
     """(D,) the mean change in a sensor's own deviation between rows."""
 
 
@@ -41,25 +41,27 @@ def fit(lesson: Lesson) -> tuple[Noise, Spec]:
     steps = mean_of_present(np.abs(np.diff(deviations, axis=0))[~history.breaks[1:]])
     trifle = least_shift(history, readings, lesson.tuning.noise_trifle)
     floors = both_sides(np.maximum(_LEAST_CHANGE * mean_of_present(sizes), trifle))
-    return Noise(np.concatenate(weights), usual, steps), Spec(floors, memory=3 * history.width)
+    model = Noise(singles(np.concatenate(weights)), singles(usual), singles(steps))
+    return model, Spec(floors, memory=3 * len(model.steps), is_white=True)
 
 
 @inline
-def measure(model: Noise, row: Row, memory: Floats, worst: Floats, out: Floats) -> None:
+def measure(model: Noise, row: Row, memory: Singles, worst: Singles, out: Singles) -> None:
     """`memory` holds the last errors, and their last two changes."""
     width, fit, channels = len(out), row.fold * len(model.usual) + row.mode, row.channels
-    for lane in range(0, width, WIDTH):
+    sensors = model.weights.shape[1] // 2
+    for lane in range(0, width, WIDE):
         if not (row.fresh or row.broken):
-            store(out, lane, splat(np.nan))
+            store(out, lane, splat_wide(np.nan))
             continue
         error = load(channels, (DEVIATION, lane)) - load(channels, (INPUT, lane))
-        error += apply(model.weights, fit, 0, channels, INPUT, lane)
-        error += apply(model.weights, fit, width, channels, LAST_INPUT, lane)
+        error += apply(model.weights, fit, 0, sensors, channels, INPUT, lane)
+        error += apply(model.weights, fit, sensors, sensors, channels, LAST_INPUT, lane)
         size, earlier = absolute(error - load(memory, lane)), load(memory, 2 * width + lane)
         # The product is NaN if the size is, and the minimum if the earlier one is.
         excess = minimum(size, earlier) + 0.0 * size - load(model.usual, (row.mode, lane))
         if row.is_coarse:
-            excess = beyond(excess, slack_of(model.weights, fit, channels, lane))
+            excess = beyond(excess, slack_of(model.weights, fit, channels, sensors, lane))
         store(out, lane, excess)
         store(memory, 2 * width + lane, load(memory, width + lane))
         store(memory, width + lane, size)

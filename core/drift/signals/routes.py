@@ -4,16 +4,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bsimon.core.arrays import Flags, Floats, Ints
+from bsimon.core.arrays import Flags, Floats, Ints, Singles
 from bsimon.core.drift.history import FOLDS
 from bsimon.core.drift.signals.base import Lesson, Row, Spec, above_only
 from bsimon.core.drift.signals.cusum import (
     ENOUGH,
     FLOOR,
+    LEADER,
     MARGIN,
     accumulate,
     beyond,
+    leading,
     set_odds,
+    step_from,
     steps_of,
     threshold,
 )
@@ -27,12 +30,11 @@ _RARER = 0.2
 # What an exit may be: along the regime's commonest route, or along a rare one.
 _USUAL, _SELDOM = range(2)
 _EVENTS = 2
-# Memory begins with the last regime plus 1; the rows until the next is read; the
-# regime whose sums are highest; the highest sum for absence; and the entries counted. Then comes a record for
-# each regime, and one for all: each event's sums and odds; the highest sum, and the age when that last moved;
-# the age, exits and events since it was last about 0; and its own counts. Last come, for each regime, its sum
-# for absence, the age when it was last entered, and its count of entries.
-_LAST, _WAIT, _LEADER, _ABSENCE, _ENTRIES = range(5)
+# Memory begins as in `cusum`, and goes on with the highest sum for absence and the entries counted. Then
+# comes a record for each regime, and one for all: each event's sums and odds; the highest sum, and the age
+# when that last moved; the age, exits and events since it was last about 0; and its own counts. Last come,
+# for each regime, its sum for absence, the age when it was last entered, and its count of entries.
+_ABSENCE, _ENTRIES = range(LEADER + 1, LEADER + 3)
 _ODDS = _EVENTS * WIDTH
 _HIGHEST, _MOVED, _SINCE, _EXITS, _SEEN = range(2 * _ODDS, 2 * _ODDS + 5)
 _ALL_EXITS, _ALL_SEEN = range(2 * _ODDS + WIDTH, 2 * _ODDS + WIDTH + 2)
@@ -93,7 +95,9 @@ def fit(lesson: Lesson) -> tuple[Routes, Spec]:
         fading,
     )
     memory = WIDTH + _RECORD * (count + 1) + 3 * len(entries) if limit < np.inf else 0
-    return model, Spec(above_only([FLOOR] * 3), memory=memory, counts=True)
+    return model, Spec(
+        above_only([FLOOR] * 3), memory=memory, scatter=lesson.tuning.order_scatter, counts=True
+    )
 
 
 @kernel
@@ -149,30 +153,19 @@ def _enter(model: Routes, memory: Floats, target: int, weight: float, learns: bo
 
 
 @inline
-def _evidence(model: Routes, memory: Floats, regime: int, age: int) -> float:
-    at = WIDTH + _RECORD * regime
-    return float(memory[at + _HIGHEST] - (age - memory[at + _MOVED]) * model.fading[regime])
-
-
-@inline
-def measure(model: Routes, row: Row, memory: Floats, worst: Floats, out: Floats) -> None:
+def measure(model: Routes, row: Row, memory: Floats, worst: Singles, out: Singles) -> None:
     count = len(model.commonest)
     if not len(memory):
         return
-    if row.broken or not 0 <= row.regime < count:
-        memory[_LAST] = memory[_WAIT] = 0
-    memory[_WAIT] -= 1
-    leading = _evidence(model, memory, int(memory[_LEADER]), row.age)
-    if memory[_WAIT] <= 0 and 0 <= row.regime < count:
-        last = int(memory[_LAST]) - 1
-        if last >= 0 and last != row.regime:
-            learns = worst[0] + worst[1] + worst[2] == 0
-            _exit(model, memory, last, row.regime, learns, row.age)
-            _enter(model, memory, row.regime, model.thinning if row.fold < FOLDS else 1.0, learns, row.age)
-            if memory[WIDTH + _RECORD * last + _HIGHEST] > leading:
-                memory[_LEADER] = last
-        memory[_LAST], memory[_WAIT] = row.regime + 1, model.lag
-    out[0] = beyond(model.threshold, leading, worst[0])
+    last = step_from(memory, row, count, model.lag)
+    highest = leading(memory, WIDTH + _HIGHEST, _RECORD, model.fading, row.age)
+    if last >= 0 and last != row.regime:
+        learns = worst[0] + worst[1] + worst[2] == 0
+        _exit(model, memory, last, row.regime, learns, row.age)
+        _enter(model, memory, row.regime, model.thinning if row.fold < FOLDS else 1.0, learns, row.age)
+        if memory[WIDTH + _RECORD * last + _HIGHEST] > highest:
+            memory[LEADER] = last
+    out[0] = beyond(model.threshold, highest, worst[0])
     out[1] = beyond(model.threshold, memory[WIDTH + _RECORD * count + _HIGHEST], worst[1])
     out[2] = beyond(model.threshold, memory[_ABSENCE], worst[2])
 
@@ -183,7 +176,7 @@ def explain(model: Routes, memory: Floats, lane: int, age: int) -> tuple[Cause, 
         sums, entered, _ = memory[len(memory) - 3 * len(model.entries) :].reshape(3, -1)
         regime = int(sums.argmax())
         return Cause("occupancy", regime, None, 0.0, model.shares[regime]), int(age - entered[regime])
-    records, leader = memory[WIDTH : WIDTH + _RECORD * (count + 1)].reshape(-1, _RECORD), int(memory[_LEADER])
+    records, leader = memory[WIDTH : WIDTH + _RECORD * (count + 1)].reshape(-1, _RECORD), int(memory[LEADER])
     own, rows = records[leader], int(age - records[-1 if lane else leader, _SINCE])
     seldom = own[_SELDOM * WIDTH :][:WIDTH].max() > own[_USUAL * WIDTH :][:WIDTH].max()
     event, other = (_SELDOM, None) if seldom else (_USUAL, int(model.commonest[leader]))

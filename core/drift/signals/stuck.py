@@ -10,19 +10,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bsimon.core.arrays import Floats
+from bsimon.core.arrays import Floats, Singles
 from bsimon.core.drift.history import DAY
 from bsimon.core.drift.readings import CHANGE, GRAIN, HABIT, READING, RESOLUTION, REST, USUAL_STEP
 from bsimon.core.drift.signals.base import Lesson, Row, Spec, both_sides
 from bsimon.core.jit import inline
-from bsimon.core.simd import WIDTH, absolute, equal, fma, load, maximum, minimum, root, store, where
+from bsimon.core.simd import WIDE, absolute, equal, fma, load, maximum, minimum, root, singles, store, where
 
 _LONG_STOP = 1.5 * DAY
 
 
 class Stuck(NamedTuple):
-    usual_step: Floats
+    usual_step: Singles
     """(D,) the mean size of a change between rows."""
+    resolution: Singles
+    rest: Singles
     repeats: Floats
     """(D,) the share of the baseline's rows that repeat the last."""
 
@@ -30,7 +32,8 @@ class Stuck(NamedTuple):
 def fit(lesson: Lesson) -> tuple[Stuck, Spec]:
     width = lesson.history.width
     repeats = (np.diff(lesson.history.points, axis=0) == 0).mean(axis=0)
-    model = Stuck(lesson.prepared.model.constants[USUAL_STEP].copy(), repeats)
+    usual_step, resolution, rest = lesson.prepared.model.constants[[USUAL_STEP, RESOLUTION, REST]]
+    model = Stuck(singles(usual_step), singles(resolution, 1), singles(rest, np.nan), repeats)
     # A stop of a day and a half is news, unless there has been one as long.
     ceiling = (
         np.sqrt(max(_LONG_STOP / lesson.history.period, 4 * lesson.tuning.stuck))
@@ -38,15 +41,14 @@ def fit(lesson: Lesson) -> tuple[Stuck, Spec]:
         else np.inf
     )
     floors = both_sides(np.full(width, np.sqrt(lesson.tuning.stuck)))
-    return model, Spec(floors, memory=width, ceiling=ceiling, counts=True)
+    return model, Spec(floors, memory=len(model.rest), ceiling=ceiling, counts=True)
 
 
 @inline
-def measure(model: Stuck, row: Row, memory: Floats, worst: Floats, out: Floats) -> None:
-    constants = row.readings.constants
-    for lane in range(0, len(out), WIDTH):
-        step = maximum(load(row.channels, (GRAIN, lane)), load(constants, (RESOLUTION, lane)))
-        resting = equal(load(row.channels, (READING, lane)), load(constants, (REST, lane)))
+def measure(model: Stuck, row: Row, memory: Singles, worst: Singles, out: Singles) -> None:
+    for lane in range(0, len(out), WIDE):
+        step = maximum(load(row.channels, (GRAIN, lane)), load(model.resolution, lane))
+        resting = equal(load(row.channels, (READING, lane)), load(model.rest, lane))
         pace = minimum(load(model.usual_step, lane) / step, 1.0)
         pace *= where(resting, 1.0, 1.0 - load(row.channels, (HABIT, lane)))
         longer = fma(pace, where(resting, 0.0 - pace, pace), load(memory, lane))

@@ -4,15 +4,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bsimon.core.arrays import Floats
+from bsimon.core.arrays import Floats, Singles
 from bsimon.core.drift.signals.base import Lesson, Row, Spec, above_only
 from bsimon.core.drift.signals.cusum import (
     ENOUGH,
     FLOOR,
+    LEADER,
     MARGIN,
     accumulate,
     beyond,
+    is_break,
+    leading,
     set_odds,
+    step_from,
     steps_of,
     threshold,
 )
@@ -20,10 +24,10 @@ from bsimon.core.jit import inline
 from bsimon.core.results import Cause
 from bsimon.core.simd import WIDTH, Lanes, fma, load
 
-# Memory begins with the last regime plus 1, the rows until it is read again, and the regime whose sums are
-# highest. Then comes a record for each regime, and one for all: its sums and their odds; the highest sum, and
-# the age when that last moved; the age, steps and exits since it was last about 0; and its own counts.
-_LAST, _WAIT, _LEADER, _PENDING = range(4)
+# Memory begins as in `cusum`. Then comes a record for each regime, and one for all: its sums and their odds;
+# the highest sum, and the age when that last moved; the age, steps and exits since it was last about 0; and
+# its own counts.
+_PENDING = LEADER + 1
 _AT_ONCE = 8
 """Steps within a visit are pending until there are so many."""
 _ODDS = WIDTH
@@ -51,7 +55,9 @@ def fit(lesson: Lesson) -> tuple[Visits, Spec]:
     factors, limit = np.log([1 / 12, 1 / 5, 1 / 3, 1 / 2, 2, 3, 5, 12]), threshold(lesson, 2)
     model = Visits(lesson.lag, limit, factors, steps, exits, (exits + 1) / len(lesson.history.labels))
     memory = WIDTH + _RECORD * (count + 1) if limit < np.inf else 0
-    return model, Spec(above_only([FLOOR, FLOOR]), memory=memory, counts=True)
+    return model, Spec(
+        above_only([FLOOR, FLOOR]), memory=memory, scatter=lesson.tuning.order_scatter, counts=True
+    )
 
 
 @inline
@@ -82,36 +88,27 @@ def _step(model: Visits, memory: Floats, regime: int, left: bool, learns: bool, 
 
 
 @inline
-def _evidence(model: Visits, memory: Floats, regime: int, age: int) -> float:
-    at = WIDTH + _RECORD * regime
-    return float(memory[at + _HIGHEST] - (age - memory[at + _MOVED]) * model.fading[regime])
-
-
-@inline
-def measure(model: Visits, row: Row, memory: Floats, worst: Floats, out: Floats) -> None:
+def measure(model: Visits, row: Row, memory: Floats, worst: Singles, out: Singles) -> None:
     count = len(model.steps)
     if not len(memory):
         return
-    if row.broken or not 0 <= row.regime < count:
-        memory[_LAST] = memory[_WAIT] = memory[_PENDING] = 0
-    memory[_WAIT] -= 1
-    if memory[_WAIT] <= 0 and 0 <= row.regime < count:
-        last = int(memory[_LAST]) - 1
-        memory[_PENDING] += last >= 0
-        if last >= 0 and (row.regime != last or memory[_PENDING] >= _AT_ONCE):
-            leading = _evidence(model, memory, int(memory[_LEADER]), row.age)
-            _step(model, memory, last, row.regime != last, worst[0] + worst[1] == 0, row.age)
-            if memory[WIDTH + _RECORD * last + _HIGHEST] > leading:
-                memory[_LEADER] = last
-            memory[_PENDING] = 0
-        memory[_LAST], memory[_WAIT] = row.regime + 1, model.lag
-    out[0] = beyond(model.threshold, _evidence(model, memory, int(memory[_LEADER]), row.age), worst[0])
+    last = step_from(memory, row, count, model.lag)
+    memory[_PENDING] = 0 if is_break(row, count) else memory[_PENDING] + (last >= 0)
+    if last >= 0 and (row.regime != last or memory[_PENDING] >= _AT_ONCE):
+        to_beat = leading(memory, WIDTH + _HIGHEST, _RECORD, model.fading, row.age)
+        _step(model, memory, last, row.regime != last, worst[0] + worst[1] == 0, row.age)
+        if memory[WIDTH + _RECORD * last + _HIGHEST] > to_beat:
+            memory[LEADER] = last
+        memory[_PENDING] = 0
+    out[0] = beyond(
+        model.threshold, leading(memory, WIDTH + _HIGHEST, _RECORD, model.fading, row.age), worst[0]
+    )
     out[1] = beyond(model.threshold, memory[WIDTH + _RECORD * count + _HIGHEST], worst[1])
 
 
 def explain(model: Visits, memory: Floats, lane: int, age: int) -> tuple[Cause, int]:
     """One regime's visits change its share. Those of all change only the pace."""
-    records, leader = memory[WIDTH:].reshape(-1, _RECORD), int(memory[_LEADER])
+    records, leader = memory[WIDTH:].reshape(-1, _RECORD), int(memory[LEADER])
     own = records[leader]
     rows = max(int(age - own[_SINCE]), 1)
     if (

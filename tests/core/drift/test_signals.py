@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from bsimon.core.drift.charts import WORST
-from bsimon.core.drift.signals import SENSOR_SIGNALS, Signals, module_of
+from bsimon.core.drift.signals import NEW_STATE, SENSOR_SIGNALS, Signals, module_of
 from bsimon.core.rows import Rows
 from bsimon.core.scorer import Scorer
 from bsimon.core.settings import Settings
@@ -20,6 +20,8 @@ FAULTS = {
     "noise": Fault("volume", START, size=6),
     "stuck": Fault("stuck", START),
     "missing": Fault("missing", START),
+    "unrest": Fault("volume", START, size=3, feature=None),
+    "surge": Fault("position", START, size=6, feature=None),
     "new_state": Fault("novelty", START),
     "visits": Fault("occupancy", START, size=8),
     "routes": Fault("transitions", START),
@@ -49,7 +51,7 @@ def test_a_signal_is_quiet_on_a_healthy_plant_and_sees_its_own_fault(name):
     assert 0 in found if Signals._fields.index(name) < SENSOR_SIGNALS else found
 
 
-def test_each_signal_of_the_whole_machine_explains_itself():
+def test_each_signal_of_the_regimes_explains_itself():
     assert [hasattr(module_of(signal), "explain") for signal in range(len(Signals._fields))] == [
-        signal >= SENSOR_SIGNALS for signal in range(len(Signals._fields))
+        signal >= NEW_STATE for signal in range(len(Signals._fields))
     ]

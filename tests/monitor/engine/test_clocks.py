@@ -21,7 +21,7 @@ def run(times, order=slice(None)):
     outputs = feed(engine(**SETTINGS), values, range(37, ROWS, 37), times=times)
     assert sum(output.accepted for output in outputs) == ROWS
     assert alerts(outputs)
-    assert FAULT - 4 < alerts(outputs)[0].row < FAULT + 10
+    assert FAULT - 4 < alerts(outputs)[0].row < FAULT + 15
     whole = feed(engine(**SETTINGS), values, times=times)
     np.testing.assert_equal(windows(outputs), windows(whole))
     return outputs

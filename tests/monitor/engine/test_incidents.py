@@ -101,6 +101,39 @@ def test_a_second_fault_is_told_and_the_end_has_both_at_their_worst():
     )
 
 
+def test_a_long_spell_below_the_limit_of_a_short_one_is_told():
+    target, values = monitor(), healthy(22)
+    values[100::DAY, 3] = values[101::DAY, 3] = values[102::DAY, 3] = 50 - np.linspace(4, 12, 22) % 5 - 4
+    feed(target, values[:ONSET], times=stamps(ONSET))
+    least = target.detail("").sensitivity[3]
+    for rows, is_told in ((HOUR // 2, False), (DAY, True)):
+        faulty = values.copy()
+        faulty[ONSET + 150 : ONSET + 150 + rows, 3] -= 1.1 * least
+        assert course(told(faulty))[:1] == [("drift", "vibration")] * is_told
+
+
+def test_what_is_left_of_a_great_fault_settles_sooner():
+    values = healthy()
+    values[ONSET:, 1] += 10
+    values[ONSET : ONSET + HOUR, 1] += 200
+    [settled] = [line for line in told(values) if line.reason == "settled"]
+    assert 2 * HOUR < settled.row - ONSET < 5 * HOUR
+
+
+def swinging(days):
+    """Sixteen sensors that follow one daily load."""
+    random, load = np.random.default_rng(0), np.sin(2 * np.pi * np.arange(days * DAY) / DAY)
+    return 50 + 10 * load[:, None] + 0.3 * random.normal(size=(days * DAY, 16))
+
+
+def test_a_load_that_stays_flat_all_day_is_told_though_each_reading_is_usual():
+    values, names = swinging(24), tuple(f"load_{number}" for number in range(16))
+    values[ONSET : ONSET + DAY] = 50 + 0.3 * np.random.default_rng(1).normal(size=(DAY, 16))
+    first, *_ = alerts(feed(monitor(), values, times=stamps(len(values)), features=names))
+    assert ONSET < first.row < ONSET + 3 * HOUR
+    assert (first.causes[0].kind, first.causes[0].value < first.causes[0].expected) == ("position", True)
+
+
 def test_a_frozen_sensor_stays_stuck_when_the_machine_moves_on():
     values = Plant(seed=2, features=4, regimes=3).run(9_000).values
     values[8_000:, 1] = values[8_000, 1]
@@ -141,6 +174,8 @@ def test_a_loss_of_output_is_seen_along_a_curve_and_context_is_never_blamed(left
     lines = told(values, fields={"context": ["PRESSURE"]})
     assert (lines[0].kind, ONSET < lines[0].row < ONSET + (7 if left else 1) * DAY) == ("drift", True)
     assert {cause.feature for line in lines for cause in line.causes} <= {"flow", None}
+    amounts = [(c.value, c.expected) for line in lines for c in line.causes if c.kind == "position"]
+    assert -50 < np.min(amounts) <= np.max(amounts) < 1.05 * values[:ONSET, 0].max()
     assert lines[-1].firing or [line for line in lines if line.kind == "change"][-1].firing
 
 

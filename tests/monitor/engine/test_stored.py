@@ -110,6 +110,20 @@ def test_a_state_of_format_3_has_its_incidents_with_their_readings_and_its_chart
     assert target.detail("sick").history.row.tolist() == list(range(320, 901, 20))
 
 
+def test_a_stream_of_model_version_2_keeps_its_change_and_its_new_level():
+    """It had 2,000 healthy rows, and then 1,000 in which the pressure was 12 higher."""
+    target = engine(**SETTINGS, alerts={"settle_after": 200})
+    loaded = target.load(fixture("state-2-changed"), 0.0)
+    assert (loaded.alerts, "afresh" in " ".join(loaded.notes)) == ((), False)
+    assert [alert.kind for alert in target.snapshot(0.0).firing] == ["change"]
+
+    assert not target.ingest(pump("old", 3_000, seed=3, shift=12), 0.0).alerts
+    worse = target.ingest(pump("old", 60, seed=4, shift=40), 0.0).alerts[0]
+    assert (worse.kind, worse.causes[0].feature) == ("drift", "pressure")
+    back = target.ingest(pump("old", 4_000, seed=5), 0.0).alerts
+    assert [(alert.kind, alert.reason) for alert in back] == [("drift", "recovered"), ("change", "recovered")]
+
+
 def test_a_newer_state_is_named(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(saving, "FRAME", replace(saving.FRAME, version=99))
