@@ -18,7 +18,8 @@ INDICES = ("bsi", "bsi_radius", "dbi")
 
 _DBI = INDICES.index("dbi")
 _ROUNDS = 4
-_DEVIATIONS = 3.0
+_DEVIATIONS, _DRIFT = 2.5, 6.0
+"""How many deviations a band reaches, and how many are drift."""
 _LEAST_DEVIATION = 0.005
 _WINDOWS = 4.0, 50.0
 """A band is evidence once it rests on so many separate windows, and it remembers so many."""
@@ -86,7 +87,8 @@ def observe(model: Balance, memory: Floats, indices: Floats, age: int, calm: int
         if not own[_COUNT]:
             own[_COUNT], own[_MEAN], own[_VARIANCE] = model.first[index]
         deviation = max(np.sqrt(own[_VARIANCE]), _LEAST_DEVIATION)
-        reach = _DEVIATIONS * deviation * (1 + 1 / own[_COUNT]) if own[_COUNT] else np.nan
+        deviation *= 1 + 1 / own[_COUNT] if own[_COUNT] else np.nan
+        reach, furthest = _DEVIATIONS * deviation, _DRIFT * deviation
         own[_LOW], own[_HIGH] = _uneven(index, own[_MEAN] - reach), _uneven(index, own[_MEAN] + reach)
         if not own[_COUNT]:
             own[_LOW] = own[_HIGH] = np.nan
@@ -94,9 +96,9 @@ def observe(model: Balance, memory: Floats, indices: Floats, age: int, calm: int
         if not np.isfinite(even) or age < model.window:
             continue
         if model.is_evidence and calm >= model.window and own[_COUNT] >= model.fewest:
-            memory[_SIGNAL] = max(memory[_SIGNAL], abs(even - own[_MEAN]) / reach - 1)
+            memory[_SIGNAL] = max(memory[_SIGNAL], 2 * abs(even - own[_MEAN]) / furthest - 1)
         if learns:
-            off = min(max(even - own[_MEAN], -2 * reach), 2 * reach) if own[_COUNT] else even
+            off = min(max(even - own[_MEAN], -furthest), furthest) if own[_COUNT] else even
             own[_COUNT] = min(own[_COUNT] + model.overlap, model.most)
             weight = model.overlap / own[_COUNT]
             own[_MEAN] += weight * off
