@@ -106,14 +106,18 @@ def _load(_: Any, array: Any, index: Any) -> Any:
 
 def _store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        value = arguments[2]
-        if lanes != kind:
-            value = builder.fptrunc(value, ir.VectorType(ir.FloatType(), WIDTH))
-        builder.store(value, _address(context, builder, signature, arguments, value.type), align=4)
+        builder.store(arguments[2], _address(context, builder, signature, arguments, lanes.vector), align=4)
         return context.get_dummy_value()
 
-    kind = _lanes_of(array)
-    return (types.none(array, index, lanes), generate) if kind and lanes in (kind, _DOUBLES) else None
+    return (types.none(array, index, lanes), generate) if _lanes_of(array) == lanes else None
+
+
+def _join(_: Any, first: Any, second: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        halves = (builder.fptrunc(half, ir.VectorType(ir.FloatType(), WIDTH)) for half in arguments)
+        return builder.shuffle_vector(*halves, ir.VectorType(ir.IntType(32), WIDE)(list(range(WIDE))))
+
+    return _SINGLES(_DOUBLES, _DOUBLES), generate
 
 
 def _spread(_: Any, array: Any, index: Any) -> Any:
@@ -134,6 +138,15 @@ def _part(_: Any, array: Any, start: Any, stop: Any) -> Any:
         return view._getvalue()
 
     return (array(array, types.intp, types.intp), generate) if _lanes_of(array) and array.ndim == 1 else None
+
+
+def _of_width(_: Any, array: Any, width: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        view = context.make_array(array)(context, builder, arguments[0])
+        view.shape = builder.insert_value(view.shape, arguments[1], array.ndim - 1)
+        return view._getvalue()
+
+    return (array(array, types.intp), generate) if _lanes_of(array) else None
 
 
 def _shuffle(builder: Any, lanes: Any, places: list[int]) -> Any:
@@ -207,8 +220,12 @@ spread = intrinsic(_spread)
 """`spread(array, (i, j))`: `array[i, j]` in every lane. Bounds are not checked."""
 part = intrinsic(_part)
 """`part(array, start, stop)`: that slice, without the checks, which cost more than a small kernel."""
+of_width = intrinsic(_of_width)
+"""`of_width(array, width)`: the array, whose last axis must be that long. The compiler may know `width`."""
 store = intrinsic(_store)
-"""`store(array, (i, j), lanes)`. Doubles may go into an array of singles, and fill half a vector."""
+"""`store(array, (i, j), lanes)`."""
+join = intrinsic(_join)
+"""`join(first, second)`: two vectors of doubles as one of singles."""
 splat = _operation(1, lambda _, value: value, usual=_DOUBLES)
 splat_wide = _operation(1, lambda _, value: value, usual=_SINGLES)
 fma = _operation(3, _llvm("fmuladd"))

@@ -15,6 +15,7 @@ from bsimon.core.drift.signals import Layout, Signals, fit_signals
 from bsimon.core.drift.signals.base import Lesson
 from bsimon.core.drift.tuning import Tuning
 from bsimon.core.jit import also_inline
+from bsimon.core.simd import WIDE
 from bsimon.core.slots import SlotArrays
 
 FEWEST_EPISODE_ROWS = 12
@@ -54,6 +55,11 @@ class Detector(NamedTuple):
     bounds: Bounds
     scales: int
     """How many of the charts' time scales it uses."""
+
+    @property
+    def wide(self) -> int | None:
+        """D, or None where one vector holds all sensors. For that, the kernel is compiled without loops."""
+        return None if len(self.readings.usual_grain) == WIDE else len(self.readings.usual_grain)
 
 
 class Block(NamedTuple):

@@ -18,6 +18,7 @@ from bsimon.core.simd import (
     absolute,
     equal,
     fma,
+    join,
     largest,
     less,
     load,
@@ -41,7 +42,7 @@ CHANNELS = 10
 # A model's constants for each sensor. REST is a reading at which it often stays, as power does at 0, and
 # METER is 1 for one that only counts up, and is judged by its increments. LEAST and MOST are the
 # baseline's extremes, standardised.
-GAIN, RESOLUTION, RANGE, USUAL_STEP, REST, METER, LEAST, MOST, _LOWEST, _HIGHEST, _VARIES = range(11)
+GAIN, RESOLUTION, RANGE, USUAL_STEP, REST, METER, LEAST, MOST, _LOWEST, _HIGHEST = range(10)
 
 FAR = 5.0
 """A reading that is this many deviations out fits its mode poorly."""
@@ -58,8 +59,9 @@ class Readings(NamedTuple):
     centres: Floats
     """(modes, D), standardised."""
     constants: Floats
-    """(11, D)."""
+    """(10, D)."""
     usual_grain: Singles
+    varies: Singles
     has_meters: bool
     may_relabel: bool
 
@@ -103,10 +105,11 @@ def fit_readings(history: History) -> Prepared:
         np.nan_to_num(np.fmax.reduce(values)),
         (low - beyond) * predicts,
         (high + beyond) * predicts,
-        varies,
     ]
     may_relabel = history.learned and history.modes > 1 and not meters.any()
-    model = Readings(centres, np.array(constants, float), singles(grain), bool(meters.any()), may_relabel)
+    model = Readings(
+        centres, np.array(constants, float), singles(grain), singles(varies), bool(meters.any()), may_relabel
+    )
     return Prepared(model, deviations, inputs)
 
 
@@ -147,26 +150,46 @@ def _nearest_mode(model: Readings, points: Floats, row: int, last: int) -> int:
 
 
 @inline
+def _deviate_half(
+    model: Readings, points: Floats, filled: Floats, row: int, mode: int, last: Floats, lane: int
+) -> tuple[Lanes, Lanes]:
+    """Eight sensors' deviations and inputs."""
+    if lane >= points.shape[1]:
+        return splat(0.0), splat(0.0)
+    constants, value, estimate = model.constants, load(points, (row, lane)), load(filled, (row, lane))
+    centre, gain = load(model.centres, (mode, lane)), load(constants, (GAIN, lane))
+    if model.has_meters:
+        is_meter = load(constants, (METER, lane))
+        value = where(is_meter, value - load(last, lane), value)
+        estimate = where(is_meter, where(equal(value, value), value, centre), estimate)
+    known = maximum((estimate - centre) * gain, load(constants, (_LOWEST, lane)))
+    return (value - centre) * gain, minimum(known, load(constants, (_HIGHEST, lane)))
+
+
+@inline
 def _deviate(
     model: Readings, points: Floats, filled: Floats, row: int, mode: int, last: Floats, channels: Singles
 ) -> bool:
     """Says whether a sensor is far out."""
-    constants, furthest = model.constants, splat(0.0)
-    for lane in range(0, points.shape[1], WIDTH):
-        value, estimate = load(points, (row, lane)), load(filled, (row, lane))
-        centre, gain = load(model.centres, (mode, lane)), load(constants, (GAIN, lane))
-        if model.has_meters:
-            is_meter = load(constants, (METER, lane))
-            value = where(is_meter, value - load(last, lane), value)
-            estimate = where(is_meter, where(equal(value, value), value, centre), estimate)
-        deviation = minimum(
-            _WILDEST, maximum(-_WILDEST, (value - centre) * gain)
-        )  # In this order, NaN stays.
+    furthest = splat_wide(0.0)
+    for lane in range(0, channels.shape[1], WIDE):
+        first, first_inputs = _deviate_half(model, points, filled, row, mode, last, lane)
+        second, second_inputs = _deviate_half(model, points, filled, row, mode, last, lane + WIDTH)
+        deviation = minimum(_WILDEST, maximum(-_WILDEST, join(first, second)))  # In this order, NaN stays.
         store(channels, (DEVIATION, lane), deviation)
+        store(channels, (INPUT, lane), join(first_inputs, second_inputs))
         furthest = maximum(absolute(deviation), furthest)
-        known = maximum((estimate - centre) * gain, load(constants, (_LOWEST, lane)))
-        store(channels, (INPUT, lane), minimum(known, load(constants, (_HIGHEST, lane))))
     return bool(largest(furthest) > FAR)
+
+
+@inline
+def _move_half(constants: Floats, points: Floats, row: int, last: Floats, lane: int) -> tuple[Lanes, Lanes]:
+    """Eight sensors' readings and changes. The readings become the `last`."""
+    if lane >= points.shape[1]:
+        return splat(0.0), splat(0.0)
+    reading, before = load(points, (row, lane)), load(last, lane)
+    store(last, lane, reading)
+    return reading, (reading - before) * load(constants, (GAIN, lane))
 
 
 @inline
@@ -194,26 +217,25 @@ def prepare(
 
     Differences are taken in double precision, since a reading may be far larger than its changes.
     """
-    constants, width, far = model.constants, points.shape[1], 0
-    for lane in range(0, width if broken else 0, WIDTH):
+    constants, width, far = model.constants, channels.shape[1], 0
+    for lane in range(0, len(last) if broken else 0, WIDTH):
         store(last, lane, splat(np.nan))
-        store(channels, (INPUT, lane), splat(np.nan))
     for lane in range(0, width, WIDE):
-        store(channels, (LAST_INPUT, lane), load(channels, (INPUT, lane)))
+        store(channels, (LAST_INPUT, lane), splat_wide(np.nan) if broken else load(channels, (INPUT, lane)))
     if _deviate(model, points, filled, row, mode, last, channels):
         if model.may_relabel:
             mode = _nearest_mode(model, points, row, mode if last_mode < 0 else last_mode)
             _deviate(model, points, filled, row, mode, last, channels)
         far = _count_far(channels)
 
-    halts = splat(0.0)
-    for lane in range(0, width, WIDTH):
-        reading = load(points, (row, lane))
-        change = (reading - load(last, lane)) * load(constants, (GAIN, lane))
+    halts = splat_wide(0.0)
+    for lane in range(0, width, WIDE):
+        first, first_changes = _move_half(constants, points, row, last, lane)
+        second, second_changes = _move_half(constants, points, row, last, lane + WIDTH)
+        change = join(first_changes, second_changes)
         store(channels, (CHANGE, lane), change)
-        store(channels, (READING, lane), reading)
-        store(last, lane, reading)
-        halts += where(equal(change, change), equal(change, 0.0) * load(constants, (_VARIES, lane)), 1.0)
+        store(channels, (READING, lane), join(first, second))
+        halts += where(equal(change, change), equal(change, 0.0) * load(model.varies, lane), 1.0)
     return mode, far, largest(halts) > 0
 
 

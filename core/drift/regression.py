@@ -10,7 +10,7 @@ from bsimon.core.arrays import Flags, Floats, Ints, Singles
 from bsimon.core.drift.history import FOLDS, History
 from bsimon.core.drift.readings import SLACK
 from bsimon.core.jit import inline
-from bsimon.core.simd import WIDTH, Lanes, absolute, fma, load, splat_wide, spread
+from bsimon.core.simd import WIDTH, Lanes, absolute, fma, load, of_width, splat_wide, spread
 
 _RIDGES = np.array([1e-6, 1e-4, 1e-3, 1e-2, 1e-1, 1.0, 1e2])
 _FEWEST_ROWS = 30
@@ -77,6 +77,7 @@ def apply(
     weights: Singles, mode: int, first: int, count: int, inputs: Singles, channel: int, lane: int
 ) -> Lanes:
     """The weighted sum of `count` of `inputs[channel]`, whose weights begin at row `first` of a mode's."""
+    weights = of_width(weights, inputs.shape[1])
     # Four running sums, because each multiply-add waits for the one before it.
     a, b, c, d = splat_wide(0.0), splat_wide(0.0), splat_wide(0.0), splat_wide(0.0)
     for block in range(0, count, WIDTH):

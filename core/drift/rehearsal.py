@@ -52,7 +52,16 @@ def rehearse(detector: Detector, history: History, policy: Policy) -> Start:
                 stream.memory[:] = stream.tallies[:] = stream.channels[:] = stream.averages[:] = 0
             place = np.zeros(3, np.int64)
             advance(
-                unlimited, blank, policy, streams, Pieces.whole(start, stop), block, verdicts, *scratch, place
+                unlimited,
+                blank,
+                policy,
+                streams,
+                Pieces.whole(start, stop),
+                block,
+                verdicts,
+                *scratch,
+                place,
+                detector.wide,
             )
         peaks.append(stream.peaks.astype(float))
         means.append(stream.lanes[EPISODE_MEAN].astype(float))

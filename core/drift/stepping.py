@@ -24,12 +24,12 @@ from bsimon.core.drift.history import FOLDS
 from bsimon.core.drift.judging import CHANGES, NOTHING, judge
 from bsimon.core.drift.policy import Policy
 from bsimon.core.drift.readings import note_rounding, prepare
-from bsimon.core.drift.signals import BALANCE, ERROR, LEVEL, SENSOR_SIGNALS, STUCK, measure
+from bsimon.core.drift.signals import BALANCE, ERROR, SENSOR_SIGNALS, STUCK, measure
 from bsimon.core.drift.signals.balance import bsi_band, observe
 from bsimon.core.drift.signals.base import Row
 from bsimon.core.jit import inline, kernel
 from bsimon.core.pieces import Pieces
-from bsimon.core.simd import WIDE, largest, load, maximum, store
+from bsimon.core.simd import WIDE, largest, load, maximum, of_width, store
 
 PIECE, ROW, WINDOW = range(3)
 """Where the kernel goes on."""
@@ -53,6 +53,16 @@ class Verdicts(NamedTuple):
         drift, low, high = np.empty((3, indices.shape[1]))
         alerting, changed = np.empty((2, indices.shape[1]), np.bool_)
         return Verdicts(indices, drift, alerting, changed, low, high)
+
+
+@inline
+def _stream_of_width(streams: Streams, slot: int, width: int) -> Streams:
+    s, lanes = stream_at(streams, slot), SENSOR_SIGNALS * width + WIDE
+    return Streams(
+        of_width(s.lanes, lanes), of_width(s.averages, lanes), of_width(s.gains, lanes), of_width(s.peaks,
+        lanes), s.highest, s.experience, s.changes, s.last_row, of_width(s.channels, width), s.memory,
+        s.tallies, of_width(s.recent, width), s.recent_times, s.progress, s.figures, s.modes, s.told,
+        s.causes, )  # fmt: skip
 
 
 @inline
@@ -86,24 +96,26 @@ def _read(detector: Detector, stream: Streams, block: Block, row: int) -> Row:
 @inline
 def _take_row(detector: Detector, stream: Streams, block: Block, row: int, values: Singles) -> float:
     """Measure a row into `values` and chart them. Returns the highest share of a limit."""
-    own, progress, lanes = _read(detector, stream, block, row), stream.progress, detector.layout.lanes
+    own, progress, width = _read(detector, stream, block, row), stream.progress, stream.channels.shape[1]
     age, place = own.age, own.age & (RECENT_ROWS - 1)
     measure(
         detector.signals, detector.layout, own, stream.memory, stream.tallies, stream.lanes[WORST], values
     )
-    for lane in range(0, lanes[LEVEL + 1], WIDE):
+    for lane in range(0, width, WIDE):
         store(stream.recent, (place, lane), load(values, lane))
     stream.recent_times[place], progress[at.AGE] = block.times[row], age + 1
 
     # While no reading halts, `stuck` and `missing` are at rest, and charting them would change nothing.
-    charts, machine = charts_of(stream), lanes[SENSOR_SIGNALS]
-    ratios = take_in(charts, values, 0, machine if own.halts else lanes[STUCK], age)
-    ratios = maximum(ratios, take_in(charts, values, machine, len(values), age))
+    charts, machine = charts_of(stream), SENSOR_SIGNALS * width
+    ratios = take_in(charts, values, 0, STUCK * width, age)
+    if own.halts:
+        ratios = maximum(ratios, take_in(charts, values, STUCK * width, machine, age))
+    ratios = maximum(ratios, take_in(charts, values, machine, machine + WIDE, age))
     if not (age + 1) % EVERY:
         has_modes = len(detector.readings.centres) > 1
         mode = own.mode if has_modes and age - progress[at.MODE_AGE] >= 2 else -1
         turns = (age + 1) // EVERY - progress[at.SUMS_AGE] // EVERY
-        add_slowly(charts, lanes[STUCK], detector.scales, mode, age + 1, turns)
+        add_slowly(charts, STUCK * width, detector.scales, mode, age + 1, turns)
     return float(max(largest(ratios), charts.highest[0]))
 
 
@@ -134,12 +146,16 @@ def advance(
     values: Singles,
     ratios: Singles,
     place: Ints,
+    wide: int | None,
 ) -> int:
-    """Go on from `place`, until the block ends or a stream needs a decision after the row before `place`."""
-    bounds = detector.bounds
+    """Go on from `place`, until the block ends or a stream needs a decision after the row before `place`.
+
+    `wide` is the detector's.
+    """
+    bounds, width = detector.bounds, WIDE if wide is None else wide
     errors = detector.layout.lanes[ERROR], detector.layout.lanes[ERROR + 1]
     for piece in range(place[PIECE], len(pieces.slot)):
-        stream = stream_at(streams, pieces.slot[piece])
+        stream = _stream_of_width(streams, pieces.slot[piece], width)
         progress = stream.progress
         for row in range(max(pieces.start[piece], place[ROW]), pieces.stop[piece]):
             time, task = block.times[row], NOTHING

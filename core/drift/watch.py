@@ -35,7 +35,9 @@ class Watch:
         """Fill in `verdicts`. Yields what is to be told, each with its piece and its row in the block."""
         incidents, place = self._incidents, np.zeros(3, np.int64)
         model, streams = (self._detector, self._start, self._policy), Streams(**self.state.arrays)
-        while task := advance(*model, streams, pieces, block, verdicts, self._values, self._ratios, place):
+        while task := advance(
+            *model, streams, pieces, block, verdicts, self._values, self._ratios, place, self._detector.wide
+        ):
             piece, row = int(place[PIECE]), int(place[ROW]) - 1
             stream, time = stream_at(streams, pieces.slot[piece]), int(block.times[row])
             if task == REVIEW:

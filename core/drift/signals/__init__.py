@@ -87,6 +87,7 @@ def fit_signals(lesson: Lesson) -> tuple[Signals, Layout, list[Spec]]:
     lanes = [spec.floors.shape[1] for spec in specs]
     memory = [padded(spec.memory, WIDE) * (signal < NEW_STATE) for signal, spec in enumerate(specs)]
     tallies = [padded(spec.memory) * (signal >= NEW_STATE) for signal, spec in enumerate(specs)]
+    assert sum(lanes[SENSOR_SIGNALS:]) <= WIDE, "the signals of the whole machine share one vector"
     layout = Layout(*(tuple(np.cumsum([0, *each]).tolist()) for each in (lanes, memory, tallies)))
     return Signals(*models), layout, specs
 
@@ -103,7 +104,10 @@ def _own(
 def measure(
     signals: Signals, layout: Layout, row: Row, memory: Singles, tallies: Floats, worst: Singles, out: Singles
 ) -> None:
-    lanes, places, counted = layout
+    _, places, counted = layout
+    # Spelled out, so that a compiler that knows the width knows these too.
+    width, machine = row.channels.shape[1], SENSOR_SIGNALS * row.channels.shape[1]
+    lanes = (0, width, 2 * width, 3 * width, 4 * width, 5 * width, machine, *layout.lanes[7:])
     measure_new_state(signals.new_state, row, *_own(lanes, counted, NEW_STATE, tallies, worst, out))
     measure_visits(signals.visits, row, *_own(lanes, counted, VISITS, tallies, worst, out))
     measure_routes(signals.routes, row, *_own(lanes, counted, ROUTES, tallies, worst, out))

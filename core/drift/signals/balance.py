@@ -18,7 +18,7 @@ INDICES = ("bsi", "bsi_radius", "dbi")
 
 _DBI = INDICES.index("dbi")
 _ROUNDS = 4
-_DEVIATIONS, _DRIFT = 2.5, 6.0
+_DEVIATIONS, _DRIFT = 2.65, 6.0
 """How many deviations a band reaches, and how many are drift."""
 _LEAST_DEVIATION = 0.005
 _WINDOWS = 4.0, 50.0
