@@ -15,11 +15,11 @@ from bsimon.core.drift.signals import Layout, Signals, fit_signals
 from bsimon.core.drift.signals.base import Lesson
 from bsimon.core.drift.tuning import Tuning
 from bsimon.core.jit import also_inline
-from bsimon.core.simd import WIDE
+from bsimon.core.simd import WIDE, WIDTH
 from bsimon.core.slots import SlotArrays
 
 FEWEST_EPISODE_ROWS = 12
-RECENT_ROWS = 128
+RECENT_ROWS, RECENT_TIMES = 128, 32
 MOST_CAUSES = 8
 CAUSE_FIELDS = 6
 
@@ -57,9 +57,13 @@ class Detector(NamedTuple):
     """How many of the charts' time scales it uses."""
 
     @property
-    def wide(self) -> int | None:
-        """D, or None where one vector holds all sensors. For that, the kernel is compiled without loops."""
-        return None if len(self.readings.usual_grain) == WIDE else len(self.readings.usual_grain)
+    def eights(self) -> tuple[int, ...]:
+        """An entry for each eight sensors, or none if there are over sixteen.
+
+        A tuple's length is part of its type, so for few sensors the kernel is compiled without loops.
+        """
+        sensors = self.readings.centres.shape[1]
+        return (0,) * (sensors // WIDTH) if sensors <= WIDE else ()
 
 
 class Block(NamedTuple):
@@ -91,7 +95,7 @@ class Streams(NamedTuple):
     memory: Singles
     tallies: Floats
     recent: Singles
-    """(RECENT_ROWS, D): a ring of the last rows' levels."""
+    """(RECENT_ROWS + 1, D): a ring of the last rows' levels, and room for the end of a vector."""
     recent_times: Ints
     progress: Ints
     figures: Floats
@@ -151,11 +155,11 @@ def stream_state(detector: Detector) -> SlotArrays:
         channels=((CHANNELS, width), np.float32),
         memory=((detector.layout.memory[-1],), np.float32),
         tallies=((detector.layout.tallies[-1],), np.float64),
-        recent=((RECENT_ROWS, width), np.float32),
-        recent_times=((RECENT_ROWS,), np.int64),
+        recent=((RECENT_ROWS + 1, sensors), np.float32),
+        recent_times=((RECENT_TIMES,), np.int64),
         progress=((_PROGRESS_FIELDS,), np.int64),
         figures=((4,), np.float64),
         modes=((2, modes), np.int64),
-        told=((2, width + 1), np.float64),
+        told=((2, sensors + 1), np.float64),
         causes=((2, MOST_CAUSES, CAUSE_FIELDS), np.float64),
     )

@@ -71,7 +71,7 @@ class Evidence:
 
     def by_sensor(self, lanes: NDArray[Any]) -> NDArray[Any]:
         """(..., L) as (..., signals, D)."""
-        width = self.stream.channels.shape[1]
+        width = len(self.stream.last_row)
         return lanes[..., : SENSOR_SIGNALS * width].reshape(*lanes.shape[:-1], SENSOR_SIGNALS, width)
 
     def averages_on(self, chart: int) -> Singles:
@@ -97,7 +97,7 @@ class Evidence:
     @cached_property
     def recent(self) -> Floats:
         """(n, D) the last rows' levels, newest first."""
-        places = (self.age - 1 - np.arange(min(self.age, RECENT_ROWS))) % RECENT_ROWS
+        places = (self.age - 1 - np.arange(min(self.age, RECENT_ROWS - 1))) % RECENT_ROWS
         return self.stream.recent[places].astype(float)
 
     @cached_property
@@ -107,7 +107,7 @@ class Evidence:
             axis=0
         )
         np.fill_diagonal(weights, 0)
-        return np.asarray(weights)
+        return np.asarray(weights[:, : len(weights)])
 
     @cached_property
     def unfit(self) -> Flags:
@@ -122,7 +122,7 @@ class Evidence:
     @cached_property
     def is_frozen(self) -> Flags:
         """(D,) which sensors have begun to repeat a reading at which they do not rest."""
-        return np.asarray(self.memory_of(STUCK) >= FEWEST_REPEATS)
+        return np.asarray(self.memory_of(STUCK)[: len(self.stream.last_row)] >= FEWEST_REPEATS)
 
 
 def onset(newest_first: Floats) -> int:

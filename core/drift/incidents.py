@@ -9,7 +9,7 @@ from bsimon.core.arrays import Floats, Singles
 from bsimon.core.drift import detector as at
 from bsimon.core.drift.changes import BOUND, HAS_STEPPED, PLATEAU, settle
 from bsimon.core.drift.charts import CENTRE, EPISODE_MEAN, EVERY, WORST
-from bsimon.core.drift.detector import MOST_CAUSES, RECENT_ROWS, Detector, Streams, charts_of
+from bsimon.core.drift.detector import MOST_CAUSES, RECENT_TIMES, Detector, Streams, charts_of
 from bsimon.core.drift.diagnosis import diagnose
 from bsimon.core.drift.episodes import next_episode, remember_peaks
 from bsimon.core.drift.evidence import Evidence, Finding, store_causes, stored_causes
@@ -274,8 +274,8 @@ def _tell(kind: AlertKind, stream: Streams, findings: list[Finding], time: int, 
     age = int(stream.progress[at.AGE])
     rows = max(min(findings[0].rows, age) - 1, lasted)
     # Beyond the rows whose times are kept, their pace is taken to be the same.
-    known = min(rows, RECENT_ROWS - 1)
-    elapsed = (time - int(stream.recent_times[(age - 1 - known) % RECENT_ROWS])) * rows // max(known, 1)
+    known = min(rows, RECENT_TIMES - 1)
+    elapsed = (time - int(stream.recent_times[(age - 1 - known) % RECENT_TIMES])) * rows // max(known, 1)
     return News(kind, None, tuple(finding.cause for finding in findings), rows, elapsed)
 
 

@@ -61,7 +61,7 @@ def rehearse(detector: Detector, history: History, policy: Policy) -> Start:
                 verdicts,
                 *scratch,
                 place,
-                detector.wide,
+                detector.eights,
             )
         peaks.append(stream.peaks.astype(float))
         means.append(stream.lanes[EPISODE_MEAN].astype(float))

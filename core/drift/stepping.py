@@ -12,6 +12,7 @@ from bsimon.core.drift import detector as at
 from bsimon.core.drift.charts import EVERY, WORST, add_slowly, take_in
 from bsimon.core.drift.detector import (
     RECENT_ROWS,
+    RECENT_TIMES,
     Block,
     Detector,
     Streams,
@@ -29,7 +30,7 @@ from bsimon.core.drift.signals.balance import bsi_band, observe
 from bsimon.core.drift.signals.base import Row
 from bsimon.core.jit import inline, kernel
 from bsimon.core.pieces import Pieces
-from bsimon.core.simd import WIDE, largest, load, maximum, of_width, store
+from bsimon.core.simd import WIDE, WIDTH, largest, load, maximum, of_width, store
 
 PIECE, ROW, WINDOW = range(3)
 """Where the kernel goes on."""
@@ -56,13 +57,14 @@ class Verdicts(NamedTuple):
 
 
 @inline
-def _stream_of_width(streams: Streams, slot: int, width: int) -> Streams:
-    s, lanes = stream_at(streams, slot), SENSOR_SIGNALS * width + WIDE
+def _stream_of(streams: Streams, slot: int, sensors: int) -> Streams:
+    s, lanes, width = stream_at(streams, slot), SENSOR_SIGNALS * sensors + WIDE, -(-sensors // WIDE) * WIDE
     return Streams(
-        of_width(s.lanes, lanes), of_width(s.averages, lanes), of_width(s.gains, lanes), of_width(s.peaks,
-        lanes), s.highest, s.experience, s.changes, s.last_row, of_width(s.channels, width), s.memory,
-        s.tallies, of_width(s.recent, width), s.recent_times, s.progress, s.figures, s.modes, s.told,
-        s.causes, )  # fmt: skip
+        of_width(s.lanes, lanes), of_width(s.averages, lanes), of_width(s.gains, lanes),
+        of_width(s.peaks, lanes), s.highest, s.experience, s.changes, of_width(s.last_row, sensors),
+        of_width(s.channels, width), s.memory, s.tallies, of_width(s.recent, sensors), s.recent_times,
+        s.progress, s.figures, s.modes, s.told, s.causes,
+    )  # fmt: skip
 
 
 @inline
@@ -90,20 +92,33 @@ def _read(detector: Detector, stream: Streams, block: Block, row: int) -> Row:
     if mode != progress[at.MODE]:
         progress[at.MODE], progress[at.MODE_AGE] = mode, age
     fold = block.folds[row] if len(block.folds) else FOLDS
-    return Row(channels, mode, regime, fold, broken, fresh, halts, is_coarse, age, block.times[row])
+    return Row(
+        channels,
+        len(stream.last_row),
+        mode,
+        regime,
+        fold,
+        broken,
+        fresh,
+        halts,
+        is_coarse,
+        age,
+        block.times[row],
+    )
 
 
 @inline
 def _take_row(detector: Detector, stream: Streams, block: Block, row: int, values: Singles) -> float:
     """Measure a row into `values` and chart them. Returns the highest share of a limit."""
-    own, progress, width = _read(detector, stream, block, row), stream.progress, stream.channels.shape[1]
+    own, progress, width = _read(detector, stream, block, row), stream.progress, len(stream.last_row)
     age, place = own.age, own.age & (RECENT_ROWS - 1)
     measure(
         detector.signals, detector.layout, own, stream.memory, stream.tallies, stream.lanes[WORST], values
     )
+    # The last vector may reach into the oldest row, which is not used.
     for lane in range(0, width, WIDE):
         store(stream.recent, (place, lane), load(values, lane))
-    stream.recent_times[place], progress[at.AGE] = block.times[row], age + 1
+    stream.recent_times[age & (RECENT_TIMES - 1)], progress[at.AGE] = block.times[row], age + 1
 
     # While no reading halts, `stuck` and `missing` are at rest, and charting them would change nothing.
     charts, machine = charts_of(stream), SENSOR_SIGNALS * width
@@ -146,16 +161,16 @@ def advance(
     values: Singles,
     ratios: Singles,
     place: Ints,
-    wide: int | None,
+    eights: tuple[int, ...],
 ) -> int:
     """Go on from `place`, until the block ends or a stream needs a decision after the row before `place`.
 
-    `wide` is the detector's.
+    `eights` is the detector's.
     """
-    bounds, width = detector.bounds, WIDE if wide is None else wide
+    bounds, sensors = detector.bounds, WIDTH * len(eights) if len(eights) else streams.last_row.shape[1]
     errors = detector.layout.lanes[ERROR], detector.layout.lanes[ERROR + 1]
     for piece in range(place[PIECE], len(pieces.slot)):
-        stream = _stream_of_width(streams, pieces.slot[piece], width)
+        stream = _stream_of(streams, pieces.slot[piece], sensors)
         progress = stream.progress
         for row in range(max(pieces.start[piece], place[ROW]), pieces.stop[piece]):
             time, task = block.times[row], NOTHING

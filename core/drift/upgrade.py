@@ -1,6 +1,6 @@
 """Carries the state that streams had under model version 2 over to today's layout.
 
-That version kept all in double precision, padded the sensors to eight, had no means over all sensors, and
+That version kept all in double precision, had no means over all sensors, and
 no averages of over 43 minutes.
 Its other lanes mean what they do now, so a stream keeps its experience, its incident and its changes.
 """
@@ -27,14 +27,14 @@ def from_version_2(old: Arrays, detector: Detector, start: Start) -> Arrays:
     state = stream_state(detector)
     state.reserve(count)
     new, progress = state.export(np.arange(count)), old["progress"]
-    new["modes"][:], new["causes"][:] = old["modes"], old["causes"]
+    for name in ("modes", "causes", "told", "recent_times"):
+        new[name][:] = old[name]
     new["progress"][:], new["figures"][:, : at.PROOF] = progress[:, : at.HALT_AGE + 1], old["figures"]
     new["figures"][:, at.PROOF] = progress[:, at.OPEN]
 
     # The lanes that are new start from the baseline, as those of a new stream do.
     new["lanes"][:, [CENTRE, LOW, HIGH, EPISODE_MEAN]], new["experience"][:] = start.centres, start.peaks
-    places = [first + sensor for first in lanes[:SENSOR_SIGNALS] for sensor in range(sensors)]
-    places += range(lanes[NEW_STATE], lanes[-1])
+    places = [*range(lanes[SENSOR_SIGNALS]), *range(lanes[NEW_STATE], lanes[-1])]
     with np.errstate(over="ignore"):
         new["lanes"][..., places] = old["lanes"][..., : len(places)]
         new["changes"][:, :HAS_STEPPED, places] = old["changes"][..., : len(places)]
@@ -63,12 +63,10 @@ def _copy_charts(old: Arrays, new: Arrays, places: list[int]) -> None:
 def _copy_sensors(old: Arrays, new: Arrays, sensors: int) -> None:
     count, width = len(old["lanes"]), new["channels"].shape[2]
     new["channels"][..., :sensors], new["last_row"][:] = old["channels"], old["channels"][:, READING]
-    new["told"][..., :sensors], new["told"][..., -1] = old["told"][..., :-1], old["told"][..., -1]
     memory, new["tallies"][:] = np.split(old["memory"], [_VECTORS_OF_MEMORY * sensors], axis=1)
     vectors: Floats = np.zeros((count, _VECTORS_OF_MEMORY, width))
     vectors[..., :sensors] = memory.reshape(count, _VECTORS_OF_MEMORY, sensors)
     new["memory"][:, : _VECTORS_OF_MEMORY * width] = vectors.reshape(count, _VECTORS_OF_MEMORY * width)
     # The ring of recent rows was shorter. Repeating it leaves each of its rows at the place for its age.
     repeats = RECENT_ROWS // old["recent"].shape[1]
-    new["recent"][..., :sensors] = np.tile(old["recent"], (1, repeats, 1))
-    new["recent_times"][:] = np.tile(old["recent_times"], repeats)
+    new["recent"][:, :-1] = np.tile(old["recent"], (1, repeats, 1))

@@ -36,7 +36,7 @@ class Watch:
         incidents, place = self._incidents, np.zeros(3, np.int64)
         model, streams = (self._detector, self._start, self._policy), Streams(**self.state.arrays)
         while task := advance(
-            *model, streams, pieces, block, verdicts, self._values, self._ratios, place, self._detector.wide
+            *model, streams, pieces, block, verdicts, self._values, self._ratios, place, self._detector.eights
         ):
             piece, row = int(place[PIECE]), int(place[ROW]) - 1
             stream, time = stream_at(streams, pieces.slot[piece]), int(block.times[row])
@@ -68,7 +68,7 @@ class Watch:
             state.reserve(1)
             state["experience"][0] = self._start.peaks
             self._renew_limits(Streams(**state.arrays), slot)
-        lanes, width = self._detector.layout.lanes, state["channels"].shape[2]
+        lanes, width = self._detector.layout.lanes, state["last_row"].shape[1]
         gains = state["gains"][slot, :, : self._detector.scales, : lanes[ERROR + 1]]
         # A shift must be seen whichever way it goes, but any one signal and scale will do.
         best = gains.reshape(2, self._detector.scales * (ERROR + 1), width).max(axis=1).min(axis=0)

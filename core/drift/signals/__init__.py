@@ -34,7 +34,7 @@ from bsimon.core.drift.signals.unrest import measure as measure_unrest
 from bsimon.core.drift.signals.visits import Visits
 from bsimon.core.drift.signals.visits import measure as measure_visits
 from bsimon.core.jit import inline
-from bsimon.core.simd import WIDE, pad, padded, part
+from bsimon.core.simd import WIDE, padded, part
 
 
 class Signals(NamedTuple):
@@ -81,7 +81,7 @@ def fit_signals(lesson: Lesson) -> tuple[Signals, Layout, list[Spec]]:
     for signal in range(len(Signals._fields)):
         model, spec = module_of(signal).fit(lesson)
         if signal < SENSOR_SIGNALS:
-            spec = replace(spec, floors=pad(np.where(unwatched, np.inf, spec.floors), np.inf, WIDE))
+            spec = replace(spec, floors=np.where(unwatched, np.inf, spec.floors))
         models.append(model)
         specs.append(spec)
     lanes = [spec.floors.shape[1] for spec in specs]
@@ -94,33 +94,40 @@ def fit_signals(lesson: Lesson) -> tuple[Signals, Layout, list[Spec]]:
 
 @inline
 def _own(
-    lanes: tuple[int, ...], places: tuple[int, ...], signal: int, memory: Memory, worst: Singles, out: Singles
+    layout: Layout, signal: int, memory: Memory, worst: Singles, out: Singles
 ) -> tuple[Memory, Singles, Singles]:
-    first, end = lanes[signal], lanes[signal + 1]
+    first, end = layout.lanes[signal], layout.lanes[signal + 1]
+    places = layout.memory if signal < NEW_STATE else layout.tallies
     return part(memory, places[signal], places[signal + 1]), part(worst, first, end), part(out, first, end)
+
+
+@inline
+def _of_sensors(
+    layout: Layout, signal: int, row: Row, memory: Singles, worst: Singles, out: Singles
+) -> tuple[Singles, Singles, Singles]:
+    """Whole vectors. The last may reach into the next signal's lanes, so they are measured in order."""
+    first = signal * row.sensors
+    end, own = first + row.channels.shape[1], part(memory, layout.memory[signal], layout.memory[signal + 1])
+    return own, part(worst, first, end), part(out, first, end)
 
 
 @inline
 def measure(
     signals: Signals, layout: Layout, row: Row, memory: Singles, tallies: Floats, worst: Singles, out: Singles
 ) -> None:
-    _, places, counted = layout
-    # Spelled out, so that a compiler that knows the width knows these too.
-    width, machine = row.channels.shape[1], SENSOR_SIGNALS * row.channels.shape[1]
-    lanes = (0, width, 2 * width, 3 * width, 4 * width, 5 * width, machine, *layout.lanes[7:])
-    measure_new_state(signals.new_state, row, *_own(lanes, counted, NEW_STATE, tallies, worst, out))
-    measure_visits(signals.visits, row, *_own(lanes, counted, VISITS, tallies, worst, out))
-    measure_routes(signals.routes, row, *_own(lanes, counted, ROUTES, tallies, worst, out))
-    measure_balance(signals.balance, row, *_own(lanes, counted, BALANCE, tallies, worst, out))
     if row.mode < 0:
-        out[: lanes[NEW_STATE]] = np.nan
-        return
-    measure_unrest(signals.unrest, row, *_own(lanes, places, UNREST, memory, worst, out))
-    measure_surge(signals.surge, row, *_own(lanes, places, SURGE, memory, worst, out))
-    measure_level(signals.level, row, *_own(lanes, places, LEVEL, memory, worst, out))
-    measure_jump(signals.jump, row, *_own(lanes, places, JUMP, memory, worst, out))
-    measure_error(signals.error, row, *_own(lanes, places, ERROR, memory, worst, out))
-    measure_noise(signals.noise, row, *_own(lanes, places, NOISE, memory, worst, out))
-    if row.halts:
-        measure_stuck(signals.stuck, row, *_own(lanes, places, STUCK, memory, worst, out))
-        measure_missing(signals.missing, row, *_own(lanes, places, MISSING, memory, worst, out))
+        out[: layout.lanes[NEW_STATE]] = np.nan
+    else:
+        measure_level(signals.level, row, *_of_sensors(layout, LEVEL, row, memory, worst, out))
+        measure_jump(signals.jump, row, *_of_sensors(layout, JUMP, row, memory, worst, out))
+        measure_error(signals.error, row, *_of_sensors(layout, ERROR, row, memory, worst, out))
+        measure_noise(signals.noise, row, *_of_sensors(layout, NOISE, row, memory, worst, out))
+        if row.halts:
+            measure_stuck(signals.stuck, row, *_of_sensors(layout, STUCK, row, memory, worst, out))
+            measure_missing(signals.missing, row, *_of_sensors(layout, MISSING, row, memory, worst, out))
+        measure_unrest(signals.unrest, row, *_own(layout, UNREST, memory, worst, out))
+        measure_surge(signals.surge, row, *_own(layout, SURGE, memory, worst, out))
+    measure_new_state(signals.new_state, row, *_own(layout, NEW_STATE, tallies, worst, out))
+    measure_visits(signals.visits, row, *_own(layout, VISITS, tallies, worst, out))
+    measure_routes(signals.routes, row, *_own(layout, ROUTES, tallies, worst, out))
+    measure_balance(signals.balance, row, *_own(layout, BALANCE, tallies, worst, out))

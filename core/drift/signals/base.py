@@ -45,6 +45,8 @@ class Lesson:
 class Row(NamedTuple):
     channels: Singles
     """From `prepare`."""
+    sensors: int
+    """D, their number padded to eight. The channels are padded further, to whole vectors."""
     mode: int
     regime: int
     """-1 for none, and beyond the baseline's for a new label."""

@@ -85,7 +85,7 @@ def _fit_curves(predictions: Floats, errors: Floats, most_left: float) -> Floats
 @inline
 def measure(model: Error, row: Row, memory: Singles, worst: Singles, out: Singles) -> None:
     curves, mode, fit = model.curves, row.mode, row.fold * len(model.curves) + row.mode
-    sensors = model.weights.shape[1]
+    sensors = row.sensors
     for lane in range(0, len(out), WIDE):
         linear = apply(model.weights, fit, 0, sensors, row.channels, INPUT, lane)
         prediction = load(row.channels, (INPUT, lane)) - linear

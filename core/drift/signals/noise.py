@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bsimon.core.arrays import Singles
+from bsimon.core.arrays import Floats, Singles
 from bsimon.core.drift.history import mean_of_present
 from bsimon.core.drift.readings import DEVIATION, INPUT, LAST_INPUT, beyond, least_shift
 from bsimon.core.drift.regression import apply, errors_of, fit_regressions, slack_of
@@ -25,7 +25,7 @@ class Noise(NamedTuple):
     """(folds x modes, 2 D, D), from this row's inputs and the last row's to each sensor's error."""
     usual: Singles
     """(modes, D)."""
-    steps: Singles
+    steps: Floats
     """(D,) the mean change in a sensor's own deviation between rows."""
 
 
@@ -41,15 +41,15 @@ def fit(lesson: Lesson) -> tuple[Noise, Spec]:
     steps = mean_of_present(np.abs(np.diff(deviations, axis=0))[~history.breaks[1:]])
     trifle = least_shift(history, readings, lesson.tuning.noise_trifle)
     floors = both_sides(np.maximum(_LEAST_CHANGE * mean_of_present(sizes), trifle))
-    model = Noise(singles(np.concatenate(weights)), singles(usual), singles(steps))
-    return model, Spec(floors, memory=3 * len(model.steps), is_white=True)
+    model = Noise(singles(np.concatenate(weights)), singles(usual), steps)
+    return model, Spec(floors, memory=3 * model.usual.shape[1], is_white=True)
 
 
 @inline
 def measure(model: Noise, row: Row, memory: Singles, worst: Singles, out: Singles) -> None:
     """`memory` holds the last errors, and their last two changes."""
     width, fit, channels = len(out), row.fold * len(model.usual) + row.mode, row.channels
-    sensors = model.weights.shape[1] // 2
+    sensors = row.sensors
     for lane in range(0, width, WIDE):
         if not (row.fresh or row.broken):
             store(out, lane, splat_wide(np.nan))

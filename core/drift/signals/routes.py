@@ -156,6 +156,7 @@ def _enter(model: Routes, memory: Floats, target: int, weight: float, learns: bo
 def measure(model: Routes, row: Row, memory: Floats, worst: Singles, out: Singles) -> None:
     count = len(model.commonest)
     if not len(memory):
+        out[:] = 0
         return
     last = step_from(memory, row, count, model.lag)
     highest = leading(memory, WIDTH + _HIGHEST, _RECORD, model.fading, row.age)

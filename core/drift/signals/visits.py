@@ -91,6 +91,7 @@ def _step(model: Visits, memory: Floats, regime: int, left: bool, learns: bool, 
 def measure(model: Visits, row: Row, memory: Floats, worst: Singles, out: Singles) -> None:
     count = len(model.steps)
     if not len(memory):
+        out[:] = 0
         return
     last = step_from(memory, row, count, model.lag)
     memory[_PENDING] = 0 if is_break(row, count) else memory[_PENDING] + (last >= 0)
