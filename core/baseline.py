@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from bsimon.core.arrays import Flags, Floats, Ints
+from bsimon.core.groups import without_means
 from bsimon.core.regimes.learn import given_regimes, learn_regimes
 from bsimon.core.regimes.model import Regimes
 from bsimon.core.results import Finding
 from bsimon.core.rows import Rows
 from bsimon.core.scaler import Scaler, fit_scaler
-from bsimon.core.screening import find_false_regimes, find_fault, find_outliers, find_wanderers, without_means
+from bsimon.core.screening import find_false_regimes, find_fault, find_outliers, find_wanderers
 from bsimon.core.settings import Settings
 
 FEWEST_ROWS = 10

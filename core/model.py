@@ -16,10 +16,12 @@ from bsimon.core.drift.rehearsal import rehearse
 from bsimon.core.drift.signals.base import Lesson
 from bsimon.core.drift.tuning import TUNING, Tuning
 from bsimon.core.geometry import Geometry, fit_geometry
+from bsimon.core.groups import mean_of_present, without_means
 from bsimon.core.panes import Panes
+from bsimon.core.quantiles import median
 from bsimon.core.regimes.model import Regimes
 from bsimon.core.scaler import Scaler
-from bsimon.core.screening import find_sentinels, without_means
+from bsimon.core.screening import find_sentinels
 from bsimon.core.settings import Settings
 from bsimon.core.span import Span
 from bsimon.core.window import Windows
@@ -108,8 +110,8 @@ def _move_most_sensors(baseline: Baseline, points: Floats, labels: Ints, tuning:
     """Whether regimes part the typical sensor's readings. If not, one model of all rows is steadier."""
     rows, streams, scaler = baseline.rows, baseline.streams, baseline.scaler
     parted = tuning.parted if covers_a_week(rows, streams) else tuning.parted_briefly
-    within = without_means(points, labels).std(axis=0)[: len(scaler.varies)][scaler.varies]
-    return bool(len(within) and np.median(within) * parted < 1)
+    within = np.sqrt(mean_of_present(without_means(points, labels) ** 2))[: len(scaler.varies)][scaler.varies]
+    return bool(len(within) and median(within) * parted < 1)
 
 
 def _round_down(count: int) -> int:
@@ -140,13 +142,10 @@ def _score_baseline(geometry: Geometry, window: int, points: Floats, filled: Flo
     panes.reserve(1)
     windows.reserve(1)
 
-    def score(rows: Ints | slice) -> Floats:
-        block = points[rows]
-        pieces = panes.cut(np.zeros(len(block), np.int64), None)
-        indices = windows.push(pieces, block, block if filled is points else filled[rows], labels[rows])
-        return np.array(indices)[:, pieces.row[pieces.closes] >= window]
-
     random = np.random.default_rng(0)
     rounds = min(_RESAMPLED_WINDOWS, _RESAMPLED_CELLS // (window * max(points.shape[1], 1)))
     starts = random.integers(len(points) - stretch + 1, size=(rounds, _STRETCHES, 1))
-    return np.hstack([score(slice(None)), *(score((start + np.arange(stretch)).ravel()) for start in starts)])
+    rows = np.append(np.arange(len(points)), starts + np.arange(stretch))
+    block, pieces = points.take(rows, axis=0), panes.cut(np.zeros(len(rows), np.int64), None)
+    indices = windows.push(pieces, block, block if filled is points else filled[rows], labels[rows])
+    return np.array(indices)[:, pieces.row[pieces.closes] >= window]

@@ -18,6 +18,8 @@ MEAN, MISSING, SCATTER = range(3)
 
 _GROUP, _GROUPS = 4, 24
 _ZEROS = _GROUP * _GROUPS
+_BAND = 12
+"""So many diagonals are walked side by side. More would evict each other from the cache."""
 
 
 class Moments(NamedTuple):
@@ -30,7 +32,8 @@ class Moments(NamedTuple):
     values: Floats
     """(entries, (SCATTER + c // 2 + 1) W)"""
     deviations: Floats
-    """Scratch lines of 2 W: a vector twice over, so that a load from column s on wraps round."""
+    """Scratch lines: a vector twice over, so that a load from column s on wraps round. An odd number of cache
+    lines each keeps them from evicting each other."""
     owners: Ints
     """Scratch: the label of each group of lines."""
 
@@ -39,7 +42,7 @@ def new_moments(columns: int) -> Moments:
     """A table with the empty entry alone."""
     width = padded(columns)
     values = np.zeros((1, (SCATTER + columns // 2 + 1) * width))
-    deviations = aligned((_ZEROS + 1, 2 * width))
+    deviations = aligned((_ZEROS + 1, 2 * width + WIDTH))
     return Moments(columns, width, np.zeros(1, np.int64), values, deviations, np.zeros(_GROUPS, np.int64))
 
 
@@ -87,6 +90,7 @@ def add_rows(
 @kernel
 def _add_groups(moments: Moments, targets: Ints, groups: int, cursors: Ints) -> None:
     columns, width, _, values, deviations, owners = moments
+    diagonals = columns // 2 + 1
     for group in range(groups):
         entry, end, a = targets[owners[group]], cursors[owners[group]], group * _GROUP
         if end <= a + _GROUP:
@@ -95,15 +99,16 @@ def _add_groups(moments: Moments, targets: Ints, groups: int, cursors: Ints) -> 
         b = a + 1 if a + 1 < end else _ZEROS
         c = a + 2 if a + 2 < end else _ZEROS
         d = a + 3 if a + 3 < end else _ZEROS
-        for j in range(0, width, WIDTH):
-            first, second = load(deviations, (a, j)), load(deviations, (b, j))
-            third, fourth = load(deviations, (c, j)), load(deviations, (d, j))
-            for s in range(columns // 2 + 1):
-                place = (entry, (SCATTER + s) * width + j)
-                sums = fma(first, load(deviations, (a, j + s)), load(values, place))
-                sums = fma(second, load(deviations, (b, j + s)), sums)
-                sums = fma(third, load(deviations, (c, j + s)), sums)
-                store(values, place, fma(fourth, load(deviations, (d, j + s)), sums))
+        for band in range(0, diagonals, _BAND):
+            for j in range(0, width, WIDTH):
+                first, second = load(deviations, (a, j)), load(deviations, (b, j))
+                third, fourth = load(deviations, (c, j)), load(deviations, (d, j))
+                for s in range(band, min(band + _BAND, diagonals)):
+                    place = (entry, (SCATTER + s) * width + j)
+                    sums = fma(first, load(deviations, (a, j + s)), load(values, place))
+                    sums = fma(second, load(deviations, (b, j + s)), sums)
+                    sums = fma(third, load(deviations, (c, j + s)), sums)
+                    store(values, place, fma(fourth, load(deviations, (d, j + s)), sums))
 
 
 @kernel
@@ -136,9 +141,9 @@ def merge(moments: Moments, target: int, a: int, b: int) -> None:
         store(deviations, (0, columns + j), deviation * weight)
         at = MISSING * width + j
         store(values, (target, at), load(values, (a, at)) + load(values, (b, at)))
-    for j in range(0, width, WIDTH):
-        deviation = load(deviations, (0, j))
-        for s in range(columns // 2 + 1):
+    for s in range(columns // 2 + 1):
+        for j in range(0, width, WIDTH):
+            deviation = load(deviations, (0, j))
             at = (SCATTER + s) * width + j
             within = load(values, (a, at)) + load(values, (b, at))
             store(values, (target, at), fma(deviation, load(deviations, (0, j + s)), within))

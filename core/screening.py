@@ -5,6 +5,8 @@ from itertools import pairwise
 import numpy as np
 
 from bsimon.core.arrays import Flags, Floats, Ints
+from bsimon.core.groups import group_means, mean_of_present, without_means
+from bsimon.core.quantiles import median
 
 _GAP = 10.0
 _ABSURD_GAP = 1e4
@@ -31,14 +33,13 @@ def find_outliers(values: Floats, states: Ints | None) -> Flags:
     """Rows with a reading that a wide, empty gap parts from the rest of its column."""
     outliers = np.zeros(len(values), bool)
     for column in values.T:
-        rows = np.flatnonzero(~np.isnan(column))
-        if len(rows) < _FEW_READINGS:
+        rows = ~np.isnan(column)
+        if len(readings := column[rows]) < _FEW_READINGS:
             continue
-        readings = column[rows]
         middle = _medians(readings, None if states is None else states[rows])
         distance = np.abs(readings - middle)
         ordered = np.sort(distance[distance > 0])
-        most = min(int(_MOST_OUTLIERS * len(rows)), len(ordered))
+        most = min(int(_MOST_OUTLIERS * len(readings)), len(ordered))
         if len(ordered) - most < _FEW_READINGS:
             # A sensor that mostly rests has too few moves to judge the others by: only absurd ones go.
             outliers[rows] |= distance > _ABSURD_GAP**2 * max(float(np.abs(middle).max()), 1.0)
@@ -78,27 +79,20 @@ def _medians(readings: Floats, states: Ints | None) -> Floats:
     )
 
 
-def without_means(points: Floats, groups: Ints) -> Floats:
-    """`points`, (n, d), less the mean of each row's group. A missing reading becomes 0."""
-    present, result = points == points, np.zeros_like(points)
-    for feature, column in enumerate(np.where(present, points, 0).T):
-        means = np.bincount(groups + 1, column) / np.maximum(np.bincount(groups + 1, present[:, feature]), 1)
-        result[:, feature] = (column - means[groups + 1]) * present[:, feature]
-    return result
-
-
 def block_means(series: Floats, blocks: int) -> tuple[Floats, Ints]:
-    edges = np.linspace(0, len(series), min(blocks, len(series)) + 1).astype(np.int64)
-    return np.add.reduceat(series, edges[:-1]) / np.diff(edges)[:, None], edges
+    blocks = min(blocks, len(series))
+    edges = np.linspace(0, len(series), blocks + 1).astype(np.int64)
+    return group_means(series, np.arange(blocks).repeat(edges[1:] - edges[:-1]), blocks), edges
 
 
 def find_wanderers(residuals: Floats) -> Flags:
     """Sensors whose level, in `residuals` of shape (n, d), moves smoothly through the whole baseline."""
     wanders = np.zeros(residuals.shape[1], bool)
+    variances = mean_of_present((residuals - mean_of_present(residuals)) ** 2)
     for blocks, smooth in _SMOOTH.items():
         means, _ = block_means(residuals, blocks)
         slow, steps = means.var(axis=0), (np.diff(means, axis=0) ** 2).mean(axis=0)
-        wanders |= (steps < smooth * slow) & (slow > _SLOW_SHARE * residuals.var(axis=0))
+        wanders |= (steps < smooth * slow) & (slow > _SLOW_SHARE * variances)
     # A cycle is smooth too, but most of it is one wave that repeats.
     power = np.abs(np.fft.rfft(means - means.mean(axis=0), _FINE * len(means), axis=0)) ** 2
     repeats = power.argmax(axis=0) >= _FINE * _FEWEST_CYCLES
@@ -137,12 +131,12 @@ def find_fault(residuals: Floats) -> tuple[Flags, int | None]:
     levels, edges = block_means(residuals, blocks)
     changes = np.abs(np.diff(residuals, axis=0, prepend=residuals[:1]))
     steps, _ = block_means(changes, blocks)
-    usual_step = np.median(steps, axis=0)
-    moves = np.median(changes, axis=0) > usual_step / 2  # Others come in bursts by nature.
+    usual_step = median(steps)
+    moves = median(changes) > usual_step / 2  # Others come in bursts by nature.
     noisiness = np.log(np.maximum(steps, 1e-3 * usual_step + 1e-300))
     for statistic, least in ((levels, 2.5 * usual_step), (noisiness, np.log(2))):
-        distance = np.abs(statistic - np.median(statistic, axis=0))
-        scatter = 1.48 * np.median(distance, axis=0)
+        distance = np.abs(statistic - median(statistic))
+        scatter = 1.48 * median(distance)
         strength = distance / np.maximum(np.maximum(_FAULT_DISTANCE * scatter, least), 1e-300)
         # The shorter the baseline, the less it means that something happened in it only once.
         strength *= min(len(residuals) / _HABIT_ROWS, 1)

@@ -58,6 +58,11 @@ def pad(array: ArrayLike, fill: float = 0.0, width: int = WIDTH) -> Floats:
     return result
 
 
+def whole_vectors(array: Floats) -> Floats:
+    """As `pad`, but the array itself if that will do."""
+    return np.ascontiguousarray(array) if array.shape[-1] % WIDTH == 0 else pad(array)
+
+
 def singles(array: ArrayLike, fill: float = 0.0) -> Singles:
     """The same, in single precision."""
     return pad(array, fill, WIDE).astype(np.float32)

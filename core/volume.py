@@ -6,10 +6,11 @@ import numpy as np
 
 from bsimon.core.arrays import Flags, Floats, Ints
 from bsimon.core.geometry import Geometry
-from bsimon.core.jit import allocating_kernel, kernel
+from bsimon.core.jit import allocating_kernel, inline, kernel
 from bsimon.core.moments import Moments, scatter
-from bsimon.core.simd import WIDTH, aligned, fma, load, padded, store
+from bsimon.core.simd import WIDTH, Lanes, aligned, fma, load, padded, spread, store
 
+_PANEL = 4
 _LOST = 1e-13
 """A pivot below this share of its column's scatter is rounding error."""
 
@@ -39,10 +40,13 @@ def factorise(
                     column = feature
             chosen[0, size], chosen[1, size] = feature, column
             size += 1
-    for i in range(size):
-        column = chosen[1, i]
-        for j in range(np.uint64(i), np.uint64(size)):  # Unsigned indices spare the check for negative ones.
-            upper[i, j] = scatter(moments, entry, column, chosen[1, j])
+    for gap in range(size):  # By diagonals, as the scatter lies in memory.
+        for i in range(size - gap):
+            near, far = (
+                np.uint64(i),
+                np.uint64(i + gap),
+            )  # Unsigned indices spare the check for negative ones.
+            upper[near, far] = scatter(moments, entry, chosen[1, near], chosen[1, far])
 
     freedom = moments.counts[entry] - 1
     rank = 0
@@ -50,9 +54,10 @@ def factorise(
         feature, column, pivot = chosen[0, i], chosen[1, i], upper[i, i]
         error = _LOST * scatter(moments, entry, column, column)
         if rank < freedom and pivot > error and pivot > freedom * geometry.rounding[regime, column] ** 2:
+            end = min((i // _PANEL + 1) * _PANEL, size)
             for j in range((i + 1) // WIDTH * WIDTH, size, WIDTH):
                 line = load(upper, (i, j)) * (-1.0 / pivot)
-                for below in range(i + 1, min(j + WIDTH, size)):
+                for below in range(i + 1, end):
                     store(upper, (below, j), fma(line, upper[i, below], load(upper, (below, j))))
         else:
             for j in range(i, size):
@@ -62,7 +67,31 @@ def factorise(
             if rank < freedom and error > 1e-3 * usual:
                 upper[i, i] = usual
         rank += upper[i, i] > 0
+        if (i + 1) % _PANEL == 0:
+            _eliminate_panel(upper, i + 1 - _PANEL, size)
     return size
+
+
+@inline
+def _scaled(upper: Floats, i: int, j: int) -> Lanes:
+    return load(upper, (i, j)) * (-1.0 / upper[i, i] if upper[i, i] > 0 else 0.0)
+
+
+@inline
+def _eliminate_panel(upper: Floats, i: int, size: int) -> None:
+    """Take the four finished lines from `i` on out of all later ones, in one pass over those."""
+    for j in range((i + _PANEL) // WIDTH * WIDTH, size, WIDTH):
+        a, b, c, d = (
+            _scaled(upper, i, j),
+            _scaled(upper, i + 1, j),
+            _scaled(upper, i + 2, j),
+            _scaled(upper, i + 3, j),
+        )
+        for below in range(i + _PANEL, min(j + WIDTH, size)):
+            line = fma(a, spread(upper, (i, below)), load(upper, (below, j)))
+            line = fma(b, spread(upper, (i + 1, below)), line)
+            line = fma(c, spread(upper, (i + 2, below)), line)
+            store(upper, (below, j), fma(d, spread(upper, (i + 3, below)), line))
 
 
 @kernel

@@ -79,9 +79,3 @@ class History:
     def cycle(self) -> float:
         """About how many rows a round of the regimes takes."""
         return self.regimes * len(self.labels) / (1 + np.count_nonzero(np.diff(self.labels)))
-
-
-def mean_of_present(values: Floats) -> Floats:
-    """The mean along the first axis, without NaN; 0 where nothing is left."""
-    present = values == values
-    return np.asarray(np.where(present, values, 0).sum(axis=0) / np.maximum(present.sum(axis=0), 1))

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bsimon.core.arrays import Floats, Singles
-from bsimon.core.drift.history import History, mean_of_present
+from bsimon.core.drift.history import History
+from bsimon.core.groups import extremes, group_means, mean_of_present, zero_nan
 from bsimon.core.jit import inline, kernel
 from bsimon.core.simd import (
     WIDE,
@@ -77,32 +78,32 @@ class Prepared(NamedTuple):
 def fit_readings(history: History) -> Prepared:
     scaler, points, breaks = history.scaler, history.points, history.breaks[:, None]
     changes = np.where(breaks, np.nan, np.diff(points, axis=0, prepend=np.nan))
-    moves = np.sum(np.abs(changes) > 0, axis=0)
-    meters = (np.sum(changes > 0, axis=0) >= _RISING * moves) & (moves >= _REPEAT_ROWS)
+    steps = changes.T.copy()
+    rises, falls, stays = (np.count_nonzero(flags, axis=1) for flags in (steps > 0, steps < 0, steps == 0))
+    meters = (rises >= _RISING * (rises + falls)) & (rises + falls >= _REPEAT_ROWS)
     values = np.where(meters, changes, points)
 
-    centres = np.stack([mean_of_present(values[rows]) for rows in history.members])
-    own_centres = np.where(history.labels[:, None] < 0, np.nan, centres[history.mode_of])
+    centres = group_means(values, history.mode_of, history.modes)
+    own_centres = np.vstack([centres, np.full(history.width, np.nan)]).take(history.mode_of, axis=0)
     varies, resolution = pad(scaler.varies) > 0, pad(scaler.resolution, 1.0)
     gain = 1 / np.maximum(np.sqrt(mean_of_present((values - own_centres) ** 2)), resolution / (1 + varies))
     deviations = (values - own_centres) * gain
 
     # A sensor that is often missing, or was flat, predicts nothing.
-    predicts = varies & (np.isnan(points).mean(axis=0) < 0.2)
-    inputs = np.nan_to_num(np.where(meters, deviations, (history.filled - own_centres) * gain)) * predicts
-    low, high = np.nan_to_num(deviations).min(axis=0), np.nan_to_num(deviations).max(axis=0)
+    predicts = varies & (np.isnan(points.T, order="C").mean(axis=1) < 0.2)
+    inputs = zero_nan(np.where(meters, deviations, (history.filled - own_centres) * gain)) * predicts
+    low, high = extremes(zero_nan(deviations))
     beyond = np.where(history.context, 1e6, high - low)
-    step, repeats = mean_of_present(np.abs(changes)) * gain, np.mean(changes == 0, axis=0)
+    step, repeats = mean_of_present(np.abs(changes)) * gain, stays / len(points)
     grain = np.where(repeats > _OFTEN, _COARSER * step / np.maximum(1 - repeats, 1e-9), resolution * gain)
     constants = [
         gain,
         resolution * gain,
         high - low,
         step,
-        [_rest(column[change == 0], len(points)) for column, change in zip(points.T, changes.T, strict=True)],
+        [_rest(column[change == 0], len(points)) for column, change in zip(points.T, steps, strict=True)],
         meters,
-        np.nan_to_num(np.fmin.reduce(values)),
-        np.nan_to_num(np.fmax.reduce(values)),
+        *map(zero_nan, extremes(values)),
         (low - beyond) * predicts,
         (high + beyond) * predicts,
     ]
@@ -114,8 +115,10 @@ def fit_readings(history: History) -> Prepared:
 
 
 def _rest(repeated: Floats, rows: int) -> float:
+    if len(repeated) <= _RESTING * rows:
+        return np.nan
     readings, counts = np.unique(repeated, return_counts=True)
-    usual = len(counts) and counts.max() > max(_RESTING * rows, len(repeated) / 3)
+    usual = counts.max() > max(_RESTING * rows, len(repeated) / 3)
     return float(readings[counts.argmax()]) if usual else np.nan
 
 

@@ -4,6 +4,8 @@ One inverse of the inputs' covariance gives every such regression at once: colum
 divided by its diagonal entry, maps a row to the error of predicting input j.
 """
 
+from itertools import pairwise
+
 import numpy as np
 
 from bsimon.core.arrays import Flags, Floats, Ints, Singles
@@ -15,6 +17,8 @@ from bsimon.core.simd import WIDTH, Lanes, absolute, fma, load, of_width, splat_
 _RIDGES = np.array([1e-6, 1e-4, 1e-3, 1e-2, 1e-1, 1.0, 1e2])
 _FEWEST_ROWS = 30
 _FAR = 4.0
+_ENTRIES_AT_ONCE = 1 << 14
+"""Of covariances. Modes with small ones are fitted together."""
 
 
 def fit_regressions(history: History, inputs: Floats, usable: Flags) -> Floats:
@@ -27,37 +31,52 @@ def fit_regressions(history: History, inputs: Floats, usable: Flags) -> Floats:
     weights = np.zeros((FOLDS + 1, history.modes, inputs.shape[1], width))
     weights[..., :width, :] = np.eye(width)
     # A far row must not steer the fit. Scaling it down keeps the relations that it obeys.
-    inputs = inputs / np.maximum(np.abs(inputs).max(axis=1, keepdims=True, initial=0) / _FAR, 1)
-    for mode, rows in enumerate(history.members):
-        rows = rows[usable[rows]]
-        if width and len(rows) >= _FEWEST_ROWS:
-            weights[:, mode] = _fit(inputs[rows], history.folds[rows], width)
+    inputs = inputs / np.maximum(np.abs(inputs.T, order="C").max(axis=0, initial=0) / _FAR, 1)[:, None]
+    members = [rows[usable[rows]] for rows in history.members]
+    fitted = [mode for mode, rows in enumerate(members) if width and len(rows) >= _FEWEST_ROWS]
+    at_once = max(_ENTRIES_AT_ONCE // max(inputs.shape[1] ** 2, 1), 1)
+    for first in range(0, len(fitted), at_once):
+        modes = fitted[first : first + at_once]
+        weights[:, modes] = _fit(inputs, history.folds, [members[mode] for mode in modes], width)
     return weights
 
 
-def _fit(inputs: Floats, folds: Ints, width: int) -> Floats:
-    """Each sensor gets the ridge that predicts it best on held-out folds."""
-    parts = [inputs[folds == fold] for fold in range(FOLDS + 1)]
-    held_out = np.stack([part.T @ part for part in parts])
-    rows = len(inputs) - np.array([len(part) for part in parts])
-    covariance = (held_out.sum(axis=0) - held_out) / np.maximum(rows, 1)[:, None, None]
-    variances, axes = np.linalg.eigh(covariance)
+def _fit(inputs: Floats, folds: Ints, members: list[Ints], width: int) -> Floats:
+    """For modes with these rows, each sensor gets the ridge that predicts it best on held-out folds."""
+    held_out = np.zeros((FOLDS + 1, len(members), inputs.shape[1], inputs.shape[1]))
+    sizes = np.zeros(held_out.shape[:2])
+    for mode, rows in enumerate(members):
+        own, edges = inputs.take(rows, axis=0), folds[rows].searchsorted(np.arange(FOLDS + 1))
+        for fold, (start, stop) in enumerate(pairwise(edges.tolist())):
+            held_out[fold, mode], sizes[fold, mode] = own[start:stop].T @ own[start:stop], stop - start
+    counts = sizes.sum(axis=0)
+    variances, axes = np.linalg.eigh(
+        (held_out.sum(axis=0) - held_out) / np.maximum(counts - sizes, 1)[..., None, None]
+    )
+    # Along these axes a ridge is a division, so candidates are compared there.
+    variances, sensors = np.abs(variances)[..., None], axes[..., :width, :].mT.copy()
+    tests = axes[:FOLDS].mT @ held_out[:FOLDS] @ axes[:FOLDS]
 
-    def weights(ridge: Floats | float) -> Floats:
-        precision = axes @ (axes[:, :width].swapaxes(1, 2) / (np.abs(variances)[:, :, None] + ridge))
-        return np.asarray(precision / np.einsum("fjj->fj", precision[:, :width])[:, None, :])
+    def loss(ridge: float) -> Floats:
+        precision = sensors[:FOLDS] / (variances[:FOLDS] + ridge)
+        diagonal = np.einsum("fkij,fkij->fkj", precision, sensors[:FOLDS])
+        return np.asarray(
+            (np.einsum("fkij,fkij->fkj", precision, tests @ precision) / diagonal**2).sum(axis=0)
+        )
 
-    losses = [(candidate * (held_out @ candidate)).sum(axis=(0, 1)) for candidate in map(weights, _RIDGES)]
+    losses = np.array([loss(ridge) for ridge in _RIDGES])
     # The strongest ridge among the near-best, so that rounding cannot decide between equals.
-    good = np.array(losses) <= 1.02 * np.min(losses, axis=0) + 1e-9 * len(inputs)
-    return weights(_RIDGES[len(_RIDGES) - 1 - good[::-1].argmax(axis=0)])
+    good = losses <= 1.02 * losses.min(axis=0) + 1e-9 * counts[:, None]
+    ridges = _RIDGES[len(_RIDGES) - 1 - good[::-1].argmax(axis=0)]
+    precision = axes @ (sensors / (variances + ridges[:, None]))
+    return np.asarray(precision / np.einsum("fkjj->fkj", precision[..., :width, :])[..., None, :])
 
 
 def errors_of(history: History, inputs: Floats, weights: Floats) -> Floats:
     """(n, D): each row's errors under the `weights`, (modes, m, D), of its mode."""
     errors = np.zeros((len(inputs), history.width))
     for rows, own in zip(history.members, weights, strict=True):
-        errors[rows] = inputs[rows] @ own
+        errors[rows] = inputs.take(rows, axis=0) @ own
     return errors
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bsimon.core.arrays import Floats, Ints
+from bsimon.core.groups import group_means, group_sums, mean_of_present
 from bsimon.core.jit import inline, kernel
 from bsimon.core.simd import WIDTH, fma, load, pad, padded, splat, store, total
 
@@ -42,42 +43,33 @@ def fit_gaussians(points: Floats, labels: Ints, count: int, floor: Floats) -> Ga
 
     Rows labelled -1 are left out. `floor` (d,) is added to each variance.
     """
-    points, labels = points[labels >= 0], labels[labels >= 0]
-    missing = np.isnan(points)
-    sizes = np.bincount(labels, minlength=count)
-    members = np.split(np.argsort(labels, kind="stable"), np.cumsum(sizes)[:-1])
-    known = np.where(missing, 0.0, points)
-    overall = known.sum(axis=0) / np.maximum((~missing).sum(axis=0), 1)
-    sums = np.array([known[rows].sum(axis=0) for rows in members])
-    seen = np.array([(~missing[rows]).sum(axis=0) for rows in members])
-    means = np.where(seen > 0, sums / np.maximum(seen, 1), overall)
-
-    filled = np.where(missing, means[labels], points)
-    gaussians = _fit_complete(filled, members, floor)
-    for _ in range(_FILL_ROUNDS if missing.any() else 0):
-        filled = gaussians.fill(pad(points), labels)[:, : len(floor)]
-        gaussians = _fit_complete(filled, members, floor)
+    points, labels = points.compress(labels >= 0, axis=0), labels[labels >= 0]
+    if not (missing := np.isnan(points)).any():
+        return _fit_complete(points, labels, count, floor)
+    sums, seen = group_sums(points, labels, count)
+    means = np.where(seen > 0, sums / np.maximum(seen, 1), mean_of_present(points))
+    gaussians = _fit_complete(np.where(missing, means[labels], points), labels, count, floor)
+    for _ in range(_FILL_ROUNDS):
+        gaussians = _fit_complete(gaussians.fill(pad(points), labels)[:, : len(floor)], labels, count, floor)
     return gaussians
 
 
-def _fit_complete(points: Floats, members: list[Ints], floor: Floats) -> Gaussians:
-    features = len(floor)
-    overall = points.sum(axis=0) / max(len(points), 1)
-    means = np.array([*(points[rows].mean(axis=0) if len(rows) else overall for rows in members), overall])
-    residuals = [points[rows] - mean for rows, mean in zip(members, means, strict=False)]
-    pooled = _covariance(np.concatenate(residuals))
+def _fit_complete(points: Floats, labels: Ints, count: int, floor: Floats) -> Gaussians:
+    features, sizes, overall = len(floor), np.bincount(labels, minlength=count), mean_of_present(points)
+    means = np.vstack([np.where(sizes[:, None] > 0, group_means(points, labels, count), overall), overall])
+    residuals = points - means.take(labels, axis=0)
+    pooled = _covariance(residuals)
     covariances = [pooled, _covariance(points - overall)]
 
     shape_of = np.zeros(len(means), np.int64)
     shape_of[-1] = 1
-    by_size = np.argsort([-len(rows) for rows in members], kind="stable")
-    for group in by_size[: MOST_MATRIX_ENTRIES // max(features * padded(features), 1)]:
-        size = len(members[group])
-        if size > features + 1:
+    for group in np.argsort(-sizes, kind="stable")[
+        : MOST_MATRIX_ENTRIES // max(features * padded(features), 1)
+    ]:
+        if (size := sizes.item(group)) > features + 1:
             shape_of[group] = len(covariances)
-            covariances.append(
-                pooled + (_covariance(residuals[group]) - pooled) * size / (size + _PRIOR_ROWS)
-            )
+            own = _covariance(residuals.compress(labels == group, axis=0))
+            covariances.append(pooled + (own - pooled) * size / (size + _PRIOR_ROWS))
 
     stack = np.array(covariances)
     diagonal = np.arange(features)
@@ -92,7 +84,7 @@ def _covariance(residuals: Floats) -> Floats:
     rows, features = residuals.shape
     scatter = residuals.T @ residuals / max(rows, 1)
     doubt = (features / (rows + features + 1)) ** 2
-    return np.asarray((1 - doubt) * scatter + doubt * np.diag(np.diag(scatter)))
+    return np.asarray(scatter * (1 - doubt + doubt * np.eye(features)))
 
 
 # The last rows of the (D + WORK_ROWS, D) array that `marginalise` works in. The rows before hold its factor.
@@ -102,23 +94,12 @@ RESIDUAL, GRADIENT, CURVATURE, STEP = range(WORK_ROWS)
 
 @inline
 def marginalise(precision: Floats, absent: Ints, absences: int, work: Floats) -> tuple[float, float]:
-    """The squared Mahalanobis length of the row `RESIDUAL` without its first `absences` `absent` features.
+    """Leave the first `absences` of the `absent` features out of a Gaussian with this `precision` (d, D).
 
-    Also returns what leaving them out adds to the log volume. It is a partial Cholesky factorisation of the
-    `precision` (d, D), after which `GRADIENT` and `CURVATURE` are P r and diag P of the marginal Gaussian.
+    `GRADIENT` and `CURVATURE` are P r and diag P, and by a partial Cholesky factorisation become those of the
+    marginal Gaussian. Returns what that takes from the squared length, and adds to the log volume.
     """
-    features, width = precision.shape
-    lengths = splat(0.0)
-    for block in range(0, width, WIDTH):
-        gradient = splat(0.0)
-        for j in range(features):
-            gradient = fma(work[width + RESIDUAL, j], load(precision, (j, block)), gradient)
-        store(work, (width + GRADIENT, block), gradient)
-        lengths = fma(gradient, load(work, (width + RESIDUAL, block)), lengths)
-    for j in range(features):
-        work[width + CURVATURE, j] = precision[j, j]
-
-    length, log_volume = total(lengths), 0.0
+    width, length, log_volume = precision.shape[1], 0.0, 0.0
     for i in range(absences):
         j = absent[i]
         pivot = math.sqrt(max(work[width + CURVATURE, j], 1e-14 * precision[j, j]))
@@ -134,9 +115,9 @@ def marginalise(precision: Floats, absent: Ints, absences: int, work: Floats) ->
             at = (width + CURVATURE, block)
             store(work, at, load(work, at) - column * column)
         work[i, j], work[width + STEP, i] = pivot, step
-        length -= step * step
+        length += step * step
         log_volume += math.log(pivot)
-    return max(length, 0.0), log_volume
+    return length, log_volume
 
 
 @kernel
@@ -162,7 +143,16 @@ def _fill(points: Floats, labels: Ints, gaussians: Gaussians, absent: Ints, work
             work[width + RESIDUAL, j] = residual
         if absences == 0:
             continue
-        marginalise(gaussians.precisions[gaussians.shape_of[group]], absent, absences, work)
+        precision = gaussians.precisions[gaussians.shape_of[group]]
+        for block in range(0, width, WIDTH):
+            readings, gradient = load(points, (row, block)), splat(0.0)
+            # Only that of the missing readings is needed.
+            for j in range(len(precision) if math.isnan(total(readings)) else 0):
+                gradient = fma(work[width + RESIDUAL, j], load(precision, (j, block)), gradient)
+            store(work, (width + GRADIENT, block), gradient)
+        for j in range(len(precision)):
+            work[width + CURVATURE, j] = precision[j, j]
+        marginalise(precision, absent, absences, work)
         for i in range(absences - 1, -1, -1):
             step = work[width + STEP, i]
             for later in range(i + 1, absences):

@@ -58,7 +58,7 @@ def learn_regimes(
             f"The baseline's rows are too alike to form {count} regimes. Ask for {found} or fewer."
         )
     separated = groups.recur and found == groups.count and _agree(partition.assign(sample.points), groups)
-    points = points[_bounded_rows(points)]
+    points = points.take(_bounded_rows(points), axis=0)
     gaussians = _describe(points, scaler, partition.assign(points), found)
     return Regimes(found, method, separated, partition, gaussians)
 
@@ -90,7 +90,7 @@ def _most_frequent_first(partition: Partition, points: Floats) -> Partition:
 
 def _agree(labels: Ints, groups: Groups) -> bool:
     """Whether each group lies within a regime of its own."""
-    table = np.zeros((groups.count, groups.count))
-    np.add.at(table, (groups.labels[groups.labels >= 0], labels[groups.labels >= 0]), 1)
+    cells = (groups.labels * groups.count + labels)[groups.labels >= 0]
+    table = np.bincount(cells, minlength=groups.count**2).reshape(groups.count, -1)
     distinct = len(set(table.argmax(axis=1))) == groups.count
     return distinct and bool(table.max(axis=1).sum() >= _LEAST_AGREEMENT * table.sum())

@@ -1,20 +1,17 @@
 """The rule that gives a row its regime: that of the nearest, or of the likeliest, prototype."""
 
-import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from bsimon.core.arrays import Floats, Ints
-from bsimon.core.jit import inline, kernel
-from bsimon.core.regimes.gaussians import CURVATURE, GRADIENT, RESIDUAL, WORK_ROWS, Gaussians, marginalise
+from bsimon.core.jit import kernel
+from bsimon.core.quantiles import quantiles
+from bsimon.core.regimes.gaussians import Gaussians
+from bsimon.core.regimes.student import choose_likeliest
 from bsimon.core.simd import WIDTH, equal, fma, largest, less, load, maximum, minimum, pad, splat, where
 
-FREEDOM = 4.0
-"""Degrees of freedom of the Student densities. With such tails, a regime that widens keeps its rows."""
-_FAULT_COST = 8.0
-"""Minus the log density of a reading from a sensor that has failed."""
 _MOST_COST = 16.0
 """What one sensor can count against a prototype at first sight: four standard deviations, squared."""
 _DOUBTED_SHARE = 0.002
@@ -60,9 +57,10 @@ class Partition:
     def _settle(self, points: Floats, chosen: Ints) -> None:
         assert self.densities is not None
         assert self.log_shares is not None
-        width = self.densities.means.shape[1]
-        absent, work = np.empty(width, np.int64), np.zeros((width + WORK_ROWS, width))
-        _choose_likeliest(points, self.prototypes, self.densities, self.log_shares, chosen, absent, work)
+        rows = np.flatnonzero(chosen == _UNSURE)
+        readings = points.take(rows, axis=0).take(self.prototypes.features, axis=1)
+        readings[np.abs(readings) > self.prototypes.reach] = np.nan
+        chosen[rows] = choose_likeliest(readings, self.densities, self.log_shares)
 
 
 def nearest_partition(
@@ -98,7 +96,7 @@ def likeliest_partition(
     misleading = np.full(count, _MOST_COST if used > 2 else _MOST_COST / 4)
     np.maximum.at(misleading, guessed[guessed != settled], leads[guessed != settled])
     # A sample is too small to show the rarest misleading rows, so the closest calls are always looked into.
-    margins = np.maximum(1.25 * misleading, np.quantile(leads, _DOUBTED_SHARE))
+    margins = np.maximum(1.25 * misleading, quantiles(np.sort(leads), np.array([_DOUBTED_SHARE])))
     return replace(partition, prototypes=prototypes._replace(margins=margins))
 
 
@@ -131,53 +129,3 @@ def _choose_nearest(points: Floats, prototypes: Prototypes, chosen: Ints, leads:
         if len(leads):
             leads[row] = lead
     return any_unsure
-
-
-@inline
-def _student_cost(length: float, readings: int) -> float:
-    return (FREEDOM + readings) / 2 * math.log(1.0 + length / FREEDOM)
-
-
-@kernel
-def _choose_likeliest(
-    points: Floats,
-    prototypes: Prototypes,
-    densities: Gaussians,
-    log_shares: Floats,
-    chosen: Ints,
-    absent: Ints,
-    work: Floats,
-) -> None:
-    """Settle the rows that are `_UNSURE`. Each prototype may blame one reading on a failed sensor."""
-    used, width = len(prototypes.features), work.shape[1]
-    for row in range(len(points)):
-        if chosen[row] != _UNSURE:
-            continue
-        least, chosen[row] = np.inf, 0
-        for k in range(len(log_shares)):
-            absences = 0
-            for j in range(used):
-                reading = points[row, prototypes.features[j]]
-                if abs(reading) <= prototypes.reach[j]:
-                    work[width + RESIDUAL, j] = reading - densities.means[k, j]
-                else:
-                    work[width + RESIDUAL, j], absent[absences] = 0.0, j
-                    absences += 1
-            shape = densities.shape_of[k]
-            length, log_volume = marginalise(densities.precisions[shape], absent, absences, work)
-            cost = _student_cost(length, used - absences)
-
-            for i in range(absences):
-                work[width + CURVATURE, absent[i]] = np.inf
-            worst, curvature = 0.0, 1.0
-            for j in range(used):
-                saving = work[width + GRADIENT, j] ** 2 / work[width + CURVATURE, j]
-                if saving > worst:
-                    worst, curvature = saving, work[width + CURVATURE, j]
-            if used - absences > 2:  # Of two readings that disagree, either could be the wrong one.
-                rest = _student_cost(max(length - worst, 0.0), used - absences - 1)
-                cost = min(cost, rest + math.log(curvature) / 2 + _FAULT_COST)
-
-            cost += densities.log_volumes[shape] + log_volume - log_shares[k]
-            if cost < least:
-                least, chosen[row] = cost, k

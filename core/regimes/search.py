@@ -6,8 +6,9 @@ import numpy as np
 
 from bsimon.core.arrays import Flags, Floats, Ints
 from bsimon.core.regimes.lloyd import cluster
+from bsimon.core.regimes.overlap import join_overlapping
 from bsimon.core.regimes.sample import Sample, seeded
-from bsimon.core.regimes.separation import join_overlapping, join_undivided, margins
+from bsimon.core.regimes.separation import join_undivided, margins
 from bsimon.core.regimes.views import views
 from bsimon.core.regimes.visits import Visits, count_visits
 
@@ -59,7 +60,9 @@ def _group(view: Floats, stretch: Ints) -> Ints:
 
 def _without_artefacts(labels: Ints, values: Floats) -> Ints:
     """A small group whose rows mostly lack the same reading was made by filling that reading in."""
-    members, missing = labels == np.arange(labels.max() + 1)[:, None], np.isnan(values)
+    if not (missing := np.isnan(values)).any():
+        return labels
+    members = labels == np.arange(labels.max() + 1)[:, None]
     small = members.mean(axis=1) < _BRIEF_SHARE
     lacking = np.array([missing[rows].mean(axis=0) for rows in members]) - missing.mean(axis=0)
     return _keep(labels, ~(small & (lacking.max(axis=1) > 0.5)))

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from bsimon.core.arrays import Flags, Floats
+from bsimon.core.groups import mean_of_present, runs, zero_nan
+from bsimon.core.quantiles import quantiles
 from bsimon.core.regimes.lloyd import cluster
 from bsimon.core.regimes.sample import Sample, seeded
 
@@ -19,7 +21,8 @@ _MOST_SWITCHING = 0.2
 
 def views(sample: Sample) -> Iterator[Floats]:
     """The rows that are not wild, (m, r): on their principal axes, and then on their slowest ones."""
-    values, steps = sample.values[~sample.wild], sample.steps[~sample.wild]
+    # What follows goes down the columns, so each is kept in one piece.
+    values, steps = (part.T.compress(~sample.wild, axis=1).T for part in (sample.values, sample.steps))
     steps_between, spikes = _levels(values)
     switches = _switches(values, steps)
     steps_between[switches] = 0.0
@@ -29,18 +32,18 @@ def views(sample: Sample) -> Iterator[Floats]:
     values = complete(values[:, columns])
     # Noise of half a step closes the gaps between a quantised sensor's levels.
     blur = np.hypot(steps_between[columns] / 2, 1e-3 * values.std(axis=0))
-    values = values + blur * seeded().standard_normal(values.shape)
+    values = np.add(values, blur * seeded().standard_normal(values.shape), order="F")
     spread = values.std(axis=0)
     values = (values - values.mean(axis=0)) / spread
     covariance = values.T @ values / len(values)
-    dimensions = int(np.clip(len(values) // _ROWS_PER_DIMENSION, 1, _MOST_DIMENSIONS))
+    dimensions = min(max(len(values) // _ROWS_PER_DIMENSION, 1), _MOST_DIMENSIONS)
     yield values @ _leading_axes(covariance, dimensions)
 
     # Where regimes last, the steps between rows are noise alone. Whitening by them uncovers regimes that lie
     # closer together than correlated noise is long.
-    steps = np.nan_to_num(steps[:, columns] / spread)
+    steps = zero_nan(steps[:, columns] / spread)
     lengths = np.einsum("ij,ij->i", steps, steps)
-    steps = steps[lengths <= np.quantile(lengths, 0.85)]
+    steps = steps.T.compress(lengths <= quantiles(np.sort(lengths), np.array([0.85])), axis=1).T
     if len(spread) > 1 and len(steps) > 4 * len(spread):
         noise = steps.T @ steps / len(steps) + np.diag(2 * (blur / spread) ** 2)
         whiten = np.linalg.inv(np.linalg.cholesky(noise)).T
@@ -76,16 +79,20 @@ def _leading_axes(covariance: Floats, count: int) -> Floats:
 
 def _levels(values: Floats) -> tuple[Floats, Flags]:
     """Each column's least step (u,), and which readings (m, u) are on a level far commoner than the next."""
-    steps, spikes = np.zeros(values.shape[1]), np.zeros(values.shape, bool)
+    steps, spikes = np.zeros(values.shape[1]), np.zeros(values.shape, bool, order="F")
+    least_spike = max(_LEAST_SPIKE * len(values), 5)
     for j, column in enumerate(values.T):
-        levels, counts = np.unique(column[~np.isnan(column)], return_counts=True)
-        if len(levels) < 2:
+        ordered = np.sort(column[~np.isnan(column)])
+        starts, counts = runs(ordered)
+        if len(levels := ordered[starts]) < 2:
             continue
-        gaps = np.diff(levels)
+        gaps = levels[1:] - levels[:-1]
         steps[j] = gaps.min()
+        if counts.max() < least_spike:
+            continue
         adjacent = gaps < 1.5 * steps[j]
-        beside = np.maximum(np.r_[0, counts[:-1] * adjacent], np.r_[counts[1:] * adjacent, 0])
-        tall = (counts > 4 * beside) & (counts >= max(_LEAST_SPIKE * len(column), 5))
+        beside = np.maximum(np.append(0, counts[:-1] * adjacent), np.append(counts[1:] * adjacent, 0))
+        tall = (counts > 4 * beside) & (counts >= least_spike)
         if tall.any():
             spikes[:, j] = np.isin(column, levels[tall])
     return steps, spikes
@@ -95,7 +102,7 @@ def _switches(values: Floats, steps: Floats) -> Flags:
     """Two-valued sensors (u,) that hold their value and change together: a machine going on and off."""
     low, high = values == np.fmin.reduce(values), values == np.fmax.reduce(values)
     found = (low ^ high | np.isnan(values)).all(axis=0) & ((np.abs(steps) > 0).mean(axis=0) < _MOST_SWITCHING)
-    if values.shape[1] > 1:
+    if values.shape[1] > 1 and found.any():
         found[found] = _shared(np.where(np.isnan(values), np.nan, low)[:, found])
     return np.asarray(found)
 
@@ -123,8 +130,7 @@ def _telling_features(values: Floats, spikes: Flags) -> Flags:
     So is a machine's only sensor, if it rests well away from where it runs.
     """
     present = ~np.isnan(values)
-    spiky = spikes.sum(axis=0) > 0
-    centred = np.where(present, values - np.nansum(values, axis=0) / np.maximum(present.sum(axis=0), 1), 0.0)
+    spiky = np.asarray(spikes.any(axis=0))
     keep = (present.mean(axis=0) > 0.5) & (np.fmax.reduce(values) > np.fmin.reduce(values))
     if not (spiky & keep).any() or (keep.sum() == 1 and _rests_apart(values[:, keep].ravel())):
         return np.asarray(keep)
@@ -132,7 +138,8 @@ def _telling_features(values: Floats, spikes: Flags) -> Flags:
     # A copy of a spiky sensor, or a sum that includes it, would bring its spike back.
     order = np.flatnonzero(keep)[np.argsort(~spiky[keep], kind="stable")]
     if len(values) > 2 * len(order):
-        gram = centred[:, order].T @ centred[:, order]
+        centred = zero_nan(values - mean_of_present(values))[:, order]
+        gram = centred.T @ centred
         own = np.diag(np.linalg.cholesky(gram + 1e-10 * np.diag(np.diag(gram)))) ** 2
         keep[order[own < 1e-6 * np.diag(gram)]] = False
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bsimon.core.arrays import Flags, Floats, Ints
+from bsimon.core.groups import runs
 
 _BLIP = 2
 _LASTING = 50
@@ -23,7 +24,7 @@ def count_visits(labels: Ints, stretch: Ints, count: int) -> Visits:
     real = without_blips(labels, count)
     labels, stretch = labels[real], stretch[real]
 
-    starts, lengths = _runs(labels)
+    starts, lengths = runs(labels)
     seen = (starts == 0) | (stretch[starts] == stretch[starts - 1])
     entries = np.bincount(labels[starts[seen]], minlength=count)
     rows, squares = (np.bincount(labels[starts], lengths**power, count) for power in (1, 2))
@@ -32,12 +33,7 @@ def count_visits(labels: Ints, stretch: Ints, count: int) -> Visits:
 
 def without_blips(labels: Ints, count: int) -> Flags:
     """Which of `labels` (m,) to believe: where visits last, a row or two on their own are noise."""
-    starts, lengths = _runs(labels)
+    starts, lengths = runs(labels)
     longest = np.zeros(count, np.int64)
     np.maximum.at(longest, labels[starts], lengths)
     return np.repeat((lengths > _BLIP) | (longest[labels[starts]] < _LASTING), lengths)
-
-
-def _runs(labels: Ints) -> tuple[Ints, Ints]:
-    starts = np.flatnonzero(np.diff(labels, prepend=-1))
-    return starts, np.diff(starts, append=len(labels))

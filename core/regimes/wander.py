@@ -40,15 +40,14 @@ def same_regime(track: Track, means: Floats, covariances: Floats) -> Flags:
     """Which pairs (K, K) of groups, with `means` (K, r) and `covariances` (K, r, r), are clumps of one."""
     count, dimensions = means.shape
     follows = track.stretch[1:] == track.stretch[:-1]
-    steps = np.diff(track.view, axis=0)[follows]
-    before, after = track.labels[:-1][follows], track.labels[1:][follows]
-    moved = before != after
-    if (~moved).sum() <= 2 * dimensions:
+    steps, before, after = track.view[1:] - track.view[:-1], track.labels[:-1], track.labels[1:]
+    moved, within = follows & (before != after), steps.compress(follows & (before == after), axis=0)
+    if len(within) <= 2 * dimensions:
         return np.zeros((count, count), bool)
     incidence = np.eye(count)[after[moved]] - np.eye(count)[before[moved]]
     motion = _Motion(
-        noise=steps[~moved].T @ steps[~moved] / (~moved).sum() + 1e-12 * np.eye(dimensions),
-        jumps=incidence.T @ steps[moved],
+        noise=within.T @ within / len(within) + 1e-12 * np.eye(dimensions),
+        jumps=incidence.T @ steps.compress(moved, axis=0),
         laplacian=incidence.T @ incidence,
     )
     gaps, sizes = means[:, None] - means, np.bincount(track.labels, minlength=count)
@@ -78,7 +77,7 @@ def _never_jumped(motion: _Motion, gaps: Floats, covariances: Floats) -> Flags:
 def _apart_by_chance(motion: _Motion, gaps: Floats, covariances: Floats, sizes: Ints) -> Flags:
     """Slow noise gives a group few independent rows, and so few can lie far from the rest by chance."""
     count, dimensions = motion.jumps.shape
-    pooled = np.average(covariances, axis=0, weights=sizes)
+    pooled = np.einsum("k,kij->ij", sizes / sizes.sum(), covariances)
     memory = max(1 - np.trace(np.linalg.solve(pooled, motion.noise)) / (2 * dimensions), 0.0)
     visits = np.maximum(np.diag(motion.laplacian) / 2, 1.0)
     independent = visits + np.maximum(sizes - visits, 0) * (1 - memory) / (1 + memory)

@@ -69,9 +69,11 @@ def _bookkeeping(name: str, column: Floats, streams: Ints) -> str:
     for steps in (steps_within(column, streams), np.diff(column)):
         if len(steps) < _FEWEST_STEPS:
             continue
+        rising = np.count_nonzero(steps >= 0) / len(steps) >= 0.98 and column[-1] > column[0]
+        if not (whole or rising):
+            continue
         usual = np.median(steps)
         even = np.mean(np.abs(steps - usual) <= 1e-6 * abs(usual)) >= 0.9 and usual != 0
-        rising = np.mean(steps >= 0) >= 0.98 and column[-1] > column[0]
         # A meter also rises, but by what was used; a ramp is even, but not by exactly 1.
         if whole and even and (abs(usual) == 1 or hints.hints_at_counter(name)):
             return _COUNTER

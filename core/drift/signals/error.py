@@ -12,7 +12,9 @@ from bsimon.core.arrays import Flags, Floats, Singles
 from bsimon.core.drift.readings import DEVIATION, INPUT, READING, REST, beyond, least_shift
 from bsimon.core.drift.regression import apply, errors_of, fit_regressions, slack_of
 from bsimon.core.drift.signals.base import Lesson, Row, Spec, both_sides
+from bsimon.core.groups import extremes, zero_nan
 from bsimon.core.jit import inline
+from bsimon.core.quantiles import quantiles
 from bsimon.core.simd import WIDE, equal, fma, load, maximum, singles, store, where
 
 _KNOTS = 4
@@ -35,7 +37,7 @@ class Error(NamedTuple):
 def fit(lesson: Lesson) -> tuple[Error, Spec]:
     history, (readings, deviations, inputs) = lesson.history, lesson.prepared
     rest = readings.constants[REST]
-    stopped = np.where(rest <= np.nan_to_num(history.points).min(axis=0), rest, np.nan)
+    stopped = np.where(rest <= extremes(zero_nan(history.points))[0], rest, np.nan)
     weights = fit_regressions(history, inputs, history.labels >= 0)
     predictions = inputs - errors_of(history, inputs, weights[-1])
     errors = np.where(history.points == stopped, np.nan, deviations - predictions)
@@ -44,7 +46,9 @@ def fit(lesson: Lesson) -> tuple[Error, Spec]:
     for mode, rows in enumerate(history.members):
         if len(rows) >= _CURVE_ROWS[0] and history.width:
             rows = rows[:: -(-len(rows) // _CURVE_ROWS[1])]
-            curves[mode] = _fit_curves(predictions[rows].T, errors[rows].T, lesson.tuning.curve).T
+            curves[mode] = _fit_curves(
+                predictions.T.take(rows, axis=1), errors.T.take(rows, axis=1), lesson.tuning.curve
+            ).T
     model = Error(
         singles(np.concatenate(weights)),
         singles(curves),
@@ -56,11 +60,11 @@ def fit(lesson: Lesson) -> tuple[Error, Spec]:
 
 def _fit_curves(predictions: Floats, errors: Floats, most_left: float) -> Floats:
     """Both are (D, n). Returns (D, 2 + 2 knots), with zeros for a sensor that a curve does not help."""
-    low, high = np.quantile(predictions, [0.02, 0.98], axis=1)
-    knots = np.linspace(low, high, _KNOTS + 2, axis=1)[:, 1:-1]
-    across = predictions[:, None]
-    basis = np.concatenate([across**0, across, np.maximum(across - knots[..., None], 0)], axis=1)
-    known, errors = errors == errors, np.nan_to_num(errors)
+    low, high = quantiles(np.sort(predictions), np.array([0.02, 0.98]))
+    knots = low[:, None] + np.arange(1, _KNOTS + 1) * ((high - low) / (_KNOTS + 1))[:, None]
+    basis = np.ones((len(errors), 2 + _KNOTS, errors.shape[1]))
+    basis[:, 1], basis[:, 2:] = predictions, np.maximum(predictions[:, None] - knots[..., None], 0)
+    known, errors = errors == errors, zero_nan(errors)
     curves, chosen = np.zeros((len(errors), 2 + 2 * _KNOTS)), np.arange(len(errors))
     weights = known.astype(float)
     for turn in range(_ROUNDS):
@@ -70,6 +74,8 @@ def _fit_curves(predictions: Floats, errors: Floats, most_left: float) -> Floats
         left = np.abs(errors - (slopes[:, None] @ basis)[:, 0]) * known
         # Most sensors are straight, and the first round already shows that.
         helps = left.sum(axis=1) < (most_left if turn else (1 + most_left) / 2) * np.abs(errors).sum(axis=1)
+        if not helps.any():
+            return curves
         chosen, basis, errors, known, slopes = (
             part[helps] for part in (chosen, basis, errors, known, slopes)
         )

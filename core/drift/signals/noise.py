@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from bsimon.core.arrays import Floats, Singles
-from bsimon.core.drift.history import mean_of_present
 from bsimon.core.drift.readings import DEVIATION, INPUT, LAST_INPUT, beyond, least_shift
 from bsimon.core.drift.regression import apply, errors_of, fit_regressions, slack_of
 from bsimon.core.drift.signals.base import Lesson, Row, Spec, both_sides
+from bsimon.core.groups import group_means, mean_of_present
 from bsimon.core.jit import inline
 from bsimon.core.simd import WIDE, absolute, load, minimum, singles, splat_wide, store
 
@@ -37,8 +37,8 @@ def fit(lesson: Lesson) -> tuple[Noise, Spec]:
     errors[history.breaks] = np.nan
     sizes = np.abs(errors - np.roll(errors, 1, axis=0))
     sizes = np.minimum(sizes, np.roll(sizes, 2, axis=0))
-    usual = np.stack([mean_of_present(sizes[rows]) for rows in history.members])
-    steps = mean_of_present(np.abs(np.diff(deviations, axis=0))[~history.breaks[1:]])
+    usual = group_means(sizes, history.mode_of, history.modes)
+    steps = mean_of_present(np.abs(np.diff(deviations, axis=0)).compress(~history.breaks[1:], axis=0))
     trifle = least_shift(history, readings, lesson.tuning.noise_trifle)
     floors = both_sides(np.maximum(_LEAST_CHANGE * mean_of_present(sizes), trifle))
     model = Noise(singles(np.concatenate(weights)), singles(usual), steps)

@@ -7,9 +7,9 @@ The root keeps one sensor from deciding, so this sees a modest move of many, whi
 import numpy as np
 
 from bsimon.core.arrays import Floats, Singles
-from bsimon.core.drift.history import mean_of_present
 from bsimon.core.drift.readings import RANGE
 from bsimon.core.drift.signals.base import Lesson, Spec, above_only
+from bsimon.core.groups import mean_of_present
 from bsimon.core.jit import inline
 from bsimon.core.simd import Lanes, absolute, load, root, singles
 
