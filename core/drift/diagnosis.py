@@ -33,8 +33,8 @@ _ECHO = 1.5
 """A sensor's error is an echo up to this multiple of what the others' faults predict."""
 _LAST_ROWS = 8
 _LEADERS = 3
-_FROZEN, _ROOT = 3, 8
-"""A sensor is this many times more suspect if it has frozen, or has been the root so far."""
+_ROOT = 8
+"""A sensor is this many times more suspect if it has been the root so far."""
 
 
 def diagnose(evidence: Evidence) -> list[Finding]:
@@ -112,9 +112,7 @@ def _suspicion(evidence: Evidence) -> Floats:
         rows, len(evidence.recent)
     )
     moved = moves / np.maximum(evidence.detector.signals.noise.steps, 0.05)
-    suspicion = (
-        (predicted + own) * np.sqrt((0.5 + own) * (0.5 + moved)) * np.where(evidence.is_frozen, _FROZEN, 1)
-    )
+    suspicion = (predicted + own) * np.sqrt((0.5 + own) * (0.5 + moved))
     # The root stays the root, unless another sensor has itself moved.
     if (told := stored_causes(evidence.stream.causes[0])) and told[0].feature is not None:
         may_lead = evidence.by_sensor(evidence.out)[[LEVEL, JUMP]].any(axis=0) | evidence.is_frozen

@@ -61,8 +61,7 @@ class Incidents:
         lasted = evidence.age - int(progress[at.ONSET_AGE])
         if evidence.is_broad and lasted <= 2 * tuning.patience:
             progress[at.IS_BROAD] = 1
-        least = tuning.severalfold if lasted <= 4 * self.policy.patience else tuning.further
-        is_news = self._is_news(findings, told, least, tuning.severalfold) and not (
+        is_news = self._is_news(findings, told, tuning.further, tuning.severalfold) and not (
             progress[at.IS_BROAD] and progress[at.FIRING] and lasted <= 2 * tuning.patience
         )
         if progress[at.IS_BROAD] and lasted <= 2 * tuning.patience and (is_news or progress[at.FIRING]):
@@ -108,11 +107,9 @@ class Incidents:
 
         episode = (self.start.rows + progress[at.AGE]) / (self.start.episodes + progress[at.EPISODES])
         is_brief = progress[at.BAD_AGE] - progress[at.ONSET_AGE] < self.policy.tuning.brief * episode
-        if is_brief and progress[at.PATIENCE] == self.policy.patience:
+        if is_brief:
             with np.errstate(divide="ignore"):
                 low, high = lanes[CENTRE] + np.array([-_KEPT_OUT, _KEPT_OUT])[:, None, None] / stream.gains
-            # On a lane that has changed, it is more likely the same fault at another load.
-            out &= stream.changes[BOUND] == 0
             stream.peaks[..., out] = np.clip(stream.peaks, low, high)[..., out]
         return self._end(stream, "recovered", time)
 

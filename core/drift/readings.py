@@ -63,6 +63,8 @@ class Readings(NamedTuple):
     """(10, D)."""
     usual_grain: Singles
     varies: Singles
+    rest: Singles
+    """REST, for a sensor that repeats itself nowhere else."""
     has_meters: bool
     may_relabel: bool
 
@@ -107,9 +109,17 @@ def fit_readings(history: History) -> Prepared:
         (low - beyond) * predicts,
         (high + beyond) * predicts,
     ]
+    runs = points != constants[REST]
+    is_smooth = np.sum(runs & (changes == 0), axis=0) < _OFTEN * runs.sum(axis=0)
     may_relabel = history.learned and history.modes > 1 and not meters.any()
     model = Readings(
-        centres, np.array(constants, float), singles(grain), singles(varies), bool(meters.any()), may_relabel
+        centres,
+        np.array(constants, float),
+        singles(grain),
+        singles(varies),
+        singles(np.where(is_smooth, constants[REST], np.nan), np.nan),
+        bool(meters.any()),
+        may_relabel,
     )
     return Prepared(model, deviations, inputs)
 
@@ -243,12 +253,13 @@ def prepare(
 
 
 @kernel
-def note_rounding(usual_grain: Singles, channels: Singles) -> tuple[bool, bool]:
+def note_rounding(model: Readings, channels: Singles) -> tuple[bool, bool]:
     """Follow the sensors' grain through a row. Says whether any reading has moved, and any has slack."""
     moves = coarser = splat_wide(0.0)
     for lane in range(0, channels.shape[1], WIDE):
-        moves += _note_grain(channels, lane, load(channels, (CHANGE, lane)))
-        slack = minimum(load(channels, (GRAIN, lane)), _COARSEST) - load(usual_grain, lane)
+        rests = equal(load(channels, (READING, lane)), load(model.rest, lane))
+        moves += _note_grain(channels, lane, load(channels, (CHANGE, lane)), rests)
+        slack = minimum(load(channels, (GRAIN, lane)), _COARSEST) - load(model.usual_grain, lane)
         slack = where(less(_NEGLIGIBLE, slack), slack, 0.0)
         store(channels, (SLACK, lane), slack)
         coarser += slack
@@ -256,8 +267,11 @@ def note_rounding(usual_grain: Singles, channels: Singles) -> tuple[bool, bool]:
 
 
 @inline
-def _note_grain(channels: Singles, lane: int, change: Lanes) -> Lanes:
-    """A sensor that often repeats itself reads in steps, of the smaller of its last two moves at most."""
+def _note_grain(channels: Singles, lane: int, change: Lanes, rests: Lanes) -> Lanes:
+    """A sensor that often repeats itself reads in steps, of the smaller of its last two moves at most.
+
+    Where it `rests`, its repeats say nothing of that.
+    """
     size, last, repeats = (
         absolute(change),
         load(channels, (_LAST_MOVE, lane)),
@@ -268,10 +282,9 @@ def _note_grain(channels: Singles, lane: int, change: Lanes) -> Lanes:
     store(channels, (GRAIN, lane), where(moved, grain, load(channels, (GRAIN, lane))))
     store(channels, (HABIT, lane), where(moved, repeats, load(channels, (HABIT, lane))))
     store(channels, (_LAST_MOVE, lane), where(moved, size, last))
+    repeats = fma(equal(size, 0.0) - repeats, (1.0 - rests) / _REPEAT_ROWS, repeats)
     # The bound keeps it from fading into the slow subnormal numbers.
-    store(
-        channels, (_REPEATS, lane), maximum(fma(equal(size, 0.0) - repeats, 1 / _REPEAT_ROWS, repeats), 1e-9)
-    )
+    store(channels, (_REPEATS, lane), maximum(repeats, 1e-9))
     return moved
 
 

@@ -88,7 +88,7 @@ def _read(detector: Detector, stream: Streams, block: Block, row: int) -> Row:
         progress[at.HALT_AGE] = age
     halts = age - progress[at.HALT_AGE] < _FADED
     if halts and mode >= 0:
-        fresh, is_coarse = note_rounding(readings.usual_grain, channels)
+        fresh, is_coarse = note_rounding(readings, channels)
     if mode != progress[at.MODE]:
         progress[at.MODE], progress[at.MODE_AGE] = mode, age
     fold = block.folds[row] if len(block.folds) else FOLDS

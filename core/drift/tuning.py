@@ -54,7 +54,7 @@ class Tuning(NamedTuple):
     """An incident that comes back within this multiple of its calm needs a longer one."""
     brief: float = 0.04
     """An incident shorter than this part of an episode is kept out of experience."""
-    worse: float = 1.2
+    worse: float = 1.25
     """Growth by this factor restarts the wait for an incident to settle."""
     settle: float = 1 / 3
     """That wait, in days. It grows to a day for an incident that took hours to get so bad."""
@@ -67,7 +67,7 @@ class Tuning(NamedTuple):
     severalfold: float = 3.0
     """Growth by this factor is told."""
     further: float = 1.5
-    """A further sensor is told of at this multiple of its limit, or severalfold as an incident begins."""
+    """A further sensor is told of at this multiple of its limit."""
 
     # Signals.
     parted: float = 3.0
@@ -80,7 +80,7 @@ class Tuning(NamedTuple):
     """Rows over which a sensor's recent level is averaged."""
     daily: float = 0.5
     """A sensor has a daily round if that leaves at most this part of its variance."""
-    stuck: float = 10.0
+    stuck: float = 9.0
     """Repeats that are never a fault."""
     curve: float = 0.8
     """A curve must leave at most this part of a straight line's error."""

@@ -104,6 +104,14 @@ def test_a_steady_share_of_sentinels_is_no_fault(values):
     assert (5_000 < row < 5_020, kind, feature) == (True, "position", 2)
 
 
+def test_a_sensor_that_freezes_straight_after_a_stop_is_stuck():
+    values = np.abs(np.random.default_rng(0).normal(size=(5_000, 2))) + 1
+    values[np.arange(5_000) % 400 < 100, 0] = 0
+    values[4_100:, 0] = 1.8
+    row, kind, feature = first_cause(values)
+    assert (4_100 < row < 4_130, kind, feature) == (True, "stuck", 0)
+
+
 def test_doubled_rows_are_no_fault():
     values = Plant(seed=7, features=5, regimes=1, memory=0.5).run(5_000).values
     assert alerts(watch(np.vstack([values[:3_000], values[3_000:].repeat(2, axis=0)]), BASELINE)) == []
