@@ -44,4 +44,4 @@ class ScoringThread:
             return job()
         finally:
             del self._busy_since[thread]
-            self._heap.trim_if_large()
+            self._heap.trim_if_due()

@@ -361,4 +361,5 @@ class Worker:
         return self.pipeline.snapshot(time.time())
 
     async def _save(self) -> Checkpoint:
-        return await self._scoring.run(partial(self.pipeline.save, self._log.sequence))
+        """Off the scoring thread: it may sync a file for each new baseline, and other monitors must go on."""
+        return await run_aside(partial(self.pipeline.save, self._log.sequence))
