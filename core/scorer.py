@@ -1,5 +1,6 @@
 """Scores any number of streams against one model, a block of rows at a time."""
 
+from collections.abc import Mapping
 from dataclasses import fields
 from operator import attrgetter
 
@@ -7,6 +8,8 @@ import numpy as np
 
 from bsimon.core.arrays import Arrays, Flags, Floats, Ints
 from bsimon.core.baseline import label
+from bsimon.core.calibration import Calibration
+from bsimon.core.drift.actions import Actions
 from bsimon.core.drift.detector import Block
 from bsimon.core.drift.stepping import Verdicts
 from bsimon.core.drift.upgrade import from_version_2
@@ -34,6 +37,7 @@ class Scorer:
         self._panes = Panes(model.window, model.step)
         self._windows = Windows(model.geometry, self._panes)
         self.watch = Watch(model.incidents)
+        self.calibration = Calibration(model)
         self._refill = SlotArrays(until=((), np.int64))
         """The row up to which a window that was started afresh is no evidence."""
         self._stages: dict[str, Panes | Windows | SlotArrays] = {
@@ -67,14 +71,19 @@ class Scorer:
             stage.clear(slot)
         if self.recent:
             self.recent.state["ends"][slot] = 0
+        self.calibration.clear(slot)
         self._free.append(slot)
 
+    def actions(self, slot: int) -> Actions:
+        """Use it at once: it is out of date when another slot opens."""
+        return Actions(self.model.incidents, self.watch, self.calibration, slot)
+
     def export(self, slots: Ints) -> Arrays:
-        return {
-            f"{prefix}.{name}": array
-            for prefix, stage in self._stages.items()
-            for name, array in stage.export(slots).items()
-        }
+        return self._export(self._stages, slots) | self._export({"calibration": self.calibration}, slots)
+
+    def export_evidence(self, slots: Ints) -> Arrays:
+        """The part that `restore_evidence` takes."""
+        return self._export({"watch": self.watch.state, "calibration": self.calibration}, slots)
 
     def restore_windows(self, slots: Ints, state: Arrays) -> bool:
         """Take the windows from what `export` gave. False, and nothing taken, if their layout differs."""
@@ -82,7 +91,10 @@ class Scorer:
 
     def restore_evidence(self, slots: Ints, state: Arrays) -> bool:
         """The same for the detector's evidence and alert state."""
-        return self._restore(("watch",), slots, state)
+        if not self._restore(("watch",), slots, state):
+            return False
+        self.calibration.restore(slots, _part("calibration", state))
+        return True
 
     def upgrade_evidence(self, slots: Ints, state: Arrays) -> bool:
         """The same, from what `export` gave under the last model version."""
@@ -111,10 +123,13 @@ class Scorer:
         order = group_by_slot(slots, self._slots)
         size = _BLOCK_CELLS // max(rows.values.shape[1], 16)
         transitions: list[Transition] = []
-        blocks = [
-            self._push_block(slots, rows, order[start : start + size], transitions)
-            for start in range(0, max(len(order), 1), size)
-        ]
+        blocks: list[tuple[Ints | Floats | Flags, ...]] = []
+        while len(order) or not blocks:
+            count = self.calibration.rows_until_change(slots, rows.values, order[:size])
+            blocks.append(self._push_block(slots, rows, order[:count], transitions))
+            order = order[count:]
+            for slot, sensor, noise in self.calibration.conclude():
+                self.actions(slot).take_up_sensor(sensor, noise)
         columns = dict(zip(_COLUMNS, map(np.concatenate, zip(*blocks, strict=True)), strict=True))
         arrival = np.argsort(columns["closed_by"], kind="stable")
         columns = {name: column[arrival] for name, column in columns.items()}
@@ -128,11 +143,18 @@ class Scorer:
         """See `Windows.shares`."""
         return self._windows.shares(slots)
 
+    @staticmethod
+    def _export(stages: Mapping[str, Panes | Windows | SlotArrays | Calibration], slots: Ints) -> Arrays:
+        return {
+            f"{prefix}.{name}": array
+            for prefix, stage in stages.items()
+            for name, array in stage.export(slots).items()
+        }
+
     def _restore(self, prefixes: tuple[str, ...], slots: Ints, state: Arrays) -> bool:
         try:
             for prefix in prefixes:
-                own = {name: array for name, array in state.items() if name.startswith(f"{prefix}.")}
-                self._stages[prefix].restore(slots, {name.partition(".")[2]: own[name] for name in own})
+                self._stages[prefix].restore(slots, _part(prefix, state))
         except (ValueError, LookupError):
             for prefix in prefixes:
                 self._stages[prefix].clear(slots)
@@ -147,10 +169,12 @@ class Scorer:
         points = self.model.scaler.standardise(rows.values, order)
         for feature, point in self._sentinels:
             points[rows.values[order, feature] == point, feature] = np.nan
+        hidden = self.calibration.correct(slots, order, points)
         labels = label(regimes, points, None if rows.states is None else rows.states[order])
         if self.recent:
             self.recent.push(pieces, points, labels)
         filled = regimes.fill(points, labels)
+        self.calibration.collect(hidden, filled)
         breaks = np.zeros(len(order), bool) if rows.breaks is None else rows.breaks[order]
         block = Block(points, filled, modes_of(regimes, labels), breaks, times, times[:0])
         return pieces, block, np.array(self._windows.push(pieces, points, filled, labels))
@@ -165,5 +189,11 @@ class Scorer:
         verdicts = Verdicts.of(np.where(where[2] < self._refill["until"][where[1]], np.nan, indices))
         for piece, row, news in self.watch.push(pieces, block, verdicts):
             number = pieces.row[piece] - (pieces.stop[piece] - 1 - row)
-            transitions.append(Transition(int(order[row]), int(pieces.slot[piece]), int(number), *news))
+            slot = int(pieces.slot[piece])
+            told = news._replace(causes=self.calibration.in_own_unit(slot, news.causes))
+            transitions.append(Transition(int(order[row]), slot, int(number), *told))
         return *where, *indices, *verdicts[1:]
+
+
+def _part(prefix: str, state: Arrays) -> Arrays:
+    return {name.partition(".")[2]: array for name, array in state.items() if name.startswith(f"{prefix}.")}

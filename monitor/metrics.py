@@ -197,8 +197,13 @@ STREAM_FAMILIES: tuple[StreamFamily | SparseFamily | ReadingFamily, ...] = (
     ),
     _for_stream(
         "bsimon_stopped_rows_total",
-        "Rows that failed the running condition. They count in bsimon_rows_total too.",
-        lambda now: np.where(bool(now.running), now.stopped_rows, np.nan),
+        "Rows that failed the running condition, or came in a pause. They count in bsimon_rows_total too.",
+        lambda now: np.where(bool(now.running) | (now.stopped_rows > 0), now.stopped_rows, np.nan),
+    ),
+    _for_stream(
+        "bsimon_paused",
+        "1 while the stream is paused, and otherwise absent.",
+        lambda now: np.where(now.paused, 1.0, np.nan),
     ),
     SparseFamily(
         "bsimon_alert_cause",

@@ -3,6 +3,8 @@
 A lane changes in one of two ways. Its centre creeps further than the baseline allows; it is back after a few
 episodes whose means are within half of that. Or an incident settles; it is back after an episode in which the
 average that showed the incident keeps within its former limit.
+
+What an operator has accepted widens the reference from the baseline's centre to a range.
 """
 
 import numpy as np
@@ -10,18 +12,38 @@ import numpy as np
 from bsimon.core.arrays import Flags, Singles
 from bsimon.core.drift.charts import ABOVE, BELOW, CENTRE, EPISODE_MEAN, HIGH, LOW, Charts
 from bsimon.core.drift.experience import RECORD, Peaks, Start
-from bsimon.core.jit import kernel
+from bsimon.core.jit import also_inline, kernel
 
 # What is kept for each lane: its centre before the change; the signed distance from there that it must come
 # back within, or 0 if it has not changed; the chart that must do so, or BY_MEAN for the episode's mean; and
 # how often it has in a row. HAS_STEPPED is 1 if it settled at a new level. PLATEAU is its furthest mean while
-# an incident waits to settle.
-HOME, BOUND, CHART, _BACK, PLATEAU, HAS_STEPPED = range(6)
-CHANGE_FIELDS = 6
+# an incident waits to settle. LEAST and MOST are the ends of its accepted range, and equal if it has none.
+HOME, BOUND, CHART, _BACK, PLATEAU, HAS_STEPPED, LEAST, MOST = range(8)
+CHANGE_FIELDS = 8
 BY_MEAN = -1
-_EPISODES_BACK = 3
+EPISODES_BACK = 3
 _WIDER = 1.2
 _SIDES = np.array([[-1.0], [1.0]])
+
+
+@also_inline
+def nearest_normal(changes: Singles, lane: int, value: float, otherwise: float) -> float:
+    """The point of a lane's accepted range that is nearest to `value`; without one, `otherwise`."""
+    least, most = changes[LEAST, lane], changes[MOST, lane]
+    return min(max(value, least), most) if least < most else otherwise
+
+
+@kernel
+def recentre(charts: Charts, changes: Singles, counts: Singles, levels: Singles, leeway: float) -> None:
+    """A lane may move at once within its accepted range. Its centre follows, once its place in the range is
+    further from that of its level than the `leeway`, a share of its limit."""
+    lanes = charts.lanes
+    for lane in range(len(counts)):
+        centre = lanes[CENTRE, lane]
+        wanted = nearest_normal(changes, lane, levels[lane], centre)
+        away = abs(wanted - nearest_normal(changes, lane, centre, centre)) * charts.gains[ABOVE, 0, lane]
+        if away > leeway and not (changes[BOUND, lane] or counts[lane]):
+            lanes[CENTRE, lane] = wanted
 
 
 @kernel
@@ -59,15 +81,16 @@ def review_changes(
         by_mean = changes[CHART, lane] == BY_MEAN
         # When a step ends, so do its echoes. One that does not will creep out again.
         was_echo = step_has_ended and by_mean and errors[0] <= lane < errors[1]
-        if was_echo or changes[_BACK, lane] >= (_EPISODES_BACK if by_mean else 1):
+        if was_echo or changes[_BACK, lane] >= (EPISODES_BACK if by_mean else 1):
             lanes[CENTRE, lane] = (
                 lanes[EPISODE_MEAN, lane] if changes[CHART, lane] == BY_MEAN else changes[HOME, lane]
             )
-            changes[:, lane], any_changed = 0.0, True
+            changes[:LEAST, lane], any_changed = 0.0, True
             peaks[RECORD, :, :, lane] = 0.0  # If the fault returns, it is drift again.
-        crept = lanes[CENTRE, lane] - start.centres[lane]
+        home = nearest_normal(changes, lane, lanes[CENTRE, lane], start.centres[lane])
+        crept = lanes[CENTRE, lane] - home
         if not changes[BOUND, lane] and abs(crept) > start.frozen[lane]:
-            changes[HOME, lane], changes[CHART, lane] = start.centres[lane], BY_MEAN
+            changes[HOME, lane], changes[CHART, lane] = home, BY_MEAN
             changes[BOUND, lane], any_changed = np.sign(crept) * start.frozen[lane] / 2, True
     part_limits(charts, changes, counts)
     return any_changed
@@ -75,12 +98,16 @@ def review_changes(
 
 @kernel
 def part_limits(charts: Charts, changes: Singles, counts: Singles) -> None:
-    """Let a changed lane be anywhere between its home and its centre, or count up as far as it likes."""
+    """Let a changed lane be anywhere between its home and its centre, or count up as far as it likes. Any
+    lane may be anywhere in its accepted range."""
     lanes = charts.lanes
     for lane in range(len(counts)):
         bound, centre = changes[BOUND, lane], lanes[CENTRE, lane]
         other = centre if not bound else np.sign(bound) * 1e30 if counts[lane] else changes[HOME, lane]
         lanes[LOW, lane], lanes[HIGH, lane] = min(centre, other), max(centre, other)
+        if changes[LEAST, lane] < changes[MOST, lane]:
+            lanes[LOW, lane] = min(lanes[LOW, lane], changes[LEAST, lane])
+            lanes[HIGH, lane] = max(lanes[HIGH, lane], changes[MOST, lane])
 
 
 def settle(

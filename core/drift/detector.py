@@ -38,7 +38,9 @@ IS_BROAD, LEGS, LEG_TIME = range(17, 20)
 PATIENCE, ENDED_AGE, CHANGED, CHANGE_OWED = range(20, 24)
 # The last row with a missing or repeated reading.
 HALT_AGE = 24
-_PROGRESS_FIELDS = 25
+# Whether someone has acknowledged the drift and, in the next field, the change.
+ACKNOWLEDGED = 25
+_PROGRESS_FIELDS = 27
 # Its figures: the highest ratio since the last window, and the incident's at its last worsening and at its
 # worst; and the PROOF that it has gathered.
 DRIFT, WORSE, SEVEREST, PROOF = range(4)

@@ -5,8 +5,8 @@ import numpy as np
 from bsimon.core.arrays import Ints
 from bsimon.core.drift import detector as at
 from bsimon.core.drift.bounds import Bounds
-from bsimon.core.drift.changes import HAS_STEPPED, part_limits, review_changes
-from bsimon.core.drift.charts import CENTRE
+from bsimon.core.drift.changes import BOUND, HAS_STEPPED, LEAST, part_limits, recentre, review_changes
+from bsimon.core.drift.charts import CENTRE, EPISODE_MEAN
 from bsimon.core.drift.detector import FEWEST_EPISODE_ROWS, Streams, charts_of
 from bsimon.core.drift.experience import Start, begin_episode, follow, remember, set_limits
 from bsimon.core.drift.history import DAY
@@ -28,7 +28,17 @@ def renew_limits(stream: Streams, start: Start, bounds: Bounds, policy: Policy) 
 @kernel
 def remember_peaks(stream: Streams, start: Start, policy: Policy) -> None:
     episodes = start.episodes + stream.progress[at.EPISODES]
-    remember(charts_of(stream), stream.experience, stream.changes[HAS_STEPPED], policy.tuning, episodes)
+    changes = stream.changes
+    faulty = changes[BOUND, : changes.shape[1] * stream.progress[at.ACKNOWLEDGED + 1]]
+    remember(
+        charts_of(stream),
+        stream.experience,
+        changes[HAS_STEPPED],
+        changes[LEAST:],
+        faulty,
+        policy.tuning,
+        episodes,
+    )
 
 
 @kernel
@@ -57,15 +67,13 @@ def end_episode(
     """Says whether there are changes to review."""
     charts, progress = charts_of(stream), stream.progress
     remember_peaks(stream, start, policy)
+    recentre(charts, stream.changes, bounds.counts, stream.lanes[EPISODE_MEAN], 0.0)
     follow(charts, bounds.counts, policy.tuning.follow)
     any_changed = review_changes(charts, stream.changes, stream.experience, start, bounds.counts, errors)
     progress[at.EPISODES] += 1
     next_episode(stream, start, bounds, policy, time)
-    is_due = (
-        progress[at.EPISODES] % _EPISODES_BETWEEN_REVIEWS == 0
-        or progress[at.EPISODES] == progress[at.CHANGE_OWED]
-    )
-    return any_changed or bool(progress[at.CHANGED] and is_due)
+    is_due = progress[at.CHANGED] and progress[at.EPISODES] % _EPISODES_BETWEEN_REVIEWS == 0
+    return any_changed or bool(is_due or progress[at.EPISODES] == progress[at.CHANGE_OWED])
 
 
 @inline

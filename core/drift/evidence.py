@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bsimon.core.arrays import Flags, Floats, Ints, Singles
-from bsimon.core.drift.changes import BOUND, BY_MEAN
+from bsimon.core.drift.changes import BOUND, BY_MEAN, LEAST
 from bsimon.core.drift.charts import CENTRE, WORST
 from bsimon.core.drift.detector import AGE, MODE, RECENT_ROWS, SEEN, Detector, Streams
 from bsimon.core.drift.experience import Start
@@ -62,12 +62,12 @@ class Evidence:
 
     @staticmethod
     def of_change(detector: Detector, scaler: Scaler, stream: Streams, start: Start) -> "Evidence":
-        """Against the frozen baseline."""
-        out, shifts = stream.changes[BOUND] != 0, stream.lanes[CENTRE] - start.centres
+        """Against the frozen baseline, and what has been accepted since."""
+        centres, (least, most) = stream.lanes[CENTRE], stream.changes[LEAST:]
+        usual = np.where(least < most, np.clip(centres, least, most), start.centres)
+        out, shifts = stream.changes[BOUND] != 0, centres - usual
         strength = np.maximum(np.abs(shifts) / start.frozen, out * (1 + detector.bounds.counts))
-        return Evidence(
-            detector, scaler, stream, out, strength, shifts, start.centres, np.full(len(out), BY_MEAN)
-        )
+        return Evidence(detector, scaler, stream, out, strength, shifts, usual, np.full(len(out), BY_MEAN))
 
     def by_sensor(self, lanes: NDArray[Any]) -> NDArray[Any]:
         """(..., L) as (..., signals, D)."""
@@ -98,7 +98,12 @@ class Evidence:
     def recent(self) -> Floats:
         """(n, D) the last rows' levels, newest first."""
         places = (self.age - 1 - np.arange(min(self.age, RECENT_ROWS - 1))) % RECENT_ROWS
-        return self.stream.recent[places].astype(float)
+        levels = self.stream.recent[places].astype(float)
+        least, most = self.by_sensor(self.stream.changes[LEAST:])[:, LEVEL]
+        if np.any(least < most):  # A stay elsewhere in what was accepted is no part of this fault.
+            away = (np.clip(levels, least, most) - self.by_sensor(self.usual)[LEVEL]) * (least < most)
+            levels -= away * (np.abs(away) > _UNFIT)
+        return levels
 
     @cached_property
     def weights(self) -> Floats:

@@ -113,8 +113,19 @@ def set_limits(
 
 
 @kernel
-def remember(charts: Charts, peaks: Peaks, has_stepped: Singles, tuning: Tuning, episodes: int) -> None:
-    """Take in an episode's peaks, after so many others. One that alerted counts only up to the limit."""
+def remember(
+    charts: Charts,
+    peaks: Peaks,
+    has_stepped: Singles,
+    accepted: Singles,
+    faulty: Singles,
+    tuning: Tuning,
+    episodes: int,
+) -> None:
+    """Take in an episode's peaks, after so many others. One that alerted counts only up to the limit.
+
+    `accepted`, (2, L), has the ends of each lane's range. Lanes for which `faulty` is not 0 learn nothing.
+    """
     weight, fading = 1 / min(episodes + 1, tuning.memory), (1 - 1 / tuning.memory) ** (1 / 5)
     for side in range(2):
         for chart in range(peaks.shape[2]):
@@ -122,7 +133,12 @@ def remember(charts: Charts, peaks: Peaks, has_stepped: Singles, tuning: Tuning,
                 # The way back from a step is no part of the machine's habits.
                 if has_stepped[lane] and charts.lanes[LOW + side, lane] != charts.lanes[CENTRE, lane]:
                     continue
-                distance = (charts.peaks[side, chart, lane] - charts.lanes[CENTRE, lane]) * (2 * side - 1)
+                has_range = accepted[BELOW, lane] < accepted[ABOVE, lane]
+                edge = charts.lanes[LOW + side if has_range else CENTRE, lane]
+                distance = (charts.peaks[side, chart, lane] - edge) * (2 * side - 1)
+                # An episode that stayed at one end of its range says nothing of the other.
+                if (has_range and distance <= 0) or (len(faulty) and faulty[lane]):
+                    continue
                 distance = min(max(distance, 0.0), 1 / charts.gains[side, chart, lane], _FURTHEST)
                 off, deviation = (
                     distance - peaks[MEAN, side, chart, lane],

@@ -7,9 +7,9 @@ import numpy as np
 
 from bsimon.core.arrays import Floats, Singles
 from bsimon.core.drift import detector as at
-from bsimon.core.drift.changes import BOUND, HAS_STEPPED, PLATEAU, settle
+from bsimon.core.drift.changes import BOUND, HAS_STEPPED, LEAST, MOST, PLATEAU, recentre, settle
 from bsimon.core.drift.charts import CENTRE, EPISODE_MEAN, EVERY, WORST
-from bsimon.core.drift.detector import MOST_CAUSES, RECENT_TIMES, Detector, Streams, charts_of
+from bsimon.core.drift.detector import MOST_CAUSES, RECENT_ROWS, RECENT_TIMES, Detector, Streams, charts_of
 from bsimon.core.drift.diagnosis import diagnose
 from bsimon.core.drift.episodes import next_episode, remember_peaks
 from bsimon.core.drift.evidence import Evidence, Finding, store_causes, stored_causes
@@ -22,7 +22,7 @@ from bsimon.core.scaler import Scaler
 
 AlertKind = Literal["drift", "change"]
 _DRIFT, _CHANGE = range(2)
-_PLACES = {"drift": _DRIFT, "change": _CHANGE}
+PLACES = {"drift": _DRIFT, "change": _CHANGE}
 _EPISODES_OWED = 3
 _KEPT_OUT = 0.6
 """The share of its limit up to which a brief incident counts as experience."""
@@ -56,14 +56,15 @@ class Incidents:
     def review(self, stream: Streams, ratios: Singles, time: int) -> list[News]:
         """A lane is new or worse, or the incident is twice as old as at its last review."""
         progress, figures, tuning = stream.progress, stream.figures, self.policy.tuning
+        if not progress[at.REVIEW_AGE]:
+            self._recentre(stream)
         evidence = Evidence.of_drift(self.detector, self.scaler, stream, ratios, tuning.hold)
         findings, told = self._findings(evidence), stream.told[_DRIFT]
         lasted = evidence.age - int(progress[at.ONSET_AGE])
         if evidence.is_broad and lasted <= 2 * tuning.patience:
             progress[at.IS_BROAD] = 1
-        is_news = self._is_news(findings, told, tuning.further, tuning.severalfold) and not (
-            progress[at.IS_BROAD] and progress[at.FIRING] and lasted <= 2 * tuning.patience
-        )
+        is_news = self._is_news(findings, told, tuning.further, tuning.severalfold, progress[at.ACKNOWLEDGED])
+        is_news &= not (progress[at.IS_BROAD] and progress[at.FIRING] and lasted <= 2 * tuning.patience)
         if progress[at.IS_BROAD] and lasted <= 2 * tuning.patience and (is_news or progress[at.FIRING]):
             # Sensors that move together have one fault between them, as large as the largest.
             moves = np.abs(
@@ -107,11 +108,13 @@ class Incidents:
 
         episode = (self.start.rows + progress[at.AGE]) / (self.start.episodes + progress[at.EPISODES])
         is_brief = progress[at.BAD_AGE] - progress[at.ONSET_AGE] < self.policy.tuning.brief * episode
-        if is_brief:
+        if progress[at.ACKNOWLEDGED]:  # It was real, so its episode is no experience.
+            next_episode(stream, self.start, self.detector.bounds, self.policy, time)
+        elif is_brief:
             with np.errstate(divide="ignore"):
                 low, high = lanes[CENTRE] + np.array([-_KEPT_OUT, _KEPT_OUT])[:, None, None] / stream.gains
             stream.peaks[..., out] = np.clip(stream.peaks, low, high)[..., out]
-        return self._end(stream, "recovered", time)
+        return self.end(stream, "recovered", time)
 
     def end_leg(self, stream: Streams, time: int) -> list[News]:
         """Half of the wait to settle is over. The means over such legs show growth that single rows do
@@ -141,19 +144,32 @@ class Incidents:
             stays = np.append(evidence.by_sensor(evidence.out).any(axis=0), True)
             stays[[_place(finding) for finding in findings]] = True
             told *= stays
-        if self._is_news(findings, told, _CREPT_FURTHER, _CREPT_FURTHER):
+        if self._is_news(findings, told, _CREPT_FURTHER, _CREPT_FURTHER, progress[at.ACKNOWLEDGED + _CHANGE]):
             return [_tell_change(stream, findings, time)]
         if findings and findings[0].size > told.max():
             store_causes(stream.causes[_CHANGE], findings)
         if findings or not progress[at.CHANGED] or progress[at.EPISODES] < progress[at.CHANGE_OWED]:
             return []
-        progress[at.CHANGED] = told[:] = 0
-        return [News("change", "recovered", stored_causes(stream.causes[_CHANGE]))]
+        return self.end_change(stream, "recovered")
+
+    def end_change(self, stream: Streams, reason: Reason) -> list[News]:
+        news = [News("change", reason, stored_causes(stream.causes[_CHANGE]))] * int(
+            stream.progress[at.CHANGED]
+        )
+        stream.progress[[at.CHANGED, at.ACKNOWLEDGED + _CHANGE]] = stream.told[_CHANGE] = 0
+        return news
+
+    def revise_change(self, stream: Streams, reason: Reason, time: int) -> list[News]:
+        """It has lost some lanes. It is told with the causes that are left, or ends for that `reason`."""
+        if not (findings := self._changes(stream)):
+            return self.end_change(stream, reason)
+        store_causes(stream.causes[_CHANGE], findings)
+        return [_tell_change(stream, findings, time)]
 
     def inherit(self, stream: Streams, kind: AlertKind, sensors: list[int]) -> None:
         """An alert on these `sensors` stands, and has lost its evidence. It gets some time to show it
         again."""
-        stream.told[_PLACES[kind], [*sensors, -1]] = np.inf
+        stream.told[PLACES[kind], [*sensors, -1]] = np.inf
         if kind == "change":
             stream.progress[[at.CHANGED, at.CHANGE_OWED]] = 1, _EPISODES_OWED
         else:
@@ -162,7 +178,16 @@ class Incidents:
 
     def withdraw(self, stream: Streams, kind: AlertKind) -> None:
         """An alert has been ended from outside. Its incident goes on untold."""
-        stream.progress[at.CHANGED if kind == "change" else at.FIRING] = stream.told[_PLACES[kind]] = 0
+        stream.progress[at.CHANGED if kind == "change" else at.FIRING] = stream.told[PLACES[kind]] = 0
+        stream.progress[at.ACKNOWLEDGED + PLACES[kind]] = 0
+
+    def _recentre(self, stream: Streams) -> None:
+        """An incident is told against where, within what was accepted, the stream was just before it."""
+        if np.any(stream.changes[LEAST] < stream.changes[MOST]):
+            levels, onset = stream.averages[1].copy(), stream.progress[at.ONSET_AGE]
+            before = np.median(stream.recent[(onset - np.arange(EVERY, 3 * EVERY)) % RECENT_ROWS], axis=0)
+            np.copyto(levels[: len(before)], before, where=before == before)
+            recentre(charts_of(stream), stream.changes, self.detector.bounds.counts, levels, _ECHO)
 
     def _findings(self, evidence: Evidence) -> list[Finding]:
         found = diagnose(evidence) if evidence.out.any() else []
@@ -171,7 +196,9 @@ class Incidents:
     def _changes(self, stream: Streams) -> list[Finding]:
         return self._findings(Evidence.of_change(self.detector, self.scaler, stream, self.start))
 
-    def _is_news(self, findings: list[Finding], told: Floats, least: float, growth: float) -> bool:
+    def _is_news(
+        self, findings: list[Finding], told: Floats, least: float, growth: float, is_acknowledged: int
+    ) -> bool:
         """Whether there is a first cause, a further one of the `least` strength, or one of such `growth`."""
         if not told.any():
             return bool(findings)
@@ -181,6 +208,7 @@ class Incidents:
                 continue  # The regimes' order follows the sensors.
             # Another sensor has proved to be the root. One that was merely drawn from a mean has no strength.
             is_new_root = finding is findings[0] and cause.feature is not None and finding.strength > 0
+            is_new_root &= not is_acknowledged  # That makes it no worse.
             if finding.size >= growth * size if size else is_new_root or finding.strength >= least:
                 return True
         return False
@@ -229,7 +257,10 @@ class Incidents:
         errors = slice(layout.lanes[ERROR], layout.lanes[ERROR + 1])
         echoes = np.abs(stream.lanes[EPISODE_MEAN] - stream.lanes[CENTRE]) * stream.gains[:, 0].max(axis=0)
         chosen[errors] |= (echoes > _ECHO)[errors] & (stream.changes[BOUND, errors] == 0)
-        remember_peaks(stream, self.start, self.policy)
+        if stream.progress[at.ACKNOWLEDGED]:
+            stream.progress[at.ACKNOWLEDGED + _CHANGE] = 1
+        else:
+            remember_peaks(stream, self.start, self.policy)
         settle(
             charts_of(stream),
             stream.changes,
@@ -240,7 +271,7 @@ class Incidents:
         )
         next_episode(stream, self.start, self.detector.bounds, self.policy, time)
 
-        ended = self._end(stream, "settled", time)
+        ended = self.end(stream, "settled", time)
         if not ended:
             return []
         # Its causes lead, as they were told. Those of a change that stands already follow.
@@ -253,7 +284,7 @@ class Incidents:
         own = own or [Finding(cause, 1.0, 0.0, 0) for cause in ended[0].causes]
         return [*ended, _tell_change(stream, [*own, *standing.values()][:MOST_CAUSES], time)]
 
-    def _end(self, stream: Streams, reason: Reason, time: int) -> list[News]:
+    def end(self, stream: Streams, reason: Reason, time: int) -> list[News]:
         progress = stream.progress
         age, onset, onset_time = progress[[at.AGE, at.ONSET_AGE, at.ONSET_TIME]].tolist()
         ending = News("drift", reason, stored_causes(stream.causes[_DRIFT]), age - onset, time - onset_time)
@@ -261,13 +292,13 @@ class Incidents:
         if not stream.lanes[WORST, self.detector.layout.lanes[BALANCE]]:
             progress[at.CALM_SINCE] = age
         progress[at.ENDED_AGE] = age
-        progress[at.OPEN : at.PATIENCE] = stream.modes[at.BAD] = 0
+        progress[at.OPEN : at.PATIENCE] = progress[at.ACKNOWLEDGED] = stream.modes[at.BAD] = 0
         stream.lanes[WORST] = stream.told[_DRIFT] = stream.figures[at.WORSE :] = stream.causes[_DRIFT] = 0
         return news
 
 
 def _tell(kind: AlertKind, stream: Streams, findings: list[Finding], time: int, lasted: int = 0) -> News:
-    _mark_told(stream.told[_PLACES[kind]], findings)
+    _mark_told(stream.told[PLACES[kind]], findings)
     age = int(stream.progress[at.AGE])
     rows = max(min(findings[0].rows, age) - 1, lasted)
     # Beyond the rows whose times are kept, their pace is taken to be the same.

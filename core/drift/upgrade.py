@@ -29,7 +29,8 @@ def from_version_2(old: Arrays, detector: Detector, start: Start) -> Arrays:
     new, progress = state.export(np.arange(count)), old["progress"]
     for name in ("modes", "causes", "told", "recent_times"):
         new[name][:] = old[name]
-    new["progress"][:], new["figures"][:, : at.PROOF] = progress[:, : at.HALT_AGE + 1], old["figures"]
+    new["progress"][:, : at.ACKNOWLEDGED] = progress[:, : at.ACKNOWLEDGED]
+    new["figures"][:, : at.PROOF] = old["figures"]
     new["figures"][:, at.PROOF] = progress[:, at.OPEN]
 
     # The lanes that are new start from the baseline, as those of a new stream do.

@@ -145,7 +145,9 @@ class Sender:
             return Failure("its partition has moved")
         notices = self._notices(source, batch)
         if not self.notifier.REPEAT_SECONDS:
-            return await self._attempt(notices)
+            # An acknowledged drift that has become a change is no news to people.
+            news = [each for each in notices if not (each.alert.acknowledged and each.alert.firing)]
+            return await self._attempt(news) if news else None
         states = self._reminders.after(notices, source, self.notifier)
         if not (failure := await self._attempt([state.notice() for state in states])):
             self._reminders.record(states)

@@ -1,4 +1,4 @@
-"""Asking a running daemon: what `status` and `relearn` share."""
+"""Asking a running daemon: what `status`, `incidents` and the actions share."""
 
 import http.client
 import json
@@ -93,7 +93,7 @@ def with_client(command: Callable[..., None]) -> Callable[..., None]:
         token = token_file.read_text("utf-8-sig", "replace") if token_file else known.token
         token = (token or os.environ.get(TOKEN_VARIABLE, "")).strip()
         is_pinned = known.is_pinned and not ca_file
-        command(Client(url or known.url, token, ca_file or known.trusted, is_pinned), **rest)
+        command(client=Client(url or known.url, token, ca_file or known.trusted, is_pinned), **rest)
 
     return connected
 

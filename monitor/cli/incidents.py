@@ -51,6 +51,13 @@ def command(
     if id:
         click.echo()
         print_table(("AT", "KIND", "STATUS", ""), [row for line in found["course"] for row in _line(line)])
+        if found["actions"]:
+            click.echo()
+            done = [
+                (ago(time.time() - each["at"]), each["kind"], each["feature"] or "")
+                for each in found["actions"]
+            ]
+            print_table(("DONE", "ACTION", ""), done)
     elif hidden := found["total"] - len(incidents):
         click.echo(f"... and {hidden:,} more; see --limit")
 
@@ -61,7 +68,7 @@ def _incident(incident: dict[str, Any]) -> Sequence[str]:
         incident["monitor"],
         incident["stream"] or "-",
         incident["kind"],
-        incident["reason"] or incident["status"],
+        incident["reason"] or ("acknowledged" if incident["acknowledged"] else incident["status"]),
         ago(time.time() - incident["raised_at"]),
         *(_place(incident[name], incident[f"{name}_row"]) for name in ("began", "ended")),
         f"{incident['peak']['drift']:.3g}" if incident["peak"] else "-",

@@ -2,27 +2,23 @@
 
 import click
 
-from bsimon.monitor.cli.client import Client, printable, with_client
-
-NAMED = 10
+from bsimon.monitor.cli.acting import Query, act_on_streams, with_selection
+from bsimon.monitor.cli.client import Client, with_client
 
 
 @click.command("relearn")
-@click.option("--monitor", "monitors", metavar="NAME", multiple=True, help="This monitor's streams.")
-@click.option("--stream", "streams", metavar="KEY", multiple=True, help="This stream. May be repeated.")
-@click.option("--all", "everything", is_flag=True, help="Every stream of every monitor.")
+@with_selection
+@click.option("--feature", metavar="NAME", help="Only this sensor, which has been replaced.")
 @with_client
-def command(client: Client, monitors: tuple[str, ...], streams: tuple[str, ...], everything: bool) -> None:
-    """Ask a running daemon to accept today's behaviour as normal, as after a repair.
+def command(client: Client, selection: Query, feature: str | None) -> None:
+    """Have streams learn a new baseline from their next rows, as after an overhaul.
 
-    The streams learn a new baseline from their next rows, and their drift alerts resolve. Say which with
-    --stream, --monitor or --all, unless there is only one.
+    Their alerts end. With --feature, one sensor finds a new level and scale, and the others are watched
+    meanwhile. Say which streams with --stream, --monitor or --all, unless there is only one. `bsimon undo`
+    takes this back.
     """
-    query = [*(("monitor", name) for name in monitors), *(("stream", key) for key in streams)]
-    relearning = client.ask("POST", "/api/v1/relearn", query + [("all", "true")] * everything)["relearning"]
-    for each in relearning:
-        keys = each["streams"]
-        which = f"{len(keys):,} streams" if len(keys) > NAMED else ", ".join(keys) or "its stream"
-        click.echo(printable(f"{each['monitor']}: learning a new baseline for {which}"))
-    if not relearning:
-        click.echo("There is no stream yet, so there is nothing to learn anew.")
+    query = selection if feature is None else [*selection, ("feature", feature)]
+    done = "learning a new baseline for" if feature is None else f"learning {feature} anew for"
+    act_on_streams(
+        client, "relearn", query, done, "There is no stream yet, so there is nothing to learn anew."
+    )

@@ -36,6 +36,8 @@ class StreamDetail(Balance):
     bands: Mapping[str, tuple[float, float]]
     sensitivity: Floats
     """For each feature, the least lasting shift that is drift now, in its unit. Infinite for context."""
+    relearning: Mapping[str, float]
+    """The features that are finding their level and scale, and how far each is, from 0 to 1."""
     notes: tuple[str, ...]
     """On the baseline; the first describes it."""
 
@@ -65,6 +67,11 @@ def take_detail(fleet: Fleet, key: str) -> StreamDetail | None:
         baseline=fitted.portrait.excerpt,
         history=fleet.recorder.history.of(stream),
         bands={name: (low, high) for name, (low, high) in zip(INDICES, bands.tolist(), strict=True)},
-        sensitivity=watch.scorer.watch.sensitivity(slots.item()),
+        sensitivity=watch.scorer.watch.sensitivity(slots.item())
+        * watch.scorer.calibration.scales(slots.item()),
+        relearning={
+            fitted.features[at]: share
+            for at, share in watch.scorer.calibration.progress(slots.item()).items()
+        },
         notes=(fitted.describe(), *fitted.notes),
     )

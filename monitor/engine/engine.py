@@ -1,6 +1,6 @@
 """One monitor's streams, from decoded rows to scores and alerts."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from operator import itemgetter
@@ -12,6 +12,7 @@ from bsimon.core.span import Span
 from bsimon.monitor.batch import Batch, Rejection
 from bsimon.monitor.config.scoring import ScoringConfig
 from bsimon.monitor.config.spans import describe_span
+from bsimon.monitor.engine.acting import Acting
 from bsimon.monitor.engine.detail import StreamDetail, take_detail
 from bsimon.monitor.engine.fleet import Fleet
 from bsimon.monitor.engine.intake import Taken
@@ -20,7 +21,7 @@ from bsimon.monitor.engine.output import Output, Saved, Snapshot, WindowScores
 from bsimon.monitor.engine.running import absent_column
 from bsimon.monitor.engine.sample import MOST_FEATURES, TOO_MANY_FEATURES
 from bsimon.monitor.engine.saving import save
-from bsimon.monitor.engine.sentences import about, duration, listing
+from bsimon.monitor.engine.sentences import duration
 from bsimon.monitor.engine.snapshot import take_snapshot
 from bsimon.monitor.engine.streams import Admission
 from bsimon.monitor.engine.watch import Scored
@@ -106,6 +107,7 @@ class Engine:
 
     def tick(self, now: float) -> Output:
         fleet = self._change(now)
+        Acting(fleet).end_pauses(fleet.streams.live[fleet.pauses.until(fleet.streams.live) <= now])
         self._retire_silent()
         gone = fleet.staleness.mark(fleet.streams.live, now)
         fleet.latest["fresh"][gone] = False
@@ -158,27 +160,20 @@ class Engine:
         self._fleet.staleness.excuse(self._fleet.streams.live, now - self._fleet.now)
         self._change(now)
 
-    def relearn(self, keys: Iterable[str] | None, now: float) -> Output:
-        """These streams, or all, learn a baseline of their own from their next rows.
-
-        Their drifts and changes resolve. Raises UserError, and changes nothing, if a key has no stream.
-        """
-        fleet = self._fleet
-        chosen = [*fleet.streams.live_keys, *fleet.parked] if keys is None else list(keys)
-        if unknown := [key for key in chosen if fleet.streams.find(key) is None and key not in fleet.parked]:
-            raise UserError(f"there is no stream {listing(map(repr, unknown))}")
-        self._change(now).relearn(fleet.streams.find_all(chosen))
-        for key in chosen:
-            fleet.unpark(key)
-        if chosen:
-            text = f"learning a new baseline from the next {describe_span(fleet.baselines.size(chosen[0]))}"
-            self._events.notes([about(listing(chosen, 3), text)])
+    def act(self, action: Callable[[Acting], None], now: float) -> Output:
+        """Do what an operator asks. Raises UserError, and then nothing has changed."""
+        before = self._fleet.now
+        try:
+            action(Acting(self._change(now)))
+        except UserError:
+            self._fleet.now = before
+            raise
         return self._events.flush()
 
     def _end(self, keys: tuple[str, ...]) -> None:
         fleet = self._fleet
         gone = fleet.streams.find_all(keys)
-        gone = gone[~fleet.staleness.state["stale"][gone]]
+        gone = gone[~fleet.staleness.state["stale"][gone] & ~fleet.pauses.paused(gone)]
         fleet.staleness.state["stale"][gone], fleet.latest["fresh"][gone] = True, False
         for stream in gone.tolist():
             fleet.streams.establish(key := fleet.streams.key(stream))

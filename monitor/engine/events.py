@@ -56,8 +56,15 @@ class EventLog:
         """All lines of one incident get the same id and onset. A drift that settles hands them on."""
         earlier = self.firing.pop((alert.stream, alert.kind), None)
         last = self._alerts[-1] if self._alerts else alert
-        if not earlier and (last.stream, last.row, last.reason) == (alert.stream, alert.row, "settled"):
-            earlier = last
+        settles = alert.firing and (last.stream, last.row, last.reason) == (
+            alert.stream,
+            alert.row,
+            "settled",
+        )
+        if settles or (earlier and not alert.firing):
+            # Neither its end nor its settling makes an incident worse.
+            alert = replace(alert, acknowledged=(last if settles else earlier or alert).acknowledged)
+        earlier = earlier or (last if settles else None)
         alert = _continuing(alert, earlier) if earlier else _identified(alert)
         if alert.firing:
             self.firing[alert.stream, alert.kind] = alert

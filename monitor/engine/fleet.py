@@ -1,6 +1,7 @@
 """All that a monitor knows of its streams, and how they come and go."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Literal, get_args
 
 import numpy as np
@@ -14,9 +15,9 @@ from bsimon.monitor.config.scoring import ScoringConfig
 from bsimon.monitor.engine.allowance import Allowance
 from bsimon.monitor.engine.baselines import Baselines, Origin
 from bsimon.monitor.engine.events import EventLog
-from bsimon.monitor.engine.incidents import Action
 from bsimon.monitor.engine.intake import Intake
-from bsimon.monitor.engine.output import SCORES, Alert, AlertKind, WindowScores
+from bsimon.monitor.engine.output import SCORES, Alert, AlertKind, NamedCause, WindowScores
+from bsimon.monitor.engine.pauses import Pauses
 from bsimon.monitor.engine.recorder import Recorder
 from bsimon.monitor.engine.running import Stops
 from bsimon.monitor.engine.sentences import about
@@ -24,6 +25,7 @@ from bsimon.monitor.engine.settings import needs_times
 from bsimon.monitor.engine.staleness import Staleness
 from bsimon.monitor.engine.store import Store
 from bsimon.monitor.engine.streams import Streams
+from bsimon.monitor.engine.undo import Undos
 from bsimon.monitor.engine.youth import Youth
 from bsimon.monitor.storage.blobs import BlobStore
 
@@ -44,7 +46,8 @@ class Fleet:
         """Of the last call that had a time."""
         self.events, self.store = EventLog(), Store(blobs)
         self.streams = Streams(config.limits.streams)
-        self.staleness = Staleness(config.alerts.stale_after)
+        self.pauses, self.undos = Pauses(), Undos(self.store)
+        self.staleness = Staleness(config.alerts.stale_after, self.pauses)
         self._allowance = Allowance() if details else None
         self.baselines = Baselines(
             config, sizes, self.streams, self.events, self.store, self._allowance, saves
@@ -52,7 +55,7 @@ class Fleet:
         settings = self.baselines.settings
         self.needs_times = needs_times(settings, config.baseline.size)
         labels = self.baselines.labels
-        self.stops = Stops(config, labels)
+        self.stops = Stops(config, labels, self.pauses)
         self.intake = Intake(
             self.streams, labels, self.stops, settings.window, settings.step, self.needs_times
         )
@@ -65,13 +68,14 @@ class Fleet:
         """The baselines of keys that gave up their place, oldest first."""
 
     @property
-    def tables(self) -> dict[str, SlotArrays | Timeline | Stops | Youth]:
+    def tables(self) -> dict[str, SlotArrays | Timeline | Stops | Youth | Pauses]:
         """The state that is the same arrays for every stream, whatever the settings."""
         return {
             "streams": self.streams.state,
             "timeline": self.intake.timeline,
             "youth": self.baselines.learners.youth,
             "stops": self.stops,
+            "pauses": self.pauses,
             "staleness": self.staleness.state,
             "latest": self.latest,
             "baselines": self.baselines.state,
@@ -107,16 +111,28 @@ class Fleet:
         if self.recorder:
             self.recorder.note(line)
 
-    def announce(self, stream: int, key: str, kind: AlertKind, reason: Reason | None, text: str) -> None:
+    def announce(
+        self,
+        stream: int,
+        key: str,
+        kind: AlertKind,
+        reason: Reason | None,
+        text: str,
+        causes: tuple[NamedCause, ...] = (),
+    ) -> None:
         """Raise an alert that no row brought about or, given a `reason`, resolve one if it stands."""
         if reason and (key, kind) not in self.events.firing:
             return
+        status: Literal["firing", "resolved"] = "resolved" if reason else "firing"
+        self.tell(
+            self.stamped(stream, Alert(key, 0, None, status, about(key, text), causes, kind, reason=reason))
+        )
+
+    def stamped(self, stream: int, alert: Alert) -> Alert:
+        """The line as of now, and of the stream's last row."""
         timeline, alone = self.intake.timeline, np.array([stream])
         row, time = timeline.rows(alone).item(), timeline.latest(alone).item()
-        stamp = None if time == NO_TIME else time
-        status: Literal["firing", "resolved"] = "resolved" if reason else "firing"
-        alert = Alert(key, row, stamp, status, about(key, text), kind=kind, raised_at=self.now, reason=reason)
-        self.tell(alert)
+        return replace(alert, row=row, time=None if time == NO_TIME else time, raised_at=self.now)
 
     def retire(self, keys: Mapping[int, str], why: str) -> None:
         """Streams, which had these keys, give up their state. Own baselines are kept for their return."""
@@ -151,20 +167,6 @@ class Fleet:
                 self.events.firing.pop((self.streams.key(stream), kind), None)
             self.streams.remove(stream)
 
-    def relearn(self, streams: Ints) -> None:
-        for origin in self.baselines.close(streams).values():
-            self.store.release(origin.blob)
-        self.latest.clear(streams)
-        self.baselines.state["requested"][streams] = self.baselines.shared is not None
-        self.baselines.open(streams, self.intake.running_rows(streams))
-        for stream in streams.tolist():
-            for kind in ("drift", "change"):
-                if self.recorder and (alert := self.events.firing.get((self.streams.key(stream), kind))):
-                    self.recorder.act(alert.id, Action("relearn", self.now))
-            self.judge_afresh(stream, "its present behaviour is being learned as normal")
-        if self.recorder:
-            self.recorder.close(streams)
-
     def judge_afresh(self, stream: int, why: str) -> None:
         self.announce(stream, self.streams.key(stream), "drift", "relearned", why)
         self.announce(stream, self.streams.key(stream), "change", "relearned", why)
@@ -172,6 +174,8 @@ class Fleet:
     def _clear(self, streams: Ints) -> dict[int, Origin]:
         self.intake.forget(streams)
         self.staleness.state.clear(streams)
+        self.pauses.clear(streams)
+        self.undos.drop(streams.tolist())
         self.latest.clear(streams)
         if self.recorder:
             self.recorder.close(streams)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
+from itertools import chain
 from typing import Any, Literal
 
 from bsimon.monitor.engine.output import Alert, AlertKind, iso_time
@@ -10,6 +11,9 @@ MOST_LINES = 20
 MOST_ENDED = 1_000
 MOST_ENDED_STALE = 200
 MOST_SENSORS = 12
+ActionKind = Literal["acknowledge", "accept", "pause", "resume", "relearn", "undo"]
+_MAY_GO_ON = ("settled", "accepted", "relearned")
+"""Ends after which an incident may fire again: as a change, or when the action is undone."""
 
 
 @dataclass(frozen=True)
@@ -25,9 +29,11 @@ class Peak:
 class Action:
     """Something that a person did about an incident."""
 
-    kind: Literal["relearn"]
+    kind: ActionKind
     at: float
     """By the wall clock."""
+    feature: str | None = None
+    """If it alone was relearned."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +69,7 @@ class Incident:
     @property
     def settled(self) -> Alert | None:
         """The end of its drift, if it went on as a change of its own."""
-        return next((line for line in self.lines[:-1] if not line.firing), None)
+        return next((line for line in self.lines[:-1] if line.reason == "settled"), None)
 
     @property
     def drift_end(self) -> int | None:
@@ -72,6 +78,11 @@ class Incident:
             return 0
         end = self.settled or self.resolved
         return end.row if end else None
+
+    @property
+    def acknowledged(self) -> bool:
+        """Someone has seen it, and it has got no worse since."""
+        return self.lines[-1].acknowledged
 
     @property
     def telling(self) -> Alert:
@@ -87,8 +98,15 @@ class Incident:
     def continued(self, line: Alert) -> "Incident":
         lines = [*self.lines, line]
         if len(lines) > MOST_LINES:
-            del lines[next(at for at in range(1, len(lines)) if lines[at].firing and lines[at - 1].firing)]
+            # Without a repeat, an end that was undone goes, and leaves one.
+            repeats = (at for at in range(1, len(lines)) if lines[at].firing and lines[at - 1].firing)
+            undone = (at for at, each in enumerate(lines) if each.reason not in (None, "settled"))
+            del lines[next(chain(repeats, undone))]
         return replace(self, lines=tuple(lines), updates=self.updates + (line.firing and not self.resolved))
+
+    def after(self, action: Action) -> "Incident":
+        last = replace(self.lines[-1], acknowledged=self.acknowledged or action.kind == "acknowledge")
+        return replace(self, lines=(*self.lines[:-1], last), actions=(*self.actions, action)[-MOST_LINES:])
 
     def to_dict(self) -> dict[str, Any]:
         fired, end, peak = self.fired, self.resolved, self.peak
@@ -98,6 +116,7 @@ class Incident:
             "kind": self.kind,
             "status": self.lines[-1].status,
             "reason": end and end.reason,
+            "acknowledged": self.acknowledged,
             "summary": self.lines[-1].summary,
             "causes": [asdict(cause) for cause in self.telling.causes],
             "began": iso_time(fired.began),
@@ -136,7 +155,7 @@ class IncidentLog:
     def add(self, line: Alert) -> Incident | None:
         """None for the end of an incident that is not known."""
         known = self.find(line.id)
-        if known and known.resolved and not (line.firing and known.resolved.reason == "settled"):
+        if known and known.resolved and not (line.firing and known.resolved.reason in _MAY_GO_ON):
             known = None  # A stream that has started anew can repeat an id.
         if not (known or line.firing):
             return None

@@ -16,7 +16,7 @@ from bsimon.monitor.engine.fitting import FITTED_FILE, Fitted
 from bsimon.monitor.engine.fleet import Fleet
 from bsimon.monitor.engine.incidents import from_lines
 from bsimon.monitor.engine.learners import BASELINE_DAMAGED
-from bsimon.monitor.engine.output import NO_TIME, Alert
+from bsimon.monitor.engine.output import Alert
 from bsimon.monitor.engine.own import SOLE_SLOT
 from bsimon.monitor.engine.recorder import SavedIncident
 from bsimon.monitor.engine.saving import (
@@ -160,6 +160,8 @@ class _Loading:
             fleet.intake.hold(renumbered(_checked(head.held), self._streams, self._states))
         for key, stream in zip(head.keys, self._streams.tolist(), strict=True):
             fleet.unpark(key)
+            if undo := head.undos.get(key):
+                fleet.undos.keep(stream, undo)
             if origin := head.origins.get(key):
                 fleet.store.use(origin.blob)
                 self._baselines.origins[stream] = origin
@@ -302,6 +304,8 @@ class _Loading:
         elif not has_evidence:
             sensors = [watch.features.index(cause.feature) for cause in causes if cause.feature]
             watch.scorer.watch.inherit(slot, alert.kind, sensors)
+            if alert.acknowledged:
+                watch.scorer.actions(slot).acknowledge(alert.kind)
 
     def _start_afresh(self, streams: Ints, why: str) -> None:
         self._baselines.open(streams, self._rows(streams))
@@ -326,9 +330,8 @@ class _Loading:
         for stream in self._lost:
             fleet.judge_afresh(stream, "its baseline has changed, so it is judged afresh")
         for alert in self._revised:
-            alone, timeline = fleet.streams.find_all([alert.stream]), fleet.intake.timeline
-            row, time = timeline.rows(alone).item(), timeline.latest(alone).item()
-            fleet.tell(replace(alert, row=row, time=None if time == NO_TIME else time))
+            alone = fleet.streams.find_all([alert.stream])
+            fleet.tell(fleet.stamped(alone.item(), alert))
             fleet.latest["alerting"][alone] &= alert.firing or alert.kind != "drift"
         for change, streams in self._changes.items():
             if keys := list(map(fleet.streams.key, streams)):

@@ -71,6 +71,8 @@ class Alert:
     began_row: int | None = None
     reason: Reason | None = None
     """Why it resolved."""
+    acknowledged: bool = False
+    """Someone has seen it, and it has got no worse since."""
 
     @property
     def firing(self) -> bool:
@@ -87,6 +89,7 @@ class Alert:
             "status": self.status,
             "kind": self.kind,
             **({} if self.firing else {"reason": self.reason}),
+            **({"acknowledged": True} if self.acknowledged else {}),
             "summary": self.summary,
             "causes": [asdict(cause) for cause in self.causes],
         }
@@ -206,7 +209,11 @@ class Snapshot:
     stopped: Flags
     """The last row failed it. Scores and alerts stay as they were until the stream runs again."""
     stopped_rows: Ints
-    """How many of `rows` failed it."""
+    """How many of `rows` failed it, or came in a pause."""
+    paused_until: Floats
+    """By the wall clock. NaN without a pause, and infinite for one without an end."""
+    undoable: NDArray[np.object_]
+    """The `Action` that an undo would take back, or None."""
     scored: Flags
     """Has closed a window and is not stale. Where false, the scores are NaN and `alerting` means nothing."""
     scores: Mapping[str, Floats]
@@ -232,6 +239,10 @@ class Snapshot:
         keys = {alert.stream for alert in self.firing if alert.kind == "change"}
         return np.fromiter(map(keys.__contains__, self.keys), np.bool_, len(self.keys))
 
+    @property
+    def paused(self) -> Flags:
+        return np.asarray(self.paused_until > 0)
+
     def silent_since(self, key: str) -> float | None:
         """When the last row arrived, if the stream is stale."""
         return self._silent.get(key)
@@ -251,6 +262,8 @@ class Snapshot:
             "status": self._status(index),
             "rows": int(self.rows[index]),
             "stopped_rows": int(self.stopped_rows[index]),
+            "paused_until": _known(self.paused_until[index]),
+            "undoable": self.undoable[index] and asdict(self.undoable[index]),
             "time": iso_time(int(self.time[index])),
             "last_seen": float(self.last_seen[index]),
             "baseline_progress": float(self.progress[index]),
@@ -266,6 +279,8 @@ class Snapshot:
         }
 
     def _status(self, index: int) -> str:
+        if self.paused_until[index] > 0:
+            return "paused"
         if self.stale[index]:
             return "stale"
         if self.stopped[index] and not self.alerting[index]:

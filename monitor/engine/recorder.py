@@ -78,11 +78,15 @@ class Recorder:
         """Take in a line that no row brought about."""
         if (incident := self.log.add(line)) and (take := self._takes.get(line.id)):
             self._review(take, incident)
+        elif incident and line.firing and line.kind != "stale":  # Its end has been undone.
+            alone = self._streams.find_all([line.stream])
+            for watch, _, slots in self._baselines.watches(alone):
+                self._begin(incident, alone.item(), watch.scene(slots.item()))
         self._trim()
 
     def act(self, id: str, action: Action) -> None:
         if incident := self.log.find(id):
-            self.log.put(replace(incident, actions=(*incident.actions, action)))
+            self.log.put(incident.after(action))
 
     def record(
         self,

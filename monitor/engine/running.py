@@ -1,4 +1,5 @@
-"""The `running` condition: rows that fail it are counted, and neither judged nor learned from.
+"""The `running` condition: rows that fail it are counted, and neither judged nor learned from. So are
+those of a paused stream.
 
 Everything after this stage numbers a stream's running rows alone. Users count all rows, as their files do,
 so the rows of windows and alerts are converted back on the way out.
@@ -20,6 +21,7 @@ from bsimon.monitor.config.scoring import ScoringConfig
 from bsimon.monitor.engine.block import Block
 from bsimon.monitor.engine.labels import StateLabels
 from bsimon.monitor.engine.output import Alert, WindowScores
+from bsimon.monitor.engine.pauses import Pauses
 from bsimon.monitor.engine.streams import Streams
 from bsimon.monitor.formats import names
 
@@ -54,16 +56,19 @@ class Stops:
     A row without a reading to compare leaves its stream as it was, and a new stream is taken to be running.
     """
 
-    def __init__(self, config: ScoringConfig, labels: StateLabels) -> None:
+    def __init__(self, config: ScoringConfig, labels: StateLabels, pauses: Pauses | None = None) -> None:
+        self._pauses = pauses or Pauses()
         self._condition, self._fields, self._labels = config.condition, config.fields, labels
         self._state = SlotArrays(
+            fails=((), np.bool_),
             stopped=((), np.bool_),
             skipped=((), np.int64),
             last_running=((), np.int64),
             restarts=((REMEMBERED_STOPS, 2), np.int64),
         )
-        """`last_running` is the stamp before the latest stop. A restart is the number of running rows and of
-        stopped rows that came before it; the newest is last."""
+        """The last row was `stopped` if it `fails` the condition or came in a pause. `last_running` is the
+        stamp before the latest stop. A restart is the number of running rows and of stopped rows that came
+        before it; the newest is last."""
         self._passed: dict[int, Ints] = {}
         """For streams that restarted in rows not yet scored, the restarts before those and all in them."""
         self._is_in_use = self._condition is not None
@@ -92,18 +97,19 @@ class Stops:
 
     def restore(self, streams: Ints, state: Arrays) -> None:
         if state:
-            self._state.restore(streams, state)
+            self._state.restore(streams, {"fails": state["stopped"]} | state)
             self._is_in_use = True
 
     def stopped(self, streams: Ints) -> Flags:
-        return np.asarray(self._state["stopped"][streams] & (self._condition is not None))
+        return np.asarray(self._state["fails"][streams] & (self._condition is not None))
 
     def rows(self, streams: Ints) -> Ints:
-        """How many rows of each stream have failed the condition."""
+        """How many rows of each stream have failed the condition, or come in a pause."""
         return np.asarray(self._state["skipped"][streams])
 
     def sift(self, block: Block) -> Block:
         """The rows to judge, numbered without the others. The first after a stop follows a break."""
+        self._is_in_use |= self._pauses.is_in_use
         if not self._is_in_use:
             return block
         state, order = self._state, np.argsort(block.streams, kind="stable")
@@ -117,14 +123,16 @@ class Stops:
             return np.where(known[latest], values[latest], earlier[streams])
 
         holds = self._test(block)[order]
-        stopped = carried(holds == 0, ~np.isnan(holds), state["stopped"])
+        fails = carried(holds == 0, ~np.isnan(holds), state["fails"])
+        stopped = fails | self._pauses.paused(streams)
         was_stopped = np.where(first, state["stopped"][streams], np.roll(stopped, 1))
         total = np.cumsum(stopped)
         skipped = state["skipped"][streams] + total - np.maximum.accumulate((total - stopped) * first)
         last_running = carried(before, stopped & ~was_stopped, state["last_running"])
         number, restarts = block.number[order] - skipped, was_stopped & ~stopped
 
-        for name, values in (("stopped", stopped), ("skipped", skipped), ("last_running", last_running)):
+        latest = {"fails": fails, "stopped": stopped, "skipped": skipped, "last_running": last_running}
+        for name, values in latest.items():
             state[name][streams[last]] = values[last]
         self._remember(streams[restarts], np.column_stack([number[restarts], skipped[restarts]]))
 

@@ -24,6 +24,7 @@ from bsimon.monitor.engine.output import Saved
 from bsimon.monitor.engine.recorder import SavedIncident
 from bsimon.monitor.engine.sample import Thinning
 from bsimon.monitor.engine.spool import Segment
+from bsimon.monitor.engine.undo import Undo
 from bsimon.monitor.engine.watch import Watch
 from bsimon.monitor.errors import UserError
 from bsimon.monitor.state.archive import Archive
@@ -64,6 +65,7 @@ class Head:
     turned_away: Ints
     """(keys, 2): a hash and a count of rows."""
     journal: SavedJournal
+    undos: Mapping[str, Undo] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -117,6 +119,7 @@ def save(fleet: Fleet, unchanged: Callable[[], bool]) -> Saved:
         [baselines.stored_model(watch) for watch, _, _ in watches]
         + [origin.blob for origin in (*head.origins.values(), *head.parked.values())]
         + [segment.blob for segment in head.learners.segments]
+        + [blob for undo in head.undos.values() for blob in undo.blobs]
     )
     if fleet.store.lasting:
         fleet.store.flush()
@@ -206,6 +209,7 @@ def _head(fleet: Fleet, streams: Ints, places: Ints) -> Head:
         parked=fleet.parked,
         turned_away=np.array(turned_away, np.int64).reshape(-1, 2),
         journal=fleet.events.export(),
+        undos={key(stream): undo for stream, undo in fleet.undos.by_stream.items()},
     )
 
 

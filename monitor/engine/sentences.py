@@ -197,14 +197,21 @@ def name_cause(cause: Cause, names: Names) -> NamedCause:
     return NamedCause(cause.kind, regime, feature, parts.value, parts.expected, _SENTENCES[cause.kind](parts))
 
 
+_ENDINGS = {
+    "recovered": "back to normal",
+    "settled": "no longer getting worse, and now a lasting change",
+    "accepted": "accepted as normal",
+    "paused": "not watched during a pause",
+    "relearned": "its sensor is being learned anew",
+}
+
+
 def summarise(kind: str, reason: Reason | None, causes: tuple[NamedCause, ...]) -> str:
     """An alert in a sentence."""
     first = causes[0].summary if causes else ""
     if reason is None:
         return f"lasting change: {first}" if kind == "change" else first
-    ending = (
-        "back to normal" if reason == "recovered" else "no longer getting worse, and now a lasting change"
-    )
+    ending = _ENDINGS[reason]
     return f"{ending}; at its worst, {first}" if first else ending
 
 

@@ -15,6 +15,8 @@ def take_snapshot(fleet: Fleet, now: float) -> Snapshot:
     scored = fleet.latest["fresh"][streams] & ~stale
     scores = np.where(scored, fleet.latest["scores"][streams].T, np.nan)
     bands, shares = _from_watches(fleet, streams, np.flatnonzero(scored))
+    undoable = np.empty(fleet.streams.places, object)
+    undoable[list(fleet.undos.by_stream)] = [undo.action for undo in fleet.undos.by_stream.values()]
     return Snapshot(
         keys=fleet.streams.live_keys,
         rows=timeline.rows(streams),
@@ -27,6 +29,8 @@ def take_snapshot(fleet: Fleet, now: float) -> Snapshot:
         running=fleet.config.running,
         stopped=fleet.stops.stopped(streams),
         stopped_rows=fleet.stops.rows(streams),
+        paused_until=fleet.pauses.until(streams),
+        undoable=undoable[streams],
         scored=scored,
         scores=dict(zip(SCORES, scores, strict=True)),
         alerting=fleet.latest["alerting"][streams] & scored,

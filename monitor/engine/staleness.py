@@ -5,6 +5,7 @@ import numpy as np
 from bsimon.core.arrays import Flags, Floats, Ints
 from bsimon.core.slots import SlotArrays
 from bsimon.core.span import Span
+from bsimon.monitor.engine.pauses import Pauses
 
 USUAL_GAPS = 10
 LEAST_SECONDS = 300.0
@@ -14,7 +15,8 @@ _ABANDONED = 12
 
 
 class Staleness:
-    def __init__(self, stale_after: Span | None) -> None:
+    def __init__(self, stale_after: Span | None, pauses: Pauses) -> None:
+        self._pauses = pauses
         self._fixed = None if stale_after is None else stale_after.length / 1e9
         # `silent_since` is `last_seen`, moved on by any time for which the daemon was down.
         self.state = SlotArrays(
@@ -40,7 +42,8 @@ class Staleness:
         return revived
 
     def silence(self, streams: Ints, now: float) -> Floats:
-        return np.asarray(now - self.state["silent_since"][streams])
+        """No rows are expected of a stream that is paused."""
+        return np.where(self._pauses.paused(streams), 0.0, now - self.state["silent_since"][streams])
 
     def excuse(self, streams: Ints, seconds: float) -> None:
         """For so long, nobody was listening."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bsimon.core.arrays import Arrays, Floats, Ints
-from bsimon.core.results import Scores, Transition
+from bsimon.core.results import Causes, Scores, Transition
 from bsimon.core.rows import Rows
 from bsimon.core.scorer import Scorer
 from bsimon.core.timeline import NO_TIME
@@ -20,7 +20,7 @@ from bsimon.monitor.engine.block import Block
 from bsimon.monitor.engine.events import EventLog
 from bsimon.monitor.engine.fitting import Fitted
 from bsimon.monitor.engine.labels import StateCodes, StateLabels
-from bsimon.monitor.engine.output import Alert, Texts, WindowScores
+from bsimon.monitor.engine.output import Alert, NamedCause, Texts, WindowScores
 from bsimon.monitor.engine.sentences import Names, about, describe_regimes, listing, name_cause, summarise
 from bsimon.monitor.engine.streams import Streams
 from bsimon.monitor.formats.names import respelled
@@ -213,6 +213,10 @@ class Watch:
     def regime_names(self) -> tuple[str, ...]:
         return tuple(self.states.names if self.states else map(str, range(self.model.regimes.count)))
 
+    def name_causes(self, causes: Causes) -> tuple[NamedCause, ...]:
+        names = Names(self.features, self.regime_names(), self._regime_traits, self.model.period)
+        return tuple(name_cause(cause, names) for cause in causes)
+
     def _rows(self, block: Block) -> Rows:
         states = self.states.encode(block.states) if self.states else None
         return Rows(block.readings(self.features), block.clock, states, block.breaks)
@@ -220,8 +224,7 @@ class Watch:
     def _alert(self, transition: Transition, block: Block, streams: Streams, now: float) -> Alert:
         key, stamp = streams.key(block.streams[transition.at]), int(block.stamps[transition.at])
         time = None if stamp == NO_TIME else stamp
-        names = Names(self.features, self.regime_names(), self._regime_traits, self.model.period)
-        causes = tuple(name_cause(cause, names) for cause in transition.causes)
+        causes = self.name_causes(transition.causes)
         return Alert(
             key,
             transition.row,

@@ -26,6 +26,7 @@ _BRIEF_INCIDENTS = 16
 _LEAD = 32
 """Rows by which a fault may come before its incident."""
 _FEWEST_ROWS_BETWEEN_LOOKS = 64
+_UNENDED = 2**62
 
 
 class Youth:
@@ -82,18 +83,26 @@ class Youth:
         state = self._state
         if alert.firing and alert.kind == "drift":
             return
+        if (unended := state["brief"][stream, :, 1] == _UNENDED).any():
+            if alert.reason == "recovered":
+                state["brief"][stream, unended, 1] = alert.row
+            return
         lasted = (alert.time or 0) - (alert.began or 0)
         if (
             (alert.kind, alert.reason) == ("drift", "recovered")
             and lasted < BRIEF
             and not state["rows"][stream]
         ):
-            state["brief"][stream] = [
-                *state["brief"][stream, 1:],
-                ((alert.began_row or 0) - _LEAD, alert.row),
-            ]
+            self.leave_out(stream, alert.began_row or 0, alert.row)
         else:
             state["due"][stream, int(alert.kind == "drift")] = True
+
+    def leave_out(self, stream: int, onset: int, end: int | None) -> None:
+        """The rows of an incident are not to be learned from. Without an `end`, that is its recovery."""
+        if self.next_look(stream):
+            brief = self._state["brief"][stream]
+            brief[:] = [*brief[1:], (onset - _LEAD, _UNENDED if end is None else end)]
+            brief[:, 1] = np.minimum(brief[:, 1], _UNENDED if end is None else end)
 
     def is_due(self, stream: int) -> bool:
         return bool(self._state["due"][stream].any())
@@ -104,6 +113,6 @@ class Youth:
         return bool(self._state["due"][stream, 1])
 
     def unhealthy(self, stream: int) -> Ints:
-        """(m, 2): the first and last row, from 0, of the latest brief incidents."""
+        """(m, 2): the first and last row, from 0, of the latest incidents that are left out."""
         brief = self._state["brief"][stream]
         return np.asarray(brief[brief[:, 1] > 0])

@@ -13,7 +13,7 @@ _STYLES = ("vendor/uplot/uPlot.min.css", "theme.css", "layout.css", "parts.css",
 _MODULES = (
     *("dom", "format", "time", "route", "source", "parts"),
     *("plot", "zoom", "timechart", "history", "sensors", "map", "shares", "chain", "sensitivity", "timeline"),
-    *("alerts", "incident", "lookback", "fleet", "stream", "monitors", "main"),
+    *("actions", "alerts", "incident", "lookback", "fleet", "stream", "monitors", "main"),
 )
 """Each after those that it imports."""
 _MODULE_SYNTAX = re.compile(r"^import [^;]+;\n|^export ", re.MULTILINE)

@@ -21,6 +21,7 @@ STATES = (
     "incomplete",
     "waiting",
     "learning",
+    "paused",
     "stopped",
     "healthy",
 )
@@ -64,6 +65,7 @@ class Roster:
         self.drift = self.peak if past else drift
 
         conditions = {
+            "paused": snapshot.paused,
             # Whether or not it has a current score: a machine that fails often falls silent.
             "alerting": np.array([(key, "drift") in self._standing for key in snapshot.keys], np.bool_),
             "stale": snapshot.stale,
@@ -106,6 +108,8 @@ class Roster:
             "state": state,
             "why": self._why(index, state),
             "is_stale": bool(snapshot.stale[index]),
+            "paused_until": float(snapshot.paused_until[index]),
+            "undoable": snapshot.undoable[index],
             "progress": float(snapshot.progress[index]),
             "rows": int(snapshot.rows[index]),
             "last_seen": None if self._past else float(snapshot.last_seen[index]),
@@ -132,6 +136,7 @@ class Roster:
             "incomplete": "well in the rows that could be read, but many could not",
             "waiting": "has a baseline, and no score until a window closes",
             "stale": "",
+            "paused": "",
         }
         return reasons[state] if state in reasons else self.snapshot.waiting[index]
 

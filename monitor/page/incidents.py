@@ -15,6 +15,7 @@ def describe(monitor: str, incident: Incident) -> dict[str, Any]:
         "id": fired.id,
         "stream": fired.stream,
         "kind": incident.kind,
+        "acknowledged": incident.acknowledged,
         "summary": without_name(incident.latest),
         "causes": describe_causes(incident.telling),
         "sensors": incident.blamed,

@@ -59,7 +59,8 @@ def incident(statuses: Sequence[Status], query: Query) -> dict[str, Any] | None:
     for status in statuses:
         records = status.snapshot.records
         if query.get("monitor") in (None, status.name) and (found := records.find(query.get("id", ""))):
-            return incident_view(_describe(status, found), found, records.exhibit(found))
+            summary = _describe(status, found) | {"can_undo": _can_undo(status, found)}
+            return incident_view(summary, found, records.exhibit(found))
     return None
 
 
@@ -75,6 +76,13 @@ def stream(
     )
     view = stream_view(summary, detail, incidents, lambda each: _describe(status, each))
     return view | {"is_busy": is_busy}
+
+
+def _can_undo(status: Status, incident: Incident) -> bool:
+    """Whether what ended it is its stream's last accept or relearn."""
+    keys, key = status.snapshot.keys, incident.fired.stream
+    last = status.snapshot.undoable[keys.index(key)] if key in keys else None
+    return bool(incident.resolved and last and incident.actions[-1:] == (last,))
 
 
 def _roster(status: Status) -> Roster:

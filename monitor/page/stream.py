@@ -42,6 +42,7 @@ def _describe(detail: StreamDetail, incidents: Sequence[Incident]) -> dict[str, 
         "step": describe_span(detail.step),
         "shared": detail.shared,
         "notes": detail.notes,
+        "relearning": detail.relearning,
         "bands": {name: short(np.array(band)) for name, band in detail.bands.items()},
         "sensitivity": {
             "features": detail.features,

@@ -7,6 +7,7 @@ from collections import OrderedDict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import astuple, replace
+from functools import partial
 
 from bsimon.monitor.batch import NO_ROWS, Batch, Rejection
 from bsimon.monitor.config.scoring import ScoringConfig
@@ -16,6 +17,7 @@ from bsimon.monitor.engine.output import Alert, Output, Snapshot
 from bsimon.monitor.errors import UserError
 from bsimon.monitor.logs import RejectionLog
 from bsimon.monitor.reading import Decoder
+from bsimon.monitor.runtime.commands import perform
 from bsimon.monitor.runtime.decoding import Decoded, decode_all
 from bsimon.monitor.sources.base import Delivery, Position, Receipt
 from bsimon.monitor.storage.base import Checkpoint, CheckpointHead
@@ -107,7 +109,7 @@ class Pipeline:
     def execute(self, command: Command) -> list[Alert]:
         """Raises UserError, and then nothing has changed."""
         try:
-            self._take(self._engine.relearn(command.keys, command.now), command.now)
+            self._take(self._engine.act(partial(perform, command), command.now), command.now)
         except UserError:
             raise
         except Exception:

@@ -313,7 +313,8 @@ class Worker:
         self.checkpointer.scoring_seconds += time.monotonic() - began
 
     async def _tick(self, tick: Tick) -> None:
-        if alerts := await self._scoring.run(partial(self.pipeline.tick, tick.now)):
+        ends_pause = (self.snapshot.paused_until <= tick.now).any()
+        if (alerts := await self._scoring.run(partial(self.pipeline.tick, tick.now))) or ends_pause:
             self.journal.note_tick()
             await self._store_and_publish(alerts)
         self._is_ticking = False

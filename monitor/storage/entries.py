@@ -20,8 +20,43 @@ class Relearn(msgspec.Struct, tag="relearn", frozen=True):
     """None is every stream."""
 
 
+class RelearnFeature(msgspec.Struct, tag="relearn feature", frozen=True):
+    now: float
+    keys: list[str] | None
+    feature: str
+
+
+class Acknowledge(msgspec.Struct, tag="acknowledge", frozen=True):
+    now: float
+    keys: list[str]
+    id: str
+
+
+class Accept(msgspec.Struct, tag="accept", frozen=True):
+    now: float
+    keys: list[str]
+    id: str
+
+
+class Pause(msgspec.Struct, tag="pause", frozen=True):
+    now: float
+    keys: list[str] | None
+    seconds: float
+    """May be infinite."""
+
+
+class Resume(msgspec.Struct, tag="resume", frozen=True):
+    now: float
+    keys: list[str] | None
+
+
+class Undo(msgspec.Struct, tag="undo", frozen=True):
+    now: float
+    keys: list[str] | None
+
+
 class Tick(msgspec.Struct, tag="tick", frozen=True):
-    """A check for stale streams. Of several in a row that raise no alert, only the last is recorded."""
+    """A check for stale streams and ended pauses. Of a run that finds none, only the last is recorded."""
 
     now: float
 
@@ -50,8 +85,8 @@ class Delivered(msgspec.Struct, tag="taken", frozen=True):
     sequences: dict[str, int]
 
 
-Command = Relearn
-"""What an operator asks for. Each names its streams in `keys`, and has a case in `Pipeline.execute`."""
+Command = Relearn | RelearnFeature | Acknowledge | Accept | Pause | Resume | Undo
+"""What an operator asks for. Each names its streams in `keys`, and has a case in `runtime/commands.py`."""
 Request = Input | Command
 """These are recorded before they are applied, and the other entries afterwards."""
 Entry = Request | Tick | Start | Mark | Delivered

@@ -20,6 +20,11 @@ def refuse(status: int, message: str, headers: Mapping[str, str] | None = None) 
     return answer({"error": message}, status, headers)
 
 
+def refusal(kind: type[web.HTTPError], message: str) -> web.HTTPError:
+    """The same, to be raised."""
+    return kind(text=msgspec.json.encode({"error": message}).decode() + "\n", content_type="application/json")
+
+
 def selected(request: web.Request) -> list[Status]:
     """By `?monitor=`."""
     name = request.query.get("monitor")
@@ -29,6 +34,5 @@ def selected(request: web.Request) -> list[Status]:
 def limit_of(request: web.Request) -> int | None:
     limit = request.query.get("limit", "")
     if limit and not (limit.isdecimal() and len(limit) < 10):
-        refusal = msgspec.json.encode({"error": "limit must be a whole number"}).decode()
-        raise web.HTTPBadRequest(text=refusal + "\n", content_type="application/json")
+        raise refusal(web.HTTPBadRequest, "limit must be a whole number")
     return int(limit) if limit else None

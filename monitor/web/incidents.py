@@ -32,7 +32,11 @@ async def one(request: web.Request) -> web.Response:
     for status in statuses:
         if incident := status.snapshot.records.find(id):
             return await asyncio.to_thread(_in_full, status, incident)
-    return refuse(404, f"no incident has the id {id[:40]!r}; it may be too old to be kept")
+    return refuse(404, no_such_incident(id))
+
+
+def no_such_incident(id: str) -> str:
+    return f"no incident has the id {id[:40]!r}; it may be too old to be kept"
 
 
 def list_incidents(statuses: Sequence[Status], query: Mapping[str, str], limit: int | None) -> dict[str, Any]:

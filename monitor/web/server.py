@@ -15,7 +15,7 @@ from bsimon.monitor.config.values import Address, is_loopback
 from bsimon.monitor.metrics import render
 from bsimon.monitor.page.orders import Orders
 from bsimon.monitor.runtime.daemon import Daemon
-from bsimon.monitor.web import api, control, incidents, influx, ingest, page
+from bsimon.monitor.web import actions, api, control, incidents, influx, ingest, page
 from bsimon.monitor.web.common import DAEMON
 from bsimon.monitor.web.guard import guard, may_see_readings
 from bsimon.monitor.web.tls import Certificates
@@ -72,7 +72,7 @@ ROUTES = (
     web.get("/-/healthy", healthy),
     web.get("/-/ready", ready),
     web.post("/-/reload", control.reload),
-    web.post("/api/v1/relearn", control.relearn),
+    *actions.ROUTES,
     web.post("/ingest/{monitor}", ingest.ingest),
     *influx.ROUTES,
     web.get("/api/v1/streams", api.streams),

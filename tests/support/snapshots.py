@@ -44,6 +44,8 @@ def status_of(keys, regimes=("0", "1"), name="pumps", **changes):
         running=None,
         stopped=np.zeros(count, bool),
         stopped_rows=np.zeros(count, int),
+        paused_until=np.full(count, np.nan),
+        undoable=np.empty(count, object),
         scored=np.ones(count, bool),
         scores={score: random.random(count) for score in SCORES},
         alerting=np.zeros(count, bool),

@@ -127,3 +127,13 @@ def explain(model: Balance, memory: Floats, lane: int, age: int) -> tuple[Cause,
     index = int(np.nan_to_num(off, posinf=0).argmax())
     value, usual = np.nan_to_num(records[index, _LATEST]), _uneven(index, records[index, _MEAN])
     return Cause("separation" if index == _DBI else "balance", None, None, value, usual), model.window // 2
+
+
+def forget(model: Balance, memory: Floats) -> None:
+    memory[_SIGNAL] = 0
+
+
+def restart(memory: Floats) -> None:
+    """The bands are learned anew, and are no evidence until they are."""
+    counts = memory[_COUNT:_SIGNAL:_FIELDS]
+    counts[:], memory[_SIGNAL] = np.minimum(counts, 0.5), 0

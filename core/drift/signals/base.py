@@ -13,6 +13,8 @@ A mean over all sensors also has the first of these, and a signal of the regimes
 
     sizes(model, memory) -> what each sensor shows now
     explain(model, memory, lane, age) -> (Cause, rows since it began)
+
+The latter can also `forget` its evidence and, but for `balance`, `accept` what that shows as normal.
 """
 
 from dataclasses import dataclass

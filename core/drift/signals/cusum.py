@@ -96,6 +96,15 @@ def set_odds(memory: Floats, at: int, events: float, trials: float, log_factors:
         memory[at + place] = np.log((1 + usual) / (1 + usual * np.exp(log_factors[place])))
 
 
+def widen_odds(odds: Floats, events: float, trials: float, log_factors: Floats) -> None:
+    """Each sum comes to test against the usual odds or these, whichever is nearer to its alternative."""
+    other = np.empty(WIDTH)
+    # These counts will not grow. A quarter of them has twice the standard error.
+    for share in (1.0, 0.25):
+        set_odds(other, 0, share * events, share * trials, log_factors)
+        odds[:WIDTH] = np.minimum(odds[:WIDTH], other)
+
+
 @inline
 def accumulate(memory: Floats, at: int, ratios: Lanes, cap: float) -> float:
     """Add `ratios` to the sums from `at` on, and return the highest.

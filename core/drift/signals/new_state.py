@@ -8,7 +8,8 @@ from bsimon.core.jit import inline
 from bsimon.core.results import Cause
 
 _ROWS = 64
-_SHARE, _LABEL, _SINCE, _SEEN = range(4)
+_SHARE, _LABEL, _SINCE, _SEEN, _ACCEPTED = range(5)
+"""Labels below `_ACCEPTED` have been accepted."""
 
 
 class NewState(NamedTuple):
@@ -17,12 +18,12 @@ class NewState(NamedTuple):
 
 def fit(lesson: Lesson) -> tuple[NewState, Spec]:
     """Three such rows close together pass the floor."""
-    return NewState(lesson.history.regimes), Spec(above_only([2.5 / _ROWS]), memory=4, counts=True)
+    return NewState(lesson.history.regimes), Spec(above_only([2.5 / _ROWS]), memory=5, counts=True)
 
 
 @inline
 def measure(model: NewState, row: Row, memory: Floats, worst: Singles, out: Singles) -> None:
-    is_new = row.regime >= model.known
+    is_new = row.regime >= model.known and row.regime >= memory[_ACCEPTED]
     if is_new:
         if not memory[_SHARE]:
             memory[_SINCE], memory[_SEEN] = row.age, 0
@@ -36,3 +37,11 @@ def measure(model: NewState, row: Row, memory: Floats, worst: Singles, out: Sing
 def explain(model: NewState, memory: Floats, lane: int, age: int) -> tuple[Cause, int]:
     rows = max(int(age - memory[_SINCE]), 1)
     return Cause("novelty", int(memory[_LABEL]), None, memory[_SEEN] / rows, 0.0), rows
+
+
+def accept(model: NewState, memory: Floats) -> None:
+    memory[_ACCEPTED] = max(memory[_ACCEPTED], memory[_LABEL] + 1)
+
+
+def forget(model: NewState, memory: Floats) -> None:
+    memory[_SHARE] = 0

@@ -19,6 +19,7 @@ from bsimon.core.drift.signals.cusum import (
     step_from,
     steps_of,
     threshold,
+    widen_odds,
 )
 from bsimon.core.jit import inline, kernel
 from bsimon.core.results import Cause
@@ -172,14 +173,45 @@ def measure(model: Routes, row: Row, memory: Floats, worst: Singles, out: Single
 
 
 def explain(model: Routes, memory: Floats, lane: int, age: int) -> tuple[Cause, int]:
-    count = len(model.commonest)
+    records, absences = _parts(model, memory)
     if lane == 2:
-        sums, entered, _ = memory[len(memory) - 3 * len(model.entries) :].reshape(3, -1)
+        sums, entered, _ = absences
         regime = int(sums.argmax())
         return Cause("occupancy", regime, None, 0.0, model.shares[regime]), int(age - entered[regime])
-    records, leader = memory[WIDTH : WIDTH + _RECORD * (count + 1)].reshape(-1, _RECORD), int(memory[LEADER])
+    leader = int(memory[LEADER])
     own, rows = records[leader], int(age - records[-1 if lane else leader, _SINCE])
     seldom = own[_SELDOM * WIDTH :][:WIDTH].max() > own[_USUAL * WIDTH :][:WIDTH].max()
     event, other = (_SELDOM, None) if seldom else (_USUAL, int(model.commonest[leader]))
     share, usual = own[_SEEN + event] / max(own[_EXITS], 1), model.events[leader]
     return Cause("transitions", leader, None, share, usual[event] / max(usual[-1], 1), other), rows
+
+
+def accept(model: Routes, memory: Floats) -> None:
+    """Exits may from now on lead as they did, or as they have since the fault began; and a regime that has
+    stayed away may do so."""
+    records, (absence, _, entries) = _parts(model, memory)
+    *own_records, every = records
+    is_general = every[_HIGHEST] >= max(records[:-1, _HIGHEST].max(), 1)
+    for own in (each for each in own_records if each[_ODDS]):
+        for counts in [own] * int(own[_HIGHEST] >= 1) + [every] * int(is_general):
+            for event in range(_EVENTS):
+                widen_odds(
+                    own[_ODDS + event * WIDTH :],
+                    counts[_SEEN + event],
+                    counts[_EXITS],
+                    model.log_factors[event],
+                )
+            own[_ALL_EXITS] = ENOUGH
+    away = absence > model.threshold / 2
+    entries[away] = -model.entries[away]
+
+
+def forget(model: Routes, memory: Floats) -> None:
+    if len(memory):
+        records, (absence, *_) = _parts(model, memory)
+        records[:, :_ODDS] = records[:, _HIGHEST] = absence[:] = memory[_ABSENCE] = 0
+
+
+def _parts(model: Routes, memory: Floats) -> tuple[Floats, Floats]:
+    end = WIDTH + _RECORD * (len(model.commonest) + 1)
+    return memory[WIDTH:end].reshape(-1, _RECORD), memory[end:].reshape(3, -1)

@@ -19,6 +19,7 @@ from bsimon.core.drift.signals.cusum import (
     step_from,
     steps_of,
     threshold,
+    widen_odds,
 )
 from bsimon.core.jit import inline
 from bsimon.core.results import Cause
@@ -120,3 +121,21 @@ def explain(model: Visits, memory: Floats, lane: int, age: int) -> tuple[Cause, 
         return Cause("transitions", leader, None, model.lag * length, model.lag * usual, leader), rows
     share, usual = min(model.lag * own[_STEPS] / rows, 1.0), model.steps[leader] / max(model.steps.sum(), 1)
     return Cause("occupancy", leader, None, share, usual), rows
+
+
+def accept(model: Visits, memory: Floats) -> None:
+    """Visits may from now on last as they did, or as they have since the fault began."""
+    *records, every = memory[WIDTH:].reshape(-1, _RECORD)
+    paces = (model.exits + 0.5) / (model.steps + 1) * model.steps.sum() / max(model.exits.sum(), 1)
+    for own, pace in zip(records, paces.tolist(), strict=True):
+        counts = [(own[_EXITS], own[_STEPS])] * int(own[_HIGHEST] >= 1)
+        if every[_HIGHEST] >= max(1, *(other[_HIGHEST] for other in records)):
+            counts.append((every[_EXITS], max(every[_STEPS] / pace, every[_EXITS])))
+        for exits, steps in counts if own[_ODDS] else ():
+            widen_odds(own[_ODDS:], exits, steps, model.log_factors)
+            own[_ALL_EXITS] = ENOUGH
+
+
+def forget(model: Visits, memory: Floats) -> None:
+    records = memory[WIDTH:].reshape(-1, _RECORD)
+    records[:, :_ODDS] = records[:, _HIGHEST] = 0

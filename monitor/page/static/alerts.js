@@ -13,7 +13,7 @@ const ENDINGS = {
   settled: "Joined the change that stood",
   accepted: "Accepted as harmless",
   paused: "Watching was paused",
-  relearned: "A new baseline took over",
+  relearned: "Normal was learned anew",
   removed: "No longer watched",
 };
 
@@ -52,8 +52,9 @@ export function incidentEntry(incident, now, place = null) {
   );
 }
 
-export function incidentBadge({ kind, resolved }) {
-  return resolved ? badge("resolved", resolved.reason ?? "resolved") : badge(...STANDING[kind]);
+export function incidentBadge({ kind, resolved, acknowledged }) {
+  if (resolved) return badge("resolved", resolved.reason ?? "resolved");
+  return [badge(...STANDING[kind]), acknowledged && badge("plain", "acknowledged")];
 }
 
 export function endingOf({ reason }) {

@@ -1,5 +1,6 @@
 // All streams, worst first.
 
+import { pauseEnd } from "./actions.js";
 import { fill, h } from "./dom.js";
 import { silentFor } from "./alerts.js";
 import { UNKNOWN, ago, driftFigure, streamName, whole } from "./format.js";
@@ -16,6 +17,7 @@ const STATES = [
   "incomplete",
   "waiting",
   "learning",
+  "paused",
   "stopped",
   "healthy",
 ];
@@ -91,7 +93,12 @@ function fleetHead() {
 }
 
 function fleetRow(stream, now, namesMonitor) {
-  const why = [stream.why, stream.is_stale && silentFor(stream.last_seen, now)].filter(Boolean).join("; ");
+  const why = [
+    stream.state === "paused" ? pauseEnd(stream) : stream.why,
+    stream.is_stale && silentFor(stream.last_seen, now),
+  ]
+    .filter(Boolean)
+    .join("; ");
   const first = stream.first_alert ? timeOrRow(stream.first_alert, zoneOf(stream), wallClock) : UNKNOWN;
   return h(
     "tr",

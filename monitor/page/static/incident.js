@@ -1,5 +1,6 @@
 // One incident in depth: its sensors first, and then the regimes and indices as they were then.
 
+import { actionText, incidentActions } from "./actions.js";
 import { causeList, endingOf, incidentBadge, incidentLength, silence } from "./alerts.js";
 import { chainCards } from "./chain.js";
 import { fill, h } from "./dom.js";
@@ -14,8 +15,6 @@ import { isLive } from "./source.js";
 import { secondsOf, stamp, timeOrRow, zoneOf } from "./time.js";
 import { sharedAxis } from "./timechart.js";
 
-const ACTIONS = { relearn: "Someone asked for a new baseline" };
-
 export function incidentView(signal) {
   const [top, chain, shares, bottom] = [h("div.stack"), h("div.columns"), h("section.card"), h("div.stack")];
   const [sensors, history, map] = [
@@ -25,8 +24,10 @@ export function incidentView(signal) {
   ];
   const regimes = h("div.columns", map.element, shares);
   const charts = h("div.stack", { hidden: "" }, sensors.element, chain, regimes, history.element);
+  const acting = isLive ? incidentActions() : null;
 
   function update({ view: incident, now }) {
+    acting?.update(incident);
     const exhibit = incident?.exhibit;
     charts.hidden = !exhibit?.row.length;
     fill(top, incident ? [incidentHeading(incident), incidentSummary(incident, now)] : unknownIncident());
@@ -50,7 +51,7 @@ export function incidentView(signal) {
     history.update(exhibit, axis);
   }
 
-  return { element: h("div.stack", top, charts, bottom), update };
+  return { element: h("div.stack", top, acting?.element, charts, bottom), update };
 }
 
 function incidentHeading(incident) {
@@ -91,6 +92,7 @@ function courseCard(incident) {
         (line.reason === "settled" ? "Stopped getting worse" : endingOf(line)) +
         (line.causes.length ? ". At its worst:" : "")
       );
+    if (![undefined, null, "settled"].includes(course[at - 1]?.reason)) return "Stands again";
     return course[at - 1]?.reason || (!at && line.kind === "change")
       ? "A lasting change"
       : at
@@ -101,7 +103,7 @@ function courseCard(incident) {
   const lines = course.map((line, at) =>
     step(timeOrRow(line, zoneOf(incident)), heading(line, at), causeList(line)),
   );
-  const done = actions.map((action) => step(stamp(action.at, zoneOf(incident)), ACTIONS[action.kind]));
+  const done = actions.map((action) => step(stamp(action.at, zoneOf(incident)), actionText(action)));
   const untold = updates - course.filter((line, at) => at && !line.reason && !course[at - 1].reason).length;
   const note = untold > 0 && h("span.muted", `${whole(untold)} earlier repeats are left out`);
   return h("section.card", cardHead("Course", note), h("ol.steps", lines, done));

@@ -113,7 +113,7 @@ async function start() {
     else if (fleet.total === 1) location.replace(streamAddress(fleet.items[0]));
   }
   document.querySelector(".brand").href = address("fleet");
-  addEventListener("hashchange", refresh);
+  for (const event of ["hashchange", "acted"]) addEventListener(event, refresh);
   for (const event of isLive ? [] : ["beforeprint", "afterprint"]) {
     addEventListener(event, () => {
       isPrinting = event === "beforeprint";

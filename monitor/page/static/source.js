@@ -28,10 +28,24 @@ const SORTS = new Map(
   }),
 );
 
-async function askDaemon(view, query) {
+/** Resolves to why it was not done, or to "". If the daemon wants its token, the browser asks for it. */
+export async function post(path, query) {
+  try {
+    const response = await fetch(daemonUrl(`api/v1/${path}`, query), { method: "POST" });
+    if (response.status === 401) return "Not done: log in with the daemon's token as the password.";
+    return response.ok ? "" : `Not done: ${(await response.json()).error}.`;
+  } catch {
+    return "The daemon did not answer, so this may not have been done.";
+  }
+}
+
+function daemonUrl(path, query) {
   // A proxy may serve the page at a prefix without its last slash.
-  const base = location.origin + location.pathname.replace(/\/?$/, "/");
-  const url = `${base}page/${view}?${new URLSearchParams(query)}`;
+  return `${location.origin}${location.pathname.replace(/\/?$/, "/")}${path}?${new URLSearchParams(query)}`;
+}
+
+async function askDaemon(view, query) {
+  const url = daemonUrl(`page/${view}`, query);
   const response = await fetch(url, { cache: "no-store", signal: AbortSignal.timeout(PATIENCE_MS) });
   if (!response.ok) throw new Error(`status ${response.status}`);
   return response.json();

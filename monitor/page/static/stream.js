@@ -1,5 +1,6 @@
 // One stream in depth.
 
+import { pauseEnd, streamActions } from "./actions.js";
 import { incidentEntry } from "./alerts.js";
 import { fill, h } from "./dom.js";
 import { ago, counted, streamName, whole } from "./format.js";
@@ -16,9 +17,12 @@ export function streamView(signal) {
   const [top, bottom, shares] = [h("div.stack"), h("div.columns"), h("section.card")];
   const [history, map] = [historyCharts(signal), regimeMap(signal, "Latest rows")];
   const charts = h("div.stack", { hidden: "" }, history.element, h("div.columns", map.element, shares));
+  const acting = isLive ? streamActions() : null;
   let lastDetail = null;
 
   function update({ view: stream, now }) {
+    if (stream?.is_busy) stream.detail = lastDetail;
+    acting?.update(stream, now);
     if (!stream) {
       charts.hidden = true;
       fill(
@@ -27,7 +31,6 @@ export function streamView(signal) {
       );
       return fill(bottom);
     }
-    if (stream.is_busy) stream.detail = lastDetail;
     const { detail, incidents } = stream;
     lastDetail = detail;
     const standing = incidents.filter((incident) => !incident.resolved);
@@ -57,7 +60,7 @@ export function streamView(signal) {
     );
   }
 
-  return { element: h("div.stack", top, charts, bottom), update };
+  return { element: h("div.stack", top, acting?.element, charts, bottom), update };
 }
 
 function streamHeading(stream, now) {
@@ -65,6 +68,7 @@ function streamHeading(stream, now) {
   const facts = [
     stream.stream && stream.monitor,
     ["stopped", "incomplete"].includes(stream.state) && stream.why,
+    stream.state === "paused" && pauseEnd(stream),
     counted(stream.rows, "row"),
     detail && `window ${detail.window}, step ${detail.step}`,
     now && `last row ${ago(stream.last_seen, now)}`,

@@ -28,9 +28,9 @@ def test_relearning_accepts_one_streams_behaviour_as_normal_for_good(shared, hea
     target = engine(**config)
     for key in "ab":
         send(target, key, 0, 1500)
-    assert [(alert.stream, alert.status) for alert in target.relearn(["a"], 0.0).alerts] == [
-        ("a", "resolved")
-    ]
+    assert [
+        (alert.stream, alert.status) for alert in target.act(lambda to: to.relearn(["a"]), 0.0).alerts
+    ] == [("a", "resolved")]
     assert [target.snapshot(0.0).stream(index)["status"] for index in (0, 1)] == ["learning", "alerting"]
     outputs = []
     for start, stop in ((1500, 1800), (1800, 3800), (3800, 4500)):
@@ -46,7 +46,7 @@ def test_relearning_accepts_one_streams_behaviour_as_normal_for_good(shared, hea
 def test_relearning_while_learning_drops_the_rows_so_far():
     target, fresh = engine(), engine()
     send(target, "a", 0, 400)
-    target.relearn(None, 0.0)
+    target.act(lambda to: to.relearn(None), 0.0)
     found, expected = (windows([send(each, "a", 1400, 2500)]) for each in (target, fresh))
     np.testing.assert_array_equal(found["bsi"], expected["bsi"])
 
@@ -55,7 +55,7 @@ def test_relearning_an_unknown_key_changes_nothing():
     target = engine()
     send(target, "a", 0, 700)
     with pytest.raises(UserError, match="no stream 'typo'"):
-        target.relearn(["a", "typo"], 0.0)
+        target.act(lambda to: to.relearn(["a", "typo"]), 0.0)
     assert target.snapshot(0.0).scored.all()
 
 

@@ -197,7 +197,7 @@ def test_a_change_does_not_take_on_the_peak_of_a_later_drift():
 def test_relearning_ends_the_record_and_is_noted_in_it():
     target = engine(details=True)
     feed(target, readings(1550, faults=(STEP,)))
-    target.relearn(None, 7.0)
+    target.act(lambda to: to.relearn(None), 7.0)
     feed(target, readings(100))
     ((incident, exhibit),) = shown(target)
     assert (incident.resolved.reason, exhibit.row[-1]) == ("relearned", 1550)

@@ -37,6 +37,32 @@ def test_a_worker_reloads_and_relearns_and_the_next_one_knows_it(kafka, tmp_path
         assert [status for _, status in group.webhook.histories()["pump-0"]] == ["firing", "resolved"]
 
 
+def test_actions_and_the_end_of_a_pause_outlast_a_killed_worker(kafka, tmp_path):
+    table = incidents(pumps=1, rows=900)
+    with Group(kafka, tmp_path, partitions=1) as group:
+        worker = group.add()
+        group.send(table[:800])
+        group.settle()
+        path = "/api/v1/incidents/" + worker.get("/api/v1/incidents").json()["incidents"][0]["id"]
+        for action in (f"{path}/acknowledge", f"{path}/accept", "/api/v1/pause"):
+            assert worker.post(action, "").status == 200
+        group.send(table[800:830])
+        group.settle()
+        assert worker.post("/api/v1/pause?for=100ms", "").status == 200
+        worker.wait_for_metric("bsimon_paused", None)
+        group.send(table[830:])
+        before = group.settle()
+        assert (before[0]["status"], before[0]["stopped_rows"]) == ("normal", 30)
+
+        group.kill(worker)
+        worker = group.add()
+        assert group.settle() == before
+        assert worker.post("/api/v1/undo", "").status == 200
+        incident = worker.get(path).json()
+        assert incident["status"] == "firing"
+        assert [each["kind"] for each in incident["actions"]] == ["acknowledge", "accept", "undo"]
+
+
 def test_an_open_incident_moves_with_its_readings_and_ends_on_the_next_worker(kafka, tmp_path):
     table = incidents(pumps=1, rows=1300)
     with Group(kafka, tmp_path, partitions=1) as group:

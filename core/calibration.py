@@ -1,0 +1,214 @@
+"""Corrections to single sensors of single streams, made before anything else sees their readings.
+
+A replaced sensor is first taken for missing, so that it upsets nothing and the others are watched. Meanwhile
+its readings are set against what the others and the regime lead one to expect. From then on they are shifted
+and scaled to read as the old sensor's did, so the whole model holds for them.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from bsimon.core.arrays import Arrays, Floats, Ints
+from bsimon.core.drift.readings import METER, REST
+from bsimon.core.model import Model
+from bsimon.core.results import Cause, Causes
+
+_ROWS = 100, 2_000
+"""A sensor is learned over an episode or a window, within these bounds."""
+_WILD = 8.0
+"""A pair that is this many times further off than the median one is left out of the fit."""
+_EXPLAINED = 0.5
+"""The part of a sensor's variance that must be as expected, for a slope to give its scale."""
+_OTHER_SCALE, _WIDER = 0.03, 1.5
+_SIZES = ("volume", "dynamics", "correlation", "trend")
+"""Kinds of cause whose figures are differences between readings."""
+_TRIMMINGS, _FIGURES = 3, 5
+
+
+@dataclass
+class _Sensor:
+    """A standardised reading is `shift + scale * corrected`."""
+
+    shift: float = 0.0
+    scale: float = 1.0
+    is_learning: bool = False
+    may_freeze: bool = False
+    """Whether a reading that repeats the `last` counts as missing."""
+    last: float = np.nan
+    pairs: Floats = field(default_factory=lambda: np.zeros((0, 2)))
+    """(n, 2) while it learns: each reading, and what was expected."""
+
+
+Hidden = list[tuple[_Sensor, int, Ints, Floats]]
+"""For each sensor that learns: its column, its rows in a block, and its readings there."""
+
+
+class Calibration:
+    """Only the sensors that someone has acted on have any state, or cost any time."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._streams: dict[int, dict[int, _Sensor]] = {}
+
+    @property
+    def rows(self) -> int:
+        """How many readings it takes to learn a sensor."""
+        start, window = self._model.incidents.start, self._model.incidents.policy.window
+        return int(np.clip(max(start.rows // start.episodes, min(window, _ROWS[1] // 4)), *_ROWS))
+
+    def begin(self, slot: int, sensor: int) -> None:
+        self._streams.setdefault(slot, {})[sensor] = _Sensor(is_learning=True)
+
+    def allow_freezing(self, slot: int, sensor: int, reading: float) -> None:
+        """The sensor is frozen at this corrected `reading`."""
+        own = self._streams.setdefault(slot, {}).setdefault(sensor, _Sensor())
+        own.may_freeze, own.last = True, reading
+
+    def clear(self, slot: int) -> None:
+        self._streams.pop(slot, None)
+
+    def progress(self, slot: int) -> dict[int, float]:
+        """Of the sensors that are being learned, from 0 to 1."""
+        own = self._streams.get(slot, {})
+        return {sensor: len(each.pairs) / self.rows for sensor, each in own.items() if each.is_learning}
+
+    def scales(self, slot: int) -> Floats:
+        """(d,) how much further each sensor's readings move than the baseline's."""
+        own = self._streams.get(slot, {})
+        return np.array(
+            [abs(own[at].scale) if at in own else 1.0 for at in range(len(self._model.scaler.centre))]
+        )
+
+    def rows_until_change(self, slots: Ints, values: Floats, order: Ints) -> int:
+        """How many of the rows in `order` can go in one block: up to the first that completes a sensor."""
+        most = len(order)
+        for sensor, own, rows in self._present(slots[order]) if self._streams else ():
+            if own.is_learning:
+                read, needed = (
+                    rows[~np.isnan(values[order[rows], sensor])],
+                    max(self.rows - len(own.pairs), 1),
+                )
+                most = min(most, int(read[needed - 1]) + 1) if len(read) >= needed else most
+        return most
+
+    def correct(self, slots: Ints, order: Ints, points: Floats) -> Hidden:
+        """Change the `points` of the rows in `order`. Give what it returns to `collect`."""
+        hidden: Hidden = []
+        for sensor, own, rows in self._present(slots[order]) if self._streams else ():
+            readings, rest = points[rows, sensor], self._constant(REST, sensor)
+            if own.is_learning:
+                hidden.append((own, sensor, rows[readings == readings], readings[readings == readings]))
+                points[rows, sensor] = np.nan
+                continue
+            # A machine that is off reads as it always did.
+            readings = np.where(readings == rest, readings, (readings - own.shift) / own.scale)
+            if own.may_freeze:
+                repeats = (readings == np.append(own.last, readings[:-1])) & (readings != rest)
+                own.last, readings = float(readings[-1]), np.where(repeats, np.nan, readings)
+            points[rows, sensor] = readings
+        return hidden
+
+    def collect(self, hidden: Hidden, filled: Floats) -> None:
+        for own, sensor, rows, readings in hidden:
+            own.pairs = np.concatenate([own.pairs, np.column_stack([readings, filled[rows, sensor]])])
+
+    def conclude(self) -> Iterator[tuple[int, int, float]]:
+        """Each slot and sensor that has had its rows, and the deviation of its noise once corrected."""
+        for slot, sensors in self._streams.items():
+            for sensor, own in sensors.items():
+                if len(own.pairs) and len(own.pairs) >= self.rows:
+                    pairs, own.pairs = own.pairs, own.pairs[:0].copy()
+                    pairs = pairs[pairs[:, 0] != self._constant(REST, sensor)]
+                    if len(pairs) >= _ROWS[0] // 4:  # Otherwise it has been at rest, and starts again.
+                        own.is_learning = False
+                        yield (
+                            slot,
+                            sensor,
+                            0.0 if self._constant(METER, sensor) else self._fit(own, sensor, pairs),
+                        )
+
+    def in_own_unit(self, slot: int, causes: Causes) -> Causes:
+        """With their figures as the stream's own sensors read."""
+        return tuple(self._convert(self._streams.get(slot, {}), cause) for cause in causes)
+
+    def _convert(self, sensors: dict[int, _Sensor], cause: Cause) -> Cause:
+        if cause.feature is None or not (own := sensors.get(cause.feature)):
+            return cause
+        figures, scaler = np.array([cause.value, cause.expected]), self._model.scaler
+        if cause.kind == "position":
+            centre, spread = scaler.centre[cause.feature], scaler.spread[cause.feature]
+            figures = centre + spread * own.shift + own.scale * (figures - centre)
+        elif cause.kind in _SIZES:
+            figures *= own.scale if cause.kind == "trend" else abs(own.scale)
+        return replace(cause, value=float(figures[0]), expected=float(figures[1]))
+
+    def export(self, slots: Ints) -> Arrays:
+        found = [
+            (place, sensor, own)
+            for place, slot in enumerate(slots.tolist() if self._streams else ())
+            for sensor, own in self._streams.get(slot, {}).items()
+        ]
+        if not found:
+            return {}
+        return {
+            "places": np.array([(place, sensor, len(own.pairs)) for place, sensor, own in found]),
+            "figures": np.array([(o.shift, o.scale, o.is_learning, o.may_freeze, o.last) for *_, o in found]),
+            "pairs": np.concatenate([own.pairs for *_, own in found]),
+        }
+
+    def restore(self, slots: Ints, state: Arrays) -> None:
+        """Raises ValueError or LookupError if `state` is not what `export` gave for so many slots."""
+        for slot in slots.tolist() if self._streams else ():
+            self.clear(slot)
+        if not state:
+            return
+        places, figures = state["places"].reshape(-1, 3), state["figures"].reshape(-1, _FIGURES).tolist()
+        pairs = np.split(state["pairs"].reshape(-1, 2), np.cumsum(places[:-1, 2]))
+        for (place, sensor, _), (shift, scale, learns, freezes, last), own in zip(
+            places.tolist(), figures, pairs, strict=True
+        ):
+            sensor = range(len(self._model.scaler.centre))[sensor]
+            self._streams.setdefault(int(slots[place]), {})[sensor] = _Sensor(
+                shift, scale, bool(learns), bool(freezes), last, own
+            )
+
+    def _present(self, slots: Ints) -> Iterator[tuple[int, _Sensor, Ints]]:
+        """The sensors with rows among `slots`, which ascend, and those rows."""
+        known = np.fromiter(self._streams, np.int64, len(self._streams))
+        first, end = slots.searchsorted(known), slots.searchsorted(known, "right")
+        for at in np.flatnonzero(first < end).tolist():
+            for sensor, own in self._streams[int(known[at])].items():
+                yield sensor, own, np.arange(first[at], end[at])
+
+    def _constant(self, name: int, sensor: int) -> float:
+        return float(self._model.incidents.detector.readings.constants[name, sensor])
+
+    def _fit(self, own: _Sensor, sensor: int, pairs: Floats) -> float:
+        """Returns the noise. A scale that the rows do not show is left as it was."""
+        readings, expected = _without_outliers(pairs).T
+        (variance, shared), (_, explained) = np.cov(readings, expected)
+        gaussians = self._model.regimes.gaussians
+        unexplained = 1 / gaussians.precisions[:, sensor, sensor].min()
+        if shared**2 > _EXPLAINED * variance * explained and explained > unexplained:
+            slope = shared / explained
+            error = np.sqrt(max(variance / explained - slope**2, 0) / len(readings))
+            own.scale = float(slope) if abs(slope - 1) > max(_OTHER_SCALE, 3 * error) else 1.0
+        elif self._model.scaler.varies[sensor] and variance > _WIDER**2 * (explained + unexplained):
+            # Readings that spread less may only have been taken in a quiet spell.
+            own.scale = float(np.sqrt(variance / (explained + unexplained)))
+        own.shift = float(readings.mean() - own.scale * expected.mean())
+        return float(np.abs(np.diff(readings / own.scale - expected)).mean() * np.sqrt(np.pi) / 2)
+
+
+def _without_outliers(pairs: Floats) -> Floats:
+    """A reading may be wild, and another sensor's fault makes what is expected wild."""
+    kept = pairs
+    for _ in range(_TRIMMINGS):
+        readings, expected = kept.T
+        line = np.linalg.lstsq(np.column_stack([expected, expected**0]), readings, rcond=None)[0]
+        errors = pairs[:, 0] - line[0] * pairs[:, 1]
+        off = np.abs(errors - np.median(errors))
+        kept = pairs[off <= max(_WILD * np.median(off), np.quantile(off, 0.75))]
+    return kept
