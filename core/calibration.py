@@ -24,6 +24,8 @@ _EXPLAINED = 0.5
 _OTHER_SCALE, _WIDER = 0.03, 1.5
 _SIZES = ("volume", "dynamics", "correlation", "trend")
 """Kinds of cause whose figures are differences between readings."""
+_NEAR_REST = 0.75
+"""In the baseline's deviations."""
 _TRIMMINGS, _FIGURES = 3, 5
 
 
@@ -39,6 +41,10 @@ class _Sensor:
     last: float = np.nan
     pairs: Floats = field(default_factory=lambda: np.zeros((0, 2)))
     """(n, 2) while it learns: each reading, and what was expected."""
+
+    @property
+    def rest_leeway(self) -> float:
+        return _NEAR_REST if self.shift else 0.0
 
 
 Hidden = list[tuple[_Sensor, int, Ints, Floats]]
@@ -64,7 +70,7 @@ class Calibration:
     def allow_freezing(self, slot: int, sensor: int, reading: float) -> None:
         """The sensor is frozen at this corrected `reading`."""
         own = self._streams.setdefault(slot, {}).setdefault(sensor, _Sensor())
-        own.may_freeze, own.last = True, reading
+        own.may_freeze, own.last = True, own.shift + own.scale * reading
 
     def clear(self, slot: int) -> None:
         self._streams.pop(slot, None)
@@ -102,12 +108,13 @@ class Calibration:
                 hidden.append((own, sensor, rows[readings == readings], readings[readings == readings]))
                 points[rows, sensor] = np.nan
                 continue
-            # A machine that is off reads as it always did.
-            readings = np.where(readings == rest, readings, (readings - own.shift) / own.scale)
-            if own.may_freeze:
-                repeats = (readings == np.append(own.last, readings[:-1])) & (readings != rest)
-                own.last, readings = float(readings[-1]), np.where(repeats, np.nan, readings)
-            points[rows, sensor] = readings
+            repeats, own.last = readings == np.append(own.last, readings[:-1]), float(readings[-1])
+            corrected = (readings - own.shift) / own.scale
+            # A machine that is off is known by its very reading, which the new sensor may give otherwise.
+            rests = (readings == rest) | (repeats & (np.abs(corrected - rest) < own.rest_leeway))
+            points[rows, sensor] = np.where(
+                rests, rest, np.where(repeats & own.may_freeze, np.nan, corrected)
+            )
         return hidden
 
     def collect(self, hidden: Hidden, filled: Floats) -> None:
@@ -120,7 +127,8 @@ class Calibration:
             for sensor, own in sensors.items():
                 if len(own.pairs) and len(own.pairs) >= self.rows:
                     pairs, own.pairs = own.pairs, own.pairs[:0].copy()
-                    pairs = pairs[pairs[:, 0] != self._constant(REST, sensor)]
+                    if not np.isnan(self._constant(REST, sensor)):
+                        pairs = pairs[np.diff(pairs[:, 0], prepend=np.nan) != 0]
                     if len(pairs) >= _ROWS[0] // 4:  # Otherwise it has been at rest, and starts again.
                         own.is_learning = False
                         yield (

@@ -206,10 +206,10 @@ class Actions:
         widening.include(chosen, old[chosen], (old + furthest)[chosen])
         widening.allow_step((furthest * chosen)[of(LEVEL)])
         # A step shows as noise for a moment.
-        causes = stored_causes(stream.causes[PLACES[kind]])
-        is_noisy = np.isin(
-            np.arange(self._width), [each.feature for each in causes if each.kind in _OF_NOISE]
-        )
+        noisy = {
+            each.feature for each in stored_causes(stream.causes[PLACES[kind]]) if each.kind in _OF_NOISE
+        }
+        is_noisy = np.array([sensor in noisy for sensor in range(self._width)], np.bool_)
         is_noisy |= (suspects & (rows >= _STEADY_ROWS) & (shifts > doubt))[of(NOISE)]
         gained = np.maximum(furthest * chosen, 0)[of(NOISE)] * is_noisy * (1 + 2 / np.sqrt(rows))
         usual = self._detector.signals.noise.usual[:, : self._width].mean(axis=0)

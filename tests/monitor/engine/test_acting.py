@@ -299,6 +299,16 @@ def test_a_replaced_sensor_finds_its_level_and_scale_while_the_others_are_watche
     assert stream.do("undo", None) == [("drift", "relearned"), ("drift", "pressure")]
 
 
+def test_a_replaced_sensor_may_rest_at_another_reading():
+    values = healthy()
+    values[np.arange(len(values)) % DAY < 3 * HOUR, 1] = 46
+    values[ONSET:, 1] += 3
+    stream = Watched(values, regimes={"count": 1})
+    stream.until(ONSET)
+    stream.do("relearn_feature", None, "pressure")
+    assert stream.until() == []
+
+
 def test_replacing_one_of_two_changed_sensors_leaves_the_other_s_change():
     values = healthy()
     values[ONSET:, 1] += 10

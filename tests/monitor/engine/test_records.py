@@ -201,7 +201,7 @@ def test_relearning_ends_the_record_and_is_noted_in_it():
     feed(target, readings(100))
     ((incident, exhibit),) = shown(target)
     assert (incident.resolved.reason, exhibit.row[-1]) == ("relearned", 1550)
-    assert incident.to_dict()["actions"] == [{"kind": "relearn", "at": 7.0}]
+    assert incident.to_dict()["actions"] == [{"kind": "relearn", "at": 7.0, "feature": None}]
 
 
 def test_stale_notices_push_no_drift_out():
