@@ -43,13 +43,6 @@ class Panes:
         clocks = self._state["clock"]
         clocks[slots, _ROWS], clocks[slots, _ORIGIN] = total - tail, total
 
-    def due(self, slot: int) -> int:
-        """No window closes before the stream has this many rows, or, for a step of time, this time."""
-        clock = self._state["clock"][slot].tolist()
-        if self.step.timed:
-            return -_NEVER if clock[_STAGE] == _BETWEEN_STEPS else int(clock[_DUE])
-        return int(clock[_ROWS] + self.step.length - (clock[_ROWS] - clock[_ORIGIN]) % self.step.length)
-
     def cut(self, slots: Ints, times: Ints | None) -> Pieces:
         """Divide a block whose rows are grouped by slot. `slots` and `times` are (n,)."""
         if times is None and (self.window.timed or self.step.timed):

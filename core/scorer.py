@@ -135,10 +135,6 @@ class Scorer:
         columns = {name: column[arrival] for name, column in columns.items()}
         return Scores(**columns, transitions=tuple(sorted(transitions, key=attrgetter("at"))))
 
-    def due(self, slot: int) -> int:
-        """See `Panes.due`."""
-        return self._panes.due(slot)
-
     def shares(self, slots: Ints) -> tuple[Floats, Floats]:
         """See `Windows.shares`."""
         return self._windows.shares(slots)

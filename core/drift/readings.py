@@ -98,23 +98,26 @@ def fit_readings(history: History) -> Prepared:
     beyond = np.where(history.context, 1e6, high - low)
     step, repeats = mean_of_present(np.abs(changes)) * gain, stays / len(points)
     grain = np.where(repeats > _OFTEN, _COARSER * step / np.maximum(1 - repeats, 1e-9), resolution * gain)
-    constants = [
-        gain,
-        resolution * gain,
-        high - low,
-        step,
-        [_rest(column[change == 0], len(points)) for column, change in zip(points.T, steps, strict=True)],
-        meters,
-        *map(zero_nan, extremes(values)),
-        (low - beyond) * predicts,
-        (high + beyond) * predicts,
-    ]
+    constants = np.array(
+        [
+            gain,
+            resolution * gain,
+            high - low,
+            step,
+            [_rest(column[change == 0], len(points)) for column, change in zip(points.T, steps, strict=True)],
+            meters,
+            *map(zero_nan, extremes(values)),
+            (low - beyond) * predicts,
+            (high + beyond) * predicts,
+        ],
+        float,
+    )
     runs = points != constants[REST]
     is_smooth = np.sum(runs & (changes == 0), axis=0) < _OFTEN * runs.sum(axis=0)
     may_relabel = history.learned and history.modes > 1 and not meters.any()
     model = Readings(
         centres,
-        np.array(constants, float),
+        constants,
         singles(grain),
         singles(varies),
         singles(np.where(is_smooth, constants[REST], np.nan), np.nan),
