@@ -18,6 +18,7 @@ from bsimon.core.drift.signals import (
     ERROR,
     JUMP,
     LEVEL,
+    MISFIT,
     MISSING,
     NEW_STATE,
     NOISE,
@@ -236,6 +237,7 @@ class Actions:
         for signal in range(NEW_STATE, BALANCE):
             if out[of(signal)].any():
                 module_of(signal).accept(self._detector.signals[signal], self._tallies(signal))
+        widening.include(lanes[MISFIT], ENDLESS)  # It knows one shape for each mode, which no longer holds.
         # The indices have one band, which cannot hold for two ways of running.
         size = 1 + 2 * abs(float(level[lanes[BALANCE]])) if not out[: lanes[BALANCE]].any() else ENDLESS
         widening.include(lanes[BALANCE], size)

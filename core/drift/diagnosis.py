@@ -6,6 +6,7 @@ caused what it shows.
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bsimon.core.arrays import Floats
 from bsimon.core.drift.changes import BY_MEAN
@@ -16,6 +17,7 @@ from bsimon.core.drift.signals import (
     ERROR,
     JUMP,
     LEVEL,
+    MISFIT,
     MISSING,
     NEW_STATE,
     NOISE,
@@ -25,7 +27,7 @@ from bsimon.core.drift.signals import (
     Signals,
     module_of,
 )
-from bsimon.core.drift.signals.pooling import GAIN
+from bsimon.core.drift.signals.pooling import GAIN, WEIGHT
 from bsimon.core.drift.symptoms import Symptoms
 from bsimon.core.results import Cause
 
@@ -39,6 +41,7 @@ _ROOT = 8
 
 def diagnose(evidence: Evidence) -> list[Finding]:
     sensors = _of_sensors(evidence) or _of_pool(evidence, SURGE) or _of_pool(evidence, UNREST)
+    sensors = sensors or _of_misfit(evidence)
     order = (_of_machine(evidence, signal) for signal in range(NEW_STATE + 1, len(Signals._fields)))
     found = [_of_machine(evidence, NEW_STATE), _novelty(evidence, sensors), *sensors, *order]
     return [finding for finding in found if finding]
@@ -60,12 +63,22 @@ def _of_pool(evidence: Evidence, signal: int) -> list[Finding]:
         return []
     model = evidence.detector.signals.surge if signal == SURGE else evidence.detector.signals.unrest
     sizes = module_of(signal).sizes(model, evidence.memory_of(signal))
-    unusual = np.abs(sizes) * model.pool[GAIN]
-    leaders = [
-        s for s in np.argsort(-unusual, kind="stable")[:_LEADERS].tolist() if unusual[s] > unusual.max() / 2
-    ]
     symptom = Symptoms.displaced if signal == SURGE else Symptoms.restless
+    leaders = _leaders(np.abs(sizes) * model.pool[GAIN])
     return [symptom(Symptoms(evidence, sensor), float(sizes[sensor])) for sensor in leaders]
+
+
+def _of_misfit(evidence: Evidence) -> list[Finding]:
+    if not evidence.out[evidence.detector.layout.lanes[MISFIT]]:
+        return []
+    jumps = evidence.by_sensor(evidence.stream.averages[0])[JUMP]
+    leaders = _leaders(np.abs(jumps) * evidence.detector.signals.surge.pool[WEIGHT, : len(jumps)])
+    return [Symptoms(evidence, sensor).displaced(float(jumps[sensor])) for sensor in leaders]
+
+
+def _leaders(sizes: NDArray[np.floating]) -> list[int]:
+    largest = np.argsort(-sizes, kind="stable")[:_LEADERS].tolist()
+    return [sensor for sensor in largest if sizes[sensor] > sizes.max() / 2]
 
 
 def _of_sensors(evidence: Evidence) -> list[Finding]:

@@ -124,9 +124,11 @@ class Incidents:
         away *= (lanes[WORST] > self.policy.tuning.main * lanes[WORST].max()) & (
             self.detector.bounds.counts == 0
         )
+        # What has grown before is believed sooner.
+        growth = self.policy.tuning.growth / (1 + self._carries_on(stream))
         has_grown = legs > 0 and np.any(
             np.maximum(away - plateau, 0) * stream.gains[:, self.detector.bounds.shares == 0].max(axis=(0, 1))
-            > self.policy.tuning.growth
+            > growth
         )
         plateau[:] = np.maximum(plateau, away) if legs else away
         if has_grown or legs != 1:

@@ -38,8 +38,8 @@ from bsimon.core.simd import (
 # bounded and never missing, so that it can predict other sensors. GRAIN is the step in which the sensor seems
 # to read now. SLACK is by how much that is coarser than in the baseline, and HABIT its share of repeats as of
 # its last move.
-DEVIATION, INPUT, LAST_INPUT, READING, CHANGE, GRAIN, SLACK, HABIT, _LAST_MOVE, _REPEATS = range(10)
-CHANNELS = 10
+DEVIATION, INPUT, LAST_INPUT, READING, CHANGE, GRAIN, SLACK, HABIT, _LAST_MOVE, _REPEATS, JUMPED = range(11)
+CHANNELS = 11
 # A model's constants for each sensor. REST is a reading at which it often stays, as power does at 0, and
 # METER is 1 for one that only counts up, and is judged by its increments. LEAST and MOST are the
 # baseline's extremes, standardised.

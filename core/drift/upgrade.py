@@ -13,7 +13,7 @@ from bsimon.core.drift.changes import BOUND, BY_MEAN, CHART, HAS_STEPPED
 from bsimon.core.drift.charts import CENTRE, EPISODE_MEAN, EVERY, HIGH, LOW
 from bsimon.core.drift.detector import RECENT_ROWS, Detector, stream_state
 from bsimon.core.drift.experience import Start
-from bsimon.core.drift.readings import READING
+from bsimon.core.drift.readings import JUMPED, READING
 from bsimon.core.drift.signals import NEW_STATE, SENSOR_SIGNALS
 
 _VECTORS_OF_MEMORY = 7
@@ -63,7 +63,7 @@ def _copy_charts(old: Arrays, new: Arrays, places: list[int]) -> None:
 
 def _copy_sensors(old: Arrays, new: Arrays, sensors: int) -> None:
     count, width = len(old["lanes"]), new["channels"].shape[2]
-    new["channels"][..., :sensors], new["last_row"][:] = old["channels"], old["channels"][:, READING]
+    new["channels"][:, :JUMPED, :sensors], new["last_row"][:] = old["channels"], old["channels"][:, READING]
     memory, new["tallies"][:] = np.split(old["memory"], [_VECTORS_OF_MEMORY * sensors], axis=1)
     vectors: Floats = np.zeros((count, _VECTORS_OF_MEMORY, width))
     vectors[..., :sensors] = memory.reshape(count, _VECTORS_OF_MEMORY, sensors)

@@ -17,6 +17,8 @@ from bsimon.core.drift.signals.jump import Jump
 from bsimon.core.drift.signals.jump import measure as measure_jump
 from bsimon.core.drift.signals.level import Level
 from bsimon.core.drift.signals.level import measure as measure_level
+from bsimon.core.drift.signals.misfit import Misfit
+from bsimon.core.drift.signals.misfit import measure as measure_misfit
 from bsimon.core.drift.signals.missing import Missing
 from bsimon.core.drift.signals.missing import measure as measure_missing
 from bsimon.core.drift.signals.new_state import NewState
@@ -48,6 +50,7 @@ class Signals(NamedTuple):
     missing: Missing
     unrest: Unrest
     surge: Surge
+    misfit: Misfit
     new_state: NewState
     visits: Visits
     routes: Routes
@@ -55,7 +58,7 @@ class Signals(NamedTuple):
 
 
 LEVEL, JUMP, ERROR, NOISE, STUCK, MISSING = range(SENSOR_SIGNALS := 6)
-UNREST, SURGE, NEW_STATE, VISITS, ROUTES, BALANCE = range(SENSOR_SIGNALS, len(Signals._fields))
+UNREST, SURGE, MISFIT, NEW_STATE, VISITS, ROUTES, BALANCE = range(SENSOR_SIGNALS, len(Signals._fields))
 
 Memory = TypeVar("Memory", Singles, Floats)
 
@@ -127,6 +130,7 @@ def measure(
             measure_missing(signals.missing, row, *_of_sensors(layout, MISSING, row, memory, worst, out))
         measure_unrest(signals.unrest, row, *_own(layout, UNREST, memory, worst, out))
         measure_surge(signals.surge, row, *_own(layout, SURGE, memory, worst, out))
+        measure_misfit(signals.misfit, row, *_own(layout, MISFIT, memory, worst, out))
     measure_new_state(signals.new_state, row, *_own(layout, NEW_STATE, tallies, worst, out))
     measure_visits(signals.visits, row, *_own(layout, VISITS, tallies, worst, out))
     measure_routes(signals.routes, row, *_own(layout, ROUTES, tallies, worst, out))

@@ -6,7 +6,7 @@ A sensor that wanders needs wide limits on its level, within which this signal s
 from typing import NamedTuple
 
 from bsimon.core.arrays import Singles
-from bsimon.core.drift.readings import DEVIATION, RANGE, SLACK, beyond
+from bsimon.core.drift.readings import DEVIATION, JUMPED, RANGE, SLACK, beyond
 from bsimon.core.drift.signals import level
 from bsimon.core.drift.signals.base import Lesson, Row, Spec
 from bsimon.core.drift.signals.level import Level, level_of
@@ -45,8 +45,9 @@ def measure(model: Jump, row: Row, memory: Singles, worst: Singles, out: Singles
             load(memory, lane),
             load(memory, width + lane),
         )
-        away = outwards((now - track) * weight, now)
-        store(out, lane, beyond(away, load(row.channels, (SLACK, lane))))
+        away = beyond(outwards((now - track) * weight, now), load(row.channels, (SLACK, lane)))
+        store(out, lane, away)
+        store(row.channels, (JUMPED, lane), where(equal(away, away), away, 0.0))
 
         rate = equal(now, now) * less(load(worst, lane), _PLAIN) * model.rate
         weight = fma(1.0 - weight, rate, weight)
