@@ -73,7 +73,7 @@ def fit_geometry(
     if points is not None:
         complete = usable & ~np.isnan(points[:, :features][:, scaler.varies]).any(axis=1)
         usable = complete if complete.sum() >= max(usable.sum() / 10, 4 * (features + regimes)) else usable
-    rows = np.where(scaler.varies, filled[usable, :features], 0.0)
+    rows = np.where(scaler.varies, filled.compress(usable, axis=0)[:, :features], 0.0)
     factors, counts = _regime_factors(rows, labels[usable], regimes)
     pooled = _factor(np.vstack([np.zeros((features, features)), *factors]))
     pooled /= np.sqrt(max(np.maximum(counts - 1, 0).sum(), 1))
@@ -141,7 +141,7 @@ def _regime_factors(rows: Floats, labels: Ints, regimes: int) -> tuple[list[Floa
     counts = np.bincount(labels, minlength=regimes)
     factors = []
     for members in np.split(np.argsort(labels, kind="stable"), np.cumsum(counts))[:-1]:
-        shifted = rows[members] - rows[members[:1]]  # Leaves a flat feature at exactly zero.
+        shifted = rows.take(members, axis=0) - rows[members[:1]]  # Leaves a flat feature at exactly zero.
         factors.append(_factor(shifted - shifted.sum(axis=0) / max(len(members), 1)))
     return factors, counts
 

@@ -7,10 +7,11 @@ import numpy as np
 
 from bsimon.core.arrays import Flags, Floats, Ints
 from bsimon.core.jit import kernel
-from bsimon.core.simd import aligned, padded
+from bsimon.core.simd import WIDTH, aligned, load, maximum, minimum, pad, padded, splat, store
 
 # Products of a few such values still fit in a float.
 _FARTHEST = 1e50
+_TILE = 64
 _ROUNDING = 4 * np.finfo(float).eps
 
 
@@ -29,27 +30,40 @@ class Scaler:
     """Turns a standardised difference into the user's distance; 0 for a feature that does not vary."""
 
     @cached_property
-    def _gain(self) -> Floats:
-        return 1 / self.spread
+    def _terms(self) -> tuple[Floats, Floats]:
+        return pad(self.centre), pad(1 / self.spread)
 
     def standardise(self, values: Floats, order: Ints | None = None) -> Floats:
         """Points of shape (n, padded(d)) for `values[order]`. Padding is 0, and NaN stays."""
         order = np.arange(len(values)) if order is None else order
         points = aligned((len(order), padded(len(self.centre))), zeroed=False)
-        _standardise(values, order, self.centre, self._gain, points)
+        _standardise(values, order, *self._terms, points)
         return points
 
 
 @kernel
 def _standardise(values: Floats, order: Ints, centre: Floats, gain: Floats, points: Floats) -> None:
-    for target in range(len(order)):
-        source = order[target]
-        for feature in range(len(centre)):
-            value = (values[source, feature] - centre[feature]) * gain[feature]
-            value = _FARTHEST if value > _FARTHEST else value
-            points[target, feature] = -_FARTHEST if value < -_FARTHEST else value
-        for feature in range(len(centre), points.shape[1]):
-            points[target, feature] = 0.0
+    """`centre` and `gain` are padded."""
+    features = np.uint64(values.shape[1])  # Unsigned indices spare the check for negative ones.
+    for first in range(0, len(order) if features else 0, _TILE):
+        rows = range(np.uint64(first), np.uint64(min(first + _TILE, len(order))))
+        for row in rows:
+            store(points, (row, len(centre) - WIDTH), splat(0.0))
+        # Memory is read in the order in which it lies: by rows, or by columns as decoders give them.
+        if values.strides[1] == values.itemsize:
+            for row in rows:
+                source = np.uint64(order[row])
+                for feature in range(features):
+                    points[row, feature] = values[source, feature]
+        else:
+            for feature in range(features):
+                for row in rows:
+                    points[row, feature] = values[np.uint64(order[row]), feature]
+        for row in rows:
+            for block in range(0, len(centre), WIDTH):
+                point = (load(points, (row, block)) - load(centre, block)) * load(gain, block)
+                # In this order, NaN stays.
+                store(points, (row, block), minimum(_FARTHEST, maximum(-_FARTHEST, point)))
 
 
 def fit_scaler(values: Floats, standardise: bool = True) -> Scaler:

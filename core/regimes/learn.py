@@ -51,15 +51,15 @@ def learn_regimes(
         learner: Learner = resolve_name(METHODS[method])
         partition = learner(sample, groups, count)
 
-    partition = _most_frequent_first(partition, points)
+    partition, labels = _most_frequent_first(partition, points)
     found = int(partition.regime_of.max()) + 1
     if count is not None and found < count:
         raise ValueError(
             f"The baseline's rows are too alike to form {count} regimes. Ask for {found} or fewer."
         )
-    separated = groups.recur and found == groups.count and _agree(partition.assign(sample.points), groups)
-    points = points.take(_bounded_rows(points), axis=0)
-    gaussians = _describe(points, scaler, partition.assign(points), found)
+    separated = groups.recur and found == groups.count and _agree(labels[sample.rows], groups)
+    rows = _bounded_rows(points)
+    gaussians = _describe(points.take(rows, axis=0), scaler, labels[rows], found)
     return Regimes(found, method, separated, partition, gaussians)
 
 
@@ -78,14 +78,17 @@ def _describe(points: Floats, scaler: Scaler, labels: Ints, count: int) -> Gauss
     return fit_gaussians(values, labels, count, np.where(scaler.varies, scaler.resolution**2 / 12, 1.0))
 
 
-def _most_frequent_first(partition: Partition, points: Floats) -> Partition:
-    """Renumber by size, and then by first appearance. A regime with no rows joins the largest."""
+def _most_frequent_first(partition: Partition, points: Floats) -> tuple[Partition, Ints]:
+    """Renumber by size, and then by first appearance. A regime with no rows joins the largest.
+
+    Also returns the new labels of the `points`.
+    """
     labels = partition.assign(points)
     sizes = np.bincount(labels, minlength=partition.regime_of.max() + 1)
     first = np.full(len(sizes), len(labels))
     np.minimum.at(first, labels, np.arange(len(labels)))
     rank = np.argsort(np.lexsort((first, -sizes)))
-    return replace(partition, regime_of=np.where(sizes > 0, rank, 0)[partition.regime_of])
+    return replace(partition, regime_of=np.where(sizes > 0, rank, 0)[partition.regime_of]), rank[labels]
 
 
 def _agree(labels: Ints, groups: Groups) -> bool:

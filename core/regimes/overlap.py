@@ -5,7 +5,7 @@ import numpy as np
 from bsimon.core.arrays import Floats, Ints
 from bsimon.core.jit import kernel
 from bsimon.core.regimes.spreads import PRIOR_ROWS, group_moments, prior, tame_weights
-from bsimon.core.simd import WIDTH, fma, load, maximum, pad, root, splat, spread, store
+from bsimon.core.simd import WIDTH, aligned, fma, load, maximum, pad, padded, root, splat, spread, store
 
 _OVERLAPPING = 1.9
 """Distance over the sum of the spreads. The halves of a Gaussian have 1.3, those of a uniform density 1.7."""
@@ -18,11 +18,11 @@ def join_overlapping(view: Floats, labels: Ints) -> Ints:
     typical = prior(sizes, scatters)[:, :, None]
     # From here on the groups lie along the last axis, and each scatter includes the prior.
     sizes, means, scatters = pad(sizes, 1.0), pad(means.T), pad(scatters.T) + typical
-    distances, work = np.empty(len(sizes)), np.empty((dimensions, dimensions + 1, WIDTH))
+    distances, work = np.empty(len(sizes)), aligned((dimensions, dimensions + 1, WIDTH))
 
     table, group = np.full((count, count), np.inf), np.arange(count)
     for a in range(count):
-        _measure(a, sizes, means, scatters, work, distances)
+        _measure(a, sizes, means, scatters, work, distances[: padded(a)])
         table[a, :a] = table[:a, a] = distances[:a]
     unavailable = np.zeros(count)
     while table.item(closest := int(table.argmin())) < _OVERLAPPING:
@@ -41,12 +41,12 @@ def join_overlapping(view: Floats, labels: Ints) -> Ints:
 
 @kernel
 def _measure(a: int, sizes: Floats, means: Floats, scatters: Floats, work: Floats, distances: Floats) -> None:
-    """From group `a` to each, a vector of groups at a time.
+    """From group `a` to the first so many as there are `distances`.
 
     The direction solves (C_a + C_b) x = gap, by Gaussian elimination on `work`, whose last column is the gap.
     """
     last, own = len(means), 1 / (sizes[a] + PRIOR_ROWS)
-    for b in range(0, len(sizes), WIDTH):
+    for b in range(0, len(distances), WIDTH):
         other = 1.0 / (load(sizes, b) + PRIOR_ROWS)
         for i in range(last):
             store(work, (i, last, 0), spread(means, (i, a)) - load(means, (i, b)))

@@ -10,12 +10,26 @@ from bsimon.core.jit import kernel
 from bsimon.core.quantiles import quantiles
 from bsimon.core.regimes.gaussians import Gaussians
 from bsimon.core.regimes.student import choose_likeliest
-from bsimon.core.simd import WIDTH, equal, fma, largest, less, load, maximum, minimum, pad, splat, where
+from bsimon.core.simd import (
+    WIDTH,
+    absolute,
+    fma,
+    less,
+    load,
+    maximum,
+    minimum,
+    pad,
+    splat,
+    spread,
+    store,
+    where,
+)
 
 _MOST_COST = 16.0
 """What one sensor can count against a prototype at first sight: four standard deviations, squared."""
 _DOUBTED_SHARE = 0.002
 _UNSURE = -1
+_TILE = 32
 
 
 class Prototypes(NamedTuple):
@@ -30,7 +44,7 @@ class Prototypes(NamedTuple):
     centres: Floats
     """(u, padded P), weighted. The padding is infinitely far."""
     numbers: Floats
-    """(padded P,) 0, 1, 2... then -1 for the padding."""
+    """(padded P,) 0, 1, 2... then -1 for the padding. Only the format of stored baselines needs it."""
     most_cost: float
     margins: Floats
     """(P,) the lead in squared distance that settles a row without a look at the densities."""
@@ -100,32 +114,43 @@ def likeliest_partition(
     return replace(partition, prototypes=prototypes._replace(margins=margins))
 
 
-@kernel
 def _choose_nearest(points: Floats, prototypes: Prototypes, chosen: Ints, leads: Floats) -> bool:
     """Write each row's nearest prototype, or `_UNSURE`, and return whether any was. `leads` may be empty."""
-    features, weights, reach, centres, numbers, most_cost, margins = prototypes
-    any_unsure = False
-    for row in range(len(points)):
-        # Each lane keeps the best and second best of every eighth prototype, as negative costs.
-        best, second, number = splat(-np.inf), splat(-np.inf), splat(0.0)
-        for block in range(0, len(numbers), WIDTH):
-            candidates = load(numbers, block)
-            score = where(less(candidates, 0.0), -np.inf, 0.0)
-            for j in range(len(features)):
-                reading = points[row, np.uint64(features[j])]
-                if abs(reading) <= reach[j]:
-                    gap = fma(-reading, weights[j], load(centres, (j, block)))
-                    score = score - minimum(gap * gap, most_cost)
-            number = where(less(best, score), candidates, number)
-            second = maximum(second, minimum(best, score))
-            best = maximum(best, score)
-        top = largest(best)
-        winner = -largest(where(equal(best, top), 0.0 - number, -np.inf))
-        lead = top - largest(where(equal(number, winner) * equal(best, top), second, best))
-        # A row that is far from every prototype needs a lead to match.
-        unsure = margins[int(winner)] > 0 and lead < max(margins[int(winner)], -top / 2)
-        chosen[row] = _UNSURE if unsure else int(winner)
-        any_unsure |= unsure
-        if len(leads):
-            leads[row] = lead
+    return _scan(points, prototypes, chosen, leads, np.zeros((len(prototypes.features) + 3, _TILE)))
+
+
+@kernel
+def _scan(points: Floats, prototypes: Prototypes, chosen: Ints, leads: Floats, tile: Floats) -> bool:
+    """Each lane is a row. `tile` holds some rows' readings by feature, and then three results for each."""
+    features, weights, reach, centres, _, most_cost, margins = prototypes
+    used, any_unsure = len(features), False
+    for first in range(0, len(points), _TILE):
+        count = min(_TILE, len(points) - first)
+        for j in range(used):
+            feature = np.uint64(features[j])
+            for row in range(np.uint64(count)):
+                tile[j, row] = points[np.uint64(first) + row, feature]
+        for lane in range(0, count, WIDTH):
+            for j in range(used):
+                readings = load(tile, (j, lane))
+                store(tile, (j, lane), where(less(reach[j], absolute(readings)), np.nan, 0.0 - readings))
+            least, second, winner = splat(np.inf), splat(np.inf), splat(0.0)
+            for k in range(len(margins)):
+                cost = splat(0.0)
+                for j in range(used):
+                    gap = fma(load(tile, (j, lane)), spread(weights, j), spread(centres, (j, k)))
+                    cost += minimum(maximum(gap * gap, 0.0), most_cost)  # A missing reading costs nothing.
+                winner, second = where(less(cost, least), k, winner), minimum(second, maximum(least, cost))
+                least = minimum(least, cost)
+            store(tile, (used, lane), winner)
+            store(tile, (used + 1, lane), second - least)
+            store(tile, (used + 2, lane), least)
+        for row in range(count):
+            nearest, lead = int(tile[used, row]), tile[used + 1, row]
+            # A row that is far from every prototype needs a lead to match.
+            unsure = margins[nearest] > 0 and lead < max(margins[nearest], tile[used + 2, row] / 2)
+            chosen[first + row] = _UNSURE if unsure else nearest
+            any_unsure |= unsure
+            if len(leads):
+                leads[first + row] = lead
     return any_unsure

@@ -19,6 +19,8 @@ class Sample:
 
     baseline: Floats
     """(n, D) all the rows that it was drawn from, for learners that stream."""
+    rows: Ints
+    """(m,) which of those it has."""
     points: Floats
     """(m, D) whole rows."""
     features: Ints
@@ -56,12 +58,12 @@ def draw_sample(points: Floats, scaler: Scaler, breaks: Flags | None, usable: Fl
     """Sample `points` (n, D). Where no feature is `usable`, all that vary are used."""
     wanted = scaler.varies if usable is None or not (usable & scaler.varies).any() else usable & scaler.varies
     rows = spread_rows(len(points), min(_MOST_ROWS, max(_MOST_READINGS // max(wanted.sum(), 1), 2_000)))
-    sampled = points[rows]
-    features = np.flatnonzero(wanted & ~np.isnan(sampled[:, : len(wanted)]).all(axis=0))
+    sampled = points.take(rows, axis=0)
+    features = np.flatnonzero(wanted & ~np.isnan(sampled[:, : len(wanted)], order="F").all(axis=0))
     values = sampled[:, features]
 
     breaks = np.zeros(len(points), bool) if breaks is None else breaks
-    steps = values - points[rows - 1][:, features]
+    steps = values - points.take(rows - 1, axis=0)[:, features]
     steps[breaks[rows] | (rows == 0)] = np.nan
 
     ordered, present = np.sort(values, axis=0), (~np.isnan(values)).sum(axis=0)
@@ -73,6 +75,7 @@ def draw_sample(points: Floats, scaler: Scaler, breaks: Flags | None, usable: Fl
         wild[:] = False
     return Sample(
         baseline=points,
+        rows=rows,
         points=sampled,
         features=features,
         values=values,

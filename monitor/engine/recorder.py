@@ -215,9 +215,8 @@ class Recorder:
             is_wanted[owners[tape.row + self._stops.rows(owners) >= due[owners]]] = True
             own = own[is_wanted[owners[own]]]
             for stream, places in by_stream(owners[own], own):
-                rows = tape.take(places)
-                rows.row[:] = self._stops.recount_rows(stream, rows.row)
-                tapes[stream].append((watch, rows))
+                rows = tape if len(places) == len(owners) else tape.take(places)
+                tapes[stream].append((watch, rows._replace(row=self._stops.recount_rows(stream, rows.row))))
         is_wanted &= due > 0
         own = np.flatnonzero(is_wanted[windows.stream])
         tables = dict(by_stream(windows.stream[own], tabulate(windows[own]))) if len(own) else {}

@@ -102,12 +102,15 @@ class Recording:
                 routes, counted, self.last_state if rows.row[0] == self.last_row + 1 else -1
             )
 
-        tape, stride = self.tape.then(rows), 1 << _shift(first, until, self.room)
-        if stride > 1 or until < last:
-            kept = (tape.row <= first) | (tape.row % stride == 0)
+        stride = 1 << _shift(first, until, self.room)
+
+        def thinned(tape: Tape) -> Tape:
+            kept = (tape.row <= first) | (tape.row & (stride - 1) == 0)
             for line in incident.lines[1:]:
                 kept |= tape.row == line.row
-            tape = tape.take(kept & (tape.row <= until))
+            return tape.take(np.flatnonzero(kept & (tape.row <= until)))
+
+        tape = thinned(self.tape).then(thinned(rows)) if stride > 1 or until < last else self.tape.then(rows)
         return replace(self, tape=tape, routes=routes, last_row=last, last_state=int(rows.state[-1]))
 
     def with_windows(self, incident: Incident, windows: Floats) -> tuple["Recording", Peak | None]:

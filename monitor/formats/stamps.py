@@ -84,9 +84,11 @@ def _completed(pattern: str) -> tuple[str, str, str]:
 def from_typed(column: pl.Series) -> Stamps:
     if isinstance(column.dtype, pl.Duration):
         return from_numbers(column.dt.total_nanoseconds(), "ns")
-    likely = (column.dt.epoch("us").abs() < _FARTHEST / 1000).fill_null(False).to_numpy()
+    unit = UNITS[column.dtype.time_unit] if isinstance(column.dtype, pl.Datetime) else DAY
+    ticks = column.to_physical().cast(pl.Int64).fill_null(NO_TIME).to_numpy()
+    likely = (-_FARTHEST // unit < ticks) & (ticks < -(-_FARTHEST // unit))
     clock = ABSOLUTE if getattr(column.dtype, "time_zone", None) else WALL_CLOCK
-    return Stamps(np.where(likely, column.dt.epoch("ns").fill_null(0), NO_TIME), np.full(len(column), clock))
+    return Stamps(np.where(likely, ticks * unit, NO_TIME), np.full(len(column), clock))
 
 
 def _parsed(text: pl.Series, pattern: str) -> Ints:

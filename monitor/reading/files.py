@@ -25,7 +25,8 @@ from bsimon.monitor.reading.opening import Progress, file_tables, last_tables
 from bsimon.monitor.reading.recording import Recording
 from bsimon.monitor.reading.text import TextReader
 
-_ROWS = 1 << 16
+_ROWS = 65_000
+"""No power of two: columns so far apart would evict each other from the processor's cache."""
 _LAST_ROWS = 100
 
 

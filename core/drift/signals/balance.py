@@ -50,7 +50,7 @@ def fit(lesson: Lesson) -> tuple[Balance, Spec]:
     a_day = DAY / history.period / lesson.window if history.period else 0.0
     fewest, most = (max(count, days * a_day) for count, days in zip(_WINDOWS, _DAYS, strict=True))
     for index, values in enumerate(lesson.indices):
-        even = np.array([_even(index, value) for value in values.tolist()])
+        _make_even(index, even := values.copy())
         if len(even := even[np.isfinite(even)]) > max(len(values) / 2, 1):
             first[index] = min(windows, most), even.mean(), even.var()
     # A window that holds few visits may lack a regime by chance; and context moves the indices too.
@@ -67,6 +67,12 @@ def _even(index: int, value: float) -> float:
     if index == _DBI or value != value:
         return float(np.log(value))
     return float(-np.sqrt(max(1 - value, 0.0)))
+
+
+@kernel
+def _make_even(index: int, values: Floats) -> None:
+    for place in range(len(values)):
+        values[place] = _even(index, values[place])
 
 
 @inline
