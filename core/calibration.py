@@ -7,6 +7,7 @@ and scaled to read as the old sensor's did, so the whole model holds for them.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -58,7 +59,7 @@ class Calibration:
         self._model = model
         self._streams: dict[int, dict[int, _Sensor]] = {}
 
-    @property
+    @cached_property
     def rows(self) -> int:
         """How many readings it takes to learn a sensor."""
         start, window = self._model.incidents.start, self._model.incidents.policy.window
@@ -87,17 +88,18 @@ class Calibration:
             [abs(own[at].scale) if at in own else 1.0 for at in range(len(self._model.scaler.centre))]
         )
 
-    def rows_until_change(self, slots: Ints, values: Floats, order: Ints) -> int:
-        """How many of the rows in `order` can go in one block: up to the first that completes a sensor."""
-        most = len(order)
-        for sensor, own, rows in self._present(slots[order]) if self._streams else ():
-            if own.is_learning:
-                read, needed = (
-                    rows[~np.isnan(values[order[rows], sensor])],
-                    max(self.rows - len(own.pairs), 1),
-                )
-                most = min(most, int(read[needed - 1]) + 1) if len(read) >= needed else most
-        return most
+    def cut(self, slots: Ints, values: Floats, order: Ints, size: int) -> tuple[Ints, Ints]:
+        """The next block of the rows in `order`, and the rest. A stream's rows in a block end with the one
+        that completes a sensor."""
+        block, rest = order[:size], order[size:]
+        if not self._streams:
+            return block, rest
+        later = np.zeros(len(block), np.bool_)
+        for sensor, own, rows in self._present(slots[block]):
+            if own.is_learning and len(rows) > (needed := max(self.rows - len(own.pairs), 1)):
+                read = ~np.isnan(values[block[rows], sensor])
+                later[rows] |= np.cumsum(read) - read >= needed
+        return block[~later], np.concatenate([block[later], rest])
 
     def correct(self, slots: Ints, order: Ints, points: Floats) -> Hidden:
         """Change the `points` of the rows in `order`. Give what it returns to `collect`."""

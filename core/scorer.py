@@ -125,9 +125,8 @@ class Scorer:
         transitions: list[Transition] = []
         blocks: list[tuple[Ints | Floats | Flags, ...]] = []
         while len(order) or not blocks:
-            count = self.calibration.rows_until_change(slots, rows.values, order[:size])
-            blocks.append(self._push_block(slots, rows, order[:count], transitions))
-            order = order[count:]
+            block, order = self.calibration.cut(slots, rows.values, order, size)
+            blocks.append(self._push_block(slots, rows, block, transitions))
             for slot, sensor, noise in self.calibration.conclude():
                 self.actions(slot).take_up_sensor(sensor, noise)
         columns = dict(zip(_COLUMNS, map(np.concatenate, zip(*blocks, strict=True)), strict=True))

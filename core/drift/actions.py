@@ -194,6 +194,8 @@ class Actions:
 
         rows, shifts, limits = max(rows, SPANS[0]), level - old, widening.limits.min(axis=0)
         doubt = _DOUBT * np.maximum(limits[0] * np.sqrt(SPANS[0] / rows), limits.min(axis=0))
+        if kind == "change":  # Its level is known from whole episodes.
+            doubt = np.minimum(doubt, _DOUBT * self._start.frozen)
         doubt[np.isinf(doubt)] = 0
         # A lane that is still within its limits may only be slower to show the fault.
         is_broad = stream.progress[at.IS_BROAD] or out[of(SURGE)].any() or out[of(UNREST)].any()
@@ -205,7 +207,11 @@ class Actions:
 
         furthest = SPARE * shifts + np.sign(shifts) * doubt
         widening.include(chosen, old[chosen], (old + furthest)[chosen])
-        widening.allow_step((furthest * chosen)[of(LEVEL)])
+        widening.allow_jump(np.abs(furthest * chosen)[of(LEVEL)])
+        # A level also moves with the machine, so a sensor's own error may know its step better.
+        steps, errors = (shifts * chosen)[of(LEVEL)], shifts[of(ERROR)]
+        knows_better = out[of(ERROR)] & (errors * steps > 0) & (np.abs(errors) < np.abs(steps))
+        widening.allow_echoes(SPARE * np.where(knows_better, errors, steps))
         # A step shows as noise for a moment.
         noisy = {
             each.feature for each in stored_causes(stream.causes[PLACES[kind]]) if each.kind in _OF_NOISE

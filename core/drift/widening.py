@@ -28,6 +28,8 @@ _SWINGS = 2.6, 1.3, 0.7
 _USUAL_ROOT = 0.7
 """Most of what a healthy sensor adds to a mean over all sensors."""
 _TIED = 0.1
+_BOUND = 1.5
+"""About where `readings` bounds an input, in ranges from its centre."""
 
 
 class Widening:
@@ -56,25 +58,25 @@ class Widening:
             low, high = np.minimum(low, value), np.maximum(high, value)
         least[chosen], most[chosen] = low, high
 
-    def allow_step(self, steps: Floats) -> None:
-        """The sensors have shifted by these `steps`."""
-        sizes, ranges = np.abs(steps), self._detector.readings.constants[RANGE]
+    def allow_jump(self, sizes: Floats) -> None:
+        """The sensors may move so far at once, as when a step comes again."""
         self._allow(JUMP, -sizes, sizes)
         self._allow_in_pool(SURGE, sizes)
-        # A reading far beyond the baseline's is bounded before it predicts others, and so adds noise.
-        inputs = np.clip(steps, -2 * ranges, 2 * ranges)
+
+    def allow_echoes(self, steps: Floats) -> None:
+        """The sensors have shifted by these `steps`, which upsets the prediction of the others."""
+        # A reading far beyond the baseline's is bounded before it predicts others, which hides its moves.
+        bounds = _BOUND * self._detector.readings.constants[RANGE]
+        inputs = np.clip(steps, -bounds, bounds)
         errors = inputs @ self._weights + steps - inputs
         self._allow(ERROR, errors.min(axis=0), errors.max(axis=0))
-        self.allow_noise(1.0 * (sizes > 1.25 * ranges))
+        self._allow_in_errors(1.0 * (steps != inputs), steps == inputs)
 
     def allow_noise(self, added: Floats) -> None:
         """The sensors have gained noise of these deviations."""
-        in_errors = np.sqrt((added**2 @ self._weights**2).max(axis=0))
-        in_noise = NOISE_SIZE * np.sqrt((np.tile(added**2, 2) @ self._noise_weights**2).max(axis=0))
-        usual = self._usual_noise.min(axis=0)
-        self._allow(NOISE, SPARE * (np.hypot(usual, in_noise) - usual))
-        for signal, deviations in ((LEVEL, added), (JUMP, added), (ERROR, in_errors), (NOISE, in_noise)):
-            self._allow_swings(signal, deviations)
+        self._allow_in_errors(added, True)
+        for signal in (LEVEL, JUMP):
+            self._allow_swings(signal, added)
         for pool in (UNREST, SURGE):
             self._allow_in_pool(pool, 2 * added)
 
@@ -85,10 +87,21 @@ class Widening:
 
     def _allow(self, signal: int, *shifts: Floats) -> None:
         lanes = self.of(signal)
-        matters = np.abs(shifts).max(axis=0) > _SLIGHT * self.limits[..., lanes].min(axis=(0, 1))
+        narrowest = np.minimum(self.limits[..., lanes].min(axis=(0, 1)), 2 * self._start.frozen[lanes])
+        matters = np.abs(shifts).max(axis=0) > _SLIGHT * narrowest
         chosen = np.zeros(len(self._centres), np.bool_)
         chosen[lanes] = matters
         self.include(chosen, *(self._centres[chosen] + shift[matters] for shift in shifts))
+
+    def _allow_in_errors(self, added: Floats, affected: Flags | bool) -> None:
+        in_errors = affected * np.sqrt((added**2 @ self._weights**2).max(axis=0))
+        in_noise = (
+            affected * NOISE_SIZE * np.sqrt((np.tile(added**2, 2) @ self._noise_weights**2).max(axis=0))
+        )
+        usual = self._usual_noise.min(axis=0)
+        self._allow(NOISE, SPARE * (np.hypot(usual, in_noise) - usual))
+        self._allow_swings(ERROR, in_errors)
+        self._allow_swings(NOISE, in_noise)
 
     def _allow_swings(self, signal: int, deviations: Floats) -> None:
         lanes, scales = self.of(signal), self._detector.scales

@@ -339,3 +339,22 @@ def test_neither_batches_nor_restarts_change_what_follows_an_action():
         )
 
     assert course(10**6, False) == course(37, True)
+
+
+def test_streams_that_share_a_baseline_are_acted_on_each_alone(tmp_path):
+    values = healthy(30)
+    config = {"baseline": {"file": write_table(tmp_path / "well.csv", values[: 14 * DAY])}}
+    fleet, keys = Engine(ScoringConfig.model_validate(config), details=True), ["a", "b", "c", "d"]
+    values[1_000:, 1] += 10
+
+    def send(start, stop):
+        rows = batch(values[start:stop].repeat(len(keys), axis=0), keys=keys * (stop - start))
+        return fleet.ingest(rows, 1.0).alerts
+
+    (first, *_) = send(0, 1_020)
+    fleet.act(lambda to: to.accept(first.id), 1.0)
+    fleet.act(lambda to: to.relearn_feature(["b", "c"], "pressure"), 1.0)
+    assert {line.stream for line in send(1_020, 5_000)} <= {"d"}
+    assert [alert.stream for alert in fleet.snapshot(1.0).firing] == ["d"]
+    values[5_000:, 1] -= 10
+    assert {line.stream for line in send(5_000, 5_100) if line.firing} == {"b", "c"}
