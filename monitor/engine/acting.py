@@ -151,7 +151,8 @@ class Acting:
             watch.scorer.actions(slot).go_on()
             standing = {alert.kind for alert in self._alerts(stream)}
             for alert in (each for each in before.alerts if each.kind not in standing):
-                fleet.tell(fleet.stamped(stream, alert))
+                # Notifiers have heard of its end, so they must hear that it is back.
+                fleet.tell(fleet.stamped(stream, replace(alert, acknowledged=False)))
                 self._record(alert, "undo")
                 fleet.latest["alerting"][stream] |= alert.kind == "drift"
 

@@ -1,6 +1,8 @@
 """What acknowledging, accepting, pausing, relearning a sensor and undoing do to the alerts that follow."""
 
 import math
+from contextlib import suppress
+from operator import methodcaller
 
 import numpy as np
 import pytest
@@ -41,7 +43,7 @@ class Watched:
         return self._told(alerts)
 
     def do(self, action, *arguments):
-        return self._told(self.engine.act(lambda to: getattr(to, action)(*arguments), 1.0).alerts)
+        return self._told(self.engine.act(methodcaller(action, *arguments), 1.0).alerts)
 
     def on_alert(self, action, kind="drift"):
         return self.do(action, next(each.id for each in self.now.firing if each.kind == kind))
@@ -358,3 +360,37 @@ def test_streams_that_share_a_baseline_are_acted_on_each_alone(tmp_path):
     assert [alert.stream for alert in fleet.snapshot(1.0).firing] == ["d"]
     values[5_000:, 1] -= 10
     assert {line.stream for line in send(5_000, 5_100) if line.firing} == {"b", "c"}
+
+
+@pytest.mark.parametrize("shape", ["one sensor", "wide", "labels alone", "context", "meter", "flat"])
+def test_any_run_of_actions_on_any_stream_leaves_its_alerts_in_order(shape):
+    random, rows = np.random.default_rng(len(shape)), 9_000
+    width = {"one sensor": 1, "wide": 19, "labels alone": 0}.get(shape, 4)
+    kinds = random.choice(["position", "volume", "stuck", "missing", "occupancy", "novelty"], 12).tolist()
+    faults = tuple(Fault(kind, 1_500 + 600 * at, 1_900 + 600 * at) for at, kind in enumerate(kinds))
+    values, labels = Plant(features=max(width, 2), regimes=3, dwell=8, faults=faults).run(rows)
+    values, names = values[:, :width].copy(), tuple(f"s{at}" for at in range(width))
+    if shape in ("meter", "flat"):
+        values[:, 1] = np.cumsum(1 + random.random(rows)) if shape == "meter" else np.arange(rows) // 3_000
+    fields = {"context": ["s2"]} if shape == "context" else {}
+    settings = {"baseline": {"size": 1_000}, "alerts": {"settle_after": 150}, "fields": fields}
+    target, standing, done = Engine(ScoringConfig.model_validate(settings), details=True), set(), set()
+
+    def check(output):
+        for line in output.alerts:
+            (standing.add if line.firing else standing.remove)((line.kind, line.id))
+        assert standing == {(each.kind, each.id) for each in target.snapshot(1.0).firing}
+        assert "scoring_stopped" not in target.snapshot(1.0).rejected
+
+    for start in range(0, rows, 50):
+        states = None if width else labels[start : start + 50].astype(str).tolist()
+        check(target.ingest(batch(values[start : start + 50], states=states, features=names), 1.0))
+        choices = [(action, id) for _, id in sorted(standing) for action in ("accept", "acknowledge")]
+        choices += [("undo", [""]), ("resume", None), ("resume", None), ("pause", None, 9.0)]
+        choices += [("relearn_feature", None, f"s{random.integers(40)}")] * (start > 950)
+        action, *arguments = choices[random.integers(len(choices))]
+        with suppress(UserError):
+            check(target.act(methodcaller(action, *arguments), 1.0))
+            done.add(action)
+    assert done >= {"accept", "undo"}
+    assert len(target.snapshot(1.0).records.incidents) > 1

@@ -41,7 +41,7 @@ def test_an_accepted_step_is_quiet_a_second_fault_is_found_and_undo_brings_the_f
     assert [feature for _, feature in standing()] == ["flow"]
 
     press(page, "Undo")
-    expect(badges.first).to_have_text("firing")
+    expect(badges).to_have_text(["firing"])
     assert standing() == [first]
     for text in ("Stands again", "acknowledged it", "accepted an incident", "undid"):
         expect(page.locator(".steps")).to_contain_text(text)
