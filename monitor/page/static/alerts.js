@@ -13,7 +13,7 @@ const ENDINGS = {
   settled: "Joined the change that stood",
   accepted: "Accepted as harmless",
   paused: "Watching was paused",
-  relearned: "Normal was learned anew",
+  relearned: "Learned anew",
   removed: "No longer watched",
 };
 

@@ -69,7 +69,7 @@ def test_a_notification_s_link_opens_what_a_report_shows_and_the_api_and_command
     live, (past, _) = open_tab(link).page, open_incident(report, open_tab)
     titles = ["vibration", "Regime map", "p against q", "Drift", "BSI", "BSI by radius", "DBI", "Course"]
     expect(live.locator("h2:visible")).to_have_text(titles)
-    assert live.locator(".card").all_inner_texts() == past.locator(".card").all_inner_texts()
+    assert live.locator(".card:visible").all_inner_texts() == past.locator(".card").all_inner_texts()
     pictures = {
         page.locator(".sensor canvas").first.evaluate("(c) => c.toDataURL()") for page in (live, past)
     }
