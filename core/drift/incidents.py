@@ -93,6 +93,13 @@ class Incidents:
         if not is_news:
             return []
         progress[at.FIRING] = 1
+        # A sensor that has only now moved is the news, though an older fault may be larger.
+        has_moved = (
+            evidence.by_sensor(evidence.out)[[LEVEL, JUMP]].any(axis=0) & (told[:-1] == 0) & told.any()
+        )
+        findings.sort(
+            key=lambda each: not (np.append(has_moved, False)[_place(each)] and each.rows < lasted / 2)
+        )
         news = _tell("drift", stream, findings, time, lasted)
         if self._may_be_a_new_regime(stream):
             # There each sensor has other ways, and to tell of them one by one would be noise.
@@ -147,7 +154,7 @@ class Incidents:
             stays[[_place(finding) for finding in findings]] = True
             told *= stays
         if self._is_news(findings, told, _CREPT_FURTHER, _CREPT_FURTHER, progress[at.ACKNOWLEDGED + _CHANGE]):
-            return [_tell_change(stream, findings, time)]
+            return [self._tell_change(stream, findings, time)]
         if findings and findings[0].size > told.max():
             store_causes(stream.causes[_CHANGE], findings)
         if findings or not progress[at.CHANGED] or progress[at.EPISODES] < progress[at.CHANGE_OWED]:
@@ -166,7 +173,7 @@ class Incidents:
         if not (findings := self._changes(stream)):
             return self.end_change(stream, reason)
         store_causes(stream.causes[_CHANGE], findings)
-        return [_tell_change(stream, findings, time)]
+        return [self._tell_change(stream, findings, time)]
 
     def inherit(self, stream: Streams, kind: AlertKind, sensors: list[int]) -> None:
         """An alert on these `sensors` stands, and has lost its evidence. It gets some time to show it
@@ -214,6 +221,22 @@ class Incidents:
             if finding.size >= growth * size if size else is_new_root or finding.strength >= least:
                 return True
         return False
+
+    def _tell_change(self, stream: Streams, findings: list[Finding], time: int) -> News:
+        if (
+            not stream.progress[at.CHANGED]
+            or max(f.size for f in findings) >= _NEAR_WORST * stream.told[_CHANGE].max()
+        ):
+            store_causes(stream.causes[_CHANGE], findings)
+        stream.progress[at.CHANGED] = 1
+        news = _tell("change", stream, findings, time)
+        if len(findings) == MOST_CAUSES:  # The sensors that found no room are told of with them.
+            evidence, told = (
+                Evidence.of_change(self.detector, self.scaler, stream, self.start),
+                stream.told[_CHANGE, :-1],
+            )
+            told[:] = np.maximum(told, evidence.by_sensor(np.abs(evidence.shifts) * evidence.out).max(axis=0))
+        return news
 
     def _begin_leg(self, stream: Streams, time: int, legs: int) -> None:
         progress, policy = stream.progress, self.policy
@@ -273,18 +296,19 @@ class Incidents:
         )
         next_episode(stream, self.start, self.detector.bounds, self.policy, time)
 
+        # Judged before the incident's causes are forgotten, since a sensor that froze first is stuck.
+        standing = {finding.cause.feature: finding for finding in self._changes(stream)}
         ended = self.end(stream, "settled", time)
         if not ended:
             return []
         # Its causes lead, as they were told. Those of a change that stands already follow.
-        standing = {finding.cause.feature: finding for finding in self._changes(stream)}
         own = [
             standing.pop(cause.feature, Finding(cause, 1.0, 0.0, 0))
             for cause in ended[0].causes
             if cause.kind != "novelty" or cause.feature is None
         ]
         own = own or [Finding(cause, 1.0, 0.0, 0) for cause in ended[0].causes]
-        return [*ended, _tell_change(stream, [*own, *standing.values()][:MOST_CAUSES], time)]
+        return [*ended, self._tell_change(stream, [*own, *standing.values()][:MOST_CAUSES], time)]
 
     def end(self, stream: Streams, reason: Reason, time: int) -> list[News]:
         progress = stream.progress
@@ -307,16 +331,6 @@ def _tell(kind: AlertKind, stream: Streams, findings: list[Finding], time: int, 
     known = min(rows, RECENT_TIMES - 1)
     elapsed = (time - int(stream.recent_times[(age - 1 - known) % RECENT_TIMES])) * rows // max(known, 1)
     return News(kind, None, tuple(finding.cause for finding in findings), rows, elapsed)
-
-
-def _tell_change(stream: Streams, findings: list[Finding], time: int) -> News:
-    if (
-        not stream.progress[at.CHANGED]
-        or max(f.size for f in findings) >= _NEAR_WORST * stream.told[_CHANGE].max()
-    ):
-        store_causes(stream.causes[_CHANGE], findings)
-    stream.progress[at.CHANGED] = 1
-    return _tell("change", stream, findings, time)
 
 
 def _mark_told(told: Floats, findings: list[Finding]) -> None:

@@ -48,6 +48,7 @@ GAIN, RESOLUTION, RANGE, USUAL_STEP, REST, METER, LEAST, MOST, _LOWEST, _HIGHEST
 FAR = 5.0
 """A reading that is this many deviations out fits its mode poorly."""
 _NEGLIGIBLE, _COARSEST = 0.02, 2.0
+_SHIFTED = 2.0
 _WILDEST = 1e15
 _REPEAT_ROWS = 16
 _OFTEN, _COARSER = 0.02, 2.0
@@ -65,6 +66,7 @@ class Readings(NamedTuple):
     varies: Singles
     rest: Singles
     """REST, for a sensor that repeats itself nowhere else."""
+    sensors: int
     has_meters: bool
     may_relabel: bool
 
@@ -121,6 +123,7 @@ def fit_readings(history: History) -> Prepared:
         singles(grain),
         singles(varies),
         singles(np.where(is_smooth, constants[REST], np.nan), np.nan),
+        len(scaler.centre),
         bool(meters.any()),
         may_relabel,
     )
@@ -142,27 +145,6 @@ def least_shift(history: History, model: Readings, share: float) -> Floats:
     """
     steps = np.where(pad(history.scaler.varies), 1.5, 2.5)
     return np.asarray(np.maximum(share * model.constants[RANGE], steps * model.constants[RESOLUTION]))
-
-
-@kernel
-def _nearest_mode(model: Readings, points: Floats, row: int, last: int) -> int:
-    """The mode that most sensors fit. One sensor that is far off must not make the others look wrong.
-
-    Where none fits, and several about as badly, it is the `last` one, since a change of mode would look like
-    noise.
-    """
-    best, least, of_last = 0, np.inf, np.inf
-    for other in range(len(model.centres)):
-        misfit = splat(0.0)
-        for lane in range(0, points.shape[1], WIDTH):
-            off = load(points, (row, lane)) - load(model.centres, (other, lane))
-            off = off * load(model.constants, (GAIN, lane))
-            misfit += minimum(off * off, FAR * FAR)
-        cost = total(misfit)
-        of_last = cost if other == last else of_last
-        if cost < least:
-            best, least = other, cost
-    return last if least > 2 * FAR * FAR and of_last < least + FAR * FAR / 2 else best
 
 
 @inline
@@ -208,12 +190,55 @@ def _move_half(constants: Floats, points: Floats, row: int, last: Floats, lane: 
     return reading, (reading - before) * load(constants, (GAIN, lane))
 
 
+@kernel
+def _nearest_mode(
+    model: Readings, points: Floats, row: int, last: Floats, last_mode: int, shifts: Singles, shifted_for: int
+) -> int:
+    """The mode that most sensors fit. One sensor that is far off must not make the others look wrong.
+
+    A machine that has been shifted for some rows may also fit with the `shifts` that its last rows had, and
+    the longer, the more that is believed. Where no mode fits, and several about as badly, it is the last one,
+    since a change of mode would look like noise.
+    """
+    best, least, of_last = 0, np.inf, np.inf
+    for mode in range(len(model.centres)):
+        plain = shifted = splat_wide(0.0)
+        for lane in range(0, len(model.varies), WIDE):
+            first, _ = _deviate_half(model, points, points, row, mode, last, lane)
+            second, _ = _deviate_half(model, points, points, row, mode, last, lane + WIDTH)
+            off = join(first, second)
+            plain += minimum(off * off, FAR * FAR)
+            off -= load(shifts, lane) * load(model.varies, lane)
+            shifted += minimum(off * off, FAR * FAR)
+        cost = (
+            min(total(plain), total(shifted) + max(FAR - shifted_for / 4, -FAR))
+            if shifted_for
+            else total(plain)
+        )
+        of_last = cost if mode == last_mode else of_last
+        if cost < least:
+            best, least = mode, cost
+    fits_none = least >= min(2, model.sensors) * FAR * FAR
+    return last_mode if fits_none and of_last < least + FAR * FAR / 2 else best
+
+
 @inline
-def _count_far(channels: Singles) -> int:
+def _count_far(model: Readings, channels: Singles, shifts: Singles, is_shifted: bool) -> int:
     far = splat_wide(0.0)
     for lane in range(0, channels.shape[1], WIDE):
-        far += less(FAR, absolute(load(channels, (DEVIATION, lane))))
+        deviation = load(channels, (DEVIATION, lane))
+        if is_shifted:
+            deviation -= load(shifts, lane) * load(model.varies, lane)
+        far += less(FAR, absolute(deviation))
     return int(total(far))
+
+
+@inline
+def _is_shifted(model: Readings, shifts: Singles) -> bool:
+    furthest = splat_wide(0.0)
+    for lane in range(0, len(model.varies), WIDE):
+        furthest = maximum(furthest, absolute(load(shifts, lane)) * load(model.varies, lane))
+    return bool(largest(furthest) > _SHIFTED)
 
 
 @inline
@@ -227,22 +252,35 @@ def prepare(
     broken: bool,
     last: Floats,
     channels: Singles,
-) -> tuple[int, int, bool]:
-    """Fill `channels`, after a row with the `last` readings. Returns this row's mode, how many of its
-    readings are far out, and whether any is missing or repeats.
+    shifts: Singles,
+    troubled_for: int,
+) -> tuple[int, bool, bool, bool]:
+    """Fill `channels`, after a row with the `last` readings. `shifts` are the last rows' levels, and count if
+    the stream has been troubled for some rows by an incident or a change. Returns this row's mode; whether a
+    reading is far out; whether the row fits no mode; and whether a reading is missing or repeats.
 
     Differences are taken in double precision, since a reading may be far larger than its changes.
     """
-    constants, width, far = model.constants, channels.shape[1], 0
+    constants, width, is_unfit = model.constants, channels.shape[1], False
     for lane in range(0, len(last) if broken else 0, WIDTH):
         store(last, lane, splat(np.nan))
     for lane in range(0, width, WIDE):
         store(channels, (LAST_INPUT, lane), splat_wide(np.nan) if broken else load(channels, (INPUT, lane)))
-    if _deviate(model, points, filled, row, mode, last, channels):
-        if model.may_relabel:
-            mode = _nearest_mode(model, points, row, mode if last_mode < 0 else last_mode)
-            _deviate(model, points, filled, row, mode, last, channels)
-        far = _count_far(channels)
+    is_far = _deviate(model, points, filled, row, mode, last, channels)
+    if model.may_relabel and (is_far or troubled_for):
+        is_shifted = troubled_for > 0 and _is_shifted(model, shifts)
+        if is_far or is_shifted:
+            mode = _nearest_mode(
+                model,
+                points,
+                row,
+                last,
+                mode if last_mode < 0 else last_mode,
+                shifts,
+                troubled_for * is_shifted,
+            )
+            is_far = _deviate(model, points, filled, row, mode, last, channels) or is_shifted
+            is_unfit = _count_far(model, channels, shifts, is_shifted) > 1
 
     halts = splat_wide(0.0)
     for lane in range(0, width, WIDE):
@@ -252,7 +290,7 @@ def prepare(
         store(channels, (CHANGE, lane), change)
         store(channels, (READING, lane), join(first, second))
         halts += where(equal(change, change), equal(change, 0.0) * load(model.varies, lane), 1.0)
-    return mode, far, largest(halts) > 0
+    return mode, is_far, is_unfit, largest(halts) > 0
 
 
 @kernel

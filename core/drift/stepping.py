@@ -76,14 +76,26 @@ def _read(detector: Detector, stream: Streams, block: Block, row: int) -> Row:
     mode = min(regime, modes - 1) if is_known else -1
     if mode >= 0:
         last = -1 if broken else progress[at.MODE]
-        mode, far, halts = prepare(
-            readings, block.points, block.filled, row, mode, last, broken, stream.last_row, channels
+        points, shifts = block.points, stream.averages[0]
+        troubled_for = age if progress[at.CHANGED] else (age - progress[at.ONSET_AGE] + 1) * progress[at.OPEN]
+        mode, is_far, is_unfit, halts = prepare(
+            readings,
+            points,
+            block.filled,
+            row,
+            mode,
+            last,
+            broken,
+            stream.last_row,
+            channels,
+            shifts,
+            troubled_for,
         )
-        regime, stream.modes[at.SEEN, mode] = mode if modes > 1 else regime, age + 1
-        if far:
+        stream.modes[at.SEEN, mode] = age + 1
+        # A row that fits no regime says nothing of their order.
+        regime = -1 if is_unfit else mode if modes > 1 else regime
+        if is_far:
             progress[at.CALM_SINCE] = age + 1
-            # A row that fits no regime says nothing of their order.
-            regime = -1 if far > 1 and readings.may_relabel else regime
     if halts:
         progress[at.HALT_AGE] = age
     halts = age - progress[at.HALT_AGE] < _FADED

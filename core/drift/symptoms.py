@@ -8,7 +8,7 @@ from bsimon.core.drift.charts import ABOVE, SPANS
 from bsimon.core.drift.detector import ONSET_AGE, SEEN
 from bsimon.core.drift.evidence import FEWEST_REPEATS, Evidence, Finding, onset, stored_causes
 from bsimon.core.drift.experience import MEAN
-from bsimon.core.drift.readings import DEVIATION, GAIN, LEAST, METER, MOST
+from bsimon.core.drift.readings import DEVIATION, GAIN, LEAST, METER, MOST, REST
 from bsimon.core.drift.signals import ERROR, JUMP, LEVEL, MISSING, NOISE, STUCK
 from bsimon.core.results import Cause
 
@@ -32,10 +32,16 @@ class Symptoms:
         self._out, self._strength, self._shifts, self._usual, self._charts = (
             evidence.by_sensor(each)[:, sensor] for each in lanes
         )
-        self._missing = np.isnan(evidence.recent[:, sensor])
-        self._levels = evidence.recent[~self._missing, sensor] - self._usual[LEVEL]
+        levels = evidence.recent[:, sensor]
+        # Given context, a sensor that has stopped has no level either.
+        is_read = evidence.stream.last_row[sensor] == self._detector.readings.constants[REST, sensor]
+        self._missing = np.isnan(levels) & ~is_read
+        self._levels = (np.zeros(1) if np.isnan(levels).all() else levels[~np.isnan(levels)]) - self._usual[
+            LEVEL
+        ]
         """Newest first."""
         self._earlier = [c.kind for c in stored_causes(evidence.stream.causes[0]) if c.feature == sensor]
+        self._standing = [c.kind for c in stored_causes(evidence.stream.causes[1]) if c.feature == sensor]
         self._unit = float(evidence.scaler.spread[sensor] / self._detector.readings.constants[GAIN, sensor])
         self._origin = (
             0.0 if self._detector.readings.constants[METER, sensor] else evidence.scaler.centre[sensor]
@@ -51,7 +57,7 @@ class Symptoms:
                 Cause("missing", None, sensor, share, signals.missing.usual[sensor]), strength, 1.0, rows
             )
         # A sensor that jumped to a constant has moved. One that froze first is only left behind.
-        has_moved = out[[LEVEL, JUMP]].any() and "stuck" not in self._earlier
+        has_moved = out[[LEVEL, JUMP]].any() and "stuck" not in self._earlier + self._standing
         if (out[STUCK] or self._evidence.is_frozen[sensor]) and not has_moved:
             rows = int(abs(self._evidence.memory_of(STUCK)[sensor])) + 1
             return Finding(
@@ -92,13 +98,16 @@ class Symptoms:
         level = levels[:rows].mean()
         if span != SPANS[0] and not (span and rows >= FEWEST_REPEATS and abs(level) > _PLAIN):
             level = self._shifts[LEVEL]
-        shift = level if abs(level) > abs(self._shifts[lead]) else self._shifts[lead]
+        shift = level if self._out[LEVEL] or abs(level) > abs(self._shifts[lead]) else self._shifts[lead]
         if len(self._detector.signals.level.context):
-            # Only the last row's context is known, and only its error follows a curve.
-            level, shift = levels[0], self._shifts[ERROR] if self._out[ERROR] else shift
+            # Only the last row's context is known.
+            level, shift = (
+                levels[0],
+                shift if self._out[LEVEL] or not self._out[ERROR] else self._shifts[ERROR],
+            )
         value, rows = self._reading(self._usual[LEVEL] + level), max(span // 2, rows)
         expected = value - self._unit * shift
-        if lead == ERROR or len(self._detector.signals.level.context):
+        if (lead == ERROR and not self._out[LEVEL]) or len(self._detector.signals.level.context):
             expected = self._within_reach(expected)
             if (value - expected) * shift < _PLAUSIBLE * self._unit * shift**2:
                 # The others call for a reading that it has never had, so it is their tie that has changed.

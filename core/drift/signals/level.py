@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from bsimon.core.arrays import Ints, Singles
+from bsimon.core.drift.curves import Curves, error_of, fit_curves
 from bsimon.core.drift.readings import DEVIATION, INPUT, SLACK, beyond, least_shift
 from bsimon.core.drift.signals.base import Lesson, Row, Spec, both_sides
 from bsimon.core.jit import inline
-from bsimon.core.simd import WIDE, Lanes, fma, load, singles, spread, store
+from bsimon.core.simd import WIDE, Lanes, fma, load, singles, splat_wide, spread, store
 
 
 class Level(NamedTuple):
@@ -16,27 +17,30 @@ class Level(NamedTuple):
     """(c,) which sensors are context."""
     slopes: Singles
     """(modes, c, D)."""
+    curves: Curves
 
 
 def fit(lesson: Lesson) -> tuple[Level, Spec]:
     history, (readings, _, inputs) = lesson.history, lesson.prepared
     context = np.flatnonzero(history.context)
     slopes = np.zeros((history.modes, len(context), history.width))
-    for mode, rows in enumerate(history.members if len(context) else ()):
-        given = inputs[rows][:, context]
-        slopes[mode] = np.linalg.solve(given.T @ given + np.eye(len(context)), given.T @ inputs[rows])
-    return Level(context, singles(slopes)), Spec(
-        both_sides(least_shift(history, readings, lesson.tuning.trifle))
-    )
+    predictions = np.zeros_like(inputs) if len(context) else None
+    for mode, rows in enumerate(history.members):
+        if predictions is not None:
+            given = inputs[rows][:, context]
+            slopes[mode] = np.linalg.solve(given.T @ given + np.eye(len(context)), given.T @ inputs[rows])
+            predictions[rows] = given @ slopes[mode]
+    floors = both_sides(least_shift(history, readings, lesson.tuning.trifle))
+    return Level(context, singles(slopes), fit_curves(lesson, predictions)), Spec(floors)
 
 
 @inline
 def level_of(model: Level, row: Row, channel: int, lane: int) -> Lanes:
-    level = load(row.channels, (channel, lane))
+    level, prediction = load(row.channels, (channel, lane)), splat_wide(0.0)
     for place in range(len(model.context)):
-        given = 0.0 - spread(row.channels, (INPUT, model.context[place]))
-        level = fma(given, load(model.slopes, (row.mode, place, lane)), level)
-    return level
+        given = spread(row.channels, (INPUT, model.context[place]))
+        prediction = fma(given, load(model.slopes, (row.mode, place, lane)), prediction)
+    return error_of(model.curves, row, lane, level, prediction) if len(model.context) else level
 
 
 @inline

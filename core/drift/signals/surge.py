@@ -13,7 +13,7 @@ from bsimon.core.drift.signals.jump import outwards
 from bsimon.core.drift.signals.level import Level, level_of
 from bsimon.core.drift.signals.pooling import fit_pool, share_of
 from bsimon.core.jit import inline
-from bsimon.core.simd import WIDE, fma, load, minimum, singles, splat_wide, store, total
+from bsimon.core.simd import WIDE, equal, fma, load, minimum, singles, splat_wide, store, total, where
 
 _HOURS = 24
 _HOUR = DAY // _HOURS
@@ -55,6 +55,7 @@ def measure(model: Surge, row: Row, memory: Singles, worst: Singles, out: Single
     width, shares = row.channels.shape[1], splat_wide(0.0)
     for lane in range(0, width, WIDE):
         now, track = level_of(model.level, row, INPUT, lane), load(memory, lane)
+        now = where(equal(now, now), now, track)
         if len(model.hours):
             hour, past = divmod(row.time % DAY, _HOUR)
             before = load(model.hours, (hour, lane))

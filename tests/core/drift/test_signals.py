@@ -22,7 +22,7 @@ FAULTS = {
     "missing": Fault("missing", START),
     "unrest": Fault("volume", START, size=3, feature=None),
     "surge": Fault("position", START, size=6, feature=None),
-    "misfit": Fault("novelty", START),
+    "misfit": Fault("volume", START, size=5, feature=None),
     "new_state": Fault("novelty", START),
     "visits": Fault("occupancy", START, size=8),
     "routes": Fault("transitions", START),

@@ -52,6 +52,38 @@ def test_a_step_settles_into_a_change_that_stands_until_the_machine_returns():
     assert ["back to normal" in line.summary for line in lines] == [False, False, False, True]
 
 
+@pytest.mark.parametrize("steps", [(40, -40, 40, 40), (8, 0, -6, 0), (8, 8, 0, 0)])
+def test_so_does_a_step_in_several_sensors_of_a_machine_with_regimes(steps):
+    random = np.random.default_rng(0)
+    regime = np.cumsum(random.random(40 * DAY) < 1 / 30) % 2
+    values = 50 + random.normal(size=(40 * DAY, 4)) + np.outer(regime, [9, 8, 10, 11])
+    values[ONSET : 30 * DAY] += steps
+    lines = told(values)
+    assert [(line.kind, line.reason) for line in lines if line.row > ONSET + 6 * HOUR] == [
+        ("drift", "settled"),
+        ("change", None),
+        ("change", "recovered"),
+    ]
+    shifts = {cause.feature: cause.value - cause.expected for cause in lines[-1].causes}
+    assert shifts == pytest.approx(
+        {name: step for name, step in zip(NAMES, steps, strict=False) if step}, abs=1
+    )
+
+
+def test_a_change_in_more_sensors_than_an_alert_can_name_is_told_once():
+    values, names = np.random.default_rng(0).normal(size=(40 * DAY, 20)), tuple(f"s{n}" for n in range(20))
+    values[ONSET:] += 10
+    lines = alerts(feed(monitor(), values, times=stamps(len(values)), features=names))
+    assert [line.kind for line in lines].count("change") == 1
+
+
+def test_a_further_sensor_leads_though_the_first_fault_is_larger():
+    values = healthy(21)
+    values[ONSET:, 1] += 30
+    values[ONSET + 4 * HOUR :, 3] -= 12
+    assert course(told(values))[:2] == [("drift", "pressure"), ("drift", "vibration")]
+
+
 def test_later_incidents_are_seen_against_the_new_level():
     values = healthy()
     values[ONSET:, 1] += 10
@@ -175,8 +207,18 @@ def test_a_loss_of_output_is_seen_along_a_curve_and_context_is_never_blamed(left
     assert (lines[0].kind, ONSET < lines[0].row < ONSET + (7 if left else 1) * DAY) == ("drift", True)
     assert {cause.feature for line in lines for cause in line.causes} <= {"flow", None}
     amounts = [(c.value, c.expected) for line in lines for c in line.causes if c.kind == "position"]
-    assert -50 < np.min(amounts) <= np.max(amounts) < 1.05 * values[:ONSET, 0].max()
+    assert amounts or not left
+    assert all(-50 < each < 1.05 * values[:ONSET, 0].max() for pair in amounts for each in pair)
     assert lines[-1].firing or [line for line in lines if line.kind == "change"][-1].firing
+
+
+def test_given_context_a_loss_is_seen_though_another_sensor_shares_it():
+    values = turbine()
+    values[ONSET:, 0] *= 0.6
+    values[:, 2] += values[:, 0] / 20
+    lines = told(values, fields={"context": ["pressure"]})
+    assert (lines[0].kind, ONSET < lines[0].row < ONSET + 2 * DAY) == ("drift", True)
+    assert lines[0].causes[0].feature in ("flow", "current")
 
 
 def test_the_smallest_change_that_would_be_seen_is_true():

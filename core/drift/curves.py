@@ -1,0 +1,88 @@
+"""Bends a linear prediction where that leaves a pattern, as in a power curve.
+
+The prediction goes through a broken line: a single-index model, fitted by least absolute errors so that stops
+do not drag it down.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bsimon.core.arrays import Flags, Floats, Singles
+from bsimon.core.drift.readings import READING, REST
+from bsimon.core.drift.signals.base import Lesson, Row
+from bsimon.core.groups import extremes, zero_nan
+from bsimon.core.jit import inline
+from bsimon.core.quantiles import quantiles
+from bsimon.core.simd import Lanes, equal, fma, load, maximum, singles, where
+
+_KNOTS = 4
+_CURVE_ROWS = 200, 2_000
+"""The fewest rows that a curve needs, and the most that it is fitted to."""
+_ROUNDS = 5
+
+
+class Curves(NamedTuple):
+    lines: Singles
+    """(modes, 2 + 2 knots, D): an offset and a slope, then each knot and the slope that it adds."""
+    is_curved: Flags
+    """(modes,)."""
+    stopped: Singles
+    """(D,) the reading that means "off", or NaN. A stop is judged by its length, and is no error."""
+
+
+def fit_curves(lesson: Lesson, predictions: Floats | None) -> Curves:
+    """For the baseline's `predictions`, (n, D). Without any, nothing is bent."""
+    history, (readings, deviations, _) = lesson.history, lesson.prepared
+    rest, lines = readings.constants[REST], np.zeros((history.modes, 2 + 2 * _KNOTS, history.width))
+    stopped = np.where(rest <= extremes(zero_nan(history.points))[0], rest, np.nan)
+    if predictions is not None:
+        errors = np.where(history.points == stopped, np.nan, deviations - predictions)
+        for mode, rows in enumerate(history.members):
+            if len(rows) >= _CURVE_ROWS[0] and history.width:
+                rows = rows[:: -(-len(rows) // _CURVE_ROWS[1])]
+                own = predictions.T.take(rows, axis=1), errors.T.take(rows, axis=1)
+                lines[mode] = _fit_lines(*own, lesson.tuning.curve).T
+    return Curves(singles(lines), np.asarray(lines.any(axis=(1, 2))), singles(stopped, np.nan))
+
+
+def _fit_lines(predictions: Floats, errors: Floats, most_left: float) -> Floats:
+    """Both are (D, n). Returns (D, 2 + 2 knots), with zeros for a sensor that a curve does not help."""
+    low, high = quantiles(np.sort(predictions), np.array([0.02, 0.98]))
+    knots = low[:, None] + np.arange(1, _KNOTS + 1) * ((high - low) / (_KNOTS + 1))[:, None]
+    basis = np.ones((len(errors), 2 + _KNOTS, errors.shape[1]))
+    basis[:, 1], basis[:, 2:] = predictions, np.maximum(predictions[:, None] - knots[..., None], 0)
+    known, errors = errors == errors, zero_nan(errors)
+    curves, chosen = np.zeros((len(errors), 2 + 2 * _KNOTS)), np.arange(len(errors))
+    weights = known.astype(float)
+    for turn in range(_ROUNDS):
+        weighted = basis * weights[:, None]
+        normal = weighted @ basis.swapaxes(1, 2) + 0.1 * np.eye(2 + _KNOTS)
+        slopes = np.linalg.solve(normal, weighted @ errors[..., None])[..., 0]
+        left = np.abs(errors - (slopes[:, None] @ basis)[:, 0]) * known
+        # Most sensors are straight, and the first round already shows that.
+        helps = left.sum(axis=1) < (most_left if turn else (1 + most_left) / 2) * np.abs(errors).sum(axis=1)
+        if not helps.any():
+            return curves
+        chosen, basis, errors, known, slopes = (
+            part[helps] for part in (chosen, basis, errors, known, slopes)
+        )
+        weights = known / np.maximum(left[helps], 0.02)
+    curves[chosen, :2], curves[chosen, 2::2], curves[chosen, 3::2] = (
+        slopes[:, :2],
+        knots[chosen],
+        slopes[:, 2:],
+    )
+    return curves
+
+
+@inline
+def error_of(curves: Curves, row: Row, lane: int, value: Lanes, prediction: Lanes) -> Lanes:
+    """How far `value` is from the bent `prediction`; NaN for a sensor that has stopped."""
+    error, lines, mode = value - prediction, curves.lines, row.mode
+    if curves.is_curved[mode]:
+        error -= fma(prediction, load(lines, (mode, 1, lane)), load(lines, (mode, 0, lane)))
+        for knot in range(2, 2 + 2 * _KNOTS, 2):
+            past = maximum(prediction - load(lines, (mode, knot, lane)), 0.0)
+            error -= past * load(lines, (mode, knot + 1, lane))
+    return where(equal(load(row.channels, (READING, lane)), load(curves.stopped, lane)), np.nan, error)
