@@ -2,7 +2,9 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import groupby
+from operator import attrgetter
 from typing import Any, Self
 
 import polars as pl
@@ -25,7 +27,12 @@ class Results:
 
     @classmethod
     def of(cls, outputs: Sequence[Output], **more: Any) -> Self:
-        closed = [output.windows for output in outputs if len(output.windows)]
+        parts = (output.windows for output in outputs if len(output.windows))
+        # Polars takes as long over a small frame as over a large one.
+        closed = [
+            replace(WindowScores.join(list(run)), keys=keys)
+            for keys, run in groupby(parts, attrgetter("keys"))
+        ]
         rejected: Counter[str] = Counter()
         for output in outputs:
             for rejection in output.rejections:
