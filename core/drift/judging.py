@@ -11,7 +11,7 @@ from bsimon.core.simd import WIDE, largest, load, maximum
 
 NOTHING, REVIEW, RECOVERED, WAITED, CHANGES = range(5)
 """What is to be decided."""
-_WAIT_FOR_MODE = 3
+_WAIT_FOR_MODE = 2
 """An incident waits for its modes to come again for at most this multiple of its own length."""
 _SETTLED_IN = 3
 """Rows after which the averages have left the last mode behind."""
