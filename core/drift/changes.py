@@ -22,6 +22,8 @@ HOME, BOUND, CHART, _BACK, PLATEAU, HAS_STEPPED, LEAST, MOST = range(8)
 CHANGE_FIELDS = 8
 BY_MEAN = -1
 EPISODES_BACK = 3
+_LONGEST_CREEP = 100
+"""In episodes. Beyond that, noise hides how far a centre lags."""
 _WIDER = 1.2
 _SIDES = np.array([[-1.0], [1.0]])
 
@@ -140,3 +142,17 @@ def settle(
         _WIDER, charts.gains, out=np.zeros_like(charts.gains), where=chosen & (charts.gains > 0)
     )
     peaks[RECORD] = np.maximum(peaks[RECORD], np.maximum(swing[:, None], np.minimum(limits, 1e30)))
+
+
+def creeping_episodes(lanes: Singles, changed: Flags, start: Start, follow: float) -> int:
+    """For how many episodes the furthest of the `changed` lanes has crept, if it did so steadily.
+
+    The longer a creep lasts, the larger the part of it that the centre has caught up with.
+    """
+    centres, means = lanes[[CENTRE, EPISODE_MEAN]] - start.centres
+    crept = np.abs(centres) / start.frozen * changed
+    lane, episodes = int(crept.argmax()), np.arange(1, _LONGEST_CREEP)
+    if not crept[lane] or not means[lane]:
+        return 0
+    parts = 1 - (1 - follow) / follow * (1 - (1 - follow) ** episodes) / episodes
+    return int(np.searchsorted(parts, centres[lane] / means[lane])) + 1

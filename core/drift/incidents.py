@@ -7,7 +7,16 @@ import numpy as np
 
 from bsimon.core.arrays import Floats, Singles
 from bsimon.core.drift import detector as at
-from bsimon.core.drift.changes import BOUND, HAS_STEPPED, LEAST, MOST, PLATEAU, recentre, settle
+from bsimon.core.drift.changes import (
+    BOUND,
+    HAS_STEPPED,
+    LEAST,
+    MOST,
+    PLATEAU,
+    creeping_episodes,
+    recentre,
+    settle,
+)
 from bsimon.core.drift.charts import CENTRE, EPISODE_MEAN, EVERY, WORST
 from bsimon.core.drift.detector import MOST_CAUSES, RECENT_ROWS, RECENT_TIMES, Detector, Streams, charts_of
 from bsimon.core.drift.diagnosis import diagnose
@@ -154,7 +163,10 @@ class Incidents:
             stays[[_place(finding) for finding in findings]] = True
             told *= stays
         if self._is_news(findings, told, _CREPT_FURTHER, _CREPT_FURTHER, progress[at.ACKNOWLEDGED + _CHANGE]):
-            return [self._tell_change(stream, findings, time)]
+            crept = creeping_episodes(stream.lanes, evidence.out, self.start, self.policy.tuning.follow)
+            rows = int(min(crept / max(progress[at.EPISODES], 1), 1) * progress[at.AGE])
+            first = findings[0]._replace(rows=max(findings[0].rows, rows))
+            return [self._tell_change(stream, [first, *findings[1:]], time)]
         if findings and findings[0].size > told.max():
             store_causes(stream.causes[_CHANGE], findings)
         if findings or not progress[at.CHANGED] or progress[at.EPISODES] < progress[at.CHANGE_OWED]:

@@ -69,6 +69,8 @@ class Readings(NamedTuple):
     sensors: int
     has_meters: bool
     may_relabel: bool
+    is_learned: bool
+    """Whether the labels follow from the readings."""
 
 
 class Prepared(NamedTuple):
@@ -126,6 +128,7 @@ def fit_readings(history: History) -> Prepared:
         len(scaler.centre),
         bool(meters.any()),
         may_relabel,
+        history.learned,
     )
     return Prepared(model, deviations, inputs)
 
@@ -282,15 +285,20 @@ def prepare(
             is_far = _deviate(model, points, filled, row, mode, last, channels) or is_shifted
             is_unfit = _count_far(model, channels, shifts, is_shifted) > 1
 
-    halts = splat_wide(0.0)
+    halts = present = splat_wide(0.0)
     for lane in range(0, width, WIDE):
         first, first_changes = _move_half(constants, points, row, last, lane)
         second, second_changes = _move_half(constants, points, row, last, lane + WIDTH)
         change = join(first_changes, second_changes)
         store(channels, (CHANGE, lane), change)
-        store(channels, (READING, lane), join(first, second))
+        reading = join(first, second)
+        store(channels, (READING, lane), reading)
+        present += equal(reading, reading) * load(model.varies, lane)
         halts += where(equal(change, change), equal(change, 0.0) * load(model.varies, lane), 1.0)
-    return mode, is_far, is_unfit, largest(halts) > 0
+    has_halted = largest(halts) > 0
+    # Without a reading, its label is a mere guess.
+    is_unfit = is_unfit or (has_halted and model.is_learned and largest(present) == 0)
+    return mode, is_far, is_unfit, has_halted
 
 
 @kernel

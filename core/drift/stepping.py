@@ -101,6 +101,8 @@ def _read(detector: Detector, stream: Streams, block: Block, row: int) -> Row:
     halts = age - progress[at.HALT_AGE] < _FADED
     if halts and mode >= 0:
         fresh, is_coarse = note_rounding(readings, channels)
+        if is_coarse:  # Rounding moves the indices, and is no fault.
+            progress[at.CALM_SINCE] = age + 1
     if mode != progress[at.MODE]:
         progress[at.MODE], progress[at.MODE_AGE] = mode, age
     fold = block.folds[row] if len(block.folds) else FOLDS

@@ -4,8 +4,8 @@ import numpy as np
 
 from bsimon.core.arrays import Floats
 from bsimon.core.drift.changes import BY_MEAN
-from bsimon.core.drift.charts import ABOVE, SPANS
-from bsimon.core.drift.detector import ONSET_AGE, SEEN
+from bsimon.core.drift.charts import ABOVE, EPISODE_MEAN, SPANS
+from bsimon.core.drift.detector import ONSET_AGE, SEEN, SUMS_AGE
 from bsimon.core.drift.evidence import FEWEST_REPEATS, Evidence, Finding, onset, stored_causes
 from bsimon.core.drift.experience import MEAN
 from bsimon.core.drift.readings import DEVIATION, GAIN, LEAST, METER, MOST, REST
@@ -145,9 +145,14 @@ class Symptoms:
         ]
         if not _GRADUAL[0] < far / (near or np.inf) < _GRADUAL[1] or abs(last) > 2 * abs(near) + 2:
             return None
-        # An exponential average lags a ramp by half its span.
-        slope = 2 * (near - far) / (SPANS[2] - SPANS[1])
+        slope = _slope(
+            near, far, self._episode_mean(signal), evidence.age - int(evidence.stream.progress[SUMS_AGE])
+        )
         return Cause("trend", self._regime(signal), self._sensor, self._unit * slope, 0.0), int(near / slope)
+
+    def _episode_mean(self, signal: int) -> float:
+        means = self._evidence.by_sensor(self._evidence.stream.lanes[EPISODE_MEAN])
+        return float(means[signal, self._sensor] - self._usual[signal])
 
     def _noise(self, span: int) -> tuple[Cause, int]:
         """Its spread has changed; or only its speed; or neither, and so its tie to the others."""
@@ -186,6 +191,16 @@ class Symptoms:
             stream.modes[SEEN] > stream.progress[ONSET_AGE] + SPANS[0]
         )
         return worst if np.delete(well, worst).all() else None
+
+
+def _slope(near: float, far: float, mean: float, rows: int) -> float:
+    """Of a ramp, from its two long averages and its `mean` over the last so many `rows`."""
+    if rows < 2 * SPANS[2] or not 0 < mean / near < _GRADUAL[1]:
+        return 2 * (near - far) / SPANS[2]  # An exponential average lags a ramp by about half its span.
+    if mean / near > 1 / 2:
+        return 2 * (near - mean) / rows
+    # It began within those rows, and the area of its triangle says when.
+    return near / max(2 * rows * mean / near, SPANS[2])
 
 
 def _ramp(newest_first: Floats) -> float:

@@ -104,6 +104,17 @@ def test_a_steady_share_of_sentinels_is_no_fault(values):
     assert (5_000 < row < 5_020, kind, feature) == (True, "position", 2)
 
 
+def test_nor_is_a_steady_share_of_rows_of_zeros_on_a_machine_with_regimes():
+    random = np.random.default_rng(0)
+    values = (
+        1_000
+        + random.normal(size=(12_000, 4))
+        + 10 * (np.cumsum(random.random((12_000, 1)) < 1 / 60, axis=0) % 2)
+    )
+    values[random.random(12_000) < 0.03] = 0
+    assert alerts(watch(values, 4_000)) == []
+
+
 def test_a_sensor_that_freezes_straight_after_a_stop_is_stuck():
     values = np.abs(np.random.default_rng(0).normal(size=(5_000, 2))) + 1
     values[np.arange(5_000) % 400 < 100, 0] = 0

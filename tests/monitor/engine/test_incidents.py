@@ -116,10 +116,18 @@ def test_a_fault_that_grows_by_fits_and_starts_stays_drift_and_is_told_again():
     assert 2 <= len(lines) <= 4
 
 
+def test_a_lone_sensor_that_is_rounded_to_its_deviation_raises_nothing():
+    values = 50 + np.random.default_rng(0).normal(size=(20_000, 1))
+    values[8_000:] = values[8_000:].round()
+    assert not alerts(feed(monitor(), values, times=stamps(len(values), 60)))
+
+
 def test_a_creep_is_a_change_however_slow():
     values = healthy(120)
     values[ONSET:, 0] += np.linspace(0, 5, 100 * DAY)
-    assert set(course(told(values))) == {("change", "flow")}
+    lines = told(values)
+    assert set(course(lines)) == {("change", "flow")}
+    assert lines[0].began_row == pytest.approx(ONSET, abs=(lines[0].row - ONSET) / 2)
 
 
 def test_a_second_fault_is_told_and_the_end_has_both_at_their_worst():
