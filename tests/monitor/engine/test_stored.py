@@ -124,6 +124,16 @@ def test_a_stream_of_model_version_2_keeps_its_change_and_its_new_level():
     assert [(alert.kind, alert.reason) for alert in back] == [("drift", "recovered"), ("change", "recovered")]
 
 
+def test_a_state_of_format_3_keeps_what_people_did():
+    """A step of 12 in one stream's pressure was accepted, and another stream was paused for an hour."""
+    target = engine(details=True, **SETTINGS)
+    target.load(fixture("state-3-acted"), 0.0)
+    assert not target.ingest(pump("accepted", 200, seed=4, shift=12), 0.0).alerts
+    assert not target.ingest(pump("paused", 200, seed=5, shift=12), 0.0).alerts
+    undone = target.act(lambda to: to.undo(["accepted"]), 0.0).alerts
+    assert [(alert.stream, alert.status) for alert in undone] == [("accepted", "firing")]
+
+
 def test_a_newer_state_is_named(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(saving, "FRAME", replace(saving.FRAME, version=99))
