@@ -11,7 +11,7 @@ from bsimon.core.simd import WIDTH, aligned, load, maximum, minimum, pad, padded
 
 # Products of a few such values still fit in a float.
 _FARTHEST = 1e50
-_TILE = 64
+_TILE = 16
 _ROUNDING = 4 * np.finfo(float).eps
 
 
