@@ -11,15 +11,11 @@ from numpy.typing import NDArray
 from bsimon.core.arrays import Floats, Ints
 from bsimon.core.baseline import label
 from bsimon.core.drift.expectation import Bands, Expectation, Observed, standardised, window_rows
-from bsimon.core.model import Model
-from bsimon.core.panes import Panes
 from bsimon.core.recent import LARGEST, Excerpt
 from bsimon.core.rows import NO_STATE
-from bsimon.core.span import Span
 from bsimon.core.trail import Tape
-from bsimon.core.window import Windows
 from bsimon.monitor.engine.chain import Chain, compare
-from bsimon.monitor.engine.fitting import Fitted
+from bsimon.monitor.engine.fitting import Fitted, shares_of
 from bsimon.monitor.engine.history import ROW
 from bsimon.monitor.engine.incidents import Incident
 from bsimon.monitor.engine.recording import Recording, lead_start, onset
@@ -133,7 +129,7 @@ class Footage:
             project(
                 fitted.features, model.scaler, fitted.portrait.excerpt, sample, incident.blamed, _MAP_ROWS
             ),
-            Balance.of(fitted, states, *_shares(model, points[own], labels[own])),
+            Balance.of(fitted, states, *shares_of(model, points[own], labels[own])),
             compare(fitted, states, routes, named) if fitted.states else None,
         )
 
@@ -196,16 +192,3 @@ class Footage:
         new = sorted(self.labels[number] for number in met[met >= 0])
         places = {name: place for place, name in enumerate(dict.fromkeys((*self.fitted.states, *new)))}
         return tuple(places), np.array([*(places.get(name, NO_STATE) for name in self.labels[:]), NO_STATE])
-
-
-def _shares(model: Model, points: Floats, labels: Ints) -> tuple[Floats, Floats]:
-    """p and q of these rows, as one window."""
-    if not len(labels):
-        return np.zeros(0), np.zeros(0)
-    panes = Panes(Span(len(labels)), Span(len(labels)))
-    windows, slots = Windows(model.geometry, panes), np.zeros(len(labels), np.int64)
-    panes.reserve(1)
-    windows.reserve(1)
-    windows.push(panes.cut(slots, None), points, model.regimes.fill(points, labels), labels)
-    p, q = windows.shares(slots[:1])
-    return p[0], q[0]

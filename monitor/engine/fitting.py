@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from bsimon.core.arrays import Floats
+from bsimon.core.arrays import Floats, Ints
 from bsimon.core.baseline import Baseline, label
 from bsimon.core.drift.watch import Watch
 from bsimon.core.model import Model, fit_model
@@ -168,19 +168,26 @@ def _layout() -> str:
     return fingerprint(layout_of(Fitted))
 
 
+def shares_of(model: Model, points: Floats, labels: Ints) -> tuple[Floats, Floats]:
+    """p and q of these rows, as one window."""
+    if not len(labels):
+        return np.zeros(0), np.zeros(0)
+    panes = Panes(Span(len(labels)), Span(len(labels)))
+    windows, slots = Windows(model.geometry, panes), np.zeros(len(labels), np.int64)
+    panes.reserve(1)
+    windows.reserve(1)
+    windows.push(panes.cut(slots, None), points, model.regimes.fill(points, labels), labels)
+    p, q = windows.shares(slots[:1])
+    return p[0], q[0]
+
+
 def _portray(baseline: Baseline, model: Model) -> Portrait:
     rows = baseline.healthy()
     points = model.scaler.standardise(rows.values)
     labels = label(model.regimes, points, rows.states)
-    panes = Panes(Span(len(rows)), Span(len(rows)))
-    windows = Windows(model.geometry, panes)
-    panes.reserve(1)
-    windows.reserve(1)
-    slots = np.zeros(len(rows), np.int64)
-    windows.push(panes.cut(slots, None), points, model.regimes.fill(points, labels), labels)
-    p, q = windows.shares(slots[:1])
+    p, q = shares_of(model, points, labels)
 
     chosen = np.linspace(0, len(rows) - 1, min(len(rows), _PORTRAIT_ROWS)).astype(np.int64)
     shown = points[chosen, : rows.values.shape[1]].clip(-LARGEST, LARGEST).astype(np.float32)
     numbers = np.flatnonzero(baseline.kept)[chosen] + 1
-    return Portrait(Excerpt(numbers, shown, labels[chosen].astype(np.int16)), p[0], q[0])
+    return Portrait(Excerpt(numbers, shown, labels[chosen].astype(np.int16)), p, q)
