@@ -13,7 +13,7 @@ from bsimon.core.arrays import Floats
 from bsimon.core.bsi import bsi
 
 
-class Balance(NamedTuple):
+class GroupBalance(NamedTuple):
     """Each array is (groups,)."""
 
     bsi: float
@@ -23,7 +23,7 @@ class Balance(NamedTuple):
     """By each amount of the resource. Infinite for a group that has members and gets nothing."""
 
 
-def balance(population: Floats, resource: Floats) -> Balance:
+def balance(population: Floats, resource: Floats) -> GroupBalance:
     """Amounts are not negative, and neither sum is 0. At an amount of 0, the derivative is from above.
 
     >>> result = balance(np.array([90.0, 10.0]), np.array([50.0, 50.0]))
@@ -36,4 +36,4 @@ def balance(population: Floats, resource: Floats) -> Balance:
     p, q = np.divide(population, np.sum(population)), np.divide(resource, np.sum(resource))
     with np.errstate(divide="ignore"):
         slopes = -np.log2(2 * np.divide(q, p + q, out=np.ones_like(q), where=p > 0)) / 2
-    return Balance(index, p, q, (slopes - q[q > 0] @ slopes[q > 0]) / np.sum(resource))
+    return GroupBalance(index, p, q, (slopes - q[q > 0] @ slopes[q > 0]) / np.sum(resource))

@@ -10,7 +10,7 @@ from bsimon.core.regimes.overlap import join_overlapping
 from bsimon.core.regimes.sample import Sample, seeded
 from bsimon.core.regimes.separation import join_undivided, margins
 from bsimon.core.regimes.views import views
-from bsimon.core.regimes.visits import Visits, count_visits
+from bsimon.core.regimes.visits import VisitCounts, count_visits
 
 _MOST_PIECES = 32
 _ROWS_PER_PIECE = 8
@@ -96,7 +96,7 @@ def _judge_visits(labels: Ints, view: Floats, stretch: Ints) -> Groups:
     return Groups(count, labels, recur=_recur(visits, bool(far.all())))
 
 
-def _recur(visits: Visits, far: bool) -> bool:
+def _recur(visits: VisitCounts, far: bool) -> bool:
     returns = np.maximum(visits.entries - 1, 0).sum()
     # No wander leaves wide gaps, so across them a few visits are proof enough.
     if far and returns and visits.entries.sum() >= _LEAST_FAR_VISITS:

@@ -11,14 +11,14 @@ _BLIP = 2
 _LASTING = 50
 
 
-class Visits(NamedTuple):
+class VisitCounts(NamedTuple):
     entries: Ints
     """(K,) a change across a break was not seen, and does not count."""
     effective: Floats
     """(K,) how many equal visits they are worth: a long stay and many brief ones are about one."""
 
 
-def count_visits(labels: Ints, stretch: Ints, count: int) -> Visits:
+def count_visits(labels: Ints, stretch: Ints, count: int) -> VisitCounts:
     """The visits in `labels` (m,), which are in time order within each `stretch` (m,). -1 is passed over."""
     labels, stretch = labels[labels >= 0], stretch[labels >= 0]
     real = without_blips(labels, count)
@@ -28,7 +28,7 @@ def count_visits(labels: Ints, stretch: Ints, count: int) -> Visits:
     seen = (starts == 0) | (stretch[starts] == stretch[starts - 1])
     entries = np.bincount(labels[starts[seen]], minlength=count)
     rows, squares = (np.bincount(labels[starts], lengths**power, count) for power in (1, 2))
-    return Visits(entries, np.maximum(np.minimum(rows**2 / np.maximum(squares, 1), entries), 1.0))
+    return VisitCounts(entries, np.maximum(np.minimum(rows**2 / np.maximum(squares, 1), entries), 1.0))
 
 
 def without_blips(labels: Ints, count: int) -> Flags:

@@ -23,7 +23,7 @@ _SENSORS = (
 
 
 @dataclass(frozen=True)
-class Layout:
+class PlantLayout:
     """K regimes and one more, which only a novelty visits. Lengths are in typical deviations of the noise."""
 
     names: tuple[str, ...]
@@ -40,7 +40,7 @@ class Layout:
     """(d,) of the daily cycle."""
 
 
-def draw_layout(random: np.random.Generator, features: int, regimes: int, separation: float) -> Layout:
+def draw_layout(random: np.random.Generator, features: int, regimes: int, separation: float) -> PlantLayout:
     """The two nearest regimes are `separation` apart, and the new one is no nearer to any."""
     names, offsets, units = zip(*(_SENSORS[j % len(_SENSORS)] for j in range(features)), strict=True)
     numbered = [
@@ -62,7 +62,7 @@ def draw_layout(random: np.random.Generator, features: int, regimes: int, separa
     shape = (regimes + 1, features)
     angles = random.uniform(0, 2 * np.pi, features) + random.normal(0, 0.4, shape)
     shared = np.sqrt(random.uniform(0.5, 0.8, shape))
-    return Layout(
+    return PlantLayout(
         names=tuple(numbered),
         offsets=np.array(offsets),
         units=np.array(units),

@@ -10,7 +10,7 @@ import numpy as np
 from bsimon.core.arrays import Floats, Ints
 from bsimon.core.jit import kernel
 from bsimon.core.simulation.faults import Fault
-from bsimon.core.simulation.layout import FACTORS, Layout, draw_layout
+from bsimon.core.simulation.layout import FACTORS, PlantLayout, draw_layout
 
 _CHUNK = 2_048
 """Rows are always made so many at a time, so that they do not depend on how they are asked for."""
@@ -70,7 +70,7 @@ class Plant:
                 raise ValueError(f"The plant lacks the regime or the feature of {fault}.")
 
     @cached_property
-    def layout(self) -> Layout:
+    def layout(self) -> PlantLayout:
         return draw_layout(
             np.random.default_rng([self.seed, 0]), self.features, self.regimes, self.separation
         )

@@ -13,7 +13,7 @@ from bsimon.monitor.errors import UserError
 from bsimon.monitor.reading import Decoder
 from bsimon.monitor.sources.prometheus import PrometheusSource
 from bsimon.monitor.sources.prometheus.api import QueryError, connect
-from bsimon.monitor.sources.prometheus.history import History, Piece
+from bsimon.monitor.sources.prometheus.history import Piece, RangeReader
 from bsimon.monitor.sources.prometheus.rows import messages_of
 
 
@@ -50,5 +50,5 @@ async def _pieces(source: PrometheusSource, period: Period) -> AsyncGenerator[Pi
         last, _ = await api.newest_step()
         if period.end is not None:
             last = min(last, step_from(period.end) - source.step)
-        async for piece in History(source, api).pieces(step_from(period.start), last):
+        async for piece in RangeReader(source, api).pieces(step_from(period.start), last):
             yield piece

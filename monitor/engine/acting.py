@@ -17,8 +17,8 @@ from bsimon.monitor.engine.fleet import Fleet
 from bsimon.monitor.engine.incidents import Action, ActionKind
 from bsimon.monitor.engine.output import Alert
 from bsimon.monitor.engine.sentences import about, count, duration, listing, summarise
-from bsimon.monitor.engine.undo import BEFORE_FILE, Before, Undo
-from bsimon.monitor.engine.watch import Watch
+from bsimon.monitor.engine.undo import BEFORE_FILE, Before, UndoPoint
+from bsimon.monitor.engine.watch import BaselineWatch
 from bsimon.monitor.errors import UserError
 from bsimon.monitor.formats.names import find
 
@@ -182,7 +182,9 @@ class Acting:
             watch.states.names if watch.states else (),
         )
         before = Before(watch.fitted.marks.evidence, evidence, tuple(states), self._alerts(stream))
-        undo = Undo(Action(action, fleet.now, feature), fleet.store.put(BEFORE_FILE.encode(before)), None)
+        undo = UndoPoint(
+            Action(action, fleet.now, feature), fleet.store.put(BEFORE_FILE.encode(before)), None
+        )
         if undo.replaced_baseline:
             undo = replace(undo, origin=fleet.baselines.origins.get(stream))
         fleet.undos.keep(stream, undo)
@@ -210,7 +212,12 @@ class Acting:
         self._youth.leave_out(stream, rows - since, rows if has_ended else None)
 
     def _tell(
-        self, stream: int, watch: Watch, news: list[News], action: ActionKind, feature: str | None = None
+        self,
+        stream: int,
+        watch: BaselineWatch,
+        news: list[News],
+        action: ActionKind,
+        feature: str | None = None,
     ) -> None:
         fleet, key = self._fleet, self._fleet.streams.key(stream)
         for each in news:
@@ -262,17 +269,17 @@ class Acting:
         firing, key = self._fleet.events.firing, self._fleet.streams.key(stream)
         return tuple(firing[key, kind] for kind in _JUDGED if (key, kind) in firing)
 
-    def _watch(self, stream: int) -> tuple[Watch, int] | None:
+    def _watch(self, stream: int) -> tuple[BaselineWatch, int] | None:
         found = next(self._fleet.baselines.watches(np.array([stream])), None)
         return (found[0], found[2].item()) if found and not found[0].failure else None
 
-    def _watched(self, stream: int) -> tuple[Watch, int]:
+    def _watched(self, stream: int) -> tuple[BaselineWatch, int]:
         if not (watched := self._watch(stream)):
             raise UserError(about(self._fleet.streams.key(stream), _UNWATCHED))
         return watched
 
 
-def _fits(before: Before, watch: Watch) -> bool:
+def _fits(before: Before, watch: BaselineWatch) -> bool:
     return before.mark == watch.fitted.marks.evidence and (
         not watch.states or watch.states.adopt(before.states)
     )

@@ -14,7 +14,7 @@ from bsimon.core.span import Span
 from bsimon.monitor.batch import Batch
 from bsimon.monitor.config.scoring import ScoringConfig
 from bsimon.monitor.engine.allowance import Allowance
-from bsimon.monitor.engine.block import Block
+from bsimon.monitor.engine.block import RowBlock
 from bsimon.monitor.engine.chain import with_chain
 from bsimon.monitor.engine.events import EventLog
 from bsimon.monitor.engine.fitting import FITTED_FILE, Fitted, adapt, fit, recipe
@@ -27,10 +27,10 @@ from bsimon.monitor.engine.sentences import about, describe_findings, listing
 from bsimon.monitor.engine.settings import settings_of
 from bsimon.monitor.engine.shared import open_shared
 from bsimon.monitor.engine.store import Store
-from bsimon.monitor.engine.streams import Streams
+from bsimon.monitor.engine.streams import StreamTable
 from bsimon.monitor.engine.volumes import VOLUMES_NEED_STATES, read_volumes
 from bsimon.monitor.engine.waiting import Waiting
-from bsimon.monitor.engine.watch import Scored, Watch
+from bsimon.monitor.engine.watch import BaselineWatch, Scored
 from bsimon.monitor.engine.youth import WEEK
 from bsimon.monitor.errors import UserError
 from bsimon.monitor.formats.names import find_all, respelled
@@ -56,7 +56,7 @@ class Baselines:
         self,
         config: ScoringConfig,
         sizes: Mapping[str, Span],
-        streams: Streams,
+        streams: StreamTable,
         events: EventLog,
         store: Store,
         allowance: Allowance | None,
@@ -66,7 +66,7 @@ class Baselines:
         self._fields, self._sizes, self._saves = config.fields, sizes, saves
         self._streams, self._events, self._store, self._allowance = streams, events, store, allowance
         self.labels = StateLabels()
-        self.shared: Watch | None = None
+        self.shared: BaselineWatch | None = None
         self.shared_file = ""
         """A digest of the shared baseline's file."""
         self.settings, self._volumes = settings_of(config), read_volumes(config.regimes.volumes)
@@ -116,8 +116,8 @@ class Baselines:
             if self.shared:
                 self.shared.shrink(allowance, portrait=False)
 
-    def watch(self, fitted: Fitted) -> Watch:
-        return Watch(fitted, self.labels, self._allowance)
+    def watch(self, fitted: Fitted) -> BaselineWatch:
+        return BaselineWatch(fitted, self.labels, self._allowance)
 
     def follows_fleet(self, streams: Ints) -> Flags:
         """Which streams the shared baseline is meant for."""
@@ -154,7 +154,7 @@ class Baselines:
     def is_damaged(self, stream: int) -> bool:
         return stream in self.origins and self._store.is_damaged(self.origins[stream].blob)
 
-    def install(self, stream: int, fitted: Fitted, rows: Block | None = None) -> Watch:
+    def install(self, stream: int, fitted: Fitted, rows: RowBlock | None = None) -> BaselineWatch:
         """Watch the stream with a baseline of its own, whose `rows` may have come just now."""
         watch = self.watch(fitted)
         if self._allowance:
@@ -165,7 +165,7 @@ class Baselines:
         self.own.watches[stream] = watch
         return watch
 
-    def refit(self, stream: int) -> Watch | None:
+    def refit(self, stream: int) -> BaselineWatch | None:
         """Install the stream's stored baseline under the present settings, if it has one that suits them."""
         if (origin := self.origins.get(stream)) is None:
             return None
@@ -185,7 +185,7 @@ class Baselines:
             self._events.note(about(self._streams.key(stream), text), "baselines set aside")
             return None
 
-    def stored_model(self, watch: Watch) -> str:
+    def stored_model(self, watch: BaselineWatch) -> str:
         if watch.blob is None:
             watch.blob = self._store.put(FITTED_FILE.encode(watch.fitted))
         return watch.blob
@@ -205,7 +205,7 @@ class Baselines:
         self.state.clear(streams)
         return {stream: self.origins.pop(stream) for stream in streams.tolist() if stream in self.origins}
 
-    def score(self, block: Block, now: float) -> Iterator[Scored]:
+    def score(self, block: RowBlock, now: float) -> Iterator[Scored]:
         sharing = self._places["shares"][block.streams]
         if sharing.all():
             yield self._score_shared(block, now)
@@ -222,7 +222,7 @@ class Baselines:
             places = np.flatnonzero(own)
             yield from (scored.at(places) for scored in self.own.score(block[places], now))
 
-    def _collect(self, block: Block, rows: Ints, own: Flags, now: float) -> Iterator[Scored]:
+    def _collect(self, block: RowBlock, rows: Ints, own: Flags, now: float) -> Iterator[Scored]:
         """Take these rows of learning or young streams, and clear `own` for each that is dealt with."""
         learners = self.learners
         while len(rows := rows[learners.collecting(block.streams[rows])]):
@@ -261,7 +261,7 @@ class Baselines:
         finally:
             self.waiting.quota = quota
 
-    def _conclude(self, stream: int, block: Block, last: int, now: float) -> Alert | None:
+    def _conclude(self, stream: int, block: RowBlock, last: int, now: float) -> Alert | None:
         """The stream has collected the rows that it needed, up to the one at `last`."""
         if not self.learners.youth.next_look(stream):
             self._graduate(stream)
@@ -269,7 +269,7 @@ class Baselines:
             return self._relearned(stream, block, last, now)
         return None
 
-    def watches(self, streams: Ints) -> Iterator[tuple[Watch, Ints, Ints]]:
+    def watches(self, streams: Ints) -> Iterator[tuple[BaselineWatch, Ints, Ints]]:
         """Each watch, where its streams are among these, and their slots. Learning streams have none."""
         sharing = self._places["shares"][streams]
         if self.shared and sharing.any():
@@ -293,7 +293,7 @@ class Baselines:
             )
         return None
 
-    def _score_shared(self, block: Block, now: float) -> Scored:
+    def _score_shared(self, block: RowBlock, now: float) -> Scored:
         assert self.shared is not None
         features, block = self.shared.features, self.shared.respell(block)
         if block.features != features and (absent := [n for n in features if n not in block.features]):
@@ -329,7 +329,7 @@ class Baselines:
             self.learners.end(np.array([stream]))
         return False
 
-    def _relearned(self, stream: int, block: Block, at: int, now: float) -> Alert:
+    def _relearned(self, stream: int, block: RowBlock, at: int, now: float) -> Alert:
         key, stamp = self._streams.key(stream), int(block.stamps[at])
         text = about(key, "it comes back by itself, so this is now part of its young baseline")
         row, time = int(block.number[at]) + 1, None if stamp == NO_TIME else stamp
@@ -368,7 +368,7 @@ class Baselines:
         )
 
 
-def _last_rows(block: Block, taken: Ints, left: Ints, streams: Ints) -> Iterator[tuple[int, int]]:
+def _last_rows(block: RowBlock, taken: Ints, left: Ints, streams: Ints) -> Iterator[tuple[int, int]]:
     """Each stream with the last of its rows that was `taken`, or if none was, the first that is `left`."""
     if len(streams):
         rows = np.concatenate([taken[::-1], left])

@@ -68,15 +68,17 @@ class Routed:
 
 
 @dataclass(frozen=True)
-class Block(Routed):
+class RowBlock(Routed):
     """Accepted rows. See `bsimon.core.timeline.Placed` for the added fields."""
+
+    STORED_AS = "Block"
 
     number: Ints
     clock: Ints
     before: Ints
     breaks: Flags
 
-    def by_stream(self) -> Iterator[tuple[int, Ints, "Block"]]:
+    def by_stream(self) -> Iterator[tuple[int, Ints, "RowBlock"]]:
         """Each stream, where its rows are in this block, and those rows."""
         if (self.streams == self.streams[0]).all():
             yield int(self.streams[0]), np.arange(len(self)), self

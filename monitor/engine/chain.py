@@ -37,7 +37,7 @@ def with_chain(fitted: Fitted, baseline: Baseline) -> Fitted:
 
 
 def compare(fitted: Fitted, states: Sequence[str], routes: Ints, blamed: Sequence[str]) -> Chain | None:
-    """`routes` are as in a `Recording`, but by place in `states`, which begin with the baseline's.
+    """`routes` are as in an `IncidentRecording`, but by place in `states`, which begin with the baseline's.
 
     It has the `blamed` states and then the commonest.
     """

@@ -9,14 +9,14 @@ from bsimon.core.arrays import Floats
 from bsimon.core.recent import Excerpt
 from bsimon.core.scaler import Scaler
 from bsimon.core.span import Span
-from bsimon.monitor.engine.exhibit import Balance
+from bsimon.monitor.engine.exhibit import RegimeBalance
 from bsimon.monitor.engine.fleet import Fleet
 from bsimon.monitor.engine.history import PastWindows
 from bsimon.monitor.engine.output import INDICES
 
 
 @dataclass(frozen=True)
-class StreamDetail(Balance):
+class StreamDetail(RegimeBalance):
     """Nothing changes it, so other threads may read it. Its shares are those of the last window."""
 
     key: str
@@ -58,7 +58,7 @@ def take_detail(fleet: Fleet, key: str) -> StreamDetail | None:
     return StreamDetail(
         key=key,
         features=fitted.features,
-        **vars(Balance.of(fitted, watch.regime_names(), p, q)),
+        **vars(RegimeBalance.of(fitted, watch.regime_names(), p, q)),
         shared=watch is fleet.baselines.shared,
         window=model.window,
         step=model.step,

@@ -18,7 +18,7 @@ from bsimon.monitor.engine.chain import Chain, compare
 from bsimon.monitor.engine.fitting import Fitted, shares_of
 from bsimon.monitor.engine.history import ROW
 from bsimon.monitor.engine.incidents import Incident
-from bsimon.monitor.engine.recording import Recording, lead_start, onset
+from bsimon.monitor.engine.recording import IncidentRecording, lead_start, onset
 from bsimon.monitor.engine.regime_map import RegimeMap, project
 from bsimon.monitor.state.packer import pack
 
@@ -47,8 +47,10 @@ class Sensor:
 
 
 @dataclass(frozen=True)
-class Balance:
+class RegimeBalance:
     """Each regime's share of rows and of volume, (K,). NaN is undefined."""
+
+    STORED_AS = "Balance"
 
     regimes: tuple[str, ...]
     regime_kind: RegimeKind
@@ -58,7 +60,7 @@ class Balance:
     baseline_q: Floats
 
     @staticmethod
-    def of(fitted: Fitted, regimes: Sequence[str], p: Floats, q: Floats) -> "Balance":
+    def of(fitted: Fitted, regimes: Sequence[str], p: Floats, q: Floats) -> "RegimeBalance":
         def for_each_regime(shares: Floats) -> Floats:
             absent = 0.0 if np.isfinite(shares).any() else np.nan
             return np.append(shares, np.full(len(regimes), absent))[: len(regimes)]
@@ -66,7 +68,7 @@ class Balance:
         assert fitted.portrait is not None
         is_separated = fitted.model.regimes.separated
         kind: RegimeKind = "given" if fitted.states else "separated" if is_separated else "cells"
-        return Balance(
+        return RegimeBalance(
             tuple(regimes), kind, *map(for_each_regime, (p, q, fitted.portrait.p, fitted.portrait.q))
         )
 
@@ -80,7 +82,7 @@ class Exhibit:
     windows: Floats
     """As `tabulate` gives them."""
     map: RegimeMap | None = None
-    balance: Balance | None = None
+    balance: RegimeBalance | None = None
     chain: Chain | None = None
 
     def size(self) -> int:
@@ -91,7 +93,7 @@ class Exhibit:
 class Footage:
     """A recording, and what it is read with. Any thread may call its methods."""
 
-    recording: Recording
+    recording: IncidentRecording
     fitted: Fitted | None
     labels: Sequence[str]
     """The monitor's states, by number."""
@@ -129,7 +131,7 @@ class Footage:
             project(
                 fitted.features, model.scaler, fitted.portrait.excerpt, sample, incident.blamed, _MAP_ROWS
             ),
-            Balance.of(fitted, states, *shares_of(model, points[own], labels[own])),
+            RegimeBalance.of(fitted, states, *shares_of(model, points[own], labels[own])),
             compare(fitted, states, routes, named) if fitted.states else None,
         )
 

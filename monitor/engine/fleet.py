@@ -24,7 +24,7 @@ from bsimon.monitor.engine.sentences import about
 from bsimon.monitor.engine.settings import needs_times
 from bsimon.monitor.engine.staleness import Staleness
 from bsimon.monitor.engine.store import Store
-from bsimon.monitor.engine.streams import Streams
+from bsimon.monitor.engine.streams import StreamTable
 from bsimon.monitor.engine.undo import Undos
 from bsimon.monitor.engine.youth import Youth
 from bsimon.monitor.storage.blobs import BlobStore
@@ -45,7 +45,7 @@ class Fleet:
         self.now = 0.0
         """Of the last call that had a time."""
         self.events, self.store = EventLog(), Store(blobs)
-        self.streams = Streams(config.limits.streams)
+        self.streams = StreamTable(config.limits.streams)
         self.pauses, self.undos = Pauses(), Undos(self.store)
         self.staleness = Staleness(config.alerts.stale_after, self.pauses)
         self._allowance = Allowance() if details else None

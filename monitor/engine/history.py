@@ -63,7 +63,7 @@ def tabulate(windows: PastWindows | WindowScores) -> Floats:
     return np.column_stack([getattr(windows, name) for name in COLUMNS])
 
 
-class History:
+class ScoreHistory:
     def __init__(self) -> None:
         self._counts = SlotArrays(windows=((), np.int64))
         self._rings = Rings(_ENTRY, _RINGS, _MOST_PLACES)

@@ -10,12 +10,12 @@ from bsimon.core.rows import NO_STATE
 from bsimon.core.span import Span
 from bsimon.core.timeline import EARLY, FROZEN, FROZEN_FIRST, HELD, HOUR, LATE, NO_TIME, RESET, Timeline
 from bsimon.monitor.batch import Batch, Rejection
-from bsimon.monitor.engine.block import Block, Routed
+from bsimon.monitor.engine.block import Routed, RowBlock
 from bsimon.monitor.engine.labels import MOST_STATES, PAST_LIMIT, StateLabels
 from bsimon.monitor.engine.output import iso_time
 from bsimon.monitor.engine.running import Stops
 from bsimon.monitor.engine.sentences import about
-from bsimon.monitor.engine.streams import LONGEST_KEY, TOO_LONG, TURNED_AWAY, Admission, Streams
+from bsimon.monitor.engine.streams import LONGEST_KEY, TOO_LONG, TURNED_AWAY, Admission, StreamTable
 
 _STANDING = "clocks that stand still"
 _CLOCK_NOTES = {
@@ -34,7 +34,7 @@ class Taken:
     """What became of one batch."""
 
     admission: Admission
-    block: Block | None = None
+    block: RowBlock | None = None
     """None if no row is to be judged."""
     stopped: int = 0
     """Rows that were accepted, and failed the `running` condition."""
@@ -46,7 +46,7 @@ class Taken:
 class Intake:
     def __init__(
         self,
-        streams: Streams,
+        streams: StreamTable,
         labels: StateLabels,
         stops: Stops,
         window: Span | None,
@@ -121,7 +121,7 @@ class Intake:
         if len(placed.order) < len(routed) or (placed.order[1:] < placed.order[:-1]).any():
             routed = routed[placed.order]
         if len(routed):
-            block = Block(
+            block = RowBlock(
                 **vars(routed),
                 number=placed.number,
                 clock=placed.clock,

@@ -13,9 +13,9 @@ from bsimon.core.slots import SlotArrays
 from bsimon.core.span import Span
 from bsimon.core.timeline import FROZEN_ROWS
 from bsimon.monitor.config.spans import describe_span
-from bsimon.monitor.engine.block import Block
+from bsimon.monitor.engine.block import RowBlock
 from bsimon.monitor.engine.learning import KEYED_BUDGET, LEAST_ROWS, RETRYING, SOLE_BUDGET, time_covered
-from bsimon.monitor.engine.sample import BOOKKEEPING_COLUMNS, STRETCH, Sample, Thinning
+from bsimon.monitor.engine.sample import BOOKKEEPING_COLUMNS, STRETCH, ThinnedSample, Thinning
 from bsimon.monitor.engine.sentences import count, duration
 from bsimon.monitor.engine.spool import Spool
 from bsimon.monitor.engine.store import Store
@@ -134,7 +134,7 @@ class Learners:
             self.failures.pop(stream, None)
             self.thinnings.pop(stream, None)
 
-    def add(self, block: Block, rows: Ints) -> tuple[Ints, Ints]:
+    def add(self, block: RowBlock, rows: Ints) -> tuple[Ints, Ints]:
         """Collect these rows of learning streams. Returns those left over, and the streams that are done."""
         state, streams = self.state, block.streams[rows]
         length, timed = self._goals["length"][streams], self._goals["timed"][streams]
@@ -153,10 +153,10 @@ class Learners:
             self._thin(int(stream))
         return rows[~within], np.unique(streams[~within | (~timed & (rank == length - 1))])
 
-    def sample(self, stream: int) -> Sample:
+    def sample(self, stream: int) -> ThinnedSample:
         """Hand over the stream's rows. Raises UserError if they are damaged."""
         stretch = _YOUNG_STRETCH if self.youth.next_look(stream) else STRETCH
-        sample = Sample(
+        sample = ThinnedSample(
             int(self._goals["budget"][stream]), self._tail, self.thinnings.pop(stream, None), stretch
         )
         rows = self.spool.take(stream)
@@ -185,7 +185,7 @@ class Learners:
         with suppress(UserError):
             self.put_back(stream, self.sample(stream))
 
-    def put_back(self, stream: int, sample: Sample) -> None:
+    def put_back(self, stream: int, sample: ThinnedSample) -> None:
         block, self.thinnings[stream] = sample.thinned()
         self.spool.backlog.add(block, np.arange(len(block)))
         self.state["kept"][stream] = len(block)

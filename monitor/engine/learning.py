@@ -11,10 +11,10 @@ from bsimon.core.settings import Settings
 from bsimon.core.slots import SlotArrays
 from bsimon.core.timeline import NO_TIME
 from bsimon.monitor.config.input import FieldsConfig
-from bsimon.monitor.engine.block import Block
+from bsimon.monitor.engine.block import RowBlock
 from bsimon.monitor.engine.fitting import find_context
 from bsimon.monitor.engine.labels import StateLabels, in_order_of_appearance, natural_order
-from bsimon.monitor.engine.sample import Sample
+from bsimon.monitor.engine.sample import ThinnedSample
 from bsimon.monitor.engine.sentences import describe_findings, listing
 from bsimon.monitor.engine.timescales import describe_timescales
 from bsimon.monitor.inference.features import Companions, choose_features
@@ -30,7 +30,7 @@ KEYED_BUDGET = 8 << 20
 """The same for each of many."""
 
 
-def time_covered(block: Block, rows: Ints, ranks: Ints, lengths: Ints, state: SlotArrays) -> Ints:
+def time_covered(block: RowBlock, rows: Ints, ranks: Ints, lengths: Ints, state: SlotArrays) -> Ints:
     """At each of these rows, how much time its stream's baseline covers.
 
     `ranks` count from the baseline's first row, and `lengths` are its duration or 0. A pause or a jump of the
@@ -54,7 +54,7 @@ def time_covered(block: Block, rows: Ints, ranks: Ints, lengths: Ints, state: Sl
 
 
 def learn(
-    sample: Sample,
+    sample: ThinnedSample,
     labels: StateLabels,
     fields: FieldsConfig,
     settings: Settings,

@@ -10,7 +10,7 @@ import numpy as np
 
 from bsimon.core.arrays import Ints
 from bsimon.core.rows import NO_STATE
-from bsimon.monitor.engine.block import Block
+from bsimon.monitor.engine.block import RowBlock
 from bsimon.monitor.engine.events import with_ids
 from bsimon.monitor.engine.fitting import FITTED_FILE, Fitted
 from bsimon.monitor.engine.fleet import Fleet
@@ -23,16 +23,16 @@ from bsimon.monitor.engine.saving import (
     FRAME,
     NAME,
     AnyRows,
-    Frame,
     Head,
     SavedHistory,
     SavedIncidents,
     SavedWatch,
+    StateFrame,
     read_frames,
     renumbered,
 )
 from bsimon.monitor.engine.sentences import about, count, listing, summarise
-from bsimon.monitor.engine.watch import Watch
+from bsimon.monitor.engine.watch import BaselineWatch
 from bsimon.monitor.errors import UserError
 from bsimon.monitor.formats.names import fold
 from bsimon.monitor.state.packer import is_laid_out
@@ -52,7 +52,7 @@ _KEEPS_OWN = "the baseline that was relearned is kept, though the shared one has
 def load(fleet: Fleet, data: bytes | memoryview | Iterable[bytes]) -> None:
     with FRAME.reading(NAME), ExitStack() as blobs:
         frames = read_frames(data)
-        while isinstance(head := next(frames, Frame(None)).content, np.ndarray):
+        while isinstance(head := next(frames, StateFrame(None)).content, np.ndarray):
             blobs.callback(fleet.store.release, fleet.store.put(head.tobytes()))
         if not isinstance(head, Head):
             raise ValueError("it has no head")
@@ -62,7 +62,7 @@ def load(fleet: Fleet, data: bytes | memoryview | Iterable[bytes]) -> None:
             _Loading(fleet, head).run(frames)
 
 
-def _abandon(fleet: Fleet, head: Head, frames: Iterator[Frame]) -> None:
+def _abandon(fleet: Fleet, head: Head, frames: Iterator[StateFrame]) -> None:
     states = fleet.baselines.labels.adopt(head.labels)
     parts = (frame.content for frame in frames if isinstance(frame.content, SavedIncidents))
     _take_incidents(fleet, head, [each for part in parts for each in _checked_incidents(part, states)], [])
@@ -124,14 +124,14 @@ class _Loading:
         self._streams = np.array([fleet.streams.add(key) for key in head.keys], np.int64)
         fleet.reserve()
 
-    def run(self, frames: Iterator[Frame]) -> None:
+    def run(self, frames: Iterator[StateFrame]) -> None:
         """If it fails, the engine is left without the saved streams."""
         fleet, head = self._fleet, self._head
         try:
             self._take_head()
             learners, incidents = self._take_learners(), list[SavedIncident]()
             for frame in frames:
-                if isinstance(frame.content, Block):
+                if isinstance(frame.content, RowBlock):
                     block = renumbered(_checked(frame.content), learners, self._states)
                     self._baselines.learners.spool.backlog.add(block, np.arange(len(block)))
                 elif isinstance(frame.content, SavedWatch):
@@ -259,7 +259,7 @@ class _Loading:
             self._fleet, saved.model if self._head.recipe == self._baselines.recipe else None
         )
 
-    def _carry(self, saved: SavedWatch, watch: Watch, streams: Ints, slots: Ints) -> None:
+    def _carry(self, saved: SavedWatch, watch: BaselineWatch, streams: Ints, slots: Ints) -> None:
         """Bring over as much of the streams' state as fits their new watch."""
         scorer, marks, rows = watch.scorer, watch.fitted.marks, self._rows(streams)
         if self._head.recipe == self._baselines.recipe:
@@ -285,7 +285,7 @@ class _Loading:
             for alert in self._firing.get(self._fleet.streams.key(stream), ()):
                 self._carry_alert(alert, watch, slot, evidence)
 
-    def _carry_alert(self, alert: Alert, watch: Watch, slot: int, has_evidence: bool) -> None:
+    def _carry_alert(self, alert: Alert, watch: BaselineWatch, slot: int, has_evidence: bool) -> None:
         """What is now ignored, or context, is blamed no more."""
         assert alert.kind != "stale"
         blamable = {None, *watch.features} - set(watch.fitted.context)

@@ -1,7 +1,7 @@
 """Keeps a record of each incident: its lines, and the rows and windows from before it to after it.
 
 A healthy stream costs it nothing. A recording begins, at the first alert, with what the stream's `Trail` and
-`History` hold. Some rows after the end it is reduced to an `Exhibit`.
+`ScoreHistory` hold. Some rows after the end it is reduced to an `Exhibit`.
 """
 
 from collections import defaultdict
@@ -21,14 +21,14 @@ from bsimon.monitor.engine.baselines import Baselines
 from bsimon.monitor.engine.block import by_name
 from bsimon.monitor.engine.exhibit import Exhibit, Footage
 from bsimon.monitor.engine.fitting import Fitted
-from bsimon.monitor.engine.history import ROW, History, tabulate
+from bsimon.monitor.engine.history import ROW, ScoreHistory, tabulate
 from bsimon.monitor.engine.incidents import Action, Incident, IncidentLog, Peak
 from bsimon.monitor.engine.output import NO_TIME, Alert, WindowScores
-from bsimon.monitor.engine.recording import Recording
+from bsimon.monitor.engine.recording import IncidentRecording
 from bsimon.monitor.engine.records import Expecting, Records, Suspect
 from bsimon.monitor.engine.running import Stops, by_stream
-from bsimon.monitor.engine.streams import Streams
-from bsimon.monitor.engine.watch import Scene, Scored, Source, Watch
+from bsimon.monitor.engine.streams import StreamTable
+from bsimon.monitor.engine.watch import BaselineWatch, Scene, Scored, ScoredRows
 
 MOST_SUSPECTS = 100
 _LIMITS = {True: (1_000, 24_000_000), False: (5_000, 96_000_000)}
@@ -39,7 +39,7 @@ _LIMITS = {True: (1_000, 24_000_000), False: (5_000, 96_000_000)}
 class SavedIncident:
     incident: Incident
     exhibit: Exhibit | None = None
-    recording: Recording | None = None
+    recording: IncidentRecording | None = None
     model: str | None = None
     """The blob of the `Fitted` that the recording is read with."""
 
@@ -49,17 +49,17 @@ class _Take:
     """A recording under way."""
 
     stream: int
-    watch: Watch
+    watch: BaselineWatch
     slot: int
     footage: Footage
     expecting: Expecting = lambda: None
 
 
 class Recorder:
-    def __init__(self, streams: Streams, baselines: Baselines, stops: Stops, saves: bool) -> None:
+    def __init__(self, streams: StreamTable, baselines: Baselines, stops: Stops, saves: bool) -> None:
         self._streams, self._baselines, self._stops = streams, baselines, stops
         most_ended, self._exhibit_bytes = _LIMITS[saves]
-        self.log, self.history = IncidentLog(most_ended), History()
+        self.log, self.history = IncidentLog(most_ended), ScoreHistory()
         self._takes: dict[str, _Take] = {}
         self._of_stream: defaultdict[int, list[str]] = defaultdict(list)
         self._due = SlotArrays(row=((), np.int64))
@@ -187,10 +187,14 @@ class Recorder:
     def _begin(self, incident: Incident, stream: int, scene: Scene) -> None:
         past = scene.tape._replace(row=self._stops.recount_past(stream, scene.tape.row))
         windows, calm_from = tabulate(self.history.of(stream)), self.log.last_drift_end(incident.fired.stream)
-        recording = Recording.begin(incident, scene.watch.features, past, windows, self._room, calm_from)
+        recording = IncidentRecording.begin(
+            incident, scene.watch.features, past, windows, self._room, calm_from
+        )
         self._start(incident, stream, scene.watch, scene.slot, recording)
 
-    def _start(self, incident: Incident, stream: int, watch: Watch, slot: int, recording: Recording) -> None:
+    def _start(
+        self, incident: Incident, stream: int, watch: BaselineWatch, slot: int, recording: IncidentRecording
+    ) -> None:
         self._exhibits.pop(incident.id, None)
         self._sizes.pop(incident.id, None)
         footage = Footage(recording, watch.fitted, self._baselines.labels.names)
@@ -203,12 +207,12 @@ class Recorder:
         take.expecting = cache(partial(take.footage.expectation, incident))
         self._due["row"][take.stream], self._suspects = 1, None
 
-    def _follow(self, sources: Sequence[Source], streams: Ints, windows: WindowScores) -> None:
+    def _follow(self, sources: Sequence[ScoredRows], streams: Ints, windows: WindowScores) -> None:
         """Only the streams that have something for a recording are gone through one by one."""
         due = self._due["row"]
         is_wanted = np.zeros(len(due), np.bool_)
         is_wanted[streams[due[streams] == 1]] = is_wanted[windows.stream] = True
-        tapes: defaultdict[int, list[tuple[Watch, Tape]]] = defaultdict(list)
+        tapes: defaultdict[int, list[tuple[BaselineWatch, Tape]]] = defaultdict(list)
         for watch, owners, tape in sources:
             if not len(own := np.flatnonzero(due[owners])):
                 continue
@@ -226,7 +230,7 @@ class Recorder:
             ]
             due[stream] = min(filter(None, rows_due), default=0)
 
-    def _extend(self, id: str, tapes: Sequence[tuple[Watch, Tape]], windows: Floats | None) -> int:
+    def _extend(self, id: str, tapes: Sequence[tuple[BaselineWatch, Tape]], windows: Floats | None) -> int:
         """Returns the next row that the recording needs, or 0 if it has ended."""
         take, incident = self._takes[id], self.log.find(id)
         assert incident is not None
@@ -286,7 +290,7 @@ class Recorder:
         return self._suspects
 
 
-def _under(recording: Recording, features: tuple[str, ...]) -> Recording:
+def _under(recording: IncidentRecording, features: tuple[str, ...]) -> IncidentRecording:
     """With these features, which new settings may have changed."""
     if features == recording.features:
         return recording

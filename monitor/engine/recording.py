@@ -25,7 +25,9 @@ _ROW_BYTES = 52
 
 
 @dataclass(frozen=True)
-class Recording:
+class IncidentRecording:
+    STORED_AS = "Recording"
+
     features: tuple[str, ...]
     tape: Tape
     """Its states are the monitor's numbers for them."""
@@ -45,11 +47,11 @@ class Recording:
     @staticmethod
     def begin(
         incident: Incident, features: tuple[str, ...], past: Tape, windows: Floats, room: int, calm_from: int
-    ) -> "Recording":
+    ) -> "IncidentRecording":
         """`past` ends with the row that raised it. `room` is in bytes."""
         rows = int(np.clip(room // (2 * (8 * len(features) + _ROW_BYTES)), _FEWEST_ROWS, _MOST_ROWS))
         start = lead_start(incident)
-        return Recording(
+        return IncidentRecording(
             features,
             past.take(_near_and_far(past.row, start, rows)),
             windows[_near_and_far(windows[:, ROW], start, rows // 3)],
@@ -73,7 +75,7 @@ class Recording:
             and all(0 <= each < 2**62 for each in (self.last_row, self.last_window))
         )
 
-    def renumbered(self, states: Ints) -> "Recording":
+    def renumbered(self, states: Ints) -> "IncidentRecording":
         """`states` gives the new number for each old one, and last that for none."""
         routes = np.column_stack([states[self.routes[:, :2]], self.routes[:, 2]])
         tape, last = self.tape._replace(state=states[self.tape.state]), int(states[self.last_state])
@@ -88,7 +90,7 @@ class Recording:
         end = incident.resolved
         return bool(end and self.last_row >= tail_end(incident) and self.last_window >= end.row)
 
-    def with_rows(self, incident: Incident, rows: Tape) -> "Recording":
+    def with_rows(self, incident: Incident, rows: Tape) -> "IncidentRecording":
         """The stream's next rows. It may have been spared some that came before `next_row`."""
         if len(rows.row) and rows.row[0] <= self.last_row:
             rows = rows.take(rows.row > self.last_row)
@@ -113,7 +115,7 @@ class Recording:
         tape = thinned(self.tape).then(thinned(rows)) if stride > 1 or until < last else self.tape.then(rows)
         return replace(self, tape=tape, routes=routes, last_row=last, last_state=int(rows.state[-1]))
 
-    def with_windows(self, incident: Incident, windows: Floats) -> tuple["Recording", Peak | None]:
+    def with_windows(self, incident: Incident, windows: Floats) -> tuple["IncidentRecording", Peak | None]:
         """The stream's next windows. Also gives the incident's peak, with those."""
         first, peak = incident.fired.row, incident.peak
         windows = windows[windows[:, ROW] > self.last_window]

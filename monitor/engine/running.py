@@ -18,11 +18,11 @@ from bsimon.core.slots import SlotArrays
 from bsimon.monitor.batch import COMPARED, Batch
 from bsimon.monitor.config.condition import Condition
 from bsimon.monitor.config.scoring import ScoringConfig
-from bsimon.monitor.engine.block import Block
+from bsimon.monitor.engine.block import RowBlock
 from bsimon.monitor.engine.labels import StateLabels
 from bsimon.monitor.engine.output import Alert, WindowScores
 from bsimon.monitor.engine.pauses import Pauses
-from bsimon.monitor.engine.streams import Streams
+from bsimon.monitor.engine.streams import StreamTable
 from bsimon.monitor.formats import names
 
 Scalar = TypeVar("Scalar", bound=np.generic)
@@ -107,7 +107,7 @@ class Stops:
         """How many rows of each stream have failed the condition, or come in a pause."""
         return np.asarray(self._state["skipped"][streams])
 
-    def sift(self, block: Block) -> Block:
+    def sift(self, block: RowBlock) -> RowBlock:
         """The rows to judge, numbered without the others. The first after a stop follows a break."""
         self._is_in_use |= self._pauses.is_in_use
         if not self._is_in_use:
@@ -157,7 +157,7 @@ class Stops:
             rows[places] = _counting_stops(windows.row[places], self._restarts(stream))
         return replace(windows, row=rows)
 
-    def recount_alerts(self, alerts: Iterable[Alert], streams: Streams) -> Iterator[Alert]:
+    def recount_alerts(self, alerts: Iterable[Alert], streams: StreamTable) -> Iterator[Alert]:
         """Likewise its alerts."""
         for alert in alerts:
             stream = streams.find(alert.stream)
@@ -176,7 +176,7 @@ class Stops:
         restarts = restarts[: np.searchsorted(restarts[:, 0], rows[-1])][-REMEMBERED_STOPS + 1 :]
         return _counting_stops(rows, restarts)
 
-    def _test(self, block: Block) -> Floats:
+    def _test(self, block: RowBlock) -> Floats:
         """1 where the condition holds, 0 where it fails, and NaN where there is nothing to compare."""
         if (condition := self._condition) is None:
             return np.ones(len(block))
@@ -199,7 +199,7 @@ def _column(condition: Condition, features: tuple[str, ...]) -> str | None:
     return COMPARED if COMPARED in features else names.find(condition.column, features)
 
 
-def _without_compared(block: Block) -> Block:
+def _without_compared(block: RowBlock) -> RowBlock:
     if COMPARED not in block.features:
         return block
     return block.select(tuple(name for name in block.features if name != COMPARED))

@@ -7,7 +7,7 @@ import numpy as np
 
 from bsimon.core.arrays import Flags
 from bsimon.core.span import Span
-from bsimon.monitor.engine.block import Block
+from bsimon.monitor.engine.block import RowBlock
 
 MOST_FEATURES = 1_024
 TOO_MANY_FEATURES = f"more than {MOST_FEATURES:,} features; choose some with fields.features or --features"
@@ -25,7 +25,7 @@ class Thinning:
     features: Mapping[str, bool]
 
 
-class Sample:
+class ThinnedSample:
     """All rows while they fit the budget; then every second stretch of each stream, every fourth, and so on.
 
     Each choice is part of the one before, so what is left depends on the rows alone, not on their batches.
@@ -38,14 +38,14 @@ class Sample:
         self.seen = 0
         self._budget = budget
         self._tail, self._stretch = tail, stretch
-        self._blocks: list[Block] = []
+        self._blocks: list[RowBlock] = []
         self._features: dict[str, bool] = dict(so_far.features) if so_far else {}
         """In order of appearance, and whether each has had a reading."""
         self._stride = so_far.stride if so_far else 1
         self._origin: int | None = None
         self._held_after_thinning = 0
 
-    def add(self, block: Block) -> None:
+    def add(self, block: RowBlock) -> None:
         self.seen += len(block)
         if self._origin is None:
             self._origin = int(block.number[0] // self._stretch + block.streams[0])
@@ -57,11 +57,11 @@ class Sample:
         blocks = self._blocks
         blocks.append(block.select(self._read_features())[np.arange(len(block))])
         while len(blocks) > 1 and len(blocks[-2]) <= len(blocks[-1]):
-            blocks[-2:] = [Block.join(blocks[-2:])]
+            blocks[-2:] = [RowBlock.join(blocks[-2:])]
         if sum(map(len, blocks)) > max(self._capacity(), 1.25 * self._held_after_thinning):
             self._thin()
 
-    def rows(self) -> Block:
+    def rows(self) -> RowBlock:
         """The sample, by stream and then in order, with a break wherever a row's forerunner is not in it."""
         if sum(self._features.values()) > MOST_FEATURES:
             raise ValueError(f"it has {TOO_MANY_FEATURES}")
@@ -70,7 +70,7 @@ class Sample:
         follows = (np.diff(block.number) == 1) & (np.diff(block.streams) == 0)
         return replace(block, breaks=block.breaks | np.append(True, ~follows))
 
-    def thinned(self) -> tuple[Block, Thinning]:
+    def thinned(self) -> tuple[RowBlock, Thinning]:
         """What another sample must be given to take over from this one."""
         return self._thin(), Thinning(self._stride, self._features)
 
@@ -84,8 +84,8 @@ class Sample:
     def _capacity(self) -> int:
         return max(self._budget // (8 * (sum(self._features.values()) + BOOKKEEPING_COLUMNS)), 4 * STRETCH)
 
-    def _thin(self) -> Block:
-        block = Block.join(self._blocks)
+    def _thin(self) -> RowBlock:
+        block = RowBlock.join(self._blocks)
         stretch = block.number // self._stretch + block.streams - (self._origin or 0)
         while np.count_nonzero(stretch % self._stride == 0) > self._capacity():
             self._stride *= 2
@@ -94,7 +94,7 @@ class Sample:
         self._blocks, self._held_after_thinning = [block], len(block)
         return block
 
-    def _in_tail(self, block: Block) -> Flags:
+    def _in_tail(self, block: RowBlock) -> Flags:
         age = block.number[-1] - block.number
         rows = sum(span.length for span in self._tail if not span.timed)
         time = sum(span.length for span in self._tail if span.timed)

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from bsimon.core.arrays import Arrays, Flags, Ints
 from bsimon.core.span import Span
 from bsimon.monitor.engine.baselines import Origin
-from bsimon.monitor.engine.block import Block, Routed
+from bsimon.monitor.engine.block import Routed, RowBlock
 from bsimon.monitor.engine.events import SavedJournal
 from bsimon.monitor.engine.fitting import Marks
 from bsimon.monitor.engine.fleet import Fleet
@@ -24,8 +24,8 @@ from bsimon.monitor.engine.output import Saved
 from bsimon.monitor.engine.recorder import SavedIncident
 from bsimon.monitor.engine.sample import Thinning
 from bsimon.monitor.engine.spool import Segment
-from bsimon.monitor.engine.undo import Undo
-from bsimon.monitor.engine.watch import Watch
+from bsimon.monitor.engine.undo import UndoPoint
+from bsimon.monitor.engine.watch import BaselineWatch
 from bsimon.monitor.errors import UserError
 from bsimon.monitor.state.archive import Archive
 
@@ -65,7 +65,7 @@ class Head:
     turned_away: Ints
     """(keys, 2): a hash and a count of rows."""
     journal: SavedJournal
-    undos: Mapping[str, Undo] = field(default_factory=dict)
+    undos: Mapping[str, UndoPoint] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -96,16 +96,18 @@ class SavedIncidents:
     incidents: tuple[SavedIncident, ...]
 
 
-Content = Head | SavedWatch | SavedHistory | SavedIncidents | Block | NDArray[np.uint8] | None
+Content = Head | SavedWatch | SavedHistory | SavedIncidents | RowBlock | NDArray[np.uint8] | None
 
 
 @dataclass(frozen=True)
-class Frame:
+class StateFrame:
+    STORED_AS = "Frame"
+
     content: Content
     """A block is rows for baselines, and an array is a blob's bytes. None ends the state."""
 
 
-FRAME = Archive("state", 3, Frame)
+FRAME = Archive("state", 3, StateFrame)
 
 
 def save(fleet: Fleet, unchanged: Callable[[], bool]) -> Saved:
@@ -143,7 +145,7 @@ def save(fleet: Fleet, unchanged: Callable[[], bool]) -> Saved:
     return Saved(_Pieces(contents, unchanged), blobs if fleet.store.lasting else frozenset())
 
 
-def read_frames(data: bytes | memoryview | Iterable[bytes]) -> Iterator[Frame]:
+def read_frames(data: bytes | memoryview | Iterable[bytes]) -> Iterator[StateFrame]:
     """Raises UserError for data that is damaged, incomplete or of another format."""
     for piece in (memoryview(part) for part in ([data] if isinstance(data, bytes | memoryview) else data)):
         start = 0
@@ -176,7 +178,7 @@ class _Pieces:
         contents = self.contents()
         while self.unchanged():
             content = next(contents)
-            body = FRAME.encode(Frame(content))
+            body = FRAME.encode(StateFrame(content))
             yield len(body).to_bytes(_LENGTH_BYTES, "little") + body
             if content is None:
                 return
@@ -213,7 +215,7 @@ def _head(fleet: Fleet, streams: Ints, places: Ints) -> Head:
     )
 
 
-def _watch_frames(watch: Watch, members: Ints, slots: Ints, shared: bool) -> Iterator[SavedWatch]:
+def _watch_frames(watch: BaselineWatch, members: Ints, slots: Ints, shared: bool) -> Iterator[SavedWatch]:
     assert watch.blob is not None
     marks = None if watch.failure else watch.fitted.marks
     states, accounted_for = (
@@ -225,7 +227,7 @@ def _watch_frames(watch: Watch, members: Ints, slots: Ints, shared: bool) -> Ite
         yield SavedWatch(members[part], shared, watch.blob, marks, states, accounted_for, state, samples)
 
 
-def _export(watch: Watch, slots: Ints) -> Arrays:
+def _export(watch: BaselineWatch, slots: Ints) -> Arrays:
     return {} if watch.failure else watch.scorer.export(slots)
 
 

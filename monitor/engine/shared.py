@@ -10,17 +10,17 @@ from bsimon.core.slots import SlotArrays
 from bsimon.core.span import Span
 from bsimon.monitor.batch import Batch, Rejection, merge_rejections
 from bsimon.monitor.config.scoring import ScoringConfig
-from bsimon.monitor.engine.block import Block
+from bsimon.monitor.engine.block import RowBlock
 from bsimon.monitor.engine.fitting import adapt
 from bsimon.monitor.engine.healthy_table import read_healthy
 from bsimon.monitor.engine.intake import Intake, Taken
 from bsimon.monitor.engine.labels import StateLabels
 from bsimon.monitor.engine.learning import SOLE_BUDGET, learn, time_covered
 from bsimon.monitor.engine.running import Stops, absent_column
-from bsimon.monitor.engine.sample import Sample
+from bsimon.monitor.engine.sample import ThinnedSample
 from bsimon.monitor.engine.sentences import count, describe_findings
 from bsimon.monitor.engine.settings import needs_times, settings_of
-from bsimon.monitor.engine.streams import Streams
+from bsimon.monitor.engine.streams import StreamTable
 from bsimon.monitor.engine.timescales import describe_timescales
 from bsimon.monitor.engine.volumes import read_volumes
 from bsimon.monitor.errors import UserError
@@ -48,9 +48,9 @@ def learn_shared(
     settings, size = settings_of(config), config.baseline.size
     volumes = read_volumes(config.regimes.volumes)
     timed = needs_times(settings, size)
-    streams, labels = Streams(config.limits.streams), StateLabels()
+    streams, labels = StreamTable(config.limits.streams), StateLabels()
     intake = Intake(streams, labels, Stops(config, labels), settings.window, settings.step, timed)
-    sample, spans = Sample(SOLE_BUDGET), SlotArrays(began=((), np.int64), elapsed=((), np.int64))
+    sample, spans = ThinnedSample(SOLE_BUDGET), SlotArrays(began=((), np.int64), elapsed=((), np.int64))
     notes: list[str] = []
     rejections: list[Rejection] = []
 
@@ -95,7 +95,7 @@ def learn_shared(
     )
 
 
-def _leading(block: Block, size: Span | None, spans: SlotArrays) -> Block:
+def _leading(block: RowBlock, size: Span | None, spans: SlotArrays) -> RowBlock:
     if size is None:
         return block
     if not size.timed:

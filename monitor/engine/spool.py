@@ -9,7 +9,7 @@ import numpy as np
 
 from bsimon.core.arrays import Ints
 from bsimon.monitor.engine.backlog import Backlog, in_order
-from bsimon.monitor.engine.block import Block
+from bsimon.monitor.engine.block import RowBlock
 from bsimon.monitor.engine.store import Store
 from bsimon.monitor.errors import UserError
 
@@ -57,7 +57,7 @@ class Spool:
             self._store.use(segment.blob)
             self.segments.append(segment)
 
-    def take(self, stream: int) -> Block:
+    def take(self, stream: int) -> RowBlock:
         """Remove a stream's rows. Raises UserError if some cannot be read back."""
         blocks = self.backlog.take(np.array([stream]))
         blocks += [self._read(segment, entry) for segment, entry in list(self._strike_out(stream))]
@@ -91,7 +91,7 @@ class Spool:
         except UserError:
             return  # Each stream will find out when it needs its rows.
         if blocks:
-            block = Block.join(blocks)
+            block = RowBlock.join(blocks)
             self.backlog.add(block, np.arange(len(block)))
         self.segments = [other for other in self.segments if other is not segment]
         self._store.release(segment.blob)
@@ -105,7 +105,7 @@ class Spool:
                 if entry[_START] < entry[_STOP]:
                     yield segment, entry
 
-    def _write(self, block: Block) -> Segment:
+    def _write(self, block: RowBlock) -> Segment:
         order = np.argsort(block.streams, kind="stable")
         table = np.empty((len(block), len(_COLUMNS) + len(block.features)), "<i8")
         for place, name in enumerate(_COLUMNS):
@@ -117,7 +117,7 @@ class Spool:
         index = np.array([streams, edges[:-1], edges[1:], checksums], np.int64).T
         return Segment(self._store.put(table.tobytes()), block.features, len(block), index)
 
-    def _read(self, segment: Segment, entry: list[int]) -> Block:
+    def _read(self, segment: Segment, entry: list[int]) -> RowBlock:
         stream, start, stop, checksum = entry
         width = len(_COLUMNS) + len(segment.features)
         data = self._store.get(segment.blob, slice(8 * width * start, 8 * width * stop))
@@ -125,7 +125,7 @@ class Spool:
             raise UserError(f"the stored rows in {segment.blob} are damaged")
         table = np.frombuffer(data, "<i8").reshape(-1, width)
         stamps, states, number, clock, before, breaks = table.T[: len(_COLUMNS)]
-        return Block(
+        return RowBlock(
             segment.features,
             table[:, len(_COLUMNS) :].view("<f8"),
             np.full(len(table), stream),

@@ -31,7 +31,7 @@ class _Index(NamedTuple):
     live_keys: tuple[str, ...]
 
 
-class Streams:
+class StreamTable:
     """Streams are numbered from 0. Nothing depends on the numbers: where order counts, it is that of arrival.
 
     When all places are taken, a new key is turned away but remembered. Once it has sent more rows than some

@@ -27,7 +27,9 @@ BEFORE_FILE = Archive("undo", 1, Before)
 
 
 @dataclass(frozen=True)
-class Undo:
+class UndoPoint:
+    STORED_AS = "Undo"
+
     action: Action
     blob: str
     """Of its `Before`."""
@@ -46,9 +48,9 @@ class Undo:
 class Undos:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self.by_stream: dict[int, Undo] = {}
+        self.by_stream: dict[int, UndoPoint] = {}
 
-    def keep(self, stream: int, undo: Undo) -> None:
+    def keep(self, stream: int, undo: UndoPoint) -> None:
         """It becomes a user of the blobs."""
         for blob in undo.blobs:
             self._store.use(blob)

@@ -11,14 +11,14 @@ import numpy as np
 
 from bsimon.core.arrays import Flags, Ints
 from bsimon.monitor.engine.backlog import Backlog
-from bsimon.monitor.engine.block import Block
+from bsimon.monitor.engine.block import RowBlock
 
 
 class Waiting:
     def __init__(self) -> None:
         self.quota = math.inf
         """How many more baselines may be learned before streams have to wait."""
-        self.streams: dict[int, Block] = {}
+        self.streams: dict[int, RowBlock] = {}
         """In turn, each with the row at which it became ready."""
         self.backlog = Backlog()
         self.rows = 0
@@ -27,7 +27,7 @@ class Waiting:
     def numbers(self) -> Ints:
         return np.fromiter(self.streams, np.int64, len(self.streams))
 
-    def hold(self, block: Block, rows: Ints) -> Flags:
+    def hold(self, block: RowBlock, rows: Ints) -> Flags:
         """Keep those of these rows whose streams wait, and say which they are."""
         held = np.isin(block.streams[rows], self.numbers())
         self.backlog.add(block, rows[held])
@@ -40,7 +40,7 @@ class Waiting:
             for stream in streams.tolist():
                 self.streams.pop(stream, None)
 
-    def release(self, stream: int) -> tuple[Block, list[Block]]:
+    def release(self, stream: int) -> tuple[RowBlock, list[RowBlock]]:
         """The row at which it became ready, and its rows since then, in order."""
         runs = []
         # Rows with different features are kept apart, and a stream may have sent them in turns.
@@ -49,7 +49,7 @@ class Waiting:
             runs += [block[start:stop] for start, stop in pairwise(edges)]
         return self.streams.pop(stream), sorted(runs, key=lambda run: run.number[0])
 
-    def _take(self, streams: Ints) -> list[Block]:
+    def _take(self, streams: Ints) -> list[RowBlock]:
         blocks = self.backlog.take(streams)
         self.rows -= sum(map(len, blocks))
         return blocks

@@ -16,13 +16,13 @@ from bsimon.core.timeline import NO_TIME
 from bsimon.core.trail import Tape, Trail
 from bsimon.monitor.batch import Rejection
 from bsimon.monitor.engine.allowance import Allowance
-from bsimon.monitor.engine.block import Block
+from bsimon.monitor.engine.block import RowBlock
 from bsimon.monitor.engine.events import EventLog
 from bsimon.monitor.engine.fitting import Fitted
 from bsimon.monitor.engine.labels import StateCodes, StateLabels
 from bsimon.monitor.engine.output import Alert, NamedCause, Texts, WindowScores
 from bsimon.monitor.engine.sentences import Names, about, describe_regimes, listing, name_cause, summarise
-from bsimon.monitor.engine.streams import Streams
+from bsimon.monitor.engine.streams import StreamTable
 from bsimon.monitor.formats.names import respelled
 
 SCORING_STOPPED = "scoring_stopped"
@@ -31,15 +31,15 @@ SCORING_STOPPED = "scoring_stopped"
 class Scene(NamedTuple):
     """A stream's past, up to the row at which an alert fired."""
 
-    watch: "Watch"
+    watch: "BaselineWatch"
     slot: int
     tape: Tape
 
 
-class Source(NamedTuple):
+class ScoredRows(NamedTuple):
     """The rows that a watch has scored, by their running numbers."""
 
-    watch: "Watch"
+    watch: "BaselineWatch"
     streams: Ints
     tape: Tape
 
@@ -55,7 +55,7 @@ class Scored:
     """Set if the rows could not be scored."""
     scenes: Mapping[int, Scene] = field(default_factory=dict)
     """By the place of each alert that fired, if details are kept."""
-    source: Source | None = None
+    source: ScoredRows | None = None
 
     @staticmethod
     def of(place: int, alert: Alert) -> "Scored":
@@ -68,7 +68,7 @@ class Scored:
         return Scored(self.windows, places[self.closed_by], alerts, self.refusal, scenes, self.source)
 
 
-class Watch:
+class BaselineWatch:
     def __init__(self, fitted: Fitted, labels: StateLabels, allowance: Allowance | None) -> None:
         """With an `allowance`, it keeps samples of each stream's last window and of its further past."""
         self.fitted, self.model, self.features = fitted, fitted.model, fitted.features
@@ -98,7 +98,7 @@ class Watch:
         if self._trail:
             self._trail.rings.shrink(allowance.trail)
 
-    def prime(self, slot: int, baseline: Block) -> None:
+    def prime(self, slot: int, baseline: RowBlock) -> None:
         """Fill a stream's window with the last unbroken rows of its own baseline."""
         self.accounted_for.update(baseline.features)
         holes = np.flatnonzero(np.diff(baseline.number) != 1)
@@ -107,13 +107,13 @@ class Watch:
         if self._trail:
             self._trail.push(np.full(len(tail), slot), _tape(tail, rows), 0, len(tail))
 
-    def respell(self, block: Block) -> Block:
+    def respell(self, block: RowBlock) -> RowBlock:
         """With the features spelled as in the baseline."""
         if block.features == self.features:
             return block
         return replace(block, features=respelled(block.features, self.features))
 
-    def score(self, slots: Ints, block: Block, streams: Streams, now: float) -> Scored:
+    def score(self, slots: Ints, block: RowBlock, streams: StreamTable, now: float) -> Scored:
         if not self.failure:
             rows = self._rows(block)
             try:
@@ -150,7 +150,7 @@ class Watch:
         if np.array_equal((trail := samples["trail"])["origin"], self._trail.origin):
             self._trail.rings.restore(slots, trail | {"state": states[trail["state"]]})
 
-    def _leave_trail(self, scored: Scored, slots: Ints, block: Block, rows: Rows) -> Scored:
+    def _leave_trail(self, scored: Scored, slots: Ints, block: RowBlock, rows: Rows) -> Scored:
         """It pauses at each alert, since later rows of the block would overwrite its past."""
         assert self._trail is not None
         tape, scenes, start = _tape(block, rows), {}, 0
@@ -159,10 +159,15 @@ class Watch:
             scenes[place] = self.scene(int(slots[place]))
         self._trail.push(slots, tape, start, len(block))
         return Scored(
-            scored.windows, scored.closed_by, scored.alerts, None, scenes, Source(self, block.streams, tape)
+            scored.windows,
+            scored.closed_by,
+            scored.alerts,
+            None,
+            scenes,
+            ScoredRows(self, block.streams, tape),
         )
 
-    def _named(self, scores: Scores, block: Block, streams: Streams, now: float) -> Scored:
+    def _named(self, scores: Scores, block: RowBlock, streams: StreamTable, now: float) -> Scored:
         at, self._bands = scores.closed_by, None
         # A window of time is closed by the first row that is not in it.
         times = block.before[at] if self.model.step.timed else block.stamps[at]
@@ -184,7 +189,7 @@ class Watch:
         alerts = [(t.at, self._alert(t, block, streams, now)) for t in scores.transitions]
         return Scored(windows, at, alerts)
 
-    def point_out(self, block: Block, key: str, events: EventLog) -> None:
+    def point_out(self, block: RowBlock, key: str, events: EventLog) -> None:
         """Note the features that the baseline lacks, and that have their first reading in this block."""
         if self.accounted_for.issuperset(block.features):
             return
@@ -217,11 +222,11 @@ class Watch:
         names = Names(self.features, self.regime_names(), self._regime_traits, self.model.period)
         return tuple(name_cause(cause, names) for cause in causes)
 
-    def _rows(self, block: Block) -> Rows:
+    def _rows(self, block: RowBlock) -> Rows:
         states = self.states.encode(block.states) if self.states else None
         return Rows(block.readings(self.features), block.clock, states, block.breaks)
 
-    def _alert(self, transition: Transition, block: Block, streams: Streams, now: float) -> Alert:
+    def _alert(self, transition: Transition, block: RowBlock, streams: StreamTable, now: float) -> Alert:
         key, stamp = streams.key(block.streams[transition.at]), int(block.stamps[transition.at])
         time = None if stamp == NO_TIME else stamp
         causes = self.name_causes(transition.causes)
@@ -246,5 +251,5 @@ class Watch:
         return () if self.states else describe_regimes(means, self.features)
 
 
-def _tape(block: Block, rows: Rows) -> Tape:
+def _tape(block: RowBlock, rows: Rows) -> Tape:
     return Tape(block.number + 1, block.stamps, rows.values, block.states, block.breaks)

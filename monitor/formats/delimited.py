@@ -8,7 +8,7 @@ import polars as pl
 from bsimon.core.arrays import Flags
 from bsimon.monitor.formats.lines import NEWLINE, RETURN, Lines, just_after, just_before, positions
 from bsimon.monitor.formats.report import Report, quote
-from bsimon.monitor.formats.schema import Layout
+from bsimon.monitor.formats.schema import TextLayout
 from bsimon.monitor.formats.splitting import without_undecodable
 from bsimon.monitor.formats.table import Table
 
@@ -21,7 +21,7 @@ _JUNK = r"^(?:[\W_]*|\W*(?:#|//).*)$"
 
 
 def read_delimited(
-    lines: Lines, layout: Layout, types: dict[str, pl.DataType], report: Report
+    lines: Lines, layout: TextLayout, types: dict[str, pl.DataType], report: Report
 ) -> Table | None:
     """`types` are those of the columns. One that turns out to hold more than numbers is changed to text."""
     skip = _passed_over(lines, layout)
@@ -50,7 +50,7 @@ def read_delimited(
     return Table(columns, lines.numbers[headers:], decimal=layout.decimal, state=state, **told)
 
 
-def _well_formed(lines: Lines, layout: Layout, report: Report) -> Flags:
+def _well_formed(lines: Lines, layout: TextLayout, report: Report) -> Flags:
     separators = lines.find(ord(layout.separator))
     counts = lines.count(separators & lines.unquoted if b'"' in lines.data else separators) + 1
     width = len(layout.names)
@@ -82,7 +82,7 @@ def _well_formed(lines: Lines, layout: Layout, report: Report) -> Flags:
 
 
 def _read_csv(
-    lines: Lines, layout: Layout, schema: dict[str, pl.DataType], headers: int
+    lines: Lines, layout: TextLayout, schema: dict[str, pl.DataType], headers: int
 ) -> dict[str, pl.Series]:
     frame = pl.read_csv(
         lines.data,
@@ -99,7 +99,7 @@ def _read_csv(
     return dict(zip(schema, frame.get_columns(), strict=True))
 
 
-def _is_sound(line: bytes, layout: Layout) -> bool:
+def _is_sound(line: bytes, layout: TextLayout) -> bool:
     """Whether no check of a row would take it out."""
     is_plain = line.isascii() and b'"' not in line and layout.separator != " " and layout.decimal != ","
     return is_plain and line.count(layout.separator.encode()) + 1 == len(layout.names) <= len(line)
@@ -114,7 +114,7 @@ def _has_thousands(lines: Lines) -> bool:
     return b"." in lines.data and pl.Series([lines.data.decode()]).str.contains(pattern).any()
 
 
-def _passed_over(lines: Lines, layout: Layout) -> Flags:
+def _passed_over(lines: Lines, layout: TextLayout) -> Flags:
     """Comments, and the header where it comes again."""
     skip = np.zeros(len(lines), np.bool_)
     initials = np.bincount(lines.array[lines.starts], minlength=256)

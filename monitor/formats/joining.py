@@ -16,7 +16,7 @@ from bsimon.core.jit import inline, kernel
 from bsimon.monitor.batch import COMPARED, NO_TIME, Batch, Labels
 from bsimon.monitor.config.input import FieldsConfig
 from bsimon.monitor.formats import limits, names
-from bsimon.monitor.formats.readings import Readings
+from bsimon.monitor.formats.readings import RawReadings
 from bsimon.monitor.formats.report import Report
 from bsimon.monitor.formats.stamps import HOUR, SECOND
 from bsimon.monitor.formats.table import dense_groups
@@ -50,7 +50,7 @@ class Joiner:
         self._streams, self._sensors = np.zeros(0, _STREAM), np.zeros(0, _SENSOR)
         self._index()
 
-    def join(self, readings: Readings, times: Ints) -> Iterator[Batch]:
+    def join(self, readings: RawReadings, times: Ints) -> Iterator[Batch]:
         batch, tags = readings.batch, readings.tags
         assert tags is not None
         if batch.keys:

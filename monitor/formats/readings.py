@@ -22,7 +22,7 @@ _GOOD_IN_OPC_DA = 192
 
 
 @dataclass(frozen=True)
-class Readings:
+class RawReadings:
     """Records. Their times may still be a wall clock's, and each may be a single reading."""
 
     batch: Batch
@@ -38,16 +38,16 @@ class Readings:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, rows: Ints | Flags | slice) -> "Readings":
+    def __getitem__(self, rows: Ints | Flags | slice) -> "RawReadings":
         own = (self.batch[rows], self.numbers[rows], self.rows[rows], self.clocks[rows], self.nested[rows])
-        return Readings(*own, self.tags and self.tags[rows])
+        return RawReadings(*own, self.tags and self.tags[rows])
 
     @staticmethod
-    def join(parts: "Sequence[Readings]") -> "Readings":
+    def join(parts: "Sequence[RawReadings]") -> "RawReadings":
         if len(parts) == 1:
             return parts[0]
         tags = [part.tags for part in parts if part.tags]
-        return Readings(
+        return RawReadings(
             Batch.join([part.batch for part in parts]),
             np.concatenate([part.numbers for part in parts]),
             np.concatenate([part.rows for part in parts]),
@@ -56,7 +56,7 @@ class Readings:
             Labels.join(tags) if tags else None,
         )
 
-    def by_time(self) -> "Readings":
+    def by_time(self) -> "RawReadings":
         times = self.batch.times
         if times is None or (times[1:] >= times[:-1]).all():
             return self
@@ -110,7 +110,7 @@ def _with_offsets(stamps: Stamps, table: Table, schema: Schema) -> Stamps:
 
 def decode(
     table: Table, schema: Schema, keys: Labels | None, stamps: Stamps | None, report: Report
-) -> Readings:
+) -> RawReadings:
     """All the records, good or bad."""
     source = table.source.get("tag")
     tags = labels_of(table, schema.tag, ".") if schema.tag else None if source is None else to_keys(source)
@@ -127,7 +127,7 @@ def decode(
     times, clocks = _with_offsets(stamps, table, schema) if stamps else (None, np.zeros(len(table), np.int64))
     batch = Batch(features, values, times, keys, states)
     nested = table.source["nested"].to_numpy() if "nested" in table.source else np.zeros(len(table), np.bool_)
-    return Readings(batch, table.numbers, np.arange(len(table)), clocks, nested, tags)
+    return RawReadings(batch, table.numbers, np.arange(len(table)), clocks, nested, tags)
 
 
 def _values(table: Table, schema: Schema, report: Report) -> Floats:
@@ -161,7 +161,7 @@ def _is_bad(quality: pl.Series) -> Flags:
     return (quality.str.contains(_BAD) | low).fill_null(False).to_numpy()
 
 
-def faults(readings: Readings) -> tuple[Flags, Flags, Flags]:
+def faults(readings: RawReadings) -> tuple[Flags, Flags, Flags]:
     """Which records have no time; else no key; else neither reading nor state."""
     batch, none = readings.batch, np.zeros(len(readings), np.bool_)
     untimed = none if batch.times is None else batch.times == NO_TIME

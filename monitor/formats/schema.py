@@ -12,7 +12,7 @@ Angles = tuple[tuple[str, float], ...]
 
 
 @dataclass(frozen=True)
-class Layout:
+class TextLayout:
     """Of delimited text."""
 
     separator: str

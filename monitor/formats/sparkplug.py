@@ -14,7 +14,7 @@ import polars as pl
 
 from bsimon.monitor.formats import limits, names
 from bsimon.monitor.formats.report import Report, quote
-from bsimon.monitor.formats.sparkplug_payload import NAMESPACE, Topic, members, parse, value_of
+from bsimon.monitor.formats.sparkplug_payload import NAMESPACE, SparkplugTopic, members, parse, value_of
 from bsimon.monitor.formats.table import Table
 
 _SESSION = "bdSeq"
@@ -64,7 +64,7 @@ class SparkplugReader:
         readings: list[tuple[Any, ...]] = []
         dead: dict[str, None] = {}
         for number, (data, text, arrival) in enumerate(zip(payloads, topics, arrivals, strict=True), 1):
-            if (topic := Topic.parse(text)) is None:
+            if (topic := SparkplugTopic.parse(text)) is None:
                 if not text.startswith((f"{NAMESPACE}/", "STATE/")):
                     self._report.reject("key", number, f"{quote(text)} is no topic of Sparkplug B")
             elif (payload := parse(data)) is None:
@@ -76,14 +76,16 @@ class SparkplugReader:
                 dead.pop(topic.stream, None)
         return [self._table(readings)] if readings else [], tuple(dead)
 
-    def _died(self, topic: Topic, payload: Any) -> list[str]:
+    def _died(self, topic: SparkplugTopic, payload: Any) -> list[str]:
         if topic.kind == "DDEATH":
             return [topic.stream]
         node, session = self._nodes.get(topic.node, _Node()), _session_of(payload)
         is_old = None not in (session, node.session) and session != node.session
         return [] if is_old else [topic.node, *node.devices]
 
-    def _readings(self, topic: Topic, payload: Any, number: int, arrival: int) -> list[tuple[Any, ...]]:
+    def _readings(
+        self, topic: SparkplugTopic, payload: Any, number: int, arrival: int
+    ) -> list[tuple[Any, ...]]:
         is_new = topic.node not in self._nodes or topic.stream not in self._nodes[topic.node].devices
         if is_new and (self._size > limits.HELD_READINGS or len(topic.stream) > limits.KEY_CHARACTERS):
             cause = f"over {limits.HELD_READINGS:,} metrics are known, or {quote(topic.stream)} is too long"

@@ -52,7 +52,7 @@ def _payload_class() -> Any:
 Payload = _payload_class()
 
 
-class Topic(NamedTuple):
+class SparkplugTopic(NamedTuple):
     kind: str
     """Such as NBIRTH or DDATA."""
     node: str
@@ -61,14 +61,14 @@ class Topic(NamedTuple):
     """The node, or one of its devices: `plant/gateway/pump`."""
 
     @staticmethod
-    def parse(text: str) -> "Topic | None":
+    def parse(text: str) -> "SparkplugTopic | None":
         """None unless an edge node sends on it. Commands, and the states of hosts, are no readings."""
         levels = text.split("/")
         if len(levels) not in (4, 5) or levels[0] != NAMESPACE:
             return None
         _, group, kind, *names = levels
         is_own = kind[:1] == "ND"[len(names) - 1] and kind[1:] in ("BIRTH", "DATA", "DEATH")
-        return Topic(kind, f"{group}/{names[0]}", "/".join([group, *names])) if is_own else None
+        return SparkplugTopic(kind, f"{group}/{names[0]}", "/".join([group, *names])) if is_own else None
 
 
 def parse(data: bytes) -> Any:

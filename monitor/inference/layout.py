@@ -13,7 +13,7 @@ from bsimon.monitor.formats.cells import GROUPED_BY_COMMA, GROUPED_BY_POINT, wit
 from bsimon.monitor.formats.delimited import COMMENT_MARKS
 from bsimon.monitor.formats.lines import Lines
 from bsimon.monitor.formats.report import setting
-from bsimon.monitor.formats.schema import Angles, Decimal, Layout
+from bsimon.monitor.formats.schema import Angles, Decimal, TextLayout
 from bsimon.monitor.inference import hints
 from bsimon.monitor.inference.kinds import Kind, number_in
 from bsimon.monitor.inference.main_table import SEPARATORS, head_of
@@ -47,7 +47,7 @@ _BOUND = re.compile(r"#! SET (min|max)_(\S+) +(\S+)")
 
 
 class Found(NamedTuple):
-    layout: Layout
+    layout: TextLayout
     skip: int
     """Lines above the first row."""
     patience: int
@@ -79,18 +79,20 @@ def infer_layout(block: Lines, format: FormatConfig, fields: FieldsConfig) -> Fo
     return None
 
 
-def of_header(text: str, format: FormatConfig, known: Layout | None) -> Layout | None:
+def of_header(text: str, format: FormatConfig, known: TextLayout | None) -> TextLayout | None:
     """The layout that a header alone promises, for rows that are still to come."""
     separator = format.separator or next((mark for mark in SEPARATORS if mark in text), " " * bool(known))
     line = Line.of(text, separator) if separator and format.header is not False else None
     if line is None or not line.is_names or text.startswith(("{", "<")):
         return None
     columns = names.distinct(line.cells[: -1 if not line.cells[-1] else None])
-    layout = Layout(separator, columns, (text,), (False,) * len(columns), len(columns), len(columns), ("# ",))
+    layout = TextLayout(
+        separator, columns, (text,), (False,) * len(columns), len(columns), len(columns), ("# ",)
+    )
     return replace(layout, decimal=known.decimal if known else format.decimal)
 
 
-def continues(layout: Layout, text: str, exactly: bool = False) -> bool:
+def continues(layout: TextLayout, text: str, exactly: bool = False) -> bool:
     """Whether input that begins with this line has the same layout: as far as is known, or `exactly`."""
     if layout.head and text == layout.head[0]:
         return True
@@ -138,7 +140,7 @@ def _layout(
     columns = names.distinct(cells if header else _with_legends(cells, above))
     is_commented = header is not None and lines[header.index].startswith(found.comments)
     wordy = (Kind.TEXT, Kind.STAMP)
-    layout = Layout(
+    layout = TextLayout(
         separator=found.separator,
         names=columns,
         head=tuple(line for line in above[header.index :][:5] if line.strip()) if header else (),

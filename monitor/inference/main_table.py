@@ -7,7 +7,7 @@ import numpy as np
 from bsimon.core.arrays import Flags
 from bsimon.monitor.formats import limits
 from bsimon.monitor.formats.lines import NEWLINE, Lines, just_after
-from bsimon.monitor.formats.schema import Layout
+from bsimon.monitor.formats.schema import TextLayout
 from bsimon.monitor.inference import hints
 from bsimon.monitor.inference.survey import Line
 
@@ -70,7 +70,7 @@ def _like_most(lines: Lines) -> Flags:
     return has_clock if 2 * has_clock.sum() > like.sum() else like
 
 
-def anchors_of(layout: Layout) -> list[str]:
+def anchors_of(layout: TextLayout) -> list[str]:
     """Names that another header of the same table would have too: the time's or first, and the last.
 
     Without a header, the rows so far may have been a preamble, which a live input cannot look past.
@@ -81,7 +81,7 @@ def anchors_of(layout: Layout) -> list[str]:
     return [*filter(hints.names_time, named), *named][:1] + named[-1:]
 
 
-def later_headers(lines: Lines, layout: Layout, anchors: list[str]) -> list[int]:
+def later_headers(lines: Lines, layout: TextLayout, anchors: list[str]) -> list[int]:
     """The lines that name the columns anew, as when a logger was restarted with another sensor."""
     found = np.zeros(len(lines), np.bool_)
     start = int(lines.ends[0]) if layout.head and lines[0] == layout.head[0].encode() else 0

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bsimon.core.arrays import Floats, Ints
-from bsimon.monitor.formats.readings import Readings
+from bsimon.monitor.formats.readings import RawReadings
 
 
 def steps_within(values: Ints | Floats, codes: Ints) -> Floats:
@@ -12,7 +12,7 @@ def steps_within(values: Ints | Floats, codes: Ints) -> Floats:
     return np.asarray(np.diff(values[order])[np.diff(codes[order]) == 0], float)
 
 
-def runs_forward(readings: Readings) -> bool:
+def runs_forward(readings: RawReadings) -> bool:
     """Whether every stamp is later than the one before it in its series."""
     times = readings.batch.times
     return times is None or bool(
@@ -20,7 +20,7 @@ def runs_forward(readings: Readings) -> bool:
     )
 
 
-def is_newest_first(readings: Readings) -> bool:
+def is_newest_first(readings: RawReadings) -> bool:
     """Whether time, within each series, runs mostly backwards over the first rows."""
     times = readings.batch.times
     if times is None or (times[1:] >= times[:-1]).all():

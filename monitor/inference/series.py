@@ -10,7 +10,7 @@ from bsimon.core.arrays import Floats, Ints
 from bsimon.monitor.config.input import FieldsConfig
 from bsimon.monitor.formats.cells import to_numbers
 from bsimon.monitor.formats.names import expanded, fold
-from bsimon.monitor.formats.readings import Readings, labels_of
+from bsimon.monitor.formats.readings import RawReadings, labels_of
 from bsimon.monitor.formats.schema import Schema
 from bsimon.monitor.formats.table import Table
 from bsimon.monitor.inference import hints
@@ -60,7 +60,7 @@ def label_columns(table: Table, taken: Collection[str | None]) -> dict[str, bool
 
 
 def find_split(
-    table: Table, schema: Schema, readings: Readings, texts: dict[str, bool], keyed: bool
+    table: Table, schema: Schema, readings: RawReadings, texts: dict[str, bool], keyed: bool
 ) -> Split | None:
     """`texts` are the `label_columns`. If the user has `keyed` the rows, only clashing stamps count."""
     series, times, few = readings.series.codes, readings.batch.times, max(2, len(readings) // 50)
@@ -158,7 +158,7 @@ def _may_number(name: str, codes: Ints, times: Ints, series: Ints) -> bool:
 
 
 def _takes_turns(
-    table: Table, schema: Schema, readings: Readings, name: str, is_text: bool, codes: Ints, series: Ints
+    table: Table, schema: Schema, readings: RawReadings, name: str, is_text: bool, codes: Ints, series: Ints
 ) -> bool:
     """Whether the labels alternate as machines that report in turn do, and modes or readings do not."""
     is_named = hints.names_equipment(name) or name.lower() == "index"

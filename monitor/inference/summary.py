@@ -6,7 +6,7 @@ import numpy as np
 
 from bsimon.monitor.formats.cells import to_numbers
 from bsimon.monitor.formats.lines import Lines
-from bsimon.monitor.formats.schema import Layout
+from bsimon.monitor.formats.schema import TextLayout
 from bsimon.monitor.formats.table import Table
 from bsimon.monitor.inference.kinds import Kind, is_epoch, number_in
 from bsimon.monitor.inference.survey import Line
@@ -19,7 +19,7 @@ _is_figure = re.compile(rf"(?i)[\[= -]*([a-z]+ )?({_WORDS})( [a-z]+)?[.:\]= ]*")
 _STEMS = (b"su", b"st", b"tot", b"cou", b"mi", b"ma", b"me", b"av", b"va", b"ra", b"rm")
 
 
-def summary_lines(lines: Lines, layout: Layout, rows_before: int) -> list[int]:
+def summary_lines(lines: Lines, layout: TextLayout, rows_before: int) -> list[int]:
     """Of the last lines of the input: those labelled as a mean or the like, and all under such a title."""
     start = max(len(lines) - _REACH, _FEWEST_ROWS - rows_before, 1)
     if start >= len(lines) or not _may_be_labelled(lines.data[lines.starts[start] :]):
@@ -59,7 +59,7 @@ def _may_be_labelled(text: bytes) -> bool:
     return any(stem in letters for stem in _STEMS)
 
 
-def _split(lines: Lines, at: int, layout: Layout) -> Line:
+def _split(lines: Lines, at: int, layout: TextLayout) -> Line:
     return Line.of(lines[at].decode(errors="replace"), layout.separator)
 
 

@@ -32,7 +32,7 @@ CHART_BYTES = 15_000_000
 HEALTHY_CHART_BYTES = 2_000_000
 
 
-class Report:
+class HtmlReport:
     """Gathers what the engine's last state does not tell."""
 
     def __init__(self, inputs: Sequence[str]) -> None:

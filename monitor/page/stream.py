@@ -7,7 +7,7 @@ import numpy as np
 
 from bsimon.monitor.config.spans import describe_span
 from bsimon.monitor.engine.detail import StreamDetail
-from bsimon.monitor.engine.exhibit import Balance
+from bsimon.monitor.engine.exhibit import RegimeBalance
 from bsimon.monitor.engine.incidents import Incident
 from bsimon.monitor.page.history import can_be_axis, describe_history, has_moved, short
 from bsimon.monitor.page.regime_map import regime_map
@@ -30,7 +30,7 @@ def stream_view(
     }
 
 
-def describe_balance(balance: Balance) -> dict[str, Any]:
+def describe_balance(balance: RegimeBalance) -> dict[str, Any]:
     shares = {name: short(getattr(balance, name)) for name in ("p", "q", "baseline_p", "baseline_q")}
     return {"regime_kind": balance.regime_kind, "regimes": balance.regimes, **shares}
 

@@ -16,7 +16,7 @@ from bsimon.monitor.errors import UserError
 from bsimon.monitor.formats import limits
 from bsimon.monitor.formats.influx import PRECISION
 from bsimon.monitor.formats.lines import total
-from bsimon.monitor.formats.readings import Readings
+from bsimon.monitor.formats.readings import RawReadings
 from bsimon.monitor.formats.report import Report
 from bsimon.monitor.formats.table import Table
 from bsimon.monitor.inference.order import is_newest_first
@@ -230,7 +230,7 @@ class Decoder:
             if not self._has_read and self._reader.delimited.rows > rows:
                 self._reader.delimited = self._reader.new_delimited()
 
-    def _readings(self, table: Table, one_writer: bool) -> list[Readings]:
+    def _readings(self, table: Table, one_writer: bool) -> list[RawReadings]:
         parts = self._driver.readings(table, one_writer)
         if parts and not self._has_read and is_newest_first(parts[0]):
             self._report.note("The rows are sorted newest first, but live input must come oldest first.")
@@ -241,7 +241,7 @@ class Decoder:
     def _rows(self, tables: Iterable[Table], is_stream: bool = False, sorts: bool = False) -> list[Batch]:
         """With `sorts`, single readings are put in order of time, as exports often go sensor by sensor."""
         batches: list[Batch] = []
-        parts: list[Readings] = []
+        parts: list[RawReadings] = []
 
         def join() -> None:
             """Put off for as long as may be, so that a body that is refused leaves no row open."""

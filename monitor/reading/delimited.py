@@ -15,7 +15,7 @@ from bsimon.monitor.formats import limits
 from bsimon.monitor.formats.delimited import read_delimited
 from bsimon.monitor.formats.lines import NO_LINES, Lines
 from bsimon.monitor.formats.report import Report, quote, setting
-from bsimon.monitor.formats.schema import Layout
+from bsimon.monitor.formats.schema import TextLayout
 from bsimon.monitor.formats.splitting import join_quoted
 from bsimon.monitor.formats.table import Table
 from bsimon.monitor.inference import hints
@@ -29,10 +29,10 @@ class DelimitedReader:
         self, format: FormatConfig, fields: FieldsConfig, as_text: Callable[[str], bool], report: Report
     ) -> None:
         self._format, self._fields, self._as_text, self._report = format, fields, as_text, report
-        self.layout: Layout | None = None
+        self.layout: TextLayout | None = None
         self.anchors: list[str] = []
         self._types: dict[str, pl.DataType] = {}
-        self._known: dict[bytes, tuple[Layout, dict[str, pl.DataType]]] = {}
+        self._known: dict[bytes, tuple[TextLayout, dict[str, pl.DataType]]] = {}
         """By their headers, since senders with different ones may take turns."""
         self.rows = 0
         self.restart()
@@ -140,7 +140,7 @@ class DelimitedReader:
             self.layout, self._types, self.anchors = *known, anchors_of(known[0])
         return known is not None
 
-    def adopt(self, layout: Layout) -> None:
+    def adopt(self, layout: TextLayout) -> None:
         self.layout, self.anchors, self._at_head = layout, anchors_of(layout), False
         self._types = {
             name: pl.String() if text or self._as_text(name) or self._as_text(str(position)) else pl.Float64()
@@ -157,12 +157,12 @@ class DelimitedReader:
 
     def restore(self, state: dict[str, Any]) -> None:
         if state["layout"]:
-            self.adopt(msgspec.convert(state["layout"], Layout))
+            self.adopt(msgspec.convert(state["layout"], TextLayout))
         self.rows, self._at_head = state["rows"], state["at_head"]
         self._open_cell, self._head = Lines.restored(state["open_cell"]), Lines.restored(state["head"])
 
 
-def _replaces(layout: Layout, known: Layout) -> bool:
+def _replaces(layout: TextLayout, known: TextLayout) -> bool:
     """Whether this is surely a header, and no bad row above good ones."""
     is_akin = not set(layout.names).isdisjoint(known.names) or any(map(hints.names_time, layout.names))
     return bool(layout.head) and (

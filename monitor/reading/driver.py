@@ -13,7 +13,7 @@ from bsimon.monitor.config.input import NO_COLUMN, FieldsConfig
 from bsimon.monitor.errors import UserError
 from bsimon.monitor.formats import limits, names
 from bsimon.monitor.formats.clock import WallClock
-from bsimon.monitor.formats.readings import Readings, with_angles
+from bsimon.monitor.formats.readings import RawReadings, with_angles
 from bsimon.monitor.formats.report import Report, quote, setting
 from bsimon.monitor.formats.schema import Angles, Schema
 from bsimon.monitor.formats.stamps import TIME_OF_DAY, WALL_CLOCK
@@ -121,7 +121,7 @@ class Driver:
         for name, _ in angles:
             self._report.note(f"{quote(name)} is an angle, and is watched as its cosine and sine; {advice}.")
 
-    def readings(self, table: Table, one_writer: bool) -> list[Readings]:
+    def readings(self, table: Table, one_writer: bool) -> list[RawReadings]:
         if (
             table.angles
             and table.angles != self.angles
@@ -131,7 +131,7 @@ class Driver:
             self._note_angles(table.angles)
         return self.interpreter.read(table, one_writer)
 
-    def in_utc(self, readings: Readings) -> Readings:
+    def in_utc(self, readings: RawReadings) -> RawReadings:
         """The readings must come in the order of their clocks."""
         times, zone = readings.batch.times, self._given.timezone
         if times is None or not readings.clocks.any():
@@ -143,7 +143,7 @@ class Driver:
             times = np.where(local, self._clock.to_utc(times, ZoneInfo(zone), readings.series), times)
         return replace(readings, batch=replace(readings.batch, times=times))
 
-    def rows(self, readings: Readings) -> Iterator[Batch]:
+    def rows(self, readings: RawReadings) -> Iterator[Batch]:
         if readings.tags is None:
             return self._finished([readings.batch])
         if (times := readings.batch.times) is None:

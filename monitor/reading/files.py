@@ -16,7 +16,7 @@ from bsimon.monitor.batch import NO_ROWS, Batch, Labels
 from bsimon.monitor.config.input import FieldsConfig, FormatConfig
 from bsimon.monitor.errors import UserError
 from bsimon.monitor.formats.cells import to_numbers
-from bsimon.monitor.formats.readings import Readings
+from bsimon.monitor.formats.readings import RawReadings
 from bsimon.monitor.formats.report import Report, setting
 from bsimon.monitor.formats.table import Table
 from bsimon.monitor.inference.columns import infer_roles
@@ -83,7 +83,7 @@ def read_frame(path: Path | str | pl.DataFrame, format: FormatConfig, fields: Fi
         whole = _with_stamps(whole, driver.interpreter.fields, driver.interpreter.key_columns(whole))
         parts = [driver.in_utc(part) for part in recording.readings([whole])]
         recording.check_skipped()
-    good = Readings.join(parts) if parts else Readings(NO_ROWS, *np.zeros((4, 0), np.int64))
+    good = RawReadings.join(parts) if parts else RawReadings(NO_ROWS, *np.zeros((4, 0), np.int64))
     good = good[np.argsort(good.rows)] if len(parts) > 1 else good
     batch = good.batch if good.tags else next(driver.rows(good), NO_ROWS)
     rejections, notes = report.take()

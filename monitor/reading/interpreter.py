@@ -11,7 +11,7 @@ from bsimon.monitor.config.input import NO_COLUMN, FieldsConfig
 from bsimon.monitor.formats import names
 from bsimon.monitor.formats.breaks import find_breaks
 from bsimon.monitor.formats.cells import to_keys
-from bsimon.monitor.formats.readings import Readings, decode, faults, labels_of, stamp_column
+from bsimon.monitor.formats.readings import RawReadings, decode, faults, labels_of, stamp_column
 from bsimon.monitor.formats.report import Report, quote, setting
 from bsimon.monitor.formats.schema import Schema
 from bsimon.monitor.formats.stamps import ABSOLUTE, Stamps
@@ -57,7 +57,7 @@ class Interpreter:
     def key_columns(self, table: Table) -> tuple[str, ...]:
         return names.expanded(given_columns(table, "key", self.fields.key) or self.key.columns, table.columns)
 
-    def read(self, table: Table, one_writer: bool, values: bool = True) -> list[Readings]:
+    def read(self, table: Table, one_writer: bool, values: bool = True) -> list[RawReadings]:
         """One for each schema, but one for all single readings. Without `values`, only times and labels."""
         columns = self.key_columns(table)
         keys = self.keys(table)
@@ -82,7 +82,7 @@ class Interpreter:
             if len(part) > most:
                 self.schema, most = schema, len(part)
         if len(long := [part for part in parts if part.tags]) > 1:
-            joined = Readings.join(long)
+            joined = RawReadings.join(long)
             return [*(part for part in parts if not part.tags), joined[np.argsort(joined.rows)]]
         return parts
 
@@ -110,7 +110,7 @@ class Interpreter:
         streams: Labels,
         one_writer: bool,
         values: bool,
-    ) -> Readings:
+    ) -> RawReadings:
         stamps, doubtful = self._stamps(table, schema, streams, one_writer)
         readings = decode(table, schema, keys, stamps, self.report)
         untimed, unkeyed, empty = faults(readings)

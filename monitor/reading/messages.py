@@ -17,7 +17,7 @@ from bsimon.monitor.formats.cells import factorise
 from bsimon.monitor.formats.framing import unframed
 from bsimon.monitor.formats.lines import NO_LINES, Lines
 from bsimon.monitor.formats.report import Report, quote
-from bsimon.monitor.formats.schema import Layout
+from bsimon.monitor.formats.schema import TextLayout
 from bsimon.monitor.formats.splitting import join_quoted, without_long
 from bsimon.monitor.formats.table import Table
 from bsimon.monitor.inference.layout import continues
@@ -36,7 +36,7 @@ _PRESENCE = re.compile(rb"(?i)\s*(?:o(?:n|ff)line|(?:dis)?connected)\s*").fullma
 class MessageReader:
     def __init__(self, format: FormatConfig, text: TextReader, report: Report) -> None:
         self._format, self._text, self._report = format, text, report
-        self._readers: dict[Layout, DelimitedReader] = {}
+        self._readers: dict[TextLayout, DelimitedReader] = {}
         self._streams: dict[str, DelimitedReader] = {}
         self.records: dict[str, None] = {}
         """The streams that have sent JSON or Influx lines. Other text from them is a fault."""
@@ -159,7 +159,7 @@ class MessageReader:
             self._streams[key] = self._reader_of(reader.layout)
         return tables
 
-    def _reader_of(self, layout: Layout) -> DelimitedReader:
+    def _reader_of(self, layout: TextLayout) -> DelimitedReader:
         if layout not in self._readers:
             keep_newest(self._readers, limits.SHAPES)
             self._readers[layout] = self._text.new_delimited()
@@ -181,6 +181,6 @@ class MessageReader:
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        readers = list(map(self._reader_of, msgspec.convert(state["layouts"], list[Layout])))
+        readers = list(map(self._reader_of, msgspec.convert(state["layouts"], list[TextLayout])))
         self._streams = {key: readers[place] for key, place in state["streams"].items()}
         self.records = dict.fromkeys(state["records"])

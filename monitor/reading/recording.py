@@ -13,7 +13,7 @@ from bsimon.monitor.config.input import FieldsConfig
 from bsimon.monitor.errors import UserError
 from bsimon.monitor.formats import names
 from bsimon.monitor.formats.breaks import passed_on
-from bsimon.monitor.formats.readings import Readings
+from bsimon.monitor.formats.readings import RawReadings
 from bsimon.monitor.formats.report import Report, quote, setting
 from bsimon.monitor.formats.stamps import DAY
 from bsimon.monitor.formats.table import Table
@@ -42,7 +42,7 @@ class Recording:
         self._seen: dict[str, None] = {}
         self._is_longer = False
         """Whether more may follow the sample."""
-        self._last: Readings | None = None
+        self._last: RawReadings | None = None
         self._offsets: list[tuple[int, int]] = []
 
     def batches(self, tables: Iterable[Table], ending: Ending = list) -> Iterator[Batch]:
@@ -89,7 +89,7 @@ class Recording:
                 break
         self.driver.check_values(sample)
 
-    def readings(self, tables: Iterable[Table]) -> Iterator[Readings]:
+    def readings(self, tables: Iterable[Table]) -> Iterator[RawReadings]:
         for table in tables:
             parts = self.driver.readings(table, one_writer=True)
             if table.complete and parts:
@@ -146,7 +146,7 @@ class Recording:
             and (at := wrap_of(_times(parts := [*parts, *rest])))
         ):
             self._report.note("The log has wrapped round, and is read from its oldest row.")
-            whole = Readings.join(parts)
+            whole = RawReadings.join(parts)
             parts = [whole[at:], whole[:at]]
         long, outline = [], []
         for part in map(self.driver.in_utc, chain(parts, rest)):
@@ -160,7 +160,7 @@ class Recording:
                 "the log has wrapped round, too far down to be put in order; give it as a plain file"
             )
         if long:
-            whole = Readings.join(long).by_time()  # Exports often go sensor by sensor.
+            whole = RawReadings.join(long).by_time()  # Exports often go sensor by sensor.
             for start in range(0, len(whole), _ROWS):
                 yield from packed(self.driver.rows(whole[start : start + _ROWS]))
         yield from packed(self.driver.flush())
@@ -175,7 +175,7 @@ class Recording:
                 return _times(parts)[-1:]
         return np.zeros(0, np.int64)
 
-    def _reversed(self, parts: list[Readings]) -> list[Readings]:
+    def _reversed(self, parts: list[RawReadings]) -> list[RawReadings]:
         schema, times = self.driver.interpreter.schema, _times(parts)
         if schema and self.fields.time is None and not parts[0].clocks.any() and times.max() < 3650 * DAY:
             raise UserError(
@@ -186,12 +186,12 @@ class Recording:
         self._report.note("The file is sorted newest first, and is read from its end.")
         parts = [part[::-1] for part in parts[::-1]]
         if any(part.batch.breaks is not None for part in parts):
-            whole = Readings.join(parts)
+            whole = RawReadings.join(parts)
             breaks = None if whole.batch.breaks is None else passed_on(whole.batch.breaks, whole.series.codes)
             return [replace(whole, batch=replace(whole.batch, breaks=breaks))]
         return parts
 
-    def _watched(self, sample: list[Table], last: int, tables: Iterator[Table]) -> Iterator[Readings]:
+    def _watched(self, sample: list[Table], last: int, tables: Iterator[Table]) -> Iterator[RawReadings]:
         """What follows the sample, as long as it shows no machine that the sample did not.
 
         `last` is the sample's last stamp.
@@ -235,7 +235,7 @@ class Recording:
             self._report.note(f"{setting('fields.ignore')}: {names.no_such_column(name, seen)}")
 
 
-def _is_another_table(later: Readings, earlier: Readings) -> bool:
+def _is_another_table(later: RawReadings, earlier: RawReadings) -> bool:
     """Such as a list of events. A logger with all its sensors renamed would have gone on in time."""
     if not set(later.batch.features).isdisjoint(earlier.batch.features) or not earlier.batch.features:
         return False
@@ -248,6 +248,6 @@ def _check_names(role: str, given: Iterable[str], seen: Collection[str]) -> None
         raise UserError(f"{setting('fields.' + role)}: {names.no_such_column(name, seen)}")
 
 
-def _times(parts: list[Readings]) -> Ints:
+def _times(parts: list[RawReadings]) -> Ints:
     every = [part.batch.times for part in parts if part.batch.times is not None]
     return np.concatenate(every) if every and len(every) == len(parts) else np.zeros(1, np.int64)

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from bsimon.monitor.formats.readings import Readings, stamp_column
+from bsimon.monitor.formats.readings import RawReadings, stamp_column
 from bsimon.monitor.formats.schema import Schema
 from bsimon.monitor.formats.stamps import offset_of
 from bsimon.monitor.formats.table import Table
@@ -15,7 +15,7 @@ from bsimon.monitor.inference.spellings import pattern_of
 _PROBES = 64
 
 
-def written_offsets(table: Table, schema: Schema | None, readings: Readings) -> Iterator[tuple[int, int]]:
+def written_offsets(table: Table, schema: Schema | None, readings: RawReadings) -> Iterator[tuple[int, int]]:
     """A time, and by how many seconds the stamps are ahead of UTC from then on: at first, and at each change.
 
     Clocks change twice a year, so it looks at a few cells, and closes in wherever two of them differ.

@@ -14,7 +14,7 @@ from bsimon.monitor.runtime.pipeline import Pipeline
 from bsimon.monitor.runtime.scoring_thread import ScoringThread
 from bsimon.monitor.sources.base import Receipt
 from bsimon.monitor.storage.base import Checkpoint, StateStore, StoredLog
-from bsimon.monitor.storage.entries import Delivered, Entry, Input, Mark, Request, Start, Tick, merge
+from bsimon.monitor.storage.entries import Delivered, Entry, Input, Mark, Request, Tick, WorkerStart, merge
 from bsimon.monitor.storage.settings import StoredSettings
 
 log = logging.getLogger(__name__)
@@ -33,7 +33,7 @@ class Recovery:
         """Those of them that came from requests, and that the notification log has not had."""
         self._store, self._journal, self._scoring = store, journal, scoring
         self._pipeline: Pipeline | None = None
-        self._start: Start | None = None
+        self._start: WorkerStart | None = None
         self._unfinished: deque[tuple[int, Request | Tick]] = deque()
         """The first is a request that has no mark yet, and the rest wait for it."""
         self._retries: Counter[int] = Counter()
@@ -66,7 +66,7 @@ class Recovery:
         """A pipeline with the stored state, and the settings of `blank`. Raises UserError or OSError."""
         self._present, self._unused = blank, [blank]
         if self._checkpoint:
-            self._start = Start(self._checkpoint.head.now, self._checkpoint.head.settings)
+            self._start = WorkerStart(self._checkpoint.head.now, self._checkpoint.head.settings)
         self.has_other_settings = not self._start or self._start.settings != self._present.settings
         count = 0
         for number, entry in self._store.replay():
@@ -76,7 +76,7 @@ class Recovery:
             self._retry()
         if self._start:
             log.info("%s: restoring its state, with %d entries of the journal", self._present.name, count)
-        start = Start(time.time(), self._present.settings)
+        start = WorkerStart(time.time(), self._present.settings)
         pipeline = self._restart(start, is_quiet=False)
         self._write(partial(self._store.note, start))
         return pipeline
@@ -92,7 +92,7 @@ class Recovery:
                 self._retries[entry.number] += 1 if entry.word == "retried" else -1
             case Mark():
                 self._finish(entry.number, is_abandoned=entry.word == "abandoned")
-            case Start():
+            case WorkerStart():
                 self._restart(entry, is_quiet=True)
             case Tick() if not self._unfinished:
                 self._apply(number, entry)
@@ -149,7 +149,7 @@ class Recovery:
         if not isinstance(entry, Tick):
             self.unlogged += (alert for alert in alerts if self.stored_log.lacks(alert, number))
 
-    def _restart(self, start: Start, is_quiet: bool) -> Pipeline:
+    def _restart(self, start: WorkerStart, is_quiet: bool) -> Pipeline:
         if self._pipeline and self._pipeline.settings != start.settings:
             self._checkpoint, self._pipeline = self._scoring.call(self._pipeline.save), None
         self._start = start

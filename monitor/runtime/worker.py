@@ -30,7 +30,7 @@ from bsimon.monitor.runtime.turns import BASELINES_A_BATCH, TURN_SECONDS, Turns
 from bsimon.monitor.sources.base import Receipt
 from bsimon.monitor.sources.http import HttpSource
 from bsimon.monitor.storage.base import Checkpoint, StateStore
-from bsimon.monitor.storage.entries import Command, Input, Mark, Start, Tick, merge
+from bsimon.monitor.storage.entries import Command, Input, Mark, Tick, WorkerStart, merge
 from bsimon.monitor.storage.settings import StoredSettings
 from bsimon.monitor.threads import run_aside
 
@@ -331,7 +331,7 @@ class Worker:
     async def _switch_to(self, blank: Pipeline | None) -> None:
         if blank:
             await self._turns.catch_up()
-            old, start = self.pipeline, Start(time.time(), blank.settings)
+            old, start = self.pipeline, WorkerStart(time.time(), blank.settings)
             alerts = await self._scoring.run(lambda: blank.load(old.save(), start.now))
             self.pipeline = blank
             self.journal.note(start)

@@ -3,6 +3,8 @@
 A model is a dataclass or NamedTuple that holds arrays, scalars, None, tuples, dicts keyed by text, and other
 models. It packs to a JSON tree and the arrays that the tree names. Unpacking builds only the classes that
 the expected type's annotations lead to, so a file cannot name code to run.
+
+Files hold the names of classes. One that is renamed keeps its first name there, as its attribute `STORED_AS`.
 """
 
 import dataclasses
@@ -58,7 +60,7 @@ def _take_apart(value: Any, arrays: Arrays, first: int) -> Any:
         return value
     if names := _field_names(type(value)):
         parts = {name: _take_apart(getattr(value, name), arrays, first) for name in names}
-        return {"model": type(value).__name__, "fields": parts}
+        return {"model": _stored_name(type(value)), "fields": parts}
     if isinstance(value, tuple):
         return [_take_apart(item, arrays, first) for item in value]
     if isinstance(value, Mapping):
@@ -105,6 +107,10 @@ def _check_for(hint: Any) -> Callable[[Any], bool]:
     return lambda value: origin is Any or not isinstance(origin, type) or isinstance(value, origin)
 
 
+def _stored_name(kind: type) -> str:
+    return str(vars(kind).get("STORED_AS", kind.__name__))
+
+
 def _field_names(kind: type) -> tuple[str, ...]:
     if dataclasses.is_dataclass(kind):
         return tuple(field.name for field in dataclasses.fields(kind) if field.init)
@@ -120,8 +126,8 @@ def _classes_within(root: type) -> dict[str, type]:
         kind = waiting.pop()
         if not isinstance(kind, type) or not _field_names(kind):
             waiting += get_args(kind)
-        elif found.get(kind.__name__) is not kind:
-            if found.setdefault(kind.__name__, kind) is not kind:
-                raise TypeError(f"two stored models are called {kind.__name__}")
+        elif found.get(name := _stored_name(kind)) is not kind:
+            if found.setdefault(name, kind) is not kind:
+                raise TypeError(f"two stored models are called {name}")
             waiting += [*_hints(kind).values(), *kind.__subclasses__()]
     return found

@@ -61,7 +61,7 @@ class Tick(msgspec.Struct, tag="tick", frozen=True):
     now: float
 
 
-class Start(msgspec.Struct, tag="start", frozen=True):
+class WorkerStart(msgspec.Struct, tag="start", frozen=True):
     """The worker started, or took other settings. Requests that are not yet done apply after it."""
 
     now: float
@@ -89,7 +89,7 @@ Command = Relearn | RelearnFeature | Acknowledge | Accept | Pause | Resume | Und
 """What an operator asks for. Each names its streams in `keys`, and has a case in `runtime/commands.py`."""
 Request = Input | Command
 """These are recorded before they are applied, and the other entries afterwards."""
-Entry = Request | Tick | Start | Mark | Delivered
+Entry = Request | Tick | WorkerStart | Mark | Delivered
 
 encode = msgspec.msgpack.Encoder(enc_hook=lambda numpy_scalar: numpy_scalar.item()).encode
 decode_entry = msgspec.msgpack.Decoder(Entry).decode

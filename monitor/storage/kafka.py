@@ -13,7 +13,7 @@ from confluent_kafka import KafkaError, KafkaException
 from bsimon.monitor.sources.base import Delivery, Position
 from bsimon.monitor.sources.kafka import KafkaSource
 from bsimon.monitor.sources.kafka.cluster import Cluster, describe
-from bsimon.monitor.sources.kafka.poller import Poller
+from bsimon.monitor.sources.kafka.poller import KafkaPoller
 from bsimon.monitor.storage import format1
 from bsimon.monitor.storage.base import Checkpoint, CheckpointHead, StateStore, StoredLog, StoreHealth
 from bsimon.monitor.storage.blobs import BlobCache
@@ -97,7 +97,7 @@ class KafkaStore(StateStore):
     def replay(self) -> Iterator[tuple[int, Entry]]:
         """The messages whose alerts the log has had. The source reads the later ones as new input."""
         now, position = (self._head.now, self._head.position) if self._head else (time.time(), None)
-        with self._translating_errors(), closing(Poller(self._source, position)) as poller:
+        with self._translating_errors(), closing(KafkaPoller(self._source, position)) as poller:
             metadata = Cluster(self._source).describe()
             if not metadata.topics:
                 raise ConnectionError(metadata.trouble)

@@ -13,7 +13,7 @@ from bsimon.monitor.cli.history.paths import is_standard_output
 from bsimon.monitor.cli.history.reading import recordings
 from bsimon.monitor.cli.history.summary import Summary
 from bsimon.monitor.config.scoring import ScoringConfig
-from bsimon.monitor.page.report import Report
+from bsimon.monitor.page.report import HtmlReport
 
 
 def replay(
@@ -34,7 +34,7 @@ def replay(
         table = WindowsTable(stack.enter_context(open_output(windows))) if windows else None
         alert_file = stack.enter_context(open_output(alerts)) if alerts else None
         report_file = stack.enter_context(open_output(report)) if report else None
-        views = Report(
+        views = HtmlReport(
             [printable(Path(name).name) if name != "-" else "standard input" for name in files]
             or ["Prometheus"]
         )

@@ -20,7 +20,7 @@ BATCH_MESSAGES = 20_000
 QUEUE_KILOBYTES = 32_768
 
 
-class Poller:
+class KafkaPoller:
     """Its calls block, and must all come from one thread."""
 
     def __init__(self, source: KafkaSource, position: Position | None) -> None:

@@ -8,7 +8,7 @@ from confluent_kafka import KafkaException
 from bsimon.monitor.sources.base import Inlet, Position
 from bsimon.monitor.sources.kafka import KafkaSource
 from bsimon.monitor.sources.kafka.cluster import REFRESH_SECONDS, Cluster, Metadata, describe
-from bsimon.monitor.sources.kafka.poller import Poller
+from bsimon.monitor.sources.kafka.poller import KafkaPoller
 from bsimon.monitor.sources.relay import PARTING_SECONDS, Relay
 from bsimon.monitor.threads import SerialThread, run_aside
 
@@ -27,7 +27,7 @@ class TopicReader:
     def __init__(self, source: KafkaSource, inlet: Inlet) -> None:
         self._source, self._inlet = source, inlet
         self._cluster = Cluster(source)
-        self._poller = Poller(source, inlet.position)
+        self._poller = KafkaPoller(source, inlet.position)
         self._thread = SerialThread("kafka")
         self._relay = Relay(inlet)
         self._metadata: Metadata | None = None

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 
-from bsimon.monitor.formats.sparkplug_payload import Topic, rebirth_request
+from bsimon.monitor.formats.sparkplug_payload import SparkplugTopic, rebirth_request
 from bsimon.monitor.sources.mqtt.redelivery import Arrival
 from bsimon.monitor.sources.mqtt.session import MOST_TOPICS
 
@@ -20,7 +20,7 @@ class Rebirths:
     def requests(self, messages: Sequence[Arrival]) -> Iterator[tuple[str, bytes]]:
         """The topic and payload for each node that sends data of an unborn stream, once in each pause."""
         now, unborn = time.monotonic(), {}
-        for topic in filter(None, (Topic.parse(message.topic) for message in messages)):
+        for topic in filter(None, (SparkplugTopic.parse(message.topic) for message in messages)):
             if topic.kind.endswith("BIRTH") and len(self._born) < MOST_TOPICS:
                 self._born.add(topic.stream)
             elif topic.kind.endswith("DATA"):

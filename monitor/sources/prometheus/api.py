@@ -33,7 +33,7 @@ class Unusable(Refused):
     """The series that are stored for this time do not suit the query. To ask again will not change that."""
 
 
-class Series(msgspec.Struct):
+class RangeSeries(msgspec.Struct):
     metric: dict[str, str] = {}
     values: msgspec.Raw = msgspec.Raw(b"[]")
     """`[[SECONDS, "VALUE"], ...]`, left as text for Polars to decode. A native histogram has none."""
@@ -84,11 +84,11 @@ class Api:
         steps, past = divmod(sample.value[0] - self._source.delay, self._source.step)
         return int(steps) * self._source.step, self._source.step - past
 
-    async def series(self, query: str, first: int, last: int) -> list[Series]:
+    async def series(self, query: str, first: int, last: int) -> list[RangeSeries]:
         """At each step from `first` to `last`, in seconds since the epoch."""
         form = {"query": query, "start": str(first), "end": str(last), "step": str(self._source.step)}
         body = await self._post("query_range", form)
-        answer = await run_aside(lambda: _decode(body, _Success[list[Series]]))
+        answer = await run_aside(lambda: _decode(body, _Success[list[RangeSeries]]))
         # Remarks on the query itself begin with "PromQL". Other warnings tell of a store that did not answer.
         gaps = [warning for warning in answer.warnings or () if not warning.startswith("PromQL")]
         if (gaps or answer.is_partial) and not self._source.accept_partial:

@@ -26,7 +26,7 @@ class Piece:
     """Why some readings are missing."""
 
 
-class History:
+class RangeReader:
     """Times are seconds since the epoch, and multiples of the step. Its methods raise QueryError."""
 
     def __init__(self, source: PrometheusSource, api: Api) -> None:

@@ -11,7 +11,7 @@ from bsimon.monitor.config.spans import SECOND
 from bsimon.monitor.sources.base import Delivery, Inlet
 from bsimon.monitor.sources.prometheus import PrometheusSource
 from bsimon.monitor.sources.prometheus.api import Api, QueryError, connect
-from bsimon.monitor.sources.prometheus.history import History
+from bsimon.monitor.sources.prometheus.history import RangeReader
 from bsimon.monitor.sources.prometheus.rows import messages_of
 from bsimon.monitor.threads import run_aside
 
@@ -19,7 +19,7 @@ from bsimon.monitor.threads import run_aside
 async def poll(source: PrometheusSource, inlet: Inlet) -> None:
     try:
         async with connect(source) as api:
-            await Poller(source, inlet, api).run()
+            await PrometheusPoller(source, inlet, api).run()
     except QueryError as error:
         raise ConnectionError(f"{source.server}: {error}") from None
 
@@ -37,10 +37,10 @@ class _Position(msgspec.Struct):
     """Those that had a row then. One that had left before would only raise an alert for its silence."""
 
 
-class Poller:
+class PrometheusPoller:
     def __init__(self, source: PrometheusSource, inlet: Inlet, api: Api) -> None:
         self._source, self._inlet, self._api = source, inlet, api
-        self._history = History(source, api)
+        self._history = RangeReader(source, api)
 
     async def run(self) -> None:
         newest, _ = await self._api.newest_step()

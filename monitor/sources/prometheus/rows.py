@@ -8,7 +8,7 @@ import polars as pl
 
 from bsimon.monitor.sources.base import Messages
 from bsimon.monitor.sources.prometheus import TIME_COLUMN
-from bsimon.monitor.sources.prometheus.api import Series, Unusable
+from bsimon.monitor.sources.prometheus.api import RangeSeries, Unusable
 
 # No label or query can have these names.
 _VALUE, _SERIES = "(value)", "(series)"
@@ -24,7 +24,7 @@ class Column:
     """Why some readings were left out."""
 
 
-def column_of(series: Sequence[Series], key: Sequence[str], first: int, last: int) -> Column:
+def column_of(series: Sequence[RangeSeries], key: Sequence[str], first: int, last: int) -> Column:
     """Raises Unusable if there were readings, and none of them belongs to just one stream."""
     texts = [each.lines() for each in series]
     schema = dict.fromkeys((TIME_COLUMN, _VALUE), pl.Float64)
@@ -46,7 +46,7 @@ def column_of(series: Sequence[Series], key: Sequence[str], first: int, last: in
     return Column(table.filter(~is_bad & pl.col(_VALUE).is_finite()).drop(_SERIES), fault)
 
 
-def _explain(bad: pl.DataFrame, series: Sequence[Series], key: Sequence[str]) -> str:
+def _explain(bad: pl.DataFrame, series: Sequence[RangeSeries], key: Sequence[str]) -> str:
     example = bad.head(1)
     one = series[example[_SERIES][0]].metric
     if lacking := [label for label in key if label not in one]:

@@ -12,7 +12,7 @@ from bsimon.api.period import Period
 from bsimon.api.replaying import Replayer
 from bsimon.api.results import Results
 from bsimon.api.tables import Table, read_rows
-from bsimon.monitor.page.report import Report
+from bsimon.monitor.page.report import HtmlReport
 from bsimon.monitor.state.archive import replacing
 
 
@@ -51,7 +51,7 @@ def replay(
             replayer = Replayer([read_rows(table, config)], config, period, fit_baseline, details=True)
         outputs = list(replayer.outputs())
     name = Path(table).name if isinstance(table, str | os.PathLike) else "table"
-    report = Report([name])
+    report = HtmlReport([name])
     for output in outputs:
         report.add(output)
     return Replay.of(outputs, _render=lambda: report.render(replayer.engine, replayer.end(), replayer.zone()))

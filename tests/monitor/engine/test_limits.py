@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from bsimon.core.span import Span
-from bsimon.monitor.engine.block import Block
-from bsimon.monitor.engine.sample import STRETCH, Sample
+from bsimon.monitor.engine.block import RowBlock
+from bsimon.monitor.engine.sample import STRETCH, ThinnedSample
 from tests.support.engines import batch, engine, feed, readings, windows, write_table
 
 
@@ -51,12 +51,12 @@ def test_too_many_features_are_refused_with_advice():
 
 
 def sample_of(rows, size):
-    sample = Sample(budget=1 << 20, tail=(Span(3000),))
+    sample = ThinnedSample(budget=1 << 20, tail=(Span(3000),))
     for start in range(0, rows, size):
         number = np.arange(start, min(start + size, rows))
         zeros = np.zeros(len(number), np.int64)
         sample.add(
-            Block(("x",), number[:, None] * 1.0, zeros, number, zeros, number, number, number, zeros > 0)
+            RowBlock(("x",), number[:, None] * 1.0, zeros, number, zeros, number, number, number, zeros > 0)
         )
     return sample.rows()
 

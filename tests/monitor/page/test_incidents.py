@@ -10,7 +10,7 @@ from bsimon.monitor.cli.history.console import Console
 from bsimon.monitor.cli.history.summary import Summary
 from bsimon.monitor.page import live
 from bsimon.monitor.page.orders import Orders
-from bsimon.monitor.page.report import Report
+from bsimon.monitor.page.report import HtmlReport
 from tests.support.engines import batch, engine, readings
 from tests.support.snapshots import alert_of, status_of
 
@@ -90,7 +90,7 @@ def test_alerts_between_windows_are_drawn_where_they_were(replayed):
 
 def test_a_report_leads_with_the_change_and_calls_only_a_recovery_normal(replayed, open_tab, tmp_path):
     monitor, output, end = replayed
-    report = Report(["plant.csv"])
+    report = HtmlReport(["plant.csv"])
     report.add(output)
     (tmp_path / "out.html").write_bytes(report.render(monitor, end))
     tab = open_tab((tmp_path / "out.html").as_uri())
@@ -117,7 +117,7 @@ def test_a_report_leads_with_the_change_and_calls_only_a_recovery_normal(replaye
 def test_a_search_finds_any_cause_whatever_the_spaces(replayed, open_tab, tmp_path, search):
     listed = live.alerts([status_of("ab", firing=STANDING, recent=LINES)], {"search": search}, Orders())
     assert [each["id"] for each in listed["items"]] == ["2", "3", "1"]
-    (tmp_path / "out.html").write_bytes(Report(["plant.csv"]).render(replayed[0], replayed[2]))
+    (tmp_path / "out.html").write_bytes(HtmlReport(["plant.csv"]).render(replayed[0], replayed[2]))
     page = open_tab((tmp_path / "out.html").as_uri()).page
     page.get_by_role("searchbox").fill(search)
     expect(page.locator(".incidents .badge")).to_have_text(["changed", "settled", "recovered"])
