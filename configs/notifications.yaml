@@ -3,7 +3,7 @@
 #   bsimon notify configs/notifications.yaml      # sends a test alert to each
 #   bsimon run configs/notifications.yaml
 #
-# docs/notifications.md says what each one gets.
+# docs/daemon.md#notifications says what each one gets.
 
 state_dir: state
 # external_url: https://bsimon.plant.example      # Where the links lead. Default: the listening address.

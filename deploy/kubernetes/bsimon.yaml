@@ -1,4 +1,4 @@
-# Identical workers that share a Kafka topic. docs/scaling.md says how many, and how large.
+# Identical workers that share a Kafka topic. docs/deploy.md#scaling-out says how many, and how large.
 #
 # Set the image, the brokers and the topic. Then:
 #   kubectl create secret generic bsimon --from-literal=token="$(openssl rand -hex 32)"

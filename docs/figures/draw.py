@@ -1,4 +1,4 @@
-"""Draws the figures of docs/indices.md into this folder: `python docs/figures/draw.py`."""
+"""Draws the figures of docs/measures.md into this folder: `python docs/figures/draw.py`."""
 
 from pathlib import Path
 

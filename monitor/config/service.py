@@ -63,14 +63,14 @@ class Config(Section):
     tls: ServerTls | None = Field(None, description="Serve HTTPS in place of HTTP. See below.")
     state_dir: StateFolder | None = Field(
         None,
-        description="Where [state](state.md) is kept. Default: `$STATE_DIRECTORY`, else beside the config, "
-        "as `plant.yaml.state` for `plant.yaml`. With `none`, a stop forgets everything.",
+        description="Where [state](daemon.md#state) is kept. Default: `$STATE_DIRECTORY`, else beside "
+        "the config, as `plant.yaml.state` for `plant.yaml`. With `none`, a stop forgets everything.",
     )
     checkpoint_every: DurationOrAuto = Field(
         None, description="How often state is saved whole, which keeps the journal short. `auto` is a minute."
     )
     monitors: tuple[MonitorConfig, ...] = Field(min_length=1)
-    notify: tuple[NotifierConfig, ...] = Field((), description="Where [alerts go](notifications.md).")
+    notify: tuple[NotifierConfig, ...] = Field((), description="Where [alerts go](daemon.md#notifications).")
 
     @field_validator("external_url")
     @classmethod

@@ -1,4 +1,4 @@
-"""The latest two checkpoints of a monitor. docs/state.md gives the layout.
+"""The latest two checkpoints of a monitor. docs/architecture.md gives the layout.
 
 A fleet's state is large, so a checkpoint is written and read in pieces, and never held whole.
 """

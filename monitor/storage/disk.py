@@ -1,4 +1,4 @@
-"""A state store in one folder. docs/state.md gives the layout."""
+"""A state store in one folder. docs/architecture.md gives the layout."""
 
 import hashlib
 from collections.abc import Callable, Iterator

@@ -1,4 +1,4 @@
-"""Numbered records, appended to files called segments. docs/state.md gives the layout."""
+"""Numbered records, appended to files called segments. docs/architecture.md gives the layout."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""A streaming drift monitor for sensor and Markov-state data. docs/python.md describes these names.
+"""A streaming drift monitor for sensor and Markov-state data. docs/replay.md describes these names.
 
 Each is imported when it is first used, so that the command line starts quickly.
 """

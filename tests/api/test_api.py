@@ -41,7 +41,7 @@ def assert_same(result, other):
 
 def test_the_examples_in_the_docs_hold(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    failed, tried = doctest.testfile(str(ROOT / "docs/python.md"), module_relative=False)
+    failed, tried = doctest.testfile(str(ROOT / "docs/replay.md"), module_relative=False)
     assert (failed, tried > 20) == (0, True)
 
 

@@ -59,7 +59,8 @@ def test_the_runbook_covers_every_kind_of_cause():
         return set(re.findall(r"`([a-z]+)`", " ".join(cells))) - {"kind"}
 
     causes = (ROOT / "docs/detection.md").read_text().split("## Causes")[1].split("\n## ")[0]
-    assert kinds(RUNBOOK.read_text()) == kinds(causes) == set(get_args(Kind))
+    advice = RUNBOOK.read_text().split("## A machine has drifted")[1].split("\n## ")[0]
+    assert kinds(advice) == kinds(causes) == set(get_args(Kind))
 
 
 def test_the_dashboards_are_current():

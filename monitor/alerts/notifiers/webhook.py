@@ -23,7 +23,7 @@ _NEED_APPRISE = {
 
 
 class WebhookNotifier(HttpNotifier):
-    """Posts each change of state as [JSON](notifications.md#webhook), or as a message to Slack or Teams."""
+    """Posts each change of state as [JSON](daemon.md#webhook), or as a message to Slack or Teams."""
 
     type: Literal["webhook"]
     url: Secret = Field(description="Where to post. It is kept secret.")

@@ -50,7 +50,7 @@ class KafkaSource(RemoteSource):
     state_topic: Name | None = Field(
         None,
         description="Share the topic with identical daemons, and keep the state in this compacted topic. "
-        "See [scaling](scaling.md).",
+        "See [scaling](deploy.md#scaling-out).",
     )
     message_key: bool = Field(True, description="Whether a message's key names its stream, if no field does.")
     options: dict[str, Secret] = Field(

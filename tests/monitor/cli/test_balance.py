@@ -61,7 +61,7 @@ def test_amounts_that_have_no_shares_are_refused(balance, table, message):
 
 
 def test_the_manuals_regulariser_trades_profit_for_balance(capsys):
-    page = (Path(__file__).parents[3] / "docs" / "balance.md").read_text()
+    page = (Path(__file__).parents[3] / "docs" / "measures.md").read_text()
     code, printed = re.search(r"```python\n(.*?)```\s+```\n(.*?)```", page, re.DOTALL).groups()
     example = {}
     exec(code, example)
