@@ -3,26 +3,42 @@
 import linecache
 import zlib
 from collections.abc import Callable
-from functools import partial
 from typing import Any, TypeVar, cast
 
-import numba
+from numba import types
 from numba.core.registry import CPUDispatcher
 from numba.extending import is_jitted, register_jitable
 
+from bsimon.core.compiler import HelperCompiler, KernelCompiler
 from bsimon.core.kernel_cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_OPTIONS = {"nopython": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+class _Helper(CPUDispatcher):  # type: ignore[misc]
+    """A kernel as other kernels call it. It has no machine code of its own, so Python cannot."""
+
+    def get_call_template(self, arguments: Any, keywords: Any) -> Any:
+        # Or it would be translated anew for each constant that it is given.
+        return super().get_call_template(tuple(map(types.unliteral, arguments)), keywords)
+
+    def add_overload(self, compiled: Any) -> None:
+        self.overloads[compiled.signature.args] = compiled
+
 
 class _Kernel(CPUDispatcher):  # type: ignore[misc]
-    """Other kernels call a twin that cannot unpack Python's arguments. That spares a third of compiling."""
+    """A kernel as Python calls it."""
 
-    for_kernels: CPUDispatcher
+    def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
+        self._helper = _Helper(function, {}, options | {"no_cpython_wrapper": True}, HelperCompiler)
+        super().__init__(function, {}, options, KernelCompiler)
+        self._cache = KernelCache(function)  # All that `enable_caching` does, but with Numba's own class.
 
     @property
     def _numba_type_(self) -> Any:
-        return self.for_kernels._numba_type_
+        return self._helper._numba_type_
 
 
 def kernel(function: Function) -> Function:
@@ -54,8 +70,4 @@ def _compile(function: Function, **options: bool) -> Function:
     source = "".join(linecache.getlines(function.__code__.co_filename))
     function.__qualname__ += f"_{zlib.crc32(repr((source, kernels, numbers)).encode()):08x}"
 
-    jit = partial(numba.njit, function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
-    compiled = jit()
-    compiled.__class__, compiled.for_kernels = _Kernel, jit(no_cpython_wrapper=True)
-    compiled._cache = KernelCache(function)  # All that `enable_caching` does, but with Numba's own class.
-    return cast(Function, compiled)
+    return cast(Function, _Kernel(function, _OPTIONS | options))

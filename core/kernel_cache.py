@@ -5,11 +5,18 @@ lost on a container's read-only root, and on a service that does not own its cod
 """
 
 import os
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from numba.core.caching import CompileResultCacheImpl, FunctionCache, InTreeCacheLocator, NullCache
+from numba.core.caching import (
+    CompileResultCacheImpl,
+    FunctionCache,
+    IndexDataCacheFile,
+    InTreeCacheLocator,
+    NullCache,
+)
 from numba.core.runtime import rtsys
 
 from bsimon.core.compiling import watchers
@@ -26,7 +33,16 @@ class _ReadOnlyFiles(CompileResultCacheImpl):  # type: ignore[misc]
     _locator_classes = (_ReadOnlyLocator,)
 
 
-class _ReadOnlyCache(FunctionCache):  # type: ignore[misc]
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """Each signature has its own index. Two processes that add to one at once can mix up their entries."""
+
+    def __init__(self, function: Callable[..., Any], signature: Any) -> None:
+        super().__init__(function)
+        name = f"{self._impl.filename_base}-{zlib.crc32(str(signature).encode()):08x}"
+        self._cache_file = IndexDataCacheFile(self._cache_path, name, self._impl.locator.get_source_stamp())
+
+
+class _ReadOnlyCache(_Cache):
     _impl_class = _ReadOnlyFiles
 
 
@@ -34,13 +50,14 @@ class KernelCache(NullCache):  # type: ignore[misc]
     """Reads what was installed beside the code, then Numba's usual cache. Either may be missing."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        self._installed, self._own = _open(_ReadOnlyCache, function), _open(FunctionCache, function)
+        self._function = function
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         # Numba's own method first imports the whole compiler, which a compiled kernel does not need.
         rtsys.initialize(context)
-        for cache in (self._installed, self._own):
+        for kind in (_ReadOnlyCache, _Cache):
             with suppress(OSError):
+                cache = self._open(kind, signature)
                 if (compiled := cache and cache._load_overload(signature, context)) is not None:
                     return compiled
         for watcher in watchers:
@@ -49,12 +66,11 @@ class KernelCache(NullCache):  # type: ignore[misc]
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with suppress(OSError):  # A full disk costs the next start some time, and this one nothing.
-            if self._own:
-                self._own.save_overload(signature, compiled)
+            if cache := self._open(_Cache, signature):
+                cache.save_overload(signature, compiled)
 
-
-def _open(kind: Any, function: Callable[..., Any]) -> Any:
-    try:
-        return kind(function)
-    except RuntimeError:  # No folder will do.
-        return None
+    def _open(self, kind: type[_Cache], signature: Any) -> Any:
+        try:
+            return kind(self._function, signature)
+        except RuntimeError:  # No folder will do.
+            return None

@@ -14,7 +14,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from bsimon.core.arrays import Floats, Singles
@@ -166,6 +166,12 @@ def _broadcast(context: Any, builder: Any, value: Any, given: Any, kind: Any) ->
     return _shuffle(builder, first, [0] * kind.count)
 
 
+def _kind_of(*operands: Any, usual: Any = None) -> Any:
+    """The kind of the lanes among them, or None if there are two kinds."""
+    kind, *others = {each for each in operands if isinstance(each, _LanesType)} or {usual}
+    return None if others else kind
+
+
 def _operation(arity: int, emit: Callable[..., Any], result: Any = None, usual: Any = None) -> Any:
     """An intrinsic whose arguments are lanes of one kind, or numbers that stand for the same in each lane.
 
@@ -177,8 +183,8 @@ def _operation(arity: int, emit: Callable[..., Any], result: Any = None, usual: 
             pairs = zip(arguments, signature.args, strict=True)
             return emit(builder, *(_broadcast(context, builder, value, own, kind) for value, own in pairs))
 
-        kind, *others = {each for each in given if isinstance(each, _LanesType)} or {usual}
-        return None if others or kind is None else ((result or kind)(*given), generate)
+        kind = _kind_of(*given, usual=usual)
+        return None if kind is None else ((result or kind)(*given), generate)
 
     typers = {
         1: lambda _, a: resolve(a),
@@ -249,10 +255,13 @@ largest = _operation(1, _fold(_pick(">")), types.float64)
 
 
 def _define_operator(symbol: Callable[..., Any], emit: Callable[..., Any]) -> None:
-    apply = _operation(2, emit)
-    overload(symbol, jit_options={"forceinline": True, "_nrt": False})(
-        lambda a, b: (lambda a, b: apply(a, b)) if {_DOUBLES, _SINGLES} & {a, b} else None
-    )
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pairs, kind = zip(arguments, signature.args, strict=True), signature.return_type
+        return emit(builder, *(_broadcast(context, builder, value, own, kind) for value, own in pairs))
+
+    type_callable(symbol)(lambda _: lambda a, b: _kind_of(a, b))
+    for operands in ((_LanesType, _LanesType), (_LanesType, types.Number), (types.Number, _LanesType)):
+        lower_builtin(symbol, *operands)(generate)
 
 
 for _symbols, _emit in (
