@@ -4,11 +4,12 @@ from typing import Any
 
 import click
 
+from bsimon.monitor.cli.help import ReadingCommand
 from bsimon.monitor.cli.history.paths import check_paths
 from bsimon.monitor.options.measuring import balance_options
 
 
-@click.command("balance")
+@click.command("balance", cls=ReadingCommand)
 @click.argument("file")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON instead of a table.")
 @balance_options

@@ -104,10 +104,10 @@ def printable(text: str) -> str:
 
 
 def _client_of(path: Path) -> Client:
-    from bsimon.monitor.config.load import load_config
+    from bsimon.monitor.config.load import load_server
     from bsimon.monitor.config.values import Address
 
-    config = load_config(path)
+    config = load_server(path)
     host = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}.get(config.listen.host, config.listen.host)
     url = f"{'https' if config.tls else 'http'}://{Address(host, config.listen.port)}"
     token = config.token.get_secret_value() if config.token else None

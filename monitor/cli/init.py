@@ -4,10 +4,11 @@ from typing import Any
 
 import click
 
+from bsimon.monitor.cli.help import ReadingCommand
 from bsimon.monitor.options.input import input_options, overlay_input
 
 
-@click.command("init")
+@click.command("init", cls=ReadingCommand)
 @click.argument("file", metavar="FILE")
 @input_options
 def command(file: str, **options: Any) -> None:

@@ -5,14 +5,15 @@ from typing import Any
 
 import click
 
+from bsimon.monitor.cli.help import ReadingCommand
 from bsimon.monitor.cli.history.paths import check_paths, is_standard_output
 from bsimon.monitor.errors import UserError
 from bsimon.monitor.options.scoring import check_input, scoring_config, scoring_options
 
 
-@click.command("learn")
+@click.command("learn", cls=ReadingCommand)
 @click.argument("files", metavar="[FILE...]", nargs=-1)
-@click.option("--out", metavar="B", required=True, help="Where to save the baseline.")
+@click.option("--out", metavar="FILE", required=True, help="Where to save the baseline.")
 @click.option(
     "--baseline", metavar="N|DURATION", help="Use only the start of each stream. Default: all rows."
 )

@@ -4,11 +4,12 @@ from typing import Any
 
 import click
 
+from bsimon.monitor.cli.help import ReadingCommand
 from bsimon.monitor.cli.history.paths import check_paths
 from bsimon.monitor.options.scoring import check_input, scoring_config, scoring_options
 
 
-@click.command("replay")
+@click.command("replay", cls=ReadingCommand)
 @click.argument("files", metavar="[FILE...]", nargs=-1)
 @click.option(
     "--baseline",

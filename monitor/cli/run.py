@@ -16,10 +16,10 @@ from bsimon.monitor.config.values import Address, parse_state_folder
     "--state-dir",
     type=parse_state_folder,
     metavar="DIR|none",
-    help="Where to keep state, in place of the config's folder or CONFIG.state. With none, nothing is kept.",
+    help="Where to keep state; none keeps nothing. Default: the config's state_dir, or CONFIG.state.",
 )
 def command(config: Path, listen: Address | None, state_dir: Path | str | None) -> None:
-    """Run the monitors of CONFIG until SIGTERM or Ctrl-C, serving their scores at /metrics.
+    """Run the monitors of CONFIG until SIGTERM or Ctrl-C, serving the live page and /metrics.
 
     SIGHUP reloads CONFIG.
     """

@@ -4,11 +4,12 @@ from typing import Any
 
 import click
 
+from bsimon.monitor.cli.help import ReadingCommand
 from bsimon.monitor.cli.history.paths import check_paths
 from bsimon.monitor.options.measuring import score_options
 
 
-@click.command("score")
+@click.command("score", cls=ReadingCommand)
 @click.argument("file")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON instead of tables.")
 @score_options

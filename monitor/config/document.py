@@ -23,13 +23,18 @@ _NULL = "tag:yaml.org,2002:null"
 
 
 class Document:
-    """A parsed file. One of `known_keys` that has no value is left out, so that it takes its default."""
+    """A parsed file. One of `known_keys` that has no value is left out, so that it takes its default.
 
-    def __init__(self, path: Path, known_keys: set[str], secret_keys: set[str]) -> None:
+    So are the top-level keys in `without`, whose environment variables then need not be set.
+    """
+
+    def __init__(
+        self, path: Path, known_keys: set[str], secret_keys: set[str], without: tuple[str, ...]
+    ) -> None:
         self.path = path
         self.after_commas: set[Location] = set()
         """Keys that follow a comma without a space, and so may be the rest of a value, perhaps a secret."""
-        self._known_keys, self._secret_keys = known_keys, secret_keys
+        self._known_keys, self._secret_keys, self._without = known_keys, secret_keys, without
         self.lines: dict[Location, int] = {}
         self._variables: list[tuple[Location, str, str]] = []
         self._values_read = 0
@@ -96,6 +101,8 @@ class Document:
         is_flow = isinstance(node, yaml.MappingNode) and node.flow_style
         ends = {(value.end_mark.line, value.end_mark.column) for _, value in entries.values()}
         for name, (key, value) in entries.items():
+            if not location and name in self._without:
+                continue
             self.lines[(*location, name)] = key.start_mark.line + 1
             if (key.start_mark.line, key.start_mark.column - 1) in ends and is_flow:
                 self.after_commas.add((*location, name))

@@ -142,7 +142,7 @@ class FieldsConfig(Section):
     )
     date_order: DateOrder = Field("auto", description="The order of day, month and year in dates.")
     time_unit: TimeUnit = Field(
-        "auto", description="The unit of numeric times: ns, us, ms, s, min, h, or d for a spreadsheet's days."
+        "auto", description="The unit of numeric times; `d` is for a spreadsheet's day numbers."
     )
     tag: Column | None = Field(
         None, description="With one reading a record, the column that names the sensor; `none` if not so."

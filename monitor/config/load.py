@@ -3,13 +3,14 @@
 import os
 from difflib import SequenceMatcher
 from pathlib import Path
+from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from bsimon.monitor.config.document import COMMA_HINT, Document, Location
 from bsimon.monitor.config.schema import every_key, keys_of, secret_keys, sections_in, type_of
-from bsimon.monitor.config.service import Config
+from bsimon.monitor.config.service import Config, ServerConfig
 from bsimon.monitor.errors import UserError
 
 _WORDING = {
@@ -25,21 +26,31 @@ _WORDING = {
     "model_attributes_type": "must hold keys and values",
     "union_tag_not_found": "needs a type",
 }
+Part = TypeVar("Part", bound=ServerConfig)
 
 
-def load_config(path: Path | str) -> Config:
-    """Raises UserError, whose message holds no secret."""
-    document = Document(
-        Path(path), {key.rpartition(".")[2] for key in every_key(Config)}, secret_keys(Config)
-    )
+def load_config(path: Path | str, without: tuple[str, ...] = ()) -> Config:
+    """Raises UserError, whose message holds no secret. The top-level keys in `without` are not read."""
+    config, document = _load(Config, path, without)
+    _check_monitors(config, document)
+    return config.model_copy(update={"state_dir": config.state_dir or _default_state_dir(document.path)})
+
+
+def load_server(path: Path | str) -> ServerConfig:
+    """Only how to reach the daemon, for someone who lacks the secrets of its sources and notifiers."""
+    return _load(ServerConfig, path, without=("monitors", "notify"))[0]
+
+
+def _load(part: type[Part], path: Path | str, without: tuple[str, ...]) -> tuple[Part, Document]:
+    known = {key.rpartition(".")[2] for key in every_key(Config)}
+    document = Document(Path(path), known, secret_keys(Config), without)
     try:
-        config = Config.model_validate(document.content, context={"folder": document.path.absolute().parent})
+        config = part.model_validate(document.content, context={"folder": document.path.absolute().parent})
     except ValidationError as failure:
         # A misspelt key also makes the right one missing, so it comes first.
         errors = sorted(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
         raise _explain(errors[0], document) from None
-    _check_monitors(config, document)
-    return config.model_copy(update={"state_dir": config.state_dir or _default_state_dir(document.path)})
+    return config, document
 
 
 def _default_state_dir(config: Path) -> Path:

@@ -38,8 +38,8 @@ class MonitorConfig(ScoringConfig):
         return self.model_copy(update=self.source.implied_settings(self))
 
 
-class Config(Section):
-    """The daemon."""
+class ServerConfig(Section):
+    """The daemon's own settings, which are enough to find it and speak to it."""
 
     listen: ListenAddress = Field(
         Address("127.0.0.1", 19464), description="Where HTTP is served: `HOST:PORT`. Port 0 takes a free one."
@@ -69,6 +69,11 @@ class Config(Section):
     checkpoint_every: DurationOrAuto = Field(
         None, description="How often state is saved whole, which keeps the journal short. `auto` is a minute."
     )
+
+
+class Config(ServerConfig):
+    """The daemon."""
+
     monitors: tuple[MonitorConfig, ...] = Field(min_length=1)
     notify: tuple[NotifierConfig, ...] = Field((), description="Where [alerts go](daemon.md#notifications).")
 

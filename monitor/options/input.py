@@ -24,7 +24,7 @@ _FLAGS: dict[str, tuple[type[Section], str, str]] = {
     "--timezone": (FieldsConfig, "timezone", "ZONE"),
     "--time-format": (FieldsConfig, "time_format", "PATTERN"),
     "--date-order": (FieldsConfig, "date_order", "dmy|mdy|ymd"),
-    "--time-unit": (FieldsConfig, "time_unit", "UNIT"),
+    "--time-unit": (FieldsConfig, "time_unit", "s|ms|us|ns|min|h|d"),
     "--tag": (FieldsConfig, "tag", "COL"),
     "--value": (FieldsConfig, "value", "COL"),
     "--quality": (FieldsConfig, "quality", "COL"),
@@ -60,6 +60,10 @@ def overlay_input(
 ) -> tuple[FormatConfig, FieldsConfig]:
     """The settings, with the flags that were given on top. Other entries of `options` are passed over."""
     return _overlay(format or FormatConfig(), options), _overlay(fields or FieldsConfig(), options)
+
+
+def is_input_option(option: click.Parameter) -> bool:
+    return option.name in map(_parameter, _FLAGS)
 
 
 def _parameter(flag: str) -> str:

@@ -29,7 +29,12 @@ _SCORE = [
         default="none",
         help="Whether distances use each feature's spread. Default: none.",
     ),
-    click.option("--components", metavar="R", type=click.IntRange(1, 10**6), help="Keep R singular values."),
+    click.option(
+        "--components",
+        metavar="R",
+        type=click.IntRange(1, 10**6),
+        help="Keep R singular values for the indices. Default: all.",
+    ),
     click.option("--volumes", metavar="FILE", help="A table of state and volume, for labels alone."),
     click.option("--lag", metavar="N", type=_LAG, help="Rows in a transition. Default: 1."),
     click.option(
@@ -40,15 +45,21 @@ _SCORE = [
         metavar="M",
         type=click.IntRange(1, 1000),
         default=10,
-        help="Singular values in the VAMP-2 score: 10.",
+        help="How many singular values the VAMP-2 score adds up. Default: 10.",
     ),
     click.option(
         "--null",
         type=click.Choice(["auto", "shuffle", "shift", "gaussian"], False),
         default="auto",
-        help="What ECP takes for chance. Default: what fits the data.",
+        help="The random labels with which the p-value, ECP, compares. Default: chosen to fit the data.",
     ),
-    click.option("--intervals", metavar="K", type=click.IntRange(2, 10_000), default=16, help="For GPE: 16."),
+    click.option(
+        "--intervals",
+        metavar="K",
+        type=click.IntRange(2, 10_000),
+        default=16,
+        help="How many intervals GPE, the geometric partition entropy, cuts a feature into. Default: 16.",
+    ),
 ]
 _BALANCE = [
     click.option("--population", metavar="COL", required=True, help="Each group's size or share."),

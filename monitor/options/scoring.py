@@ -7,6 +7,7 @@ from typing import Any
 import click
 from pydantic import ValidationError
 
+from bsimon.core.regimes.methods import METHODS
 from bsimon.monitor.config.condition import parse_condition
 from bsimon.monitor.config.load import describe_error, load_config
 from bsimon.monitor.config.scoring import ScoringConfig
@@ -20,15 +21,30 @@ _FLAGS = {
     "--window": ("window", "size", "N|DURATION", "The window's length. Default: from the baseline."),
     "--step": ("window", "step", "N|DURATION", "How often the window is scored. Default: from the window."),
     "--regimes": ("regimes", "count", "K", "How many regimes to learn. Default: automatic."),
-    "--method": ("regimes", "method", "NAME", "How regimes are learned. Default: automatic."),
+    "--method": ("regimes", "method", "NAME", f"How regimes are learned: {', '.join(METHODS)}."),
     "--components": ("regimes", "components", "R", "Keep R singular values for the indices. Default: all."),
     "--volumes": ("regimes", "volumes", "FILE", "A table of state and volume, for labels alone."),
     "--lag": ("regimes", "lag", "N", "Rows between the two ends of a transition. Default: 1."),
-    "--scale": ("regimes", "scale", "standard|none", "Whether distances use each feature's spread."),
-    "--false-alarm-rate": ("alerts", "false_alarm_rate", "R", "Healthy time spent alerting. Default: 0.001."),
+    "--scale": (
+        "regimes",
+        "scale",
+        "standard|none",
+        "Whether distances are in units of each feature's spread. Default: standard.",
+    ),
+    "--false-alarm-rate": (
+        "alerts",
+        "false_alarm_rate",
+        "R",
+        "The share of healthy time that may be spent alerting. Default: 0.001.",
+    ),
     "--for": ("alerts", "sustain", "N|DURATION", "How long drift must last before it fires."),
-    "--settle-after": ("alerts", "settle_after", "N|DURATION|never", "When steady drift becomes a change."),
-    "--ignore-kinds": ("alerts", "ignore_kinds", "A,B", "Kinds of cause that raise nothing."),
+    "--settle-after": (
+        "alerts",
+        "settle_after",
+        "N|DURATION|never",
+        "When drift that has stopped getting worse becomes a change. Default: some hours to a day.",
+    ),
+    "--ignore-kinds": ("alerts", "ignore_kinds", "A,B", "Kinds of cause that raise no alert, such as stuck."),
     "--max-streams": ("limits", "streams", "N", "The most keys to follow. Default: 10000."),
 }
 
@@ -92,7 +108,7 @@ def _from_file(path: str | None, name: str | None) -> ScoringConfig:
         if name is not None:
             raise UserError("--monitor picks one of a config's monitors, so it needs --config")
         return ScoringConfig()
-    monitors = load_config(path).monitors
+    monitors = load_config(path, without=("notify",)).monitors
     chosen = [monitor for monitor in monitors if name in (None, monitor.name)]
     if len(chosen) != 1:
         names = ", ".join(monitor.name for monitor in monitors)

@@ -2,11 +2,13 @@
 
 import re
 import textwrap
+from pathlib import Path
 
 import yaml
 
 from bsimon.monitor.cli.draft.inference import Draft
 from bsimon.monitor.config.base import Section
+from bsimon.monitor.engine.learning import DEFAULT_ROWS
 from bsimon.monitor.engine.sentences import count
 from bsimon.monitor.formats.names import listed
 
@@ -14,17 +16,18 @@ _WIDTH = 110
 _COMMENT_COLUMN = 34
 _MOST_FEATURES_SHOWN = 100
 _AMPLE_ROWS = 200
+_PAST_ALERTS = " Alerts in the file's past are sent too; to avoid that, add this after the first run."
 
 
 def write_config(draft: Draft) -> str:
     """The text of a config that `check` accepts."""
-    name = re.sub(r"[^\w-]+", "-", draft.path.stem if draft.path else "").strip("-")[:60] or "sample"
+    name = re.sub(r"[^\w-]+", "-", _stem(draft.path) if draft.path else "").strip("-")[:60] or "sample"
     format = _settings(draft.format, draft.reasons)
     lines = [
         *_summary(draft),
         "",
         _line(0, "listen: 127.0.0.1:19464", "The live page and /metrics."),
-        _line(0, "# state_dir: state", "Keeps what was learned across restarts. Relative to this file."),
+        _line(0, "# state_dir: state", "Where what was learned is kept. Default: beside this file."),
         "monitors:",
         f"  - name: {_scalar(name)}",
         *_source(draft, name),
@@ -38,8 +41,16 @@ def write_config(draft: Draft) -> str:
         "    regimes: {method: auto, count: auto}",
         "    alerts:",
         _line(6, "false_alarm_rate: 0.001", "The share of healthy time that may be spent alerting."),
+        "",
+        *_comment(0, "Whom to tell." + (_PAST_ALERTS if draft.followable else "")),
+        "# notify:",
+        '#   - {type: webhook, url: "${ALERT_HOOK}"}',
     ]
     return "\n".join(lines) + "\n"
+
+
+def _stem(path: Path) -> str:
+    return Path(re.sub(r"\.(gz|bz2|xz|zip)$", "", path.name)).stem
 
 
 def _summary(draft: Draft) -> list[str]:
@@ -89,6 +100,16 @@ def _baseline(draft: Draft) -> list[str]:
     advice = _comment(6, "It must be healthy, and should visit every mode of operation several times.")
     if draft.path and not draft.followable:
         return [*advice, f"      file: {_scalar(str(draft.path))}"]
+    if draft.baseline_rows == DEFAULT_ROWS:
+        # A number would stop a young stream's baseline from growing, as it does in `replay`.
+        return [
+            *advice,
+            _line(
+                6,
+                "size: auto",
+                f"The first {DEFAULT_ROWS:,} rows, and more if needed. Or a span, such as 7d.",
+            ),
+        ]
     filled = (
         "The sample can fill it" if draft.baseline_rows <= len(draft.batch) else "More than the sample has"
     )

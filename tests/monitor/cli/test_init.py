@@ -9,6 +9,7 @@ import pytest
 from bsimon.monitor.batch import Batch
 from bsimon.monitor.cli import main
 from bsimon.monitor.config.load import load_config
+from bsimon.monitor.config.scoring import BaselineConfig
 from bsimon.monitor.reading import read_file
 from tests.monitor.inference.test_records import MESSAGES
 from tests.support.decoding import content, csv_lines, json_lines, read
@@ -47,6 +48,18 @@ def test_it_says_what_it_inferred(init, tmp_path):
     assert (monitor.fields.key, monitor.fields.state, monitor.baseline.size.length) == (None, None, 100)
     assert "Readings to watch: 'flow', 'head'." in text
     assert "Left out 'note'" in text
+
+
+def test_a_long_sample_keeps_the_default_baseline_that_replay_takes(init, tmp_path):
+    readings = np.random.default_rng(0).normal(10, 1, (2, 6_000)).round(3)
+    _, monitor = init(write(tmp_path / "a.csv", dict(zip(("flow", "head"), readings, strict=True))))
+    assert monitor.baseline == BaselineConfig(size="auto")
+
+
+def test_a_packed_sample_is_named_without_its_endings(init, tmp_path):
+    packed = tmp_path / "pump.csv.gz"
+    packed.write_bytes(gzip.compress(write(tmp_path / "a.csv", PLAIN).read_bytes()))
+    assert init(packed)[1].name == "pump"
 
 
 def test_the_daemon_learns_and_scores_under_it(init, tmp_path, start_daemon):

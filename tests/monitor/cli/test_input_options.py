@@ -2,6 +2,7 @@ import click
 import pytest
 from click.testing import CliRunner
 
+from bsimon.monitor.cli import main
 from bsimon.monitor.config.input import FieldsConfig, FormatConfig
 from bsimon.monitor.errors import UserError
 from bsimon.monitor.options.input import input_options, overlay_input
@@ -30,3 +31,10 @@ def test_every_setting_has_a_flag():
 def test_a_bad_value_names_its_flag():
     with pytest.raises(UserError, match="--timezone: 'Mars' is not a time zone"):
         run("--timezone", "Mars")
+
+
+@pytest.mark.parametrize("name", ["replay", "learn", "init", "score", "balance"])
+def test_the_help_lists_the_input_flags_apart(name, capsys):
+    assert main([name, "--help"]) == 0
+    own, _, reading = capsys.readouterr().out.partition("How to read the input")
+    assert ("--help" in own, "--separator" in own, "--separator" in reading) == (True, False, True)

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from bsimon.core.span import Span
-from bsimon.monitor.config.load import load_config
+from bsimon.monitor.config.load import load_config, load_server
 from bsimon.monitor.config.values import Address
 from bsimon.monitor.errors import UserError
 from tests.support.programs import ROOT
@@ -30,6 +30,20 @@ def complaint(load):
         return str(raised.value)
 
     return complaint
+
+
+def test_the_parts_that_a_command_does_not_use_need_no_secrets(tmp_path, monkeypatch):
+    monkeypatch.delenv("UNSET", raising=False)
+    path, hook = tmp_path / "bsimon.yaml", 'notify: [{type: webhook, url: "${UNSET}"}]\n'
+    path.write_text(MONITOR + hook)
+    assert load_config(path, without=("notify",)).monitors[0].name == "pumps"
+    with pytest.raises(UserError, match="UNSET is not set"):
+        load_config(path)
+    path.write_text("listen: 127.0.0.1:81\n" + MONITOR.replace("http}", 'http, token: "${UNSET}"}') + hook)
+    assert load_server(path).listen == Address("127.0.0.1", 81)
+    path.write_text("lisen: 127.0.0.1:81\n" + MONITOR)
+    with pytest.raises(UserError, match="the nearest known key is 'listen'"):
+        load_server(path)
 
 
 def test_a_name_and_a_source_are_enough(load):
