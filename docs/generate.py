@@ -14,15 +14,27 @@ from bsimon.monitor.metrics import DAEMON_FAMILIES, STREAM_FAMILIES
 MARK = "<!-- The rest of this page is written by docs/generate.py. -->\n"
 
 
-def configuration(section: type[BaseModel] = Config, title: str = "Top level") -> Iterator[str]:
-    yield f"\n### {title}\n\n{section.__doc__}\n\n| Key | Default | Meaning |\n|---|---|---|\n"
-    for key, field in sorted(keys_of(section).items(), key=lambda entry: not entry[1].is_required()):
-        yield f"| `{key}` | {default_of(key, field)} | {meaning_of(field)} |\n"
+def configuration() -> Iterator[str]:
+    found = list(sections(Config, "Top level"))
+    kinds = [section for section, _ in found]
+    for index, (section, title) in enumerate(found):
+        # A section that several others hold is written once, below them all.
+        if section in kinds[index + 1 :]:
+            continue
+        shared = ", in each source and notifier that has it" if section in kinds[:index] else ""
+        yield f"\n### {title}{shared}\n\n{section.__doc__}\n\n| Key | Default | Meaning |\n|---|---|---|\n"
+        for key, field in sorted(keys_of(section).items(), key=lambda entry: not entry[1].is_required()):
+            yield f"| `{key}` | {default_of(key, field)} | {meaning_of(field)} |\n"
+
+
+def sections(section: type[BaseModel], title: str) -> Iterator[tuple[type[BaseModel], str]]:
+    """A section and all those under it, each with its title."""
+    yield section, title
     for key, field in keys_of(section).items():
         choices = sections_in(field.annotation)
         for inner in choices:
             name = f"{key}: {{type: {type_of(inner)}}}" if len(choices) > 1 else key
-            yield from configuration(inner, f"`{name}`")
+            yield from sections(inner, f"`{name}`")
 
 
 def default_of(key: str, field: FieldInfo) -> str:
