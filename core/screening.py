@@ -36,6 +36,7 @@ def find_outliers(values: Floats, states: Ints | None) -> Flags:
         rows = ~np.isnan(column)
         if len(readings := column[rows]) < _FEW_READINGS:
             continue
+        outliers[rows] |= _is_code(readings, readings.min()) | _is_code(readings, readings.max())
         middle = _medians(readings, None if states is None else states[rows])
         distance = np.abs(readings - middle)
         ordered = np.sort(distance[distance > 0])
@@ -52,6 +53,20 @@ def find_outliers(values: Floats, states: Ints | None) -> Flags:
                 outliers[rows] |= far
                 break
     return outliers
+
+
+def _is_code(readings: Floats, extreme: float) -> Flags:
+    """The rows of an extreme that keeps coming in lone rows, and is further from the others than they are wide.
+
+    A logger that writes 0 for "no reading" gives these.
+    """
+    rows = readings == extreme
+    if _FEWEST_SENTINELS <= (count := rows.sum()) <= _MOST_OUTLIERS * len(rows):
+        others = np.unique(readings[~rows])
+        is_apart = len(others) >= _FEW_READINGS and np.abs(others - extreme).min() > np.ptp(others)
+        if is_apart and np.sum(rows[1:] & rows[:-1]) <= count / 2:
+            return rows
+    return np.zeros_like(rows)
 
 
 def find_sentinels(values: Floats, kept: Flags) -> Floats:

@@ -104,15 +104,17 @@ def test_a_steady_share_of_sentinels_is_no_fault(values):
     assert (5_000 < row < 5_020, kind, feature) == (True, "position", 2)
 
 
-def test_nor_is_a_steady_share_of_rows_of_zeros_on_a_machine_with_regimes():
+@pytest.mark.parametrize("level", [1_000, 50, -60])
+def test_nor_is_a_steady_share_of_rows_of_zeros_on_a_machine_with_regimes(level):
     random = np.random.default_rng(0)
     values = (
-        1_000
+        level
         + random.normal(size=(12_000, 4))
         + 10 * (np.cumsum(random.random((12_000, 1)) < 1 / 60, axis=0) % 2)
     )
     values[random.random(12_000) < 0.03] = 0
     assert alerts(watch(values, 4_000)) == []
+    assert learn_baseline(Rows(values[:4_000]), Settings()).regimes.count == 2
 
 
 def test_a_sensor_that_freezes_straight_after_a_stop_is_stuck():
