@@ -11,7 +11,7 @@ import numpy as np
 from bsimon.core.arrays import Floats, Ints
 from bsimon.core.simulation import Fault, Plant
 
-_CALIBRATION_ROWS = 1_000_000
+_CALIBRATION_ROWS = 8_000_000
 
 
 def transition_matrix(plant: Plant, fault: Fault | None = None) -> Floats:

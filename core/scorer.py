@@ -20,6 +20,7 @@ from bsimon.core.pieces import Pieces
 from bsimon.core.recent import Recent
 from bsimon.core.results import Scores, Transition
 from bsimon.core.rows import Rows
+from bsimon.core.sentinels import Sentinels
 from bsimon.core.slots import SlotArrays, group_by_slot
 from bsimon.core.window import Windows
 
@@ -38,6 +39,7 @@ class Scorer:
         self._windows = Windows(model.geometry, self._panes)
         self.watch = Watch(model.incidents)
         self.calibration = Calibration(model)
+        self._sentinels = Sentinels(model)
         self._refill = SlotArrays(until=((), np.int64))
         """The row up to which a window that was started afresh is no evidence."""
         self._stages: dict[str, Panes | Windows | SlotArrays] = {
@@ -45,11 +47,11 @@ class Scorer:
             "windows": self._windows,
             "refill": self._refill,
             "watch": self.watch.state,
+            "sentinels": self._sentinels.state,
         }
         self.recent = (
             None if room is None else Recent(len(model.scaler.centre), model.incidents.policy.window, room)
         )
-        self._sentinels = [entry for entry in enumerate(model.sentinels.tolist()) if entry[1] == entry[1]]
         self._slots = 0
         self._free: list[int] = []
 
@@ -87,6 +89,7 @@ class Scorer:
 
     def restore_windows(self, slots: Ints, state: Arrays) -> bool:
         """Take the windows from what `export` gave. False, and nothing taken, if their layout differs."""
+        self._restore(("sentinels",), slots, state)  # A state without them finds them again.
         return self._restore(("panes", "windows", "refill"), slots, state)
 
     def restore_evidence(self, slots: Ints, state: Arrays) -> bool:
@@ -162,8 +165,7 @@ class Scorer:
         times = np.zeros(len(order), np.int64) if rows.times is None else rows.times[order]
         pieces = self._panes.cut(slots[order], None if rows.times is None else times)
         points = self.model.scaler.standardise(rows.values, order)
-        for feature, point in self._sentinels:
-            points[rows.values[order, feature] == point, feature] = np.nan
+        self._sentinels.blank(pieces, rows.values, order, points)
         hidden = self.calibration.correct(slots, order, points)
         labels = label(regimes, points, None if rows.states is None else rows.states[order])
         if self.recent:

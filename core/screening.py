@@ -11,8 +11,8 @@ from bsimon.core.quantiles import median
 _GAP = 10.0
 _ABSURD_GAP = 1e4
 _MOST_OUTLIERS = 0.1
-_FEW_READINGS = 20
-_FEWEST_SENTINELS = 3
+FEW_READINGS = 20
+FEWEST_SENTINELS = 3
 
 _FINE = 4
 _FEWEST_CYCLES = 2.5
@@ -34,17 +34,17 @@ def find_outliers(values: Floats, states: Ints | None) -> Flags:
     outliers = np.zeros(len(values), bool)
     for column in values.T:
         rows = ~np.isnan(column)
-        if len(readings := column[rows]) < _FEW_READINGS:
+        if len(readings := column[rows]) < FEW_READINGS:
             continue
         outliers[rows] |= _is_code(readings, readings.min()) | _is_code(readings, readings.max())
         middle = _medians(readings, None if states is None else states[rows])
         distance = np.abs(readings - middle)
         ordered = np.sort(distance[distance > 0])
         most = min(int(_MOST_OUTLIERS * len(readings)), len(ordered))
-        if len(ordered) - most < _FEW_READINGS:
+        if len(ordered) - most < FEW_READINGS:
             # A sensor that mostly rests has too few moves to judge the others by: only absurd ones go.
             outliers[rows] |= distance > _ABSURD_GAP**2 * max(float(np.abs(middle).max()), 1.0)
-            most = len(ordered) // _FEW_READINGS
+            most = len(ordered) // FEW_READINGS
         top = ordered[len(ordered) - most - 1 :]
         for gap in np.flatnonzero(top[1:] / _GAP > top[:-1]):
             far = distance > top[gap]
@@ -56,14 +56,15 @@ def find_outliers(values: Floats, states: Ints | None) -> Flags:
 
 
 def _is_code(readings: Floats, extreme: float) -> Flags:
-    """The rows of an extreme that keeps coming in lone rows, and is further from the others than they are wide.
+    """The rows of an extreme that keeps coming in lone rows, and is further from the others than they are
+    wide.
 
     A logger that writes 0 for "no reading" gives these.
     """
-    rows = readings == extreme
-    if _FEWEST_SENTINELS <= (count := rows.sum()) <= _MOST_OUTLIERS * len(rows):
+    rows: Flags = readings == extreme
+    if FEWEST_SENTINELS <= (count := rows.sum()) <= _MOST_OUTLIERS * len(rows):
         others = np.unique(readings[~rows])
-        is_apart = len(others) >= _FEW_READINGS and np.abs(others - extreme).min() > np.ptp(others)
+        is_apart = len(others) >= FEW_READINGS and np.abs(others - extreme).min() > np.ptp(others)
         if is_apart and np.sum(rows[1:] & rows[:-1]) <= count / 2:
             return rows
     return np.zeros_like(rows)
@@ -79,7 +80,7 @@ def find_sentinels(values: Floats, kept: Flags) -> Floats:
             (np.nanmin(column[kept], initial=np.inf) <= readings)
             & (readings <= np.nanmax(column[kept], initial=-np.inf))
         ] = 0
-        if counts.max() >= _FEWEST_SENTINELS:
+        if counts.max() >= FEWEST_SENTINELS:
             sentinels[feature] = readings[counts.argmax()]
     return sentinels
 
@@ -142,7 +143,7 @@ def find_fault(residuals: Floats) -> tuple[Flags, int | None]:
     faulty, worst, strongest = np.zeros(len(residuals), bool), None, 0.0
     if len(residuals) < 5 * _FAULT_BLOCKS:
         return faulty, None
-    blocks = min(_FAULT_BLOCKS, len(residuals) // _FEW_READINGS)
+    blocks = min(_FAULT_BLOCKS, len(residuals) // FEW_READINGS)
     levels, edges = block_means(residuals, blocks)
     changes = np.abs(np.diff(residuals, axis=0, prepend=residuals[:1]))
     steps, _ = block_means(changes, blocks)

@@ -84,8 +84,10 @@ class Tuning(NamedTuple):
     """Repeats that are never a fault."""
     curve: float = 0.8
     """A curve must leave at most this part of a straight line's error."""
-    nats: float = 2.0
+    nats: float = 0.7
     """What the limit of a cumulative sum has beyond the log of its share of the budget."""
+    handicap: float = 1.5
+    """What an alternative that matters less has on top of that."""
     quick: float = 0.2
     """That limit grows once a day holds more rounds of the regimes than 1 over this."""
 

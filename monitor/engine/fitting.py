@@ -24,10 +24,12 @@ from bsimon.monitor.state.archive import Archive, fingerprint
 from bsimon.monitor.state.baseline_file import NamedBaseline, learn_again
 from bsimon.monitor.state.packer import layout_of
 
-MODEL_VERSION = 3
-"""Raise it when a model, or a stream's state under it, changes in meaning. Stored models are then fitted
-anew, and `core/drift/upgrade.py` carries over what streams have experienced. The golden test in
-`tests/monitor/engine/test_golden.py` tells when."""
+MODEL_VERSION = 4
+"""Raise it when the same rows give another model, or other alerts. Stored models are then fitted anew. The
+golden test in `tests/monitor/engine/test_golden.py` tells when."""
+EVIDENCE_VERSION = 3
+"""Raise it too when the arrays of a stream's experience change in meaning. `core/drift/upgrade.py` must then
+carry them over."""
 WINDOW_VERSION = 1
 """Raise it when the arrays of a stream's window change in meaning but not in layout."""
 _PORTRAIT_ROWS = 1_024
@@ -107,7 +109,7 @@ def fit(named: NamedBaseline, notes: tuple[str, ...] = (), portray: bool = False
     )
     marks = Marks(
         fingerprint(space, WINDOW_VERSION, model.window, model.step, model.geometry),
-        fingerprint(space, MODEL_VERSION, named.context, settings.lag, detector.layout, detector.scales),
+        fingerprint(space, EVIDENCE_VERSION, named.context, settings.lag, detector.layout, detector.scales),
     )
     least = Watch(model.incidents).sensitivity(None).tolist()
     shifts = {name: shift for name, shift in zip(named.features, least, strict=True) if shift < np.inf}

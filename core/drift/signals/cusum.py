@@ -9,6 +9,7 @@ A baseline holds few visits, so a stream goes on counting until it knows the odd
 """
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bsimon.core.arrays import Floats, Ints
 from bsimon.core.drift.history import DAY
@@ -44,6 +45,17 @@ def threshold(lesson: Lesson, fewest_regimes: int) -> float:
     rounds_a_day = DAY / history.period / history.cycle if history.period else 0.0
     rarity = max(1.0, rounds_a_day * lesson.tuning.quick) / lesson.false_alarm_rate
     return float(np.log(history.regimes * rarity) + lesson.tuning.nats - FLOOR)
+
+
+def alternatives(lesson: Lesson, factors: ArrayLike) -> tuple[Floats, Floats]:
+    """The logs of the `factors`, (..., 8), by which odds might change; and each one's handicap in nats.
+
+    Most of the budget goes to odds that fall, as when a machine stalls or leaves its usual round. The mildest
+    alternatives get less of it, since their false evidence is the slowest to fade.
+    """
+    logs = np.log(factors)
+    is_mildest = np.isclose(np.abs(logs), np.abs(logs).min(axis=-1, keepdims=True))
+    return logs, lesson.tuning.handicap * (1.0 * (logs > 0) + is_mildest)
 
 
 def steps_of(lesson: Lesson) -> tuple[Ints, Ints]:
@@ -110,14 +122,14 @@ def widen_odds(odds: Floats, events: float, trials: float, log_factors: Floats) 
 
 
 @inline
-def accumulate(memory: Floats, at: int, ratios: Lanes, cap: float) -> float:
-    """Add `ratios` to the sums from `at` on, and return the highest.
+def accumulate(memory: Floats, at: int, ratios: Lanes, handicaps: Lanes, cap: float) -> float:
+    """Add `ratios` to the sums from `at` on, and return the highest, less its handicap.
 
     What passes the `cap` is taken off them all. So only the alternative that fits best stays high, and it
     falls soon after the fault.
     """
     sums = load(memory, at) + ratios
-    highest = largest(sums)
+    highest = largest(sums - handicaps)
     store(memory, at, maximum(sums - max(highest - cap, 0.0), 0.0))
     return float(min(max(highest, 0.0), cap))
 

@@ -13,6 +13,7 @@ from bsimon.core.drift.signals.cusum import (
     LEADER,
     MARGIN,
     accumulate,
+    alternatives,
     beyond,
     leading,
     set_odds,
@@ -31,6 +32,8 @@ _RARER = 0.2
 # What an exit may be: along the regime's commonest route, or along a rare one.
 _USUAL, _SELDOM = range(2)
 _EVENTS = 2
+_FACTORS = np.array([[1 / 100, 1 / 20, 1 / 6, 1 / 3, 3, 6, 20, 100], [3, 4, 6, 10, 20, 50, 100, 300]])
+"""Rare routes that grow rarer are no news."""
 # Memory begins as in `cusum`, and goes on with the highest sum for absence and the entries counted. Then
 # comes a record for each regime, and one for all: each event's sums and odds; the highest sum, and the age
 # when that last moved; the age, exits and events since it was last about 0; and its own counts. Last come,
@@ -49,6 +52,8 @@ class Routes(NamedTuple):
     threshold: float
     log_factors: Floats
     """(events, 8) by which the odds of each might change."""
+    handicaps: Floats
+    absence_threshold: float
     commonest: Ints
     """(K,) where each regime mostly leads."""
     is_rare: Flags
@@ -76,16 +81,13 @@ def fit(lesson: Lesson) -> tuple[Routes, Spec]:
     seldom = is_rare[sources, targets] | (routes[sources, targets] == 1)
     kinds = targets == commonest[sources], seldom, None
     events = np.column_stack([np.bincount(sources, kind, count) for kind in kinds]).astype(float)
-    # Rare routes that grow rarer are no news.
-    factors = np.log(
-        np.array([[1 / 100, 1 / 20, 1 / 6, 1 / 3, 3, 6, 20, 100], [3, 4, 6, 10, 20, 50, 100, 300]])
-    )
     limit = threshold(lesson, 3)
     entries, fading = pad(routes.sum(axis=0)), (events[:, -1] + 1) / len(lesson.history.labels)
     model = Routes(
         lesson.lag,
         limit,
-        factors,
+        *alternatives(lesson, _FACTORS),
+        limit + lesson.tuning.handicap,
         commonest,
         is_rare,
         events,
@@ -109,7 +111,9 @@ def _weigh(model: Routes, memory: Floats, at: int, odds: int, happened: tuple[bo
     highest, cap = 0.0, model.threshold + FLOOR + MARGIN
     for event in range(_EVENTS):
         ratios = fma(load(model.log_factors, (event, 0)), happened[event], load(memory, odds + event * WIDTH))
-        highest = max(highest, accumulate(memory, at + event * WIDTH, ratios, cap))
+        highest = max(
+            highest, accumulate(memory, at + event * WIDTH, ratios, load(model.handicaps, (event, 0)), cap)
+        )
         memory[at + _SEEN + event] += happened[event]
     memory[at + _EXITS] += 1
     memory[at + _HIGHEST], memory[at + _MOVED] = highest, age
@@ -139,7 +143,7 @@ def _exit(model: Routes, memory: Floats, source: int, target: int, learns: bool,
 def _enter(model: Routes, memory: Floats, target: int, weight: float, learns: bool, age: int) -> None:
     padded, most = len(model.entries), 0.0
     own = memory[len(memory) - 3 * padded :]
-    own[target] = max(min(own[target], model.threshold + FLOOR + MARGIN) + np.log(_RARER), 0.0)
+    own[target] = max(min(own[target], model.absence_threshold + FLOOR + MARGIN) + np.log(_RARER), 0.0)
     own[padded + target] = age
     if learns and model.exits + memory[_ENTRIES] < ENOUGH * len(model.commonest):
         own[2 * padded + target] += 1
@@ -169,7 +173,7 @@ def measure(model: Routes, row: Row, memory: Floats, worst: Singles, out: Single
             memory[LEADER] = last
     out[0] = beyond(model.threshold, highest, worst[0])
     out[1] = beyond(model.threshold, memory[WIDTH + _RECORD * count + _HIGHEST], worst[1])
-    out[2] = beyond(model.threshold, memory[_ABSENCE], worst[2])
+    out[2] = beyond(model.absence_threshold, memory[_ABSENCE], worst[2])
 
 
 def explain(model: Routes, memory: Floats, lane: int, age: int) -> tuple[Cause, int]:
@@ -202,7 +206,7 @@ def accept(model: Routes, memory: Floats) -> None:
                     model.log_factors[event],
                 )
             own[_ALL_EXITS] = ENOUGH
-    away = absence > model.threshold / 2
+    away = absence > model.absence_threshold / 2
     entries[away] = -model.entries[away]
 
 

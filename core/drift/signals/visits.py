@@ -12,6 +12,7 @@ from bsimon.core.drift.signals.cusum import (
     LEADER,
     MARGIN,
     accumulate,
+    alternatives,
     beyond,
     is_break,
     leading,
@@ -21,19 +22,21 @@ from bsimon.core.drift.signals.cusum import (
     threshold,
     widen_odds,
 )
+from bsimon.core.groups import group_means
 from bsimon.core.jit import inline
 from bsimon.core.results import Cause
-from bsimon.core.simd import WIDTH, Lanes, fma, load
+from bsimon.core.simd import WIDTH, Lanes, fma, less, load
 
 # Memory begins as in `cusum`. Then comes a record for each regime, and one for all: its sums and their odds;
 # the highest sum, and the age when that last moved; the age, steps and exits since it was last about 0; and
 # its own counts.
-_PENDING = LEADER + 1
+_PENDING, _REPEATED = range(LEADER + 1, LEADER + 3)
 _AT_ONCE = 8
 """Steps within a visit are pending until there are so many."""
 _ODDS = WIDTH
 _HIGHEST, _MOVED, _SINCE, _STEPS, _EXITS, _ALL_STEPS, _ALL_EXITS = range(2 * WIDTH, 2 * WIDTH + 7)
 _RECORD = 3 * WIDTH
+_FACTORS = [1 / 12, 1 / 5, 1 / 3, 1 / 2, 2, 3, 5, 12]
 
 
 class Visits(NamedTuple):
@@ -43,18 +46,25 @@ class Visits(NamedTuple):
     threshold: float
     log_factors: Floats
     """(8,) by which the odds of leaving might change."""
+    handicaps: Floats
     steps: Floats
     """(K,) in the baseline, as are the exits."""
     exits: Floats
     fading: Floats
     """(K,) the nats that a regime's evidence loses with each row that it stays away."""
+    moving: Floats
+    """(K,) the share of its rows in which some reading changes."""
 
 
 def fit(lesson: Lesson) -> tuple[Visits, Spec]:
     count, (sources, targets) = lesson.history.regimes, steps_of(lesson)
     steps, exits = (np.bincount(sources, by, count).astype(float) for by in (None, sources != targets))
-    factors, limit = np.log([1 / 12, 1 / 5, 1 / 3, 1 / 2, 2, 3, 5, 12]), threshold(lesson, 2)
-    model = Visits(lesson.lag, limit, factors, steps, exits, (exits + 1) / len(lesson.history.labels))
+    limit = threshold(lesson, 2)
+    labels, points = lesson.history.labels[1:], lesson.history.points
+    moves = (np.abs(np.diff(points, axis=0)) > 0).any(axis=1, keepdims=True)
+    moving = group_means(np.asarray(moves, float), labels, count)[:, 0]
+    fading = (exits + 1) / len(lesson.history.labels)
+    model = Visits(lesson.lag, limit, *alternatives(lesson, _FACTORS), steps, exits, fading, moving)
     memory = WIDTH + _RECORD * (count + 1) if limit < np.inf else 0
     return model, Spec(
         above_only([FLOOR, FLOOR]), memory=memory, scatter=lesson.tuning.order_scatter, counts=True
@@ -67,7 +77,7 @@ def _weigh(model: Visits, memory: Floats, at: int, ratios: Lanes, left: bool, ag
         memory[at + _SINCE], memory[at + _STEPS], memory[at + _EXITS] = age, 0, 0
     # A visit that has not ended may count up without bound.
     memory[at + _HIGHEST] = accumulate(
-        memory, at, ratios, model.threshold + FLOOR + MARGIN if left else np.inf
+        memory, at, ratios, load(model.handicaps, 0), model.threshold + FLOOR + MARGIN if left else np.inf
     )
     memory[at + _MOVED] = age
     memory[at + _STEPS] += memory[_PENDING]
@@ -80,11 +90,14 @@ def _step(model: Visits, memory: Floats, regime: int, left: bool, learns: bool, 
     exits = model.exits[regime] + memory[at + _ALL_EXITS]
     if not memory[at + _ODDS] or (left and learns and exits < ENOUGH):
         set_odds(memory, at + _ODDS, exits, model.steps[regime] + memory[at + _ALL_STEPS], model.log_factors)
-    ratios = fma(load(model.log_factors, 0), left, load(memory, at + _ODDS) * memory[_PENDING])
+    # A row that repeats the last may have been sent twice, or be a true one that was rounded. So it is no
+    # evidence that visits are longer, and yet counts against their being shorter.
+    factors, repeated = load(model.log_factors, 0), min(memory[_REPEATED], memory[_PENDING])
+    ratios = fma(factors, left, load(memory, at + _ODDS) * (memory[_PENDING] - less(factors, 0.0) * repeated))
     _weigh(model, memory, at, ratios, left, age)
     _weigh(model, memory, WIDTH + _RECORD * len(model.steps), ratios, left, age)
     if learns and exits < ENOUGH:
-        memory[at + _ALL_STEPS] += memory[_PENDING]
+        memory[at + _ALL_STEPS] += max(memory[_PENDING] - repeated, 1.0 * left)
         memory[at + _ALL_EXITS] += left
 
 
@@ -95,13 +108,17 @@ def measure(model: Visits, row: Row, memory: Floats, worst: Singles, out: Single
         out[:] = 0
         return
     last = step_from(memory, row, count, model.lag)
-    memory[_PENDING] = 0 if is_break(row, count) else memory[_PENDING] + (last >= 0)
+    memory[_PENDING] += last >= 0
+    if is_break(row, count):
+        memory[_PENDING] = memory[_REPEATED] = 0
+    elif not row.fresh:
+        memory[_REPEATED] += model.moving[row.regime] / model.lag
     if last >= 0 and (row.regime != last or memory[_PENDING] >= _AT_ONCE):
         to_beat = leading(memory, WIDTH + _HIGHEST, _RECORD, model.fading, row.age)
         _step(model, memory, last, row.regime != last, worst[0] + worst[1] == 0, row.age)
         if memory[WIDTH + _RECORD * last + _HIGHEST] > to_beat:
             memory[LEADER] = last
-        memory[_PENDING] = 0
+        memory[_PENDING] = memory[_REPEATED] = 0
     out[0] = beyond(
         model.threshold, leading(memory, WIDTH + _HIGHEST, _RECORD, model.fading, row.age), worst[0]
     )

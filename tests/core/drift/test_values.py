@@ -6,10 +6,11 @@ from scipy.signal import lfilter
 
 from bsimon.core.baseline import learn_baseline
 from bsimon.core.rows import Rows
+from bsimon.core.scorer import Scorer
 from bsimon.core.settings import Settings
 from bsimon.core.simulation import Plant
 from bsimon.core.span import Span
-from tests.support.scoring import alerts, watch
+from tests.support.scoring import alerts, learn, watch
 
 BASELINE = 2_000
 SETTINGS = Settings(window=Span(400), step=Span(10))
@@ -159,3 +160,55 @@ def test_a_dead_sensor_does_not_hide_a_later_fault(values):
     assert [cause.kind for cause in dead] == ["missing"]
     assert (4_000 < row <= 4_100, later[0].kind, later[0].feature) == (True, "position", 0)
     assert later[-1].kind == "missing"
+
+
+def two_regimes(seed, rows, sensors=4):
+    random = np.random.default_rng(seed)
+    regimes = np.cumsum(random.random((rows, 1)) < 1 / 30, axis=0) % 2
+    return 100 + random.normal(size=(rows, sensors)) + 10 * regimes
+
+
+@pytest.mark.parametrize("columns", [slice(None), 2], ids=["rows", "one sensor"])
+def test_nor_are_sentinels_that_begin_after_the_baseline_until_nothing_else_comes(columns):
+    values, random = two_regimes(0, 14_000), np.random.default_rng(2)
+    values[(random.random(len(values)) < 0.04) & (np.arange(len(values)) > 5_000), columns] = 0
+    values[13_000:, 2] = 0
+    row, kind, feature = first_cause(values)
+    assert (13_000 < row < 13_020, kind, feature) == (True, "position", 2)
+
+
+def test_a_reading_that_flickers_between_two_steps_far_from_the_baseline_is_no_sentinel():
+    values = np.random.default_rng(0).integers(100, 131, size=(4_000, 1)).astype(float)
+    values[3_000:, 0] = 160 + (np.arange(1_000) % 4 == 0)
+    scorer = Scorer(learn(values[:BASELINE], Settings()))
+    scorer.push(np.full(2_000, scorer.open()), Rows(values[BASELINE:]))
+    assert not np.isnan(scorer.watch.state["recent"][0, :-1, 0]).any()
+
+
+def test_a_far_reading_that_comes_back_for_longer_stays_is_no_sentinel():
+    values = two_regimes(0, 9_000)
+    for start in range(3_000, 9_000, 1_000):
+        values[start : start + 5, 1] = 0
+    fired = [alert for alert in watch(values, BASELINE).transitions if alert.firing]
+    assert [(alert.row // 1_000, alert.causes[0].kind) for alert in fired] == [
+        (n, "position") for n in range(3, 9)
+    ]
+
+
+@pytest.mark.parametrize("copies", [2, 4])
+def test_rows_that_come_several_times_do_not_make_visits_longer(copies):
+    values = two_regimes(1, 16_000)
+    assert alerts(watch(np.vstack([values[:8_000], values[8_000:].repeat(copies, axis=0)]), 6_000)) == []
+
+
+def test_nor_do_rounded_readings_make_them_shorter():
+    values = two_regimes(1, 24_000, sensors=1)
+    values[8_000:] = 2 * np.round(values[8_000:] / 2)
+    assert alerts(watch(values, 6_000)) == []
+
+
+def test_a_machine_that_freezes_is_stuck_and_nothing_else():
+    values = two_regimes(1, 9_000)
+    values[8_000:] = values[8_000]
+    fired = [alert for alert in watch(values, 6_000).transitions if alert.firing]
+    assert {cause.kind for alert in fired for cause in alert.causes} == {"stuck"}

@@ -78,8 +78,9 @@ def test_another_releases_detector_keeps_the_windows_and_the_alert(shared, chang
     old = alerting(**baseline)
     data = b"".join(old.save().data)
     expected = windows([send(old, SAVED_AT, END)])
+    monkeypatch.setattr(fitting, "MODEL_VERSION", fitting.MODEL_VERSION + 1)
     module, name, other = {
-        "version": (fitting, "MODEL_VERSION", fitting.MODEL_VERSION + 1),
+        "version": (fitting, "EVIDENCE_VERSION", fitting.EVIDENCE_VERSION + 1),
         "layout": (detector, "_PROGRESS_FIELDS", detector._PROGRESS_FIELDS + 1),
     }[change]
     monkeypatch.setattr(module, name, other)

@@ -1,4 +1,4 @@
-"""Stored models and streams' experience are kept for as long as `MODEL_VERSION` is.
+"""A stored model is kept for as long as `MODEL_VERSION` is, and a stream's experience as `EVIDENCE_VERSION`.
 
 If this fails, what they mean has changed. Raise the version, and write its file with
 `python -m tests.monitor.engine.test_golden`. Never rewrite the file of a version that was released.
