@@ -202,7 +202,7 @@ def _rounding_spread(
 def _residuals(factor: Floats, spans: Flags) -> dict[int, Floats]:
     """For each nearly collinear feature, the weights (d,) that give its residual."""
     kept = np.flatnonzero(spans)
-    left = np.abs(np.diag(_factor(factor[:, kept])))
+    left = np.abs(np.diag(factor if spans.all() else _factor(factor[:, kept])))
     recipes = {}
     for place in np.flatnonzero(left < _COLLINEAR * np.linalg.norm(factor[:, kept], axis=0)):
         feature = int(kept[place])

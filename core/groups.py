@@ -6,6 +6,9 @@ from bsimon.core.arrays import Floats, Ints
 from bsimon.core.jit import kernel
 from bsimon.core.simd import WIDTH, equal, load, store, where, whole_vectors
 
+_LONGEST_RUN = 32
+"""So many rows of a wide table are still in the cache when their next block is added."""
+
 
 def group_sums(points: Floats, labels: Ints, count: int) -> tuple[Floats, Floats]:
     """The sum (K, d) of each group's readings in `points` (n, d), and how many are not NaN.
@@ -57,11 +60,18 @@ def runs(values: Ints | Floats) -> tuple[Ints, Ints]:
 
 @kernel
 def _add_up(points: Floats, labels: Ints, sums: Floats, counts: Floats) -> None:
-    for row in range(len(points)):
-        if labels[row] < 0:
-            continue
-        for block in range(0, points.shape[1], WIDTH):
-            readings, place = load(points, (row, block)), (labels[row], block)
-            present = equal(readings, readings)
-            store(sums, place, load(sums, place) + where(present, readings, 0.0))
-            store(counts, place, load(counts, place) + present)
+    start = 0
+    while start < len(points):
+        label, stop = labels[start], start + 1
+        # The sums over a run of one label stay in registers.
+        while stop < min(len(points), start + _LONGEST_RUN) and labels[stop] == label:
+            stop += 1
+        for block in range(0, points.shape[1] if label >= 0 else 0, WIDTH):
+            own, count = load(sums, (label, block)), load(counts, (label, block))
+            for row in range(start, stop):
+                readings = load(points, (row, block))
+                present = equal(readings, readings)
+                own, count = own + where(present, readings, 0.0), count + present
+            store(sums, (label, block), own)
+            store(counts, (label, block), count)
+        start = stop

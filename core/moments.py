@@ -11,15 +11,14 @@ import numpy as np
 
 from bsimon.core.arrays import Floats, Ints
 from bsimon.core.jit import inline, kernel
-from bsimon.core.simd import WIDTH, aligned, equal, fma, load, padded, store
+from bsimon.core.simd import WIDTH, aligned, equal, fma, load, padded, slides, store
 
 MEAN, MISSING, SCATTER = range(3)
 """Where each part starts, in blocks. The first block of the scatter is its main diagonal."""
 
-_GROUP, _GROUPS = 4, 24
-_ZEROS = _GROUP * _GROUPS
-_BAND = 12
-"""So many diagonals are walked side by side. More would evict each other from the cache."""
+_LINES = 64
+"""The deviations of so many rows wait to be added to the scatter together."""
+_END = -1
 
 
 class Moments(NamedTuple):
@@ -34,16 +33,16 @@ class Moments(NamedTuple):
     deviations: Floats
     """Scratch lines: a vector twice over, so that a load from column s on wraps round. An odd number of cache
     lines each keeps them from evicting each other."""
-    owners: Ints
-    """Scratch: the label of each group of lines."""
+    chains: Ints
+    """(2, lines) scratch: the first line of each label, and the next line with each line's label."""
 
 
 def new_moments(columns: int) -> Moments:
     """A table with the empty entry alone."""
     width = padded(columns)
     values = np.zeros((1, (SCATTER + columns // 2 + 1) * width))
-    deviations = aligned((_ZEROS + 1, 2 * width + WIDTH))
-    return Moments(columns, width, np.zeros(1, np.int64), values, deviations, np.zeros(_GROUPS, np.int64))
+    deviations = aligned((_LINES, 2 * width + WIDTH))
+    return Moments(columns, width, np.zeros(1, np.int64), values, deviations, np.zeros((2, _LINES), np.int64))
 
 
 def line_offset(buffer: Floats) -> int:
@@ -57,58 +56,63 @@ def add_rows(
 ) -> None:
     """Add each row from `start` to `stop` to the entry `targets[label]`, by Welford's update.
 
-    Deviations wait in groups of one label, so that a group costs one pass over the scatter. `cursors`, which
-    is zero between calls, holds each label's next line.
+    The rows of a label are added in order, so how they were batched leaves no trace. `cursors`, which is zero
+    between calls, holds each label's last line, counted from 1.
     """
-    columns, width, counts, values, deviations, owners = moments
-    groups = 0
-    for row in range(start, stop):
-        label = labels[row]
-        if label < 0:
-            continue
-        line = cursors[label]
-        if line % _GROUP == 0:
-            if groups == _GROUPS:
-                _add_groups(moments, targets, groups, cursors)
-                groups = 0
-            line, owners[groups] = groups * _GROUP, label
-            groups += 1
-        cursors[label], entry = line + 1, targets[label]
-        counts[entry] += 1
-        share = 1.0 / counts[entry]
-        weight = np.sqrt(1.0 - share)
-        # Last block first, so that the second copy overwrites the padding of the first.
-        for j in range(width - WIDTH, -1, -WIDTH):
-            mean = load(values, (entry, j))
-            deviation = load(rows, (row, j)) - mean
-            store(values, (entry, j), fma(deviation, share, mean))
-            store(deviations, (line, j), deviation * weight)
-            store(deviations, (line, columns + j), deviation * weight)
-    _add_groups(moments, targets, groups, cursors)
+    columns, width, counts, values, deviations, chains = moments
+    for first in range(start, stop, _LINES):
+        present = 0
+        for line in range(min(_LINES, stop - first)):
+            label = labels[first + line]
+            if label < 0:
+                continue
+            # Unsigned indices spare the check for negative ones.
+            entry, before = np.uint64(targets[np.uint64(label)]), cursors[np.uint64(label)]
+            if before:
+                chains[1, np.uint64(before - 1)] = line
+            else:
+                chains[0, present] = line
+                present += 1
+            cursors[np.uint64(label)], chains[1, line] = line + 1, _END
+            counts[entry] += 1
+            share = 1.0 / counts[entry]
+            weight = np.sqrt(1.0 - share)
+            # Last block first, so that the second copy overwrites the padding of the first.
+            for j in range(width - WIDTH, -1, -WIDTH):
+                mean, place = load(values, (entry, j)), (entry, SCATTER * width + j)
+                deviation = load(rows, (first + line, j)) - mean
+                store(values, (entry, j), fma(deviation, share, mean))
+                deviation *= weight
+                store(deviations, (line, j), deviation)
+                store(deviations, (line, columns + j), deviation)
+                store(values, place, fma(deviation, deviation, load(values, place)))
+        for head in chains[0, :present]:
+            label = labels[first + head]
+            cursors[label] = 0
+            for diagonal in range(1, columns // 2 + 1, WIDTH):
+                for j in range(0, width, WIDTH):
+                    _add_products(moments, targets[label], head, diagonal, j)
 
 
-@kernel
-def _add_groups(moments: Moments, targets: Ints, groups: int, cursors: Ints) -> None:
-    columns, width, _, values, deviations, owners = moments
-    diagonals = columns // 2 + 1
-    for group in range(groups):
-        entry, end, a = targets[owners[group]], cursors[owners[group]], group * _GROUP
-        if end <= a + _GROUP:
-            cursors[owners[group]] = 0
-        # Rows are added in order, and zeros change nothing: how they were grouped leaves no trace.
-        b = a + 1 if a + 1 < end else _ZEROS
-        c = a + 2 if a + 2 < end else _ZEROS
-        d = a + 3 if a + 3 < end else _ZEROS
-        for band in range(0, diagonals, _BAND):
-            for j in range(0, width, WIDTH):
-                first, second = load(deviations, (a, j)), load(deviations, (b, j))
-                third, fourth = load(deviations, (c, j)), load(deviations, (d, j))
-                for s in range(band, min(band + _BAND, diagonals)):
-                    place = (entry, (SCATTER + s) * width + j)
-                    sums = fma(first, load(deviations, (a, j + s)), load(values, place))
-                    sums = fma(second, load(deviations, (b, j + s)), sums)
-                    sums = fma(third, load(deviations, (c, j + s)), sums)
-                    store(values, place, fma(fourth, load(deviations, (d, j + s)), sums))
+@inline
+def _add_products(moments: Moments, entry: int, line: int, diagonal: int, j: int) -> None:
+    """Add a chain of lines to one block of eight diagonals, or of as many as are left."""
+    columns, width, _, values, deviations, chains = moments
+    at, last = (SCATTER + diagonal) * width + j, (SCATTER + columns // 2) * width + j
+    a, b = load(values, (entry, at)), load(values, (entry, min(at + width, last)))
+    c, d = load(values, (entry, min(at + 2 * width, last))), load(values, (entry, min(at + 3 * width, last)))
+    e, f = load(values, (entry, min(at + 4 * width, last))), load(values, (entry, min(at + 5 * width, last)))
+    g, h = load(values, (entry, min(at + 6 * width, last))), load(values, (entry, min(at + 7 * width, last)))
+    while line != _END:
+        own, start = load(deviations, (line, j)), j + diagonal - 1
+        s = slides(load(deviations, (line, start)), load(deviations, (line, start + WIDTH)))
+        a, b, c, d = fma(own, s[0], a), fma(own, s[1], b), fma(own, s[2], c), fma(own, s[3], d)
+        e, f, g, h = fma(own, s[4], e), fma(own, s[5], f), fma(own, s[6], g), fma(own, s[7], h)
+        line = chains[1, np.uint64(line)]
+    for sums in (a, b, c, d, e, f, g, h):
+        if at <= last:
+            store(values, (entry, at), sums)
+        at += width
 
 
 @kernel

@@ -3,8 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import fields
 from operator import attrgetter
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bsimon.core.arrays import Arrays, Flags, Floats, Ints
 from bsimon.core.baseline import label
@@ -24,7 +26,7 @@ from bsimon.core.sentinels import Sentinels
 from bsimon.core.slots import SlotArrays, group_by_slot
 from bsimon.core.window import Windows
 
-_BLOCK_CELLS = 1 << 18
+_BLOCK_CELLS = 1 << 19
 """Each stage takes this many readings at a time, which the next then finds in the processor's cache."""
 _COLUMNS = [field.name for field in fields(Scores) if field.name != "transitions"]
 
@@ -162,17 +164,20 @@ class Scorer:
     def _slide(self, slots: Ints, rows: Rows, order: Ints) -> tuple[Pieces, Block, Floats]:
         """Move the windows over `rows[order]`: their pieces, those rows for the detector, and the indices."""
         regimes = self.model.regimes
-        times = np.zeros(len(order), np.int64) if rows.times is None else rows.times[order]
-        pieces = self._panes.cut(slots[order], None if rows.times is None else times)
+        # The rows of a lone stream are in order already, and need no copy.
+        is_run = self._slots == 1 and len(order) and order[-1] - order[0] == len(order) - 1
+        at = slice(order[0], order[-1] + 1) if is_run else order
+        times = np.zeros(len(order), np.int64) if rows.times is None else _dense(rows.times[at])
+        pieces = self._panes.cut(_dense(slots[at]), None if rows.times is None else times)
         points = self.model.scaler.standardise(rows.values, order)
         self._sentinels.blank(pieces, rows.values, order, points)
         hidden = self.calibration.correct(slots, order, points)
-        labels = label(regimes, points, None if rows.states is None else rows.states[order])
+        labels = label(regimes, points, None if rows.states is None else _dense(rows.states[at]))
         if self.recent:
             self.recent.push(pieces, points, labels)
         filled = regimes.fill(points, labels)
         self.calibration.collect(hidden, filled)
-        breaks = np.zeros(len(order), bool) if rows.breaks is None else rows.breaks[order]
+        breaks = np.zeros(len(order), bool) if rows.breaks is None else _dense(rows.breaks[at])
         block = Block(points, filled, modes_of(regimes, labels), breaks, times, times[:0])
         return pieces, block, np.array(self._windows.push(pieces, points, filled, labels))
 
@@ -190,6 +195,11 @@ class Scorer:
             told = news._replace(causes=self.calibration.in_own_unit(slot, news.causes))
             transitions.append(Transition(int(order[row]), slot, int(number), *told))
         return *where, *indices, *verdicts[1:]
+
+
+def _dense(array: NDArray[Any]) -> NDArray[Any]:
+    """Kernels would be compiled anew for an array with gaps, or one that is read-only."""
+    return array if array.flags.carray else array.copy()
 
 
 def _part(prefix: str, state: Arrays) -> Arrays:

@@ -5,9 +5,10 @@ rows padded to whole vectors. LLVM maps `Lanes` to the registers that the proces
 so a result does not depend on how rows were batched. These functions exist in kernels only.
 """
 
+import ctypes
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -36,7 +37,7 @@ def aligned(shape: tuple[int, ...], kind: DTypeLike = np.float64, zeroed: bool =
     """An array that begins on a cache line. Lanes that straddle two lines cost about double."""
     size = math.prod(shape) * np.dtype(kind).itemsize
     memory = (np.zeros if zeroed else np.empty)(size + _LINE, np.uint8)
-    return np.ndarray(shape, kind, memory, -memory.ctypes.data % _LINE)
+    return np.ndarray(shape, kind, memory, -ctypes.addressof(ctypes.c_char.from_buffer(memory.data)) % _LINE)
 
 
 def realigned(value: Any) -> Any:
@@ -79,6 +80,7 @@ class _LanesType(types.Type):  # type: ignore[misc]
 
 
 _DOUBLES, _SINGLES = _LanesType(types.float64, WIDTH), _LanesType(types.float32, WIDE)
+_EIGHT = types.UniTuple(_DOUBLES, WIDTH)
 register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, kind.vector))
 
 
@@ -119,8 +121,8 @@ def _store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
 
 def _join(_: Any, first: Any, second: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        halves = (builder.fptrunc(half, ir.VectorType(ir.FloatType(), WIDTH)) for half in arguments)
-        return builder.shuffle_vector(*halves, ir.VectorType(ir.IntType(32), WIDE)(list(range(WIDE))))
+        low, high = (builder.fptrunc(half, ir.VectorType(ir.FloatType(), WIDTH)) for half in arguments)
+        return _select(builder, low, high, range(WIDE))
 
     return _SINGLES(_DOUBLES, _DOUBLES), generate
 
@@ -154,8 +156,39 @@ def _of_width(_: Any, array: Any, width: Any) -> Any:
     return (array(array, types.intp), generate) if _lanes_of(array) else None
 
 
-def _shuffle(builder: Any, lanes: Any, places: list[int]) -> Any:
-    return builder.shuffle_vector(lanes, lanes, ir.VectorType(ir.IntType(32), len(places))(places))
+def _slides(_: Any, first: Any, second: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        low, high = arguments
+        slid = [_select(builder, low, high, range(by, by + WIDTH)) for by in range(1, WIDTH + 1)]
+        return context.make_tuple(builder, _EIGHT, slid)
+
+    return _EIGHT(_DOUBLES, _DOUBLES), generate
+
+
+def _load_columns(_: Any, array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        view = context.make_array(array)(context, builder, arguments[0])
+        first, column = cgutils.unpack_tuple(builder, arguments[1])
+        last, vectors = builder.sub(builder.extract_value(view.shape, 0), first.type(1)), []
+        for row in (builder.add(first, first.type(step)) for step in range(WIDTH)):
+            place = builder.select(builder.icmp_signed("<", row, last), row, last), column
+            pointer = cgutils.get_item_pointer(context, builder, array, view, place)
+            address = builder.bitcast(pointer, _DOUBLES.vector.as_pointer())
+            vectors.append(builder.load(address, align=4, typ=_DOUBLES.vector))
+        # Three perfect shuffles transpose eight by eight.
+        riffles = (0, 8, 1, 9, 2, 10, 3, 11), (4, 12, 5, 13, 6, 14, 7, 15)
+        for _ in range(3):
+            vectors = [
+                _select(builder, vectors[i], vectors[i + 4], riffle) for i in range(4) for riffle in riffles
+            ]
+        return context.make_tuple(builder, _EIGHT, vectors)
+
+    return (_EIGHT(array, types.UniTuple(types.intp, 2)), generate) if _lanes_of(array) == _DOUBLES else None
+
+
+def _select(builder: Any, first: Any, second: Any, places: Sequence[int]) -> Any:
+    """The `places` count through both vectors."""
+    return builder.shuffle_vector(first, second, ir.VectorType(ir.IntType(32), len(places))(list(places)))
 
 
 def _broadcast(context: Any, builder: Any, value: Any, given: Any, kind: Any) -> Any:
@@ -163,7 +196,7 @@ def _broadcast(context: Any, builder: Any, value: Any, given: Any, kind: Any) ->
         return value
     number = context.cast(builder, value, given, kind.number)
     first = builder.insert_element(kind.vector(ir.Undefined), number, ir.IntType(32)(0))
-    return _shuffle(builder, first, [0] * kind.count)
+    return _select(builder, first, first, [0] * kind.count)
 
 
 def _kind_of(*operands: Any, usual: Any = None) -> Any:
@@ -218,7 +251,7 @@ def _fold(combine: Callable[..., Any]) -> Callable[..., Any]:
     def emit(builder: Any, lanes: Any) -> Any:
         count = lanes.type.count
         for shift in (8, 4, 2, 1)[count == WIDTH :]:
-            lanes = combine(builder, lanes, _shuffle(builder, lanes, [i ^ shift for i in range(count)]))
+            lanes = combine(builder, lanes, _select(builder, lanes, lanes, [i ^ shift for i in range(count)]))
         first = builder.extract_element(lanes, ir.IntType(32)(0))
         return first if count == WIDTH else builder.fpext(first, ir.DoubleType())
 
@@ -237,6 +270,10 @@ store = intrinsic(_store)
 """`store(array, (i, j), lanes)`."""
 join = intrinsic(_join)
 """`join(first, second)`: two vectors of doubles as one of singles."""
+slides = intrinsic(_slides)
+"""`slides(first, second)`: what `load` would give from 1, 2... 8 places after the first of these doubles."""
+load_columns = intrinsic(_load_columns)
+"""`load_columns(array, (i, j))`: eight columns from `j` on, each from row `i` on. The last row repeats."""
 splat = _operation(1, lambda _, value: value, usual=_DOUBLES)
 splat_wide = _operation(1, lambda _, value: value, usual=_SINGLES)
 fma = _operation(3, _llvm("fmuladd"))

@@ -124,8 +124,10 @@ def marginalise(precision: Floats, absent: Ints, absences: int, work: Floats) ->
 def _any_missing(points: Floats) -> bool:
     sums = splat(0.0)
     for row in range(len(points)):
+        own = splat(0.0)  # So that no row waits for the one before.
         for block in range(0, points.shape[1], WIDTH):
-            sums = fma(load(points, (row, block)), 0.0, sums)
+            own = fma(load(points, (row, block)), 0.0, own)
+        sums += own
     return math.isnan(total(sums))
 
 

@@ -1,5 +1,6 @@
 """Lloyd's algorithm with greedy k-means++ seeds (Arthur and Vassilvitskii, 2007), on rows with gaps."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,8 @@ from bsimon.core.simd import (
 )
 
 _TRIALS = 3
+_EQUAL = 1e-9
+"""Costs that differ by this share are equal, or a change of units could choose between them."""
 
 
 class Clustering(NamedTuple):
@@ -39,21 +42,11 @@ def cluster(values: Floats, count: int, random: np.random.Generator, rounds: int
     """One run of k-means on `values` (n, d). With fewer than `count` distinct rows, it has fewer centres."""
     rows, known, columns = len(values), zero_nan(values), pad(values.T, np.nan)
     width, negligible = columns.shape[1], 1e-12 * float(np.vdot(known, known))
-    nearest, trials, totals = np.full(width, np.inf), np.empty((_TRIALS, width)), np.empty(_TRIALS)
+    nearest, centres = np.full(width, np.inf), np.empty((count, len(columns)))
+    first, marks = int(random.integers(rows)), random.random((count - 1, _TRIALS))
+    found = _seed(columns, rows, first, marks, negligible, np.empty((3, width)), nearest, centres)
 
-    seeds: list[int] = []
-    candidates = np.array([random.integers(rows)])
-    while True:
-        _try_seeds(columns, known.take(candidates, axis=0), nearest, trials, totals)
-        best = _first_least(totals.tolist()[: len(candidates)])
-        seeds.append(candidates.item(best))
-        nearest[:] = trials[best]
-        if len(seeds) >= count or totals[best] <= negligible:
-            break
-        candidates = np.empty(_TRIALS, np.int64)
-        _draw(nearest[:rows], random.random(_TRIALS) * totals[best], candidates)
-
-    centres, labels, points = known.take(seeds, axis=0), np.full(width, -1.0), whole_vectors(values)
+    centres, labels, points = centres[:found], np.full(width, -1.0), whole_vectors(values)
     for _ in range(rounds):
         changed = _assign(columns, centres, labels, nearest)
         numbers = labels[:rows].astype(np.int64)
@@ -68,13 +61,8 @@ def cluster(values: Floats, count: int, random: np.random.Generator, rounds: int
 def best_clustering(values: Floats, count: int, random: np.random.Generator, runs: int) -> Clustering:
     """The tightest of several runs, each to convergence."""
     results = [cluster(values, count, random, rounds=50) for _ in range(runs)]
-    return results[_first_least([result.inertia for result in results])]
-
-
-def _first_least(costs: list[float]) -> int:
-    """Costs that differ by rounding alone are equal, or a change of units could choose between them."""
-    bound = min(costs) + 1e-9 * max(costs)
-    return [cost <= bound for cost in costs].index(True)
+    costs = [result.inertia for result in results]
+    return next(result for result in results if result.inertia <= min(costs) + _EQUAL * max(costs))
 
 
 @inline
@@ -88,27 +76,60 @@ def _distances(columns: Floats, row: int, centres: Floats, centre: int) -> Lanes
 
 
 @kernel
-def _try_seeds(columns: Floats, seeds: Floats, nearest: Floats, trials: Floats, totals: Floats) -> None:
-    """What each of `seeds` would make of the rows' distances to their `nearest` seed, and of their total."""
-    for seed in range(len(seeds)):
-        sums = splat(0.0)
-        for row in range(0, len(nearest), WIDTH):
-            distances = minimum(_distances(columns, row, seeds, seed), load(nearest, row))
-            store(trials, (seed, row), distances)
-            sums += distances
-        totals[seed] = total(sums)
+def _seed(
+    columns: Floats,
+    rows: int,
+    first: int,
+    marks: Floats,
+    negligible: float,
+    work: Floats,
+    nearest: Floats,
+    centres: Floats,
+) -> int:
+    """Write seeds to `centres`, from row `first` on, and count them. `marks` are random, from 0 to 1."""
+    weights, trial, best = work[0], work[1], work[2]
+    cost = _try_seed(columns, first, centres, 0, nearest, weights)
+    for seed in range(1, len(centres)):
+        if cost <= negligible:
+            return seed
+        least, winner = np.inf, 0
+        for mark in marks[seed - 1]:
+            row = _draw(weights[:rows], mark * cost)
+            own = _try_seed(columns, row, centres, seed, weights, trial)
+            if own + _EQUAL * own < least:
+                least, winner, best, trial = own, row, trial, best
+        _take_row(columns, winner, centres[seed])
+        cost, weights, best = least, best, weights
+    return len(centres)
+
+
+@inline
+def _take_row(columns: Floats, row: int, centre: Floats) -> None:
+    for feature in range(len(columns)):
+        centre[feature] = 0.0 if math.isnan(columns[feature, row]) else columns[feature, row]
 
 
 @kernel
-def _draw(weights: Floats, marks: Floats, rows: Ints) -> None:
-    """The row at which the running total of the `weights` reaches each of the `marks`."""
-    for draw in range(len(marks)):
-        row, left = 0, marks[draw]
-        while row + WIDTH < len(weights) and total(load(weights, row)) < left:
-            row, left = row + WIDTH, left - total(load(weights, row))
-        while row + 1 < len(weights) and weights[row] < left:
-            row, left = row + 1, left - weights[row]
-        rows[draw] = row
+def _try_seed(columns: Floats, row: int, centres: Floats, seed: int, nearest: Floats, trial: Floats) -> float:
+    """What one more seed, at `row`, would make of the distances to the `nearest` one. Returns their total."""
+    _take_row(columns, row, centres[seed])
+    sums = splat(0.0)
+    for first in range(0, len(nearest), WIDTH):
+        distances = minimum(_distances(columns, first, centres, seed), load(nearest, first))
+        store(trial, first, distances)
+        sums += distances
+    return float(total(sums))
+
+
+@kernel
+def _draw(weights: Floats, mark: float) -> int:
+    """The row at which the running total of the `weights` reaches the `mark`."""
+    row, left = 0, mark
+    while row + WIDTH < len(weights) and total(load(weights, row)) < left:
+        row, left = row + WIDTH, left - total(load(weights, row))
+    while row + 1 < len(weights) and weights[row] < left:
+        row, left = row + 1, left - weights[row]
+    return row
 
 
 @kernel

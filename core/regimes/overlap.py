@@ -5,7 +5,7 @@ import numpy as np
 from bsimon.core.arrays import Floats, Ints
 from bsimon.core.jit import kernel
 from bsimon.core.regimes.spreads import PRIOR_ROWS, group_moments, prior, tame_weights
-from bsimon.core.simd import WIDTH, aligned, fma, load, maximum, pad, padded, root, splat, spread, store
+from bsimon.core.simd import WIDTH, aligned, fma, load, maximum, pad, root, splat, spread, store
 
 _OVERLAPPING = 1.9
 """Distance over the sum of the spreads. The halves of a Gaussian have 1.3, those of a uniform density 1.7."""
@@ -15,33 +15,47 @@ def join_overlapping(view: Floats, labels: Ints) -> Ints:
     """Join the groups `labels` (m,) of `view` (m, r), closest first, while their moments overlap."""
     count, dimensions = labels.max() + 1, view.shape[1]
     sizes, means, scatters = group_moments(view, labels, tame_weights(view, labels))
-    typical = prior(sizes, scatters)[:, :, None]
+    typical = prior(sizes, scatters)
     # From here on the groups lie along the last axis, and each scatter includes the prior.
-    sizes, means, scatters = pad(sizes, 1.0), pad(means.T), pad(scatters.T) + typical
-    distances, work = np.empty(len(sizes)), aligned((dimensions, dimensions + 1, WIDTH))
+    sizes, means, scatters = pad(sizes, 1.0), pad(means.T), pad(scatters.T) + typical[:, :, None]
+    table, group = np.full((count, len(sizes)), np.inf), np.arange(count)
+    _join(sizes, means, scatters, typical, aligned((dimensions, dimensions + 1, WIDTH)), table, group)
+    return np.asarray((np.cumsum(group == np.arange(count)) - 1)[group][labels])
 
-    table, group = np.full((count, count), np.inf), np.arange(count)
-    for a in range(count):
-        _measure(a, sizes, means, scatters, work, distances[: padded(a)])
-        table[a, :a] = table[:a, a] = distances[:a]
-    unavailable = np.zeros(count)
-    while table.item(closest := int(table.argmin())) < _OVERLAPPING:
-        a, b = divmod(closest, count)
-        gap, share = means[:, b] - means[:, a], sizes[b] / (sizes[a] + sizes[b])
-        scatters[..., a] += scatters[..., b] - typical[..., 0] + gap[:, None] * (gap * (sizes[a] * share))
-        means[:, a] += gap * share
+
+@kernel
+def _join(
+    sizes: Floats, means: Floats, scatters: Floats, typical: Floats, work: Floats, table: Floats, group: Ints
+) -> None:
+    """Write the `group` (K,) that each has joined. `table` has each one's distance from earlier ones."""
+    for a in range(len(group)):
+        _measure(a, sizes, means, scatters, work, table[a, :a])
+    while True:
+        least, a, b = _OVERLAPPING, -1, -1
+        for first in range(len(group)):
+            for second in range(first + 1, len(group) if group[first] == first else 0):
+                if table[second, first] < least and group[second] == second:
+                    least, a, b = table[second, first], first, second
+        if a < 0:
+            return
+        share = sizes[b] / (sizes[a] + sizes[b])
+        for i in range(len(means)):
+            for j in range(len(means)):
+                between = (means[i, b] - means[i, a]) * ((means[j, b] - means[j, a]) * (sizes[a] * share))
+                scatters[i, j, a] += scatters[i, j, b] - typical[i, j] + between
+        for i in range(len(means)):
+            means[i, a] += (means[i, b] - means[i, a]) * share
         sizes[a] += sizes[b]
-        group[group == b] = a
-        _measure(a, sizes, means, scatters, work, distances)
-        unavailable[b] = table[b] = table[:, b] = np.inf
-        table[a] = table[:, a] = distances[:count] + unavailable
-        table[a, a] = np.inf
-    return np.asarray((np.cumsum(unavailable == 0) - 1)[group][labels])
+        _measure(a, sizes, means, scatters, work, table[a])
+        for other in range(len(group)):
+            group[other] = a if group[other] == b else group[other]
+            if other > a:
+                table[other, a] = table[a, other]
 
 
 @kernel
 def _measure(a: int, sizes: Floats, means: Floats, scatters: Floats, work: Floats, distances: Floats) -> None:
-    """From group `a` to the first so many as there are `distances`.
+    """From group `a` to the first so many as there are `distances`, which are written in whole vectors.
 
     The direction solves (C_a + C_b) x = gap, by Gaussian elimination on `work`, whose last column is the gap.
     """

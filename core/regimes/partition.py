@@ -13,15 +13,19 @@ from bsimon.core.regimes.student import choose_likeliest
 from bsimon.core.simd import (
     WIDTH,
     absolute,
+    aligned,
+    equal,
     fma,
     less,
     load,
+    load_columns,
     maximum,
     minimum,
     pad,
     splat,
     spread,
     store,
+    total,
     where,
 )
 
@@ -29,7 +33,6 @@ _MOST_COST = 16.0
 """What one sensor can count against a prototype at first sight: four standard deviations, squared."""
 _DOUBTED_SHARE = 0.002
 _UNSURE = -1
-_TILE = 32
 
 
 class Prototypes(NamedTuple):
@@ -64,9 +67,17 @@ class Partition:
     def assign(self, points: Floats) -> Ints:
         """The regime (n,) of each of `points` (n, D)."""
         chosen = np.empty(len(points), np.int64)
-        if _choose_nearest(points, self.prototypes, chosen, np.empty(0)):
+        if self._choose_nearest(points, chosen, np.empty(0)):
             self._settle(points, chosen)
-        return self.regime_of[chosen]
+        return chosen
+
+    def _choose_nearest(self, points: Floats, chosen: Ints, leads: Floats) -> bool:
+        """Write the regime of each row's nearest prototype, or `_UNSURE`, and return whether any was.
+
+        `leads` may be empty.
+        """
+        work = aligned((points.shape[1] + 2 * len(self.prototypes.features), WIDTH), zeroed=False)
+        return _scan(points, self.prototypes, self.regime_of, chosen, leads, work, np.empty((2, WIDTH)))
 
     def _settle(self, points: Floats, chosen: Ints) -> None:
         assert self.densities is not None
@@ -74,7 +85,7 @@ class Partition:
         rows = np.flatnonzero(chosen == _UNSURE)
         readings = points.take(rows, axis=0).take(self.prototypes.features, axis=1)
         readings[np.abs(readings) > self.prototypes.reach] = np.nan
-        chosen[rows] = choose_likeliest(readings, self.densities, self.log_shares)
+        chosen[rows] = self.regime_of[choose_likeliest(readings, self.densities, self.log_shares)]
 
 
 def nearest_partition(
@@ -103,7 +114,7 @@ def likeliest_partition(
     partition = Partition(prototypes, nearest.regime_of, densities, np.log(shares))
 
     guessed, leads = np.empty(len(points), np.int64), np.empty(len(points))
-    _choose_nearest(points, prototypes, guessed, leads)
+    partition._choose_nearest(points, guessed, leads)
     settled = np.full(len(points), _UNSURE)
     partition._settle(points, settled)
     # One sensor alone never settles a row where others could outvote it.
@@ -114,43 +125,53 @@ def likeliest_partition(
     return replace(partition, prototypes=prototypes._replace(margins=margins))
 
 
-def _choose_nearest(points: Floats, prototypes: Prototypes, chosen: Ints, leads: Floats) -> bool:
-    """Write each row's nearest prototype, or `_UNSURE`, and return whether any was. `leads` may be empty."""
-    return _scan(points, prototypes, chosen, leads, np.zeros((len(prototypes.features) + 3, _TILE)))
-
-
 @kernel
-def _scan(points: Floats, prototypes: Prototypes, chosen: Ints, leads: Floats, tile: Floats) -> bool:
-    """Each lane is a row. `tile` holds some rows' readings by feature, and then three results for each."""
+def _scan(
+    points: Floats,
+    prototypes: Prototypes,
+    regime_of: Ints,
+    chosen: Ints,
+    leads: Floats,
+    work: Floats,
+    results: Floats,
+) -> bool:
+    """Each lane is a row. `work` has a line for each column, and then two for each feature that is used."""
     features, weights, reach, centres, _, most_cost, margins = prototypes
-    used, any_unsure = len(features), False
-    for first in range(0, len(points), _TILE):
-        count = min(_TILE, len(points) - first)
+    used, width, doubts = len(features), points.shape[1], splat(0.0)
+    for first in range(0, len(points), WIDTH):
+        for block in range(0, width, WIDTH):
+            for column, readings in enumerate(load_columns(points, (first, block))):
+                store(work, (block + column, 0), readings)
         for j in range(used):
-            feature = np.uint64(features[j])
-            for row in range(np.uint64(count)):
-                tile[j, row] = points[np.uint64(first) + row, feature]
-        for lane in range(0, count, WIDTH):
+            readings = load(work, (features[j], 0))
+            is_missing = where(less(reach[j], absolute(readings)), 1.0, 1.0 - equal(readings, readings))
+            store(work, (width + 2 * j, 0), 0.0 - readings)
+            # A missing reading costs nothing.
+            store(work, (width + 2 * j + 1, 0), where(is_missing, 0.0, most_cost))
+
+        least = second = splat(np.inf)
+        winner, margin = splat(regime_of[0]), spread(margins, 0)
+        for pair in range(0, len(margins), 2):  # Two prototypes share each load of the readings.
+            one = other = splat(0.0)
             for j in range(used):
-                readings = load(tile, (j, lane))
-                store(tile, (j, lane), where(less(reach[j], absolute(readings)), np.nan, 0.0 - readings))
-            least, second, winner = splat(np.inf), splat(np.inf), splat(0.0)
-            for k in range(len(margins)):
-                cost = splat(0.0)
-                for j in range(used):
-                    gap = fma(load(tile, (j, lane)), spread(weights, j), spread(centres, (j, k)))
-                    cost += minimum(maximum(gap * gap, 0.0), most_cost)  # A missing reading costs nothing.
-                winner, second = where(less(cost, least), k, winner), minimum(second, maximum(least, cost))
-                least = minimum(least, cost)
-            store(tile, (used, lane), winner)
-            store(tile, (used + 1, lane), second - least)
-            store(tile, (used + 2, lane), least)
-        for row in range(count):
-            nearest, lead = int(tile[used, row]), tile[used + 1, row]
-            # A row that is far from every prototype needs a lead to match.
-            unsure = margins[nearest] > 0 and lead < max(margins[nearest], tile[used + 2, row] / 2)
-            chosen[first + row] = _UNSURE if unsure else nearest
-            any_unsure |= unsure
+                readings, most = load(work, (width + 2 * j, 0)), load(work, (width + 2 * j + 1, 0))
+                gap = fma(readings, spread(weights, j), spread(centres, (j, pair)))
+                one += minimum(gap * gap, most)
+                gap = fma(readings, spread(weights, j), spread(centres, (j, pair + 1)))
+                other += minimum(gap * gap, most)
+            for k in range(pair, min(pair + 2, len(margins))):
+                cost = one if k == pair else other
+                wins = less(cost, least)
+                winner, margin = where(wins, regime_of[k], winner), where(wins, spread(margins, k), margin)
+                second, least = minimum(second, maximum(least, cost)), minimum(least, cost)
+
+        # A row that is far from every prototype needs a lead to match.
+        unsure = where(less(0.0, margin), less(second - least, maximum(margin, least * 0.5)), 0.0)
+        doubts += unsure
+        store(results, (0, 0), where(unsure, _UNSURE, winner))
+        store(results, (1, 0), second - least)
+        for row in range(np.uint64(min(WIDTH, len(points) - first))):
+            chosen[np.uint64(first) + row] = results[0, row]
             if len(leads):
-                leads[first + row] = lead
-    return any_unsure
+                leads[np.uint64(first) + row] = results[1, row]
+    return bool(total(doubts))

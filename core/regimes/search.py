@@ -1,6 +1,8 @@
 """The search for groups of rows that lie well apart: cut too finely, then join what no gap divides."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -79,12 +81,13 @@ def _judge_visits(labels: Ints, view: Floats, stretch: Ints) -> Groups:
     if count < 2:
         return Groups(1, labels, recur=False)
     visits = count_visits(labels, stretch, count)
-    sizes, far = np.bincount(labels[labels >= 0]), margins(view, labels) >= _FAR
-    recurring = visits.entries > 1
+    sizes, recurring = np.bincount(labels[labels >= 0]), visits.entries > 1
+    far = cache(lambda: margins(view, labels) >= _FAR)  # It is slow, and seldom decides anything.
 
     # A brief excursion that happened once is more likely a fault than a regime, unless the machine plainly
     # has regimes and it is as distinct as they are. It would spoil the model of whichever took its rows.
-    kept = recurring | (far & (visits.entries == 1) & (recurring.sum() > 1))
+    once = (visits.entries == 1) & (recurring.sum() > 1)
+    kept = recurring | (once & far()) if once.any() else recurring
     if 0 < sizes[~kept].sum() < _BRIEF_SHARE * sizes.sum():
         return _judge_visits(_keep(labels, kept), view, stretch)
 
@@ -93,13 +96,13 @@ def _judge_visits(labels: Ints, view: Floats, stretch: Ints) -> Groups:
     lasting = (stays > _BURST_ROWS) | (stays * _BURST_BREVITY > stays.max())
     if 1 < lasting.sum() < count:
         visits = count_visits(_keep(labels, lasting), stretch, int(lasting.sum()))
-    return Groups(count, labels, recur=_recur(visits, bool(far.all())))
+    return Groups(count, labels, recur=_recur(visits, far))
 
 
-def _recur(visits: VisitCounts, far: bool) -> bool:
+def _recur(visits: VisitCounts, far: Callable[[], Flags]) -> bool:
     returns = np.maximum(visits.entries - 1, 0).sum()
-    # No wander leaves wide gaps, so across them a few visits are proof enough.
-    if far and returns and visits.entries.sum() >= _LEAST_FAR_VISITS:
-        return True
     # Blips do not make a long stay recur. The returns to the home group follow from those to the others.
-    return bool(returns >= _LEAST_RETURNS and np.sort(visits.effective - 1)[:-1].sum() >= 1)
+    if returns >= _LEAST_RETURNS and np.sort(visits.effective - 1)[:-1].sum() >= 1:
+        return True
+    # No wander leaves wide gaps, so across them a few visits are proof enough.
+    return bool(returns and visits.entries.sum() >= _LEAST_FAR_VISITS and far().all())

@@ -7,10 +7,12 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from bsimon.core.arrays import Flags, Floats, Ints
+from bsimon.core.jit import kernel
 from bsimon.core.quantiles import quantiles
 from bsimon.core.regimes.spreads import group_moments, steadied, tame_weights
 from bsimon.core.regimes.visits import count_visits, without_blips
 from bsimon.core.regimes.wander import Track, same_regime
+from bsimon.core.simd import WIDTH, fma, less, load, minimum, pad, splat, spread, store, where
 
 _APART = 2.2
 _DEEPEST_VALLEY = 0.15
@@ -138,11 +140,31 @@ def _refit(view: Floats, labels: Ints, weights: Floats) -> tuple[Ints, Floats, F
     sizes, means, scatters = group_moments(view, labels, weights)
     covariances = steadied(sizes, scatters)
     factors = np.linalg.cholesky(covariances)
-    whiten = np.linalg.inv(factors)
-    whitened = (whiten.reshape(-1, view.shape[1]) @ view.T).reshape(*means.shape, -1)
-    whitened -= whiten @ means[:, :, None]
-    lengths = np.einsum("kij,kij->kj", whitened, whitened)
     heights = np.log(sizes) - np.log(np.diagonal(factors, axis1=1, axis2=2)).sum(axis=1)
     power = _FREEDOM + view.shape[1]
-    labels = (heights[:, None] - power / 2 * np.log(_FREEDOM + lengths)).argmax(axis=0)
-    return labels, power / (_FREEDOM + lengths[labels, np.arange(len(view))]), means, covariances
+    # A density is a power of the Student denominator, so the likeliest is found without logarithms.
+    handicaps = np.exp(2 / power * (heights.max() - heights))
+    columns = pad(view.T)
+    found = np.empty((2, columns.shape[1]))
+    _classify(columns, np.ascontiguousarray(means), np.linalg.inv(factors), handicaps, found)
+    return found[0, : len(view)].astype(np.int64), power / found[1, : len(view)], means, covariances
+
+
+@kernel
+def _classify(columns: Floats, means: Floats, whiten: Floats, handicaps: Floats, found: Floats) -> None:
+    """Write each row's likeliest group, and its denominator there. `whiten` (K, r, r) is lower triangular."""
+    for first in range(0, columns.shape[1], WIDTH):
+        least, winner, denominator = splat(np.inf), splat(0.0), splat(_FREEDOM)
+        for k in range(len(means)):
+            own = splat(_FREEDOM)
+            for i in range(len(columns)):
+                whitened = splat(0.0)
+                for j in range(i + 1):
+                    gap = load(columns, (j, first)) - spread(means, (k, j))
+                    whitened = fma(gap, spread(whiten, (k, i, j)), whitened)
+                own = fma(whitened, whitened, own)
+            wins = less(own * handicaps[k], least)
+            winner, denominator = where(wins, k, winner), where(wins, own, denominator)
+            least = minimum(own * handicaps[k], least)
+        store(found, (0, first), winner)
+        store(found, (1, first), denominator)

@@ -23,6 +23,13 @@ def by_name(names: tuple[str, ...], values: Floats, wanted: tuple[str, ...]) -> 
     return values
 
 
+def _rows_of(array: NDArray[Any], index: slice | Ints | Flags) -> Any:
+    # For whole rows that lie together, `take` is several times as fast as indexing.
+    if isinstance(index, np.ndarray) and index.dtype != np.bool_ and array.flags.c_contiguous:
+        return array.take(index, axis=0)
+    return array[index]
+
+
 @dataclass(frozen=True)
 class Routed:
     """n rows. Every field after `values` is an array of shape (n,)."""
@@ -40,7 +47,7 @@ class Routed:
         return len(self.values)
 
     def __getitem__(self, index: slice | Ints | Flags) -> Self:
-        return replace(self, **{name: array[index] for name, array in self._arrays().items()})
+        return replace(self, **{name: _rows_of(array, index) for name, array in self._arrays().items()})
 
     def _arrays(self) -> dict[str, Any]:
         return {name: array for name, array in vars(self).items() if name != "features"}

@@ -66,7 +66,8 @@ class ThinnedSample:
         if sum(self._features.values()) > MOST_FEATURES:
             raise ValueError(f"it has {TOO_MANY_FEATURES}")
         block = self._thin().select(self._read_features())
-        block = block[np.lexsort((block.number, block.streams))]
+        if np.diff(block.streams).any() or (np.diff(block.number) < 0).any():
+            block = block[np.lexsort((block.number, block.streams))]
         follows = (np.diff(block.number) == 1) & (np.diff(block.streams) == 0)
         return replace(block, breaks=block.breaks | np.append(True, ~follows))
 
@@ -85,7 +86,7 @@ class ThinnedSample:
         return max(self._budget // (8 * (sum(self._features.values()) + BOOKKEEPING_COLUMNS)), 4 * STRETCH)
 
     def _thin(self) -> RowBlock:
-        block = RowBlock.join(self._blocks)
+        block = self._blocks[0] if len(self._blocks) == 1 else RowBlock.join(self._blocks)
         stretch = block.number // self._stretch + block.streams - (self._origin or 0)
         while np.count_nonzero(stretch % self._stride == 0) > self._capacity():
             self._stride *= 2
