@@ -1,10 +1,14 @@
-"""Learning a baseline, scoring a wide table, and replaying a frame from Python. Times are CPU time."""
+"""Learning baselines, scoring a wide table, and replaying a frame from Python. Times are CPU time."""
 
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
+from unittest.mock import patch
 
 import click
 import numpy as np
@@ -19,20 +23,23 @@ from benchmarks.workload import BATCH_ROWS, PLANT, STEP, WINDOW, learn_plant
 from bsimon.core.simulation import Plant
 from bsimon.monitor.batch import Labels
 from bsimon.monitor.config.scoring import ScoringConfig
+from bsimon.monitor.engine import baselines, pool
 from bsimon.monitor.engine.engine import Engine
 from bsimon.monitor.engine.learning import DEFAULT_ROWS
+from bsimon.monitor.spare import spare_processes
 from bsimon.monitor.state.baseline_file import BASELINE_FILE
 
 Lines = Iterator[tuple[str, str, str]]
 
 _PLANTS = 24
+_STREAMS = 1_000
 _WIDE_ROWS = 20_000
 _FRAME_ROWS = 5_000_000
 
 
-def in_turn(contenders: list[Rounds], rounds: int) -> list[np.ndarray]:
+def in_turn(contenders: list[Iterator[Any]], rounds: int) -> list[np.ndarray]:
     """Each one's figures. A first round compiles and warms up, and is left out."""
-    return list(np.array([[next(each) for each in contenders] for _ in range(rounds + 1)])[1:].T)
+    return list(np.array([[next(each) for each in contenders] for _ in range(rounds + 1)])[1:].swapaxes(0, 1))
 
 
 def learning(seed: int, rounds: int) -> Lines:
@@ -57,6 +64,41 @@ def learning(seed: int, rounds: int) -> Lines:
 
     [seconds] = in_turn([each_round()], rounds)
     yield "Learning 2,000 rows of 8 features", f"{spread(1e3 * seconds, '.1f')} ms", ""
+
+
+def fleet(seed: int, rounds: int) -> Lines:
+    """Streams that become ready together, by the clock. Child processes start anew in each round."""
+    plants = [Plant(own, features=8, regimes=1 + own % 6) for own in range(seed, seed + _PLANTS)]
+    recordings = np.stack([plant.run(DEFAULT_ROWS).values for plant in plants], axis=1)
+    rows = batch(
+        recordings[:, np.arange(_STREAMS) % _PLANTS].reshape(-1, 8),
+        Labels(np.tile(np.arange(_STREAMS), DEFAULT_ROWS), tuple(map(str, range(_STREAMS)))),
+        stamps(DEFAULT_ROWS, 1).repeat(_STREAMS),
+    )
+
+    def each_round(children: int) -> Iterator[tuple[float, float]]:
+        while True:
+            engine = Engine(ScoringConfig(), saves=False)
+            engine.ingest(rows[:-_STREAMS], 0.0)
+            with (
+                patch.object(baselines, "POOL", pool.Pool()),
+                patch.object(pool, "spare_processes", lambda: children),
+            ):
+                began = time.perf_counter()
+                own, _ = timed(partial(engine.ingest, now=0.0), [rows[-_STREAMS:]])
+                elapsed = time.perf_counter() - began
+            assert not engine.snapshot(0.0).learning.any(), "a stream has not learned"
+            yield elapsed, own
+
+    alone, shared = in_turn([each_round(0), each_round(spare_processes())], rounds)
+    for measure, one, many in zip(
+        ("by the clock", "CPU of the main process"), alone.T, shared.T, strict=True
+    ):
+        yield (
+            f"{_STREAMS:,} such streams on {1 + spare_processes()} cores, {measure}",
+            f"{spread(many, '.1f')} s",
+            f"{spread(one / many, '.2f')} times as fast as on one",
+        )
 
 
 def width(seed: int, rounds: int) -> Lines:
@@ -105,7 +147,12 @@ def frame(seed: int, rounds: int) -> Lines:
         )
 
 
-TRIALS: dict[str, Callable[[int, int], Lines]] = {"learning": learning, "width": width, "frame": frame}
+TRIALS: dict[str, Callable[[int, int], Lines]] = {
+    "learning": learning,
+    "fleet": fleet,
+    "width": width,
+    "frame": frame,
+}
 
 
 @click.command(help=__doc__, context_settings={"show_default": True})

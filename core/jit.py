@@ -36,6 +36,9 @@ class _Kernel(CPUDispatcher):  # type: ignore[misc]
         super().__init__(function, {}, options, KernelCompiler)
         self._cache = KernelCache(function)  # All that `enable_caching` does, but with Numba's own class.
 
+    def can_be_cached(self) -> bool:
+        return bool(self._cache.can_save())
+
     @property
     def _numba_type_(self) -> Any:
         return self._helper._numba_type_

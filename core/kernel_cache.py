@@ -19,7 +19,7 @@ from numba.core.caching import (
 )
 from numba.core.runtime import rtsys
 
-from bsimon.core.compiling import watchers
+from bsimon.core.compiling import providers, watchers
 
 
 class _ReadOnlyLocator(InTreeCacheLocator):  # type: ignore[misc]
@@ -55,19 +55,29 @@ class KernelCache(NullCache):  # type: ignore[misc]
     def load_overload(self, signature: Any, context: Any) -> Any:
         # Numba's own method first imports the whole compiler, which a compiled kernel does not need.
         rtsys.initialize(context)
-        for kind in (_ReadOnlyCache, _Cache):
-            with suppress(OSError):
-                cache = self._open(kind, signature)
-                if (compiled := cache and cache._load_overload(signature, context)) is not None:
-                    return compiled
-        for watcher in watchers:
-            watcher()
-        return None
+        if (compiled := self._load(signature, context)) is None:
+            for provider in providers:
+                provider(self._function)
+            if (compiled := self._load(signature, context)) is None:
+                for watcher in watchers:
+                    watcher()
+        return compiled
+
+    def can_save(self) -> bool:
+        return self._open(_Cache, ()) is not None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with suppress(OSError):  # A full disk costs the next start some time, and this one nothing.
             if cache := self._open(_Cache, signature):
                 cache.save_overload(signature, compiled)
+
+    def _load(self, signature: Any, context: Any) -> Any:
+        for kind in (_ReadOnlyCache, _Cache):
+            with suppress(OSError):
+                cache = self._open(kind, signature)
+                if (compiled := cache and cache._load_overload(signature, context)) is not None:
+                    return compiled
+        return None
 
     def _open(self, kind: type[_Cache], signature: Any) -> Any:
         try:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bsimon.core.arrays import Floats, Ints
-from bsimon.core.baseline import Baseline, covers_a_week, label
+from bsimon.core.baseline import Baseline, covers_a_week, label, learn_baseline
 from bsimon.core.drift.detector import fit_detector
 from bsimon.core.drift.history import History
 from bsimon.core.drift.incidents import Incidents
@@ -20,9 +20,11 @@ from bsimon.core.groups import mean_of_present, without_means
 from bsimon.core.panes import Panes
 from bsimon.core.quantiles import median
 from bsimon.core.regimes.model import Regimes
+from bsimon.core.rows import Rows
 from bsimon.core.scaler import Scaler
 from bsimon.core.screening import find_sentinels
 from bsimon.core.settings import Settings
+from bsimon.core.simd import realigned
 from bsimon.core.span import Span
 from bsimon.core.window import Windows
 
@@ -55,9 +57,16 @@ def modes_of(regimes: Regimes, labels: Ints) -> Ints:
 
 
 def fit_model(
-    baseline: Baseline, settings: Settings, context: Sequence[int] = (), tuning: Tuning = TUNING
+    baseline: Baseline,
+    settings: Settings,
+    context: Sequence[int] = (),
+    tuning: Tuning = TUNING,
+    indices: Floats | None = None,
 ) -> Model:
-    """`context` lists the features that explain others, and are never a cause."""
+    """`context` lists the features that explain others, and are never a cause.
+
+    `indices`, (3, m), stand in for those of the baseline's windows.
+    """
     rows, scaler, regimes = baseline.healthy(), baseline.scaler, baseline.regimes
     streams = baseline.streams[baseline.kept]
     points = scaler.standardise(rows.values)
@@ -87,10 +96,11 @@ def fit_model(
 
     # A window too long for the baseline gets the band of a shorter one, which is wider.
     trial = max(min(window_rows, len(rows) // _FEWEST_WINDOWS), 1)
-    indices = _score_baseline(geometry, trial, points, filled, labels)
+    if indices is None:
+        indices = _score_baseline(geometry, trial, points, filled, labels)
     pace = window_rows, _in_rows(step, rows.times, streams), settings.lag
     lesson = Lesson(history, fit_readings(history), indices, *pace, settings.false_alarm_rate, tuning)
-    detector, policy = fit_detector(lesson), choose_policy(lesson, settings)
+    detector, policy = realigned(fit_detector(lesson)), choose_policy(lesson, settings)
     incidents = Incidents(
         detector, rehearse(detector, history, policy), policy, scaler, settings.ignore_kinds
     )
@@ -103,6 +113,15 @@ def fit_model(
         incidents,
         find_sentinels(baseline.rows.values, baseline.kept),
         history.period,
+    )
+
+
+def compile_detector(sensors: int) -> None:
+    """Have the detector's kernel compiled for so many sensors, and as few other kernels as can be."""
+    random = np.random.default_rng(0)
+    rows = Rows(random.standard_normal((200, sensors)), None, np.zeros(200, np.int64), None)
+    fit_model(
+        learn_baseline(rows, Settings(), states=1), Settings(), indices=random.uniform(0.4, 0.6, (3, 20))
     )
 
 

@@ -10,6 +10,7 @@ from bsimon.core.ecp import QUICK, ecp
 from bsimon.core.ecp.choice import Null
 from bsimon.core.simulation import Fault, Plant
 from bsimon.monitor.config.scoring import ScoringConfig
+from bsimon.monitor.engine import precompiling
 from bsimon.monitor.engine.engine import Engine
 from bsimon.monitor.reading import Decoder
 from bsimon.monitor.sources.simulated import plant_bodies
@@ -20,6 +21,8 @@ _PUMPS = ("a", "b")
 
 
 def exercise() -> None:
+    for sensors in (12, 0):  # Other processes compile for these, while this one begins with four.
+        precompiling.expect(sensors)
     table = _table()
     wide = table.drop("state")
     gaps = wide.with_columns(pl.when(pl.int_range(pl.len()) % 17 > 0).then(pl.nth(0)))

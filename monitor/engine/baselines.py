@@ -2,8 +2,10 @@
 
 import hashlib
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +25,8 @@ from bsimon.monitor.engine.learners import Learners
 from bsimon.monitor.engine.learning import DEFAULT_ROWS, learn
 from bsimon.monitor.engine.output import NO_TIME, Alert
 from bsimon.monitor.engine.own import SOLE_SLOT, OwnWatches
+from bsimon.monitor.engine.pool import POOL, Job
+from bsimon.monitor.engine.sample import ThinnedSample
 from bsimon.monitor.engine.sentences import about, describe_findings, listing
 from bsimon.monitor.engine.settings import settings_of
 from bsimon.monitor.engine.shared import open_shared
@@ -35,6 +39,8 @@ from bsimon.monitor.engine.youth import WEEK
 from bsimon.monitor.errors import UserError
 from bsimon.monitor.formats.names import find_all, respelled
 from bsimon.monitor.state.baseline_file import BASELINE_FILE, NamedBaseline, read_baseline
+
+Learned = tuple[NamedBaseline, Fitted]
 
 _WINDOWS_TO_RELEARN = 4
 _COLLECTED_AT_ONCE = 1 << 15
@@ -80,6 +86,8 @@ class Baselines:
 
         self.learners = Learners(self.settings, store)
         self.waiting = Waiting()
+        self._ahead: dict[int, tuple[ThinnedSample, Job[Learned]]] = {}
+        """Streams that are ready, and whose baselines other cores may learn before their turn."""
         self.own = OwnWatches(streams, events)
         self.origins: dict[int, Origin] = {}
         self.state = SlotArrays(requested=((), np.bool_))
@@ -104,7 +112,7 @@ class Baselines:
         self._size = Span(max(_WINDOWS_TO_RELEARN * window.length, least), window.timed)
 
     def _fit(self, named: NamedBaseline, notes: tuple[str, ...]) -> Fitted:
-        return with_chain(fit(named, notes, self._allowance is not None), named.baseline)
+        return _fit(named, notes, self._allowance is not None)
 
     def reserve(self, places: int, allowance: Allowance | None) -> None:
         for state in (self.state, self._places, self.learners):
@@ -199,6 +207,8 @@ class Baselines:
             if watch.blob:
                 self._store.release(watch.blob)
         self.waiting.drop(streams)
+        for stream in self._ahead.keys() & streams.tolist():
+            POOL.withdraw(self._ahead.pop(stream)[1])
         self.learners.end(streams)
         self.learners.spool.tidy()
         self._places.clear(streams)
@@ -238,10 +248,10 @@ class Baselines:
                     for place, alert in scored.alerts:
                         learners.youth.note(int(block.streams[young[place]]), alert)
                     yield scored.at(young)
-            for stream, last in _last_rows(block, taken[~own[taken]], rows, done):
+            for turn, (stream, last) in enumerate(_last_rows(block, taken[~own[taken]], rows, done)):
                 if self.waiting.quota <= 0:
                     self.waiting.streams[stream] = block[np.array([last])]
-                elif ending := self._conclude(stream, block, last, now):
+                elif ending := self._conclude(stream, block, last, now, done[turn + 1 :]):
                     yield Scored.of(last, ending)
             learners.spool.tidy()
 
@@ -250,7 +260,7 @@ class Baselines:
         ready_at, blocks = self.waiting.release(stream)
         quota, self.waiting.quota = self.waiting.quota, math.inf
         try:
-            if alert := self._conclude(stream, ready_at, 0, now):
+            if alert := self._conclude(stream, ready_at, 0, now, self.waiting.numbers()):
                 yield Scored.of(0, alert)
             self.learners.spool.tidy()
             start = 1
@@ -261,9 +271,10 @@ class Baselines:
         finally:
             self.waiting.quota = quota
 
-    def _conclude(self, stream: int, block: RowBlock, last: int, now: float) -> Alert | None:
-        """The stream has collected the rows that it needed, up to the one at `last`."""
+    def _conclude(self, stream: int, block: RowBlock, last: int, now: float, following: Ints) -> Alert | None:
+        """The stream has the rows that it needed, up to the one at `last`. So have those `following`."""
         if not self.learners.youth.next_look(stream):
+            self._learn_ahead(following[self.learners.learning(following)])
             self._graduate(stream)
         elif self._look_at_young(stream):
             return self._relearned(stream, block, last, now)
@@ -303,6 +314,24 @@ class Baselines:
         self.shared.point_out(block, "", self._events)
         return self.shared.score(self._places["slot"][block.streams], block, self._streams, now)
 
+    def _learn_ahead(self, streams: Ints) -> None:
+        for stream in streams[: POOL.prepare(len(streams))].tolist():
+            if stream not in self._ahead:
+                # If rows are damaged, the stream finds them missing at its turn.
+                with suppress(UserError):
+                    _, job = self._ahead[stream] = self._plan(stream, None)
+                    POOL.submit(job)
+
+    def _plan(self, stream: int, unhealthy: Ints | None) -> tuple[ThinnedSample, Job[Learned]]:
+        """Take out the rows that the stream has collected. Raises UserError if they are damaged."""
+        learners, sample = self.learners, self.learners.sample(stream)
+        settings = replace(self.settings, is_young=self._may_grow(stream) and learners.age(stream)[1] < WEEK)
+        learning = partial(learn, sample, self.labels, self._fields, settings, unhealthy, learners.companions)
+        return sample, Job(partial(_learn_and_fit, learning, self._volumes, self._allowance is not None))
+
+    def _may_grow(self, stream: int) -> bool:
+        return self.grows and self._streams.key(stream) not in self._sizes
+
     def _graduate(self, stream: int) -> None:
         try:
             self._learn(stream, None)
@@ -339,17 +368,14 @@ class Baselines:
         """From the rows collected. Raises ValueError or UserError, and then leaves its watch as it was."""
         key, alone, learners = self._streams.key(stream), np.array([stream]), self.learners
         self.waiting.quota -= 1
-        sample = learners.sample(stream)
-        may_grow = self.grows and key not in self._sizes
-        settings = replace(self.settings, is_young=may_grow and learners.age(stream)[1] < WEEK)
-        named, notes = learn(sample, self.labels, self._fields, settings, unhealthy, learners.companions)
-        fitted = self._fit(replace(named, volumes=self._volumes), tuple(notes))
+        sample, job = self._ahead.pop(stream) if stream in self._ahead else self._plan(stream, unhealthy)
+        named, fitted = POOL.result(job)
         former = self.own.watches.get(stream)
         self.install(stream, fitted, sample.rows())
         if former and former.blob:
             self._store.release(former.blob)
 
-        if may_grow and learners.youth.begin(
+        if self._may_grow(stream) and learners.youth.begin(
             stream, named.baseline, self.settings.lag, *learners.age(stream)
         ):
             learners.put_back(stream, sample)
@@ -366,6 +392,19 @@ class Baselines:
         self._events.notes(
             [about(key, note) for note in (grown + fitted.describe(), *fitted.notes)], "baselines"
         )
+
+
+def _fit(named: NamedBaseline, notes: tuple[str, ...], portray: bool) -> Fitted:
+    return with_chain(fit(named, notes, portray), named.baseline)
+
+
+def _learn_and_fit(
+    learning: Callable[[], tuple[NamedBaseline, list[str]]],
+    volumes: Mapping[str, float] | None,
+    portray: bool,
+) -> Learned:
+    named, notes = learning()
+    return named, _fit(replace(named, volumes=volumes), tuple(notes), portray)
 
 
 def _last_rows(block: RowBlock, taken: Ints, left: Ints, streams: Ints) -> Iterator[tuple[int, int]]:

@@ -12,6 +12,7 @@ from bsimon.core.span import Span
 from bsimon.monitor.batch import Batch, Rejection
 from bsimon.monitor.config.scoring import ScoringConfig
 from bsimon.monitor.config.spans import describe_span
+from bsimon.monitor.engine import precompiling
 from bsimon.monitor.engine.acting import Acting
 from bsimon.monitor.engine.detail import StreamDetail, take_detail
 from bsimon.monitor.engine.fleet import Fleet
@@ -80,6 +81,8 @@ class Engine:
             batch = replace(batch, times=np.full(len(batch), round(now * 1e9)))
         if absent := absent_column(fleet.config, batch):
             self._events.note(f"{absent}; rows without it leave a stream running or stopped", "running", 1)
+        if fleet.baselines.shared is None:
+            precompiling.expect(len(batch.features))
         self._retire_silent()
         admission = fleet.intake.admit(batch, partial(fleet.staleness.abandoned, now=now))
         self._admit(admission)

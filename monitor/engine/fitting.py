@@ -17,6 +17,7 @@ from bsimon.core.span import Span
 from bsimon.core.window import Windows
 from bsimon.monitor.config.input import FieldsConfig
 from bsimon.monitor.config.spans import describe_span
+from bsimon.monitor.engine import precompiling
 from bsimon.monitor.engine.sentences import count, describe_sensitivity, listing
 from bsimon.monitor.engine.volumes import VOLUMES_NEED_STATES
 from bsimon.monitor.formats.names import find_all, no_such_column
@@ -102,6 +103,7 @@ def fit(named: NamedBaseline, notes: tuple[str, ...] = (), portray: bool = False
             raise ValueError(f"the table of volumes lacks state {listing(lacking)}")
         states = tuple(dict.fromkeys((*states, *volumes)))
         settings = replace(settings, volumes=tuple(volumes[state] for state in states))
+    precompiling.expect(len(named.features))
     model = fit_model(named.baseline, settings, [named.features.index(name) for name in named.context])
     space, detector = (
         fingerprint(named.features, states, model.scaler, model.regimes),

@@ -1,0 +1,65 @@
+"""On a first run, a child compiles the detector's kernel, while this process compiles all the others.
+
+That kernel takes longer than they do together, is needed last, and depends on the number of sensors.
+"""
+
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from bsimon.core import compiling
+from bsimon.core.drift.stepping import advance
+from bsimon.core.model import compile_detector
+from bsimon.core.simd import padded
+from bsimon.monitor.child import Child, ChildFailed
+from bsimon.monitor.spare import spare_processes
+
+_LONGEST_WAIT_SECONDS = 120
+_KERNEL: Any = advance
+
+_lock = threading.Lock()
+_expected: list[int] = []
+"""Padded numbers of sensors, the latest last."""
+_taken: dict[int, threading.Event] = {}
+"""Those that a process has taken on. Each is set unless a child is still at it."""
+
+
+def expect(sensors: int) -> None:
+    """A model of so many sensors is likely to be fitted. While kernels are in the cache, nothing follows."""
+    with _lock:
+        _expected[:] = [*(width for width in _expected if width != padded(sensors)), padded(sensors)]
+
+
+def _on_miss(function: Callable[..., Any]) -> None:
+    if function is _KERNEL.py_func:
+        own = threading.Event()
+        own.set()
+        with _lock:
+            done = _taken.setdefault(_expected[-1], own) if _expected else own
+        done.wait(_LONGEST_WAIT_SECONDS)
+    elif _expected and not (_taken or _KERNEL.signatures) and _KERNEL.can_be_cached():
+        for width in [_take() for _ in range(min(spare_processes(), len(_expected)))]:
+            threading.Thread(target=_feed_child, args=(width,), name="compiling", daemon=True).start()
+
+
+def _take() -> int | None:
+    with _lock:
+        width = next((width for width in reversed(_expected) if width not in _taken), None)
+        if width is not None:
+            _taken[width] = threading.Event()
+        return width
+
+
+def _feed_child(width: int | None) -> None:
+    with suppress(ChildFailed), Child() as child:
+        while width is not None:
+            child.call(partial(compile_detector, width))
+            _taken[width].set()
+            width = _take()
+    if width is not None:
+        _taken[width].set()
+
+
+compiling.providers.append(_on_miss)
