@@ -1,11 +1,11 @@
-"""Parquet and NumPy files, and workbooks."""
+"""Tables that have types: Parquet and NumPy files, frames in memory, and workbooks."""
 
 import csv
 import io
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 import numpy as np
 import polars as pl
@@ -16,49 +16,65 @@ from bsimon.monitor.formats import limits, names
 from bsimon.monitor.formats.report import Report, quote, setting
 from bsimon.monitor.formats.table import Table
 
-_CELLS = 1 << 20
-"""In each table that is handed on."""
+Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
+_CELLS = 1_100_000
+"""In each table that is handed on. Two of them make a sample."""
+_SLICES = 32
+
+
+def flattened(frame: Frame) -> Frame:
+    """With the fields of structs as columns: `motor.amps`."""
+    while nested := [name for name, dtype in frame.collect_schema().items() if dtype == pl.Struct]:
+        frame = frame.unnest(nested, separator=".")
+    return frame
+
+
+def array_column(name: str, values: Any) -> pl.Series:
+    """Raises TypeError for a type that no table has."""
+    if (kind := values.dtype.kind) not in "biufUmM" or values.ndim != 1:
+        raise TypeError(f"column {name!r} holds {values.dtype}, and numbers, text or times are needed")
+    wide = {"f": np.float64, "M": "M8[ns]", "m": "m8[ns]"}.get(kind, values.dtype.newbyteorder("="))
+    return pl.Series(name, values.astype(wide, copy=False))
+
+
+def array_columns(array: Any) -> dict[str, Any]:
+    """Of rows by columns, or of records. Raises TypeError for any other shape."""
+    if array.dtype.names and array.ndim == 1:
+        return {name: array[name] for name in array.dtype.names}
+    if array.ndim not in (1, 2):
+        raise TypeError(f"it is an array of shape {array.shape}, and rows by columns are needed")
+    _rows_at_once(1 if array.ndim == 1 else array.shape[1])
+    return {str(place): column for place, column in enumerate(np.atleast_2d(array.T), 1)}
 
 
 def parquet_tables(path: Path) -> Iterator[Table]:
     try:
-        frame = pl.scan_parquet(path, glob=False, low_memory=True)
-        while nested := [name for name, dtype in frame.collect_schema().items() if dtype == pl.Struct]:
-            frame = frame.unnest(nested, separator=".")
-        schema = frame.collect_schema()
-        _check_width(len(schema))
+        frame = flattened(pl.scan_parquet(path, glob=False, low_memory=True))
+        schema, length = frame.collect_schema(), frame.select(pl.len()).collect().item()
         frame = frame.drop(name for name, dtype in schema.items() if dtype.is_nested() or dtype == pl.Binary)
-        first = 1
-        for part in frame.collect_batches(chunk_size=_CELLS // max(len(schema), 1)):
-            yield Table.of(part, first)
-            first += len(part)
+        # Polars' own batches run ahead by whole row groups, and one group may be the file. But each slice
+        # reads the bytes of its groups anew, so a long file gets longer slices.
+        step = _rows_at_once(len(schema))
+        reach = step * int(np.clip(length // (_SLICES * step), 2, 16))
+        for start in range(0, length, reach):
+            for count, part in enumerate(frame.slice(start, reach).collect().iter_slices(step)):
+                yield Table.of(part, start + count * step + 1)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         raise UserError(f"not a readable Parquet file: {str(error).splitlines()[0]}") from None
 
 
 def npy_tables(file: IO[bytes]) -> Iterator[Table]:
-    """Rows by columns, or records. One dimension of whole numbers is a trajectory of states."""
+    """One dimension of whole numbers is a trajectory of states."""
     try:
-        array = npy.read_array(file, allow_pickle=False)
+        columns = array_columns(array := npy.read_array(file, allow_pickle=False))
+        state = "1" if array.ndim == 1 and array.dtype.kind in "iuU" else None
+        for start in range(0, len(array), step := _rows_at_once(len(columns))):
+            frame = pl.DataFrame(
+                [array_column(name, own[start : start + step]) for name, own in columns.items()]
+            )
+            yield replace(Table.of(frame, start + 1), state=state)
     except Exception as error:  # A damaged header fails in many ways, from syntax to memory.
         raise UserError(f"not a readable .npy file: {error}") from None
-    columns: dict[str, Any]
-    if array.dtype.names and array.ndim == 1:
-        columns = {name: array[name] for name in array.dtype.names}
-    elif array.ndim in (1, 2):
-        _check_width(1 if array.ndim == 1 else array.shape[1])
-        columns = {str(place): column for place, column in enumerate(np.atleast_2d(array.T), 1)}
-    else:
-        raise UserError(f"the array has shape {array.shape}; rows by columns are needed")
-    if any(column.dtype.kind not in "biufUM" or column.ndim != 1 for column in columns.values()):
-        raise UserError(f"the array holds {array.dtype}; real numbers, text or times are needed")
-    state = "1" if array.ndim == 1 and array.dtype.kind in "iuU" else None
-    step = _CELLS // max(len(columns), 1)
-    for start in range(0, len(array), step):
-        frame = pl.DataFrame(
-            {name: _native(column[start : start + step]) for name, column in columns.items()}
-        )
-        yield replace(Table.of(frame, start + 1), state=state)
 
 
 def sheet_as_csv(file: IO[bytes], sheet: str | None, report: Report) -> IO[bytes]:
@@ -87,11 +103,7 @@ def sheet_as_csv(file: IO[bytes], sheet: str | None, report: Report) -> IO[bytes
     return io.BytesIO(text.getvalue().encode())
 
 
-def _native(column: Any) -> Any:
-    wide = {"f": np.float64, "M": "M8[ns]"}.get(column.dtype.kind, column.dtype.newbyteorder("="))
-    return column.astype(wide)
-
-
-def _check_width(count: int) -> None:
-    if count > limits.COLUMNS:
-        raise UserError(f"the table has {count:,} columns, and the limit is {limits.COLUMNS:,}")
+def _rows_at_once(columns: int) -> int:
+    if columns > limits.COLUMNS:
+        raise UserError(f"the table has {columns:,} columns, and the limit is {limits.COLUMNS:,}")
+    return _CELLS // max(columns, 1)

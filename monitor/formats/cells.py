@@ -34,6 +34,8 @@ GROUPED_BY_COMMA = r"^[-+]?[1-9][0-9]{0,2},[0-9]{3}$"
 GROUPED_BY_POINT = r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$"
 _WHOLE = re.compile(r"(-?[0-9]+)[.,]0*")
 _LEDGER_NEGATIVE = r"^\(([0-9][0-9.,]*)\)$|^([0-9][0-9.,]*)-$"
+_NOT_FINITE = r"^[-+]?1[.,]#[a-z]+[0-9]*$"
+"""As programs on Windows write it: 1.#INF, -1.#IND."""
 _FEW = 32
 _FEW_ROWS = 512
 _JUNK = " ;," + "".join(map(chr, range(32)))
@@ -72,7 +74,7 @@ def _read_distinct(column: pl.Series, decimal: Decimal, unit: str | None) -> tup
 def _read(texts: tuple[str, ...], decimal: Decimal, unit: str | None) -> tuple[Floats, str | None]:
     cells = pl.Series(texts, dtype=pl.String)
     text = cells.str.normalize("NFKC").str.strip_chars().str.to_lowercase()
-    text = text.str.replace(_LEDGER_NEGATIVE, "-${1}${2}")
+    text = text.str.replace(_LEDGER_NEGATIVE, "-${1}${2}").str.replace(_NOT_FINITE, "nan")
     numbers = np.full(len(text), np.nan)
     written = text.str.contains(_WRITTEN)
     if written.any():

@@ -1,11 +1,11 @@
 """Delimited text: CSV in its many forms, and columns split by runs of spaces."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from bsimon.core.arrays import Flags
+from bsimon.core.arrays import Flags, Ints
 from bsimon.monitor.formats.lines import NEWLINE, RETURN, Lines, just_after, just_before, positions
 from bsimon.monitor.formats.report import Report, quote
 from bsimon.monitor.formats.schema import TextLayout
@@ -18,12 +18,22 @@ _LITERAL_QUOTE = "\x1e"
 """Stands in for a quote that encloses no cell, as in `5" pipe`, while Polars reads."""
 _SHEET_ERRORS = (b"#N/A", b"#DIV/0!", b"#VALUE!", b"#NUM!", b"#REF!", b"#NAME?", b"#NULL!")
 _JUNK = r"^(?:[\W_]*|\W*(?:#|//).*)$"
+_REMARK = r'^[\s"]*\p{L}[^0-9]*$'
+"""Words after the last number. Had a cell before it been split in two, that number would be among them."""
 
 
-def read_delimited(
-    lines: Lines, layout: TextLayout, types: dict[str, pl.DataType], report: Report
-) -> Table | None:
-    """`types` are those of the columns. One that turns out to hold more than numbers is changed to text."""
+class CountedLines(NamedTuple):
+    """The lines that may be rows."""
+
+    lines: Lines
+    counts: Ints
+    """(n,) the cells of each."""
+    headers: int
+    """1 if the first is the header."""
+    has_literal_quotes: bool
+
+
+def counted(lines: Lines, layout: TextLayout, report: Report) -> CountedLines:
     skip = _passed_over(lines, layout)
     # To cut a header off would copy all that follows. One that is as sound as a row is left to Polars.
     headers = int(skip[0] and _is_sound(lines[0], layout))
@@ -32,7 +42,17 @@ def read_delimited(
     if layout.separator == " ":
         lines = _single_spaced(lines)
     lines, literal_quotes = _with_sound_quotes(lines, layout.separator)
-    lines = lines.select(_well_formed(lines, layout, report))
+    separators = lines.find(ord(layout.separator))
+    counts = lines.count(separators & lines.unquoted if b'"' in lines.data else separators) + 1
+    return CountedLines(lines, counts, headers, literal_quotes)
+
+
+def read_delimited(
+    rows: CountedLines, layout: TextLayout, types: dict[str, pl.DataType], report: Report
+) -> Table | None:
+    """`types` are those of the columns. One that turns out to hold more than numbers is changed to text."""
+    lines, counts, headers, literal_quotes = rows
+    lines = lines.select(_well_formed(lines, counts, layout, report))
     if len(lines) == headers:
         return None
     columns = _read_csv(lines, layout, types, headers)
@@ -50,9 +70,7 @@ def read_delimited(
     return Table(columns, lines.numbers[headers:], decimal=layout.decimal, state=state, **told)
 
 
-def _well_formed(lines: Lines, layout: TextLayout, report: Report) -> Flags:
-    separators = lines.find(ord(layout.separator))
-    counts = lines.count(separators & lines.unquoted if b'"' in lines.data else separators) + 1
+def _well_formed(lines: Lines, counts: Ints, layout: TextLayout, report: Report) -> Flags:
     width = len(layout.names)
     blank = lines.lengths < counts
     good = ((counts >= layout.fewest) & (counts <= width)) | (counts == layout.usual)
@@ -62,7 +80,9 @@ def _well_formed(lines: Lines, layout: TextLayout, report: Report) -> Flags:
             text = lines.select(~good & ~blank & (counts > width)).text()
             mark = rf"\x{ord(layout.separator):02x}"
             cell = rf'(?:"[^"]*"|[^"{mark}])*{mark}'
-            junk = text.str.replace(f"^(?:{cell}){{{width}}}", "").str.contains(_JUNK)
+            junk = text.str.replace(f"^(?:{cell}){{{width}}}", "").str.contains(
+                _JUNK if layout.text[-1] else f"{_JUNK}|{_REMARK}"
+            )
             good[surplus] = junk.to_numpy()
         for index in np.flatnonzero(~good & ~blank).tolist():
             line = lines[index].strip(b" \t\0\x1a").decode()

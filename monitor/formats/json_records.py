@@ -1,13 +1,14 @@
 """JSON records, one to a line. Nothing is remembered of them, so none can spoil another.
 
 Polars reads all by the keys of a few. Counting commas tells which records hold more than that, and only
-those are looked at singly, and read in groups of one shape.
+those odd ones are decoded singly.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
+from types import NoneType
 from typing import Any
 
 import msgspec
@@ -15,177 +16,157 @@ import numpy as np
 import polars as pl
 
 from bsimon.core.arrays import Flags, Ints
-from bsimon.monitor.formats import limits
-from bsimon.monitor.formats.json_nesting import INDEXED, Locate, unnested
-from bsimon.monitor.formats.json_shape import Leaves, Shape, is_regular, leaves_of, with_keyed_arrays
+from bsimon.monitor.formats import limits, names
+from bsimon.monitor.formats.json_shape import Path, flat_name, leaves_of, read_shape, shape_of
 from bsimon.monitor.formats.json_spread import without_escapes
 from bsimon.monitor.formats.lines import Lines, just_before, positions, total
+from bsimon.monitor.formats.readings import labels_of
 from bsimon.monitor.formats.report import Report, quote, setting
 from bsimon.monitor.formats.schema import Decimal
 from bsimon.monitor.formats.splitting import without_long, without_undecodable
-from bsimon.monitor.formats.table import Table
+from bsimon.monitor.formats.table import Table, dense_groups
 
-_COMMA, _OPEN, _CLOSE, _OPEN_ARRAY, _CLOSE_ARRAY, _LETTER_N = b",{}[]n"
-# Not JSON, or too large for a float, but what many encoders write for a missing reading.
-_NOT_FINITE = (
+NOT_FINITE = (
     r'("\s*:\s*|[,\[]\s*)[-+]?(?:NaN|nan|Infinity|[Ii]nf|[0-9.]+[eE]\+?(?:309|3[1-9][0-9]|[4-9][0-9]{2}))\b'
 )
+"""Not JSON, or too large for a float, but what many encoders write for a missing reading."""
+_COMMA, _OPEN, _CLOSE, _OPEN_ARRAY, _CLOSE_ARRAY, _LETTER_N = b",{}[]n"
 _OBJECTS = msgspec.json.Decoder(list[msgspec.Raw])
 _RECORD = msgspec.json.Decoder(dict[str, Any])
 _FAULTS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _GROUP = 64
-_MOST_SETS = 16 * limits.SHAPES
-"""Of keys, before those that overlap are put together."""
-_TOO_UNLIKE = f"the records have more than {limits.SHAPES:,} unlike sets of keys"
-
-
-class _NestedError(Exception):
-    """Some records hold further ones. All are read again, once those are taken out."""
-
-
-class _BrokenError(Exception):
-    """Some line is not JSON. All are read again, once their syntax is checked."""
+_SAMPLES = (3, 32)
+_FEW_ODD = 0.1
+"""A share of the records that is decoded singly in less time than all are read again."""
+Columns = dict[str, pl.Series]
+Records = dict[int, dict[str, Any]]
+"""By their rows, each with flat names."""
 
 
 @dataclass(frozen=True)
 class JsonReader:
     as_text: Callable[[str], bool]
     """Which columns must not be read as numbers, since 007 is not 7."""
-    locate: Locate
+    records_in: Callable[[bytes], list[bytes] | None]
+    """Those that a line holds. None if it is one itself."""
+    key: tuple[str, ...]
     decimal: Decimal
     most: int
     """The values that a record may have."""
     report: Report
 
-    def read(self, lines: Lines) -> list[Table]:
-        """A table for each shape of record. Their `place` gives the order in which the records came."""
+    def read(self, lines: Lines, keys: pl.Series | None = None) -> list[Table]:
+        """One table, unless the records have little in common. `keys` are those of the messages."""
         lines, nested = self._plausible(without_undecodable(lines, self.report)), None
-        if len(lines) and lines.lengths.max() > limits.RECORD_BYTES:
+        if not len(lines):
+            return []
+        if lines.lengths.max() > limits.RECORD_BYTES or self._nests(lines, _spread(len(lines), _SAMPLES[0])):
             lines, nested = self._flattened(lines)
-        is_checked = False
-        while True:
-            try:
-                tables = self._tables(lines, is_checked, may_nest=nested is None)
-                break
-            except _NestedError:
-                lines, nested = self._flattened(lines)
-            except _BrokenError:
-                lines, is_checked = self._valid(_with_nulls(lines)), True
-        for table in tables if nested else ():
-            table.source["nested"] = pl.Series(np.isin(table.numbers, nested or []))
-        return tables
+        lines, columns, odd = self._usual(lines)
+        if nested is None and len(odd) and self._nests(lines, odd):
+            lines, nested = self._flattened(lines)
+            lines, columns, odd = self._usual(lines)
+        source = {"nested": pl.Series(np.isin(lines.numbers, nested))} if nested else {}
+        whole = Table(columns, lines.numbers, False, self.decimal, source)
+        if len(odd):
+            return list(self._with_odd(whole, odd, self._decoded(lines, odd), keys))
+        return [whole] if len(whole) else []
 
-    def _tables(self, lines: Lines, is_checked: bool, may_nest: bool) -> list[Table]:
-        tables: list[Table] = []
-        places = np.arange(len(lines))
-        for size in (3, 32, len(lines)):
-            sample = (
-                np.linspace(0, len(lines) - 1, size, dtype=int)
-                if size < len(lines)
-                else np.arange(len(lines))
-            )
-            may_nest = may_nest and (_OPEN_ARRAY in lines.data or bool(INDEXED(lines.data)))
-            if may_nest and any(unnested(lines[at], self.locate) is not None for at in sample.tolist()):
-                raise _NestedError
-            if len(lines) <= size:
-                break
-            shapes = self._shapes(self._leaves(lines, sample, Report(), is_checked))
-            # A few wide records must not have all the others read as wide as they are.
-            if not shapes or len(shapes[0][0].leaves) * len(lines) > len(lines.data):
-                continue
-            if (table := self._table(lines, places, shapes[0][0])) is None:
-                if is_checked:
-                    continue
-                raise _BrokenError
-            if not (more := _holds_more(lines, table.columns)).any():
-                return [*tables, table]
-            tables += [] if more.all() else [table[np.flatnonzero(~more)]]
-            lines, places = lines.select(more), places[more]
-        return tables + self._each(lines, places, is_checked)
-
-    def _each(self, lines: Lines, places: Ints, is_checked: bool) -> list[Table]:
-        """The records, each read by a shape that is known to fit it."""
-        found = self._leaves(lines, np.arange(len(lines)), self.report, is_checked)
-        if irregular := {at for leaves, own in found.items() if not is_regular(leaves) for at in own}:
-            kept = sorted(at for own in found.values() for at in own)
-            records = (_keyed(lines[at]) if at in irregular else lines[at] for at in kept)
-            return self._each(Lines.of_messages(list(records), lines.numbers[kept]), places[kept], is_checked)
-        tables = []
-        for count, (shape, own) in enumerate(self._shapes(found)):
-            rows = np.sort(own)
-            part = lines.taken(rows)
-            if count >= limits.SHAPES:
-                self.report.reject("size", int(part.numbers[0]), _TOO_UNLIKE, len(rows))
-            elif table := self._table(part, places[rows], shape):
-                tables.append(table)
-            elif len(rows) > 1:  # Polars refuses a few things that are JSON, such as half a surrogate pair.
-                tables += (
-                    each
-                    for half in np.array_split(rows, 2)
-                    for each in self._each(lines.taken(half), places[half], True)
-                )
-            else:
-                self.report.reject("syntax", int(part.numbers[0]), _broken(part[0]))
-        return tables
-
-    def _leaves(
-        self, lines: Lines, indices: Ints, report: Report, is_checked: bool
-    ) -> dict[Leaves, list[int]]:
-        """The records that have each set of keys."""
-        found: dict[Leaves, list[int]] = {}
-        past: list[int] = []
-        bad = np.zeros(len(lines), np.bool_)
-        for index in indices.tolist():
-            try:
-                leaves = tuple(leaves_of(_RECORD.decode(lines[index])))
-                (found.setdefault(leaves, []) if len(found) < _MOST_SETS else found.get(leaves, past)).append(
-                    index
-                )
-            except _FAULTS:
-                bad[index] = True
-                if not is_checked:
-                    raise _BrokenError from None
-        report.reject_all("syntax", bad, lines.numbers, lambda at: _broken(lines[at]))
-        if past:
-            report.reject("size", int(lines.numbers[past[0]]), _TOO_UNLIKE, len(past))
-        for leaves in [leaves for leaves in found if len(leaves) > self.most]:
-            cause = f"the record has {len(leaves):,} values, and the limit is {self.most:,}"
-            advice = f", or {limits.COLUMNS:,} with {setting('fields.features')}" * (
-                self.most < limits.COLUMNS
-            )
-            report.reject(
-                "size", int(lines.numbers[found[leaves][0]]), cause + advice, len(found.pop(leaves))
-            )
-        return found
-
-    def _shapes(self, found: dict[Leaves, list[int]]) -> list[tuple[Shape, list[int]]]:
-        """Shapes, and the records of each. The commonest keys come first."""
-        shapes: list[tuple[Shape, list[int]]] = []
-        for leaves in sorted(filter(is_regular, found), key=lambda leaves: -len(found[leaves])):
-            own = next((own for shape, own in shapes[-3:] if shape.add(leaves)), None)
-            if own is None:
-                shapes.append((Shape(), own := []))
-                shapes[-1][0].add(leaves)
-            own += found[leaves]
-        return shapes
-
-    def _table(self, lines: Lines, places: Ints, shape: Shape) -> Table | None:
-        """None if Polars cannot read the lines, or makes other rows of them."""
-        with suppress(pl.exceptions.PolarsError):
-            columns = shape.read(lines.data, self.as_text) if shape.leaves else {}
-            if all(len(column) == len(lines) for column in columns.values()):
-                return Table(columns, lines.numbers, False, self.decimal, {"place": pl.Series(places)})
-        return None
+    def _nests(self, lines: Lines, rows: Ints) -> bool:
+        return any(self.records_in(lines[row]) is not None for row in rows.tolist())
 
     def _flattened(self, lines: Lines) -> tuple[Lines, list[int]]:
         """A line for each record that the lines hold, and the numbers of those that held any."""
-        inner = [unnested(lines[at], self.locate) for at in range(len(lines))]
+        inner = [self.records_in(lines[at]) for at in range(len(lines))]
         records = [[lines[at]] if own is None else own for at, own in enumerate(inner)]
         flat = Lines.of_messages(
             list(chain.from_iterable(records)), np.repeat(lines.numbers, list(map(len, records)))
         )
         nested = lines.numbers[[own is not None for own in inner]].tolist()
         return self._plausible(without_long(flat, self.report)), nested
+
+    def _usual(self, lines: Lines) -> tuple[Lines, Columns, Ints]:
+        """The lines that are JSON; their columns, by the keys of a few; and the rows that hold more."""
+        if (found := self._by_sample(lines)) is None:
+            found = self._by_sample(lines := self._valid(_with_nulls(lines)))
+        # Polars refuses a few things that are JSON, such as half a surrogate pair.
+        return lines, *(found or ({}, np.arange(len(lines))))
+
+    def _by_sample(self, lines: Lines) -> tuple[Columns, Ints] | None:
+        """None unless Polars has read every line."""
+        columns, odd = dict[str, pl.Series](), np.arange(len(lines))
+        sample: list[list[tuple[Path, Any]]] = []
+        for size in _SAMPLES if len(lines) else ():
+            try:
+                sample += (_leaves(lines[row]) for row in odd[_spread(len(odd), size)].tolist())
+                shape = shape_of(leaves for leaves in sample if len(leaves) <= self.most)
+                # A few wide records must not have all the others read as wide as they are.
+                if 0 < len(shape) <= min(self.most, len(lines.data) // len(lines)):
+                    columns = read_shape(lines.data, shape, self.as_text)
+            except (*_FAULTS, pl.exceptions.PolarsError):
+                return None
+            if any(len(column) != len(lines) for column in columns.values()):
+                return None
+            odd = np.flatnonzero(_holds_more(lines, columns)) if columns else odd
+            if len(odd) <= _FEW_ODD * len(lines):
+                break
+        return (columns, odd) if columns else None
+
+    def _with_odd(self, whole: Table, odd: Ints, records: Records, keys: pl.Series | None) -> Iterator[Table]:
+        """The table with the `records` for its `odd` rows, cut up where they would make it mostly gaps."""
+        is_odd, bare = np.isin(np.arange(len(whole)), odd), replace(whole, columns={})
+
+        def table_of(rows: Ints, wanted: Iterable[str] | None = None) -> Table:
+            usual, others = rows[~is_odd[rows]], rows[is_odd[rows]]
+            own = [records[row] for row in others.tolist()]
+            wanted = dict.fromkeys(chain.from_iterable(own)) if wanted is None else wanted
+            columns = {name: self._column(name, [record.get(name) for record in own]) for name in wanted}
+            parts = filter(len, [whole[usual], replace(bare[others], columns=columns)])
+            return Table.join(list(parts))[np.argsort(np.argsort(is_odd[rows], kind="stable"))]
+
+        kept = np.union1d(np.flatnonzero(~is_odd), np.array(list(records), np.int64))
+        kinds = {
+            name: kind for kind, name in enumerate(dict.fromkeys(chain.from_iterable(records.values())), 1)
+        }
+        streams = np.zeros(len(whole), np.int64)
+        if self.key and len(kept):
+            key_columns = [name for name in kinds if names.find(name, self.key)]
+            streams[kept] = labels_of(table_of(kept, key_columns), self.key, ",").codes
+        elif keys is not None:
+            streams = keys[whole.numbers - 1].hash().to_numpy().view(np.int64)
+        # Every row counts as a cell that is as wide as the table, and an odd one has its own cells besides.
+        rows = np.append(np.repeat(list(records), list(map(len, records.values()))), kept).astype(np.int64)
+        cells, order = np.zeros_like(rows), np.argsort(rows, kind="stable")
+        cells[: -len(kept)] = [kinds[name] for record in records.values() for name in record]
+        widths = np.append(len(whole.columns), np.ones(len(kinds), np.int64))
+        for group in dense_groups(rows[order], cells[order], widths, streams) if len(kept) else ():
+            yield table_of((own := rows[order[group]])[np.diff(own, prepend=-1) != 0])
+
+    def _decoded(self, lines: Lines, rows: Ints) -> Records:
+        records: Records = {}
+        seen: set[str] = set()
+        for row, number in zip(rows.tolist(), lines.numbers[rows].tolist(), strict=True):
+            try:
+                record = {flat_name(path): value for path, value in _leaves(lines[row])}
+            except _FAULTS:
+                self.report.reject("syntax", number, _broken(lines[row]))
+                continue
+            if len(record) > self.most:
+                cause = f"the record has {len(record):,} values, and the limit is {self.most:,}"
+                advice = f", or {limits.COLUMNS:,} with {setting('fields.features')}"
+                self.report.reject("size", number, cause + advice * (self.most < limits.COLUMNS))
+            elif len(seen) > limits.KEYS and not seen.issuperset(record):
+                self.report.reject("size", number, f"the records have more than {limits.KEYS:,} unlike keys")
+            else:
+                records[row] = record
+                seen.update(record)
+        return records
+
+    def _column(self, name: str, cells: list[Any]) -> pl.Series:
+        if not self.as_text(name) and set(map(type, cells)) <= {int, float, NoneType}:
+            return pl.Series(cells, dtype=pl.Float64, strict=False)
+        texts = [own if type(own) in (str, NoneType) else msgspec.json.encode(own).decode() for own in cells]
+        return pl.Series(texts, dtype=pl.String)
 
     def _plausible(self, lines: Lines) -> Lines:
         """Without blank lines, comments, records that were cut short, and those nested too deeply."""
@@ -221,8 +202,12 @@ def _is_valid(lines: Lines, first: int, last: int) -> bool:
     return False
 
 
-def _keyed(line: bytes) -> bytes:
-    return msgspec.json.encode(with_keyed_arrays(_RECORD.decode(line)))
+def _spread(length: int, most: int) -> Ints:
+    return np.arange(length) if length <= most else np.arange(most) * (length - 1) // (most - 1)
+
+
+def _leaves(line: bytes) -> list[tuple[Path, Any]]:
+    return list(leaves_of(_RECORD.decode(line)))
 
 
 def _too_deep(lines: Lines) -> Flags:
@@ -265,9 +250,9 @@ def _with_nulls(lines: Lines) -> Lines:
     if not len(lines):
         return lines
     text = lines.text()
-    if not text.str.contains(_NOT_FINITE).any():
+    if not text.str.contains(NOT_FINITE).any():
         return lines
-    return lines.rewritten(text.str.replace_all(_NOT_FINITE, "${1}null").str.join("\n")[0].encode() + b"\n")
+    return lines.rewritten(text.str.replace_all(NOT_FINITE, "${1}null").str.join("\n")[0].encode() + b"\n")
 
 
 def _broken(line: bytes) -> str:

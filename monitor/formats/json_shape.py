@@ -1,6 +1,6 @@
-"""The keys of some JSON records that Polars can read together, and their flat names: `motor.phases.0`."""
+"""The keys of JSON records, and their flat names: `motor.phases.0`."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -8,61 +8,47 @@ from typing import Any
 import polars as pl
 
 Path = tuple[str | int, ...]
-Leaves = tuple[tuple[Path, bool], ...]
-"""Where a record has values, and whether each is something other than a number."""
+Shape = tuple[tuple[Path, bool], ...]
+"""Where some records have values, and whether any of those is something other than a number."""
 _ANY_INDEX = 0
-_ROOM = 64
 _SMALL_BYTES = 1 << 19
 
 
-def leaves_of(value: Any, path: Path = ()) -> Iterator[tuple[Path, bool]]:
+def leaves_of(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
     for step, child in value.items() if type(value) is dict else enumerate(value):
         if (kind := type(child)) is dict or kind is list:
             yield from leaves_of(child, (*path, step))
         elif child is not None:
-            yield (*path, step), kind is not float and kind is not int
+            yield (*path, step), child
 
 
-class Shape:
-    def __init__(self) -> None:
-        self.leaves: dict[Path, bool] = {}
-        self._kinds: dict[Path, type] = {}
-        """What follows each path: the name of a member, an index, or nothing."""
+def flat_name(path: Path) -> str:
+    return str(path[0]) if len(path) == 1 else ".".join(map(str, path))
 
-    def add(self, leaves: Leaves) -> bool:
-        """Take in a record, unless it has an array where others have a number, or little in common."""
-        news = [path for path, _ in leaves if path not in self.leaves]
-        if self.leaves and len(self.leaves) + len(news) > max(_ROOM, 2 * min(len(leaves), len(self.leaves))):
-            return False
-        kinds = {kind for path in news for kind in _kinds(path)}
-        if any(self._kinds.get(path, kind) is not kind for path, kind in kinds):
-            return False
-        self._kinds.update(kinds)
-        self.leaves |= {path: text or self.leaves.get(path, False) for path, text in leaves}
-        return True
 
-    def read(self, data: bytes, as_text: Callable[[str], bool]) -> dict[str, pl.Series]:
-        """Raises PolarsError for lines that are not JSON."""
-        types = _types(tuple(self.leaves.items()), as_text)
-        frame = _frame(data, types)
-        nodes: dict[Path, pl.Series] = {
-            (key,): own for key, own in zip(types, frame.get_columns(), strict=True)
-        }
+def shape_of(records: Iterable[list[tuple[Path, Any]]]) -> Shape:
+    shape: dict[Path, bool] = {}
+    for leaves in records:
+        for path, value in leaves:
+            shape[path] = shape.get(path) or type(value) not in (int, float)
+    return tuple(shape.items())
 
-        def column_at(path: Path) -> pl.Series:
-            if path not in nodes:
-                parent, step = column_at(path[:-1]), path[-1]
-                if isinstance(step, int):
-                    return parent.list.get(step, null_on_oob=True)
-                nodes.update({(*path[:-1], own.name): own for own in parent.struct.unnest().get_columns()})
-            return nodes[path]
 
-        columns: dict[str, pl.Series] = {}
-        for path in self.leaves:
-            name, column = _name(path), column_at(path)
-            # {"a.b": 1} and {"a": {"b": 1}} are the same reading.
-            columns[name] = columns[name].fill_null(column) if name in columns else column
-        return columns
+def read_shape(data: bytes, shape: Shape, as_text: Callable[[str], bool]) -> dict[str, pl.Series]:
+    """A value of another type is null. Raises PolarsError for lines that are not JSON."""
+    types, paths = _types(shape, as_text)
+    frame = _frame(data, types)
+    nodes: dict[Path, pl.Series] = {(key,): own for key, own in zip(types, frame.get_columns(), strict=True)}
+
+    def column_at(path: Path) -> pl.Series:
+        if path not in nodes:
+            parent, step = column_at(path[:-1]), path[-1]
+            if isinstance(step, int):
+                return parent.list.get(step, null_on_oob=True)
+            nodes.update({(*path[:-1], own.name): own for own in parent.struct.unnest().get_columns()})
+        return nodes[path]
+
+    return {name: column_at(path) for name, path in paths.items()}
 
 
 def _frame(data: bytes, types: pl.Schema) -> pl.DataFrame:
@@ -73,40 +59,22 @@ def _frame(data: bytes, types: pl.Schema) -> pl.DataFrame:
     return pl.read_ndjson(data, schema=types, ignore_errors=True)
 
 
-def is_regular(leaves: Leaves) -> bool:
-    """Whether the elements of each array are of one kind. Polars cannot read `[1, {"a": 2}]`."""
-    kinds = {kind for path, _ in leaves if len(path) > 1 for kind in _kinds(path)}
-    return len(dict(kinds)) == len(kinds)
-
-
-def with_keyed_arrays(value: Any) -> Any:
-    """With each array as an object whose members are called 0, 1, 2. The flat names stay the same."""
-    members = value.items() if type(value) is dict else enumerate(value)
-    return {str(step): with_keyed_arrays(own) if type(own) in (dict, list) else own for step, own in members}
-
-
-@lru_cache(maxsize=4096)
-def _kinds(path: Path) -> list[tuple[Path, type]]:
-    return [(_general(path[:at]), kind) for at, kind in enumerate([*map(type, path[1:]), float], 1)]
-
-
-def _general(path: Path) -> Path:
-    return tuple(step if isinstance(step, str) else _ANY_INDEX for step in path)
-
-
-def _name(path: Path) -> str:
-    return str(path[0]) if len(path) == 1 else ".".join(map(str, path))
-
-
 @lru_cache(maxsize=64)
-def _types(leaves: Leaves, as_text: Callable[[str], bool]) -> pl.Schema:
+def _types(shape: Shape, as_text: Callable[[str], bool]) -> tuple[pl.Schema, dict[str, Path]]:
+    """Also gives the paths that they cover. Of a number and an array in one place, the first counts."""
+    kinds: dict[Path, type] = {}
     tree: dict[Any, Any] = {}
-    for path, text in leaves:
-        node, (*steps, last) = tree, _general(path)
-        for step in steps:
-            node = node.setdefault(step, {})
-        node[last] = node.get(last) or text or as_text(_name(path))
-    return pl.Schema({key: _type(node) for key, node in tree.items()})
+    paths: dict[str, Path] = {}
+    for path, is_text in shape:
+        *steps, last = general = tuple(step if isinstance(step, str) else _ANY_INDEX for step in path)
+        below = enumerate([*map(type, path[1:]), float], 1)
+        if all(kinds.setdefault(general[:depth], kind) is kind for depth, kind in below):
+            node = tree
+            for step in steps:
+                node = node.setdefault(step, {})
+            node[last] = node.get(last) or is_text or as_text(flat_name(path))
+            paths.setdefault(flat_name(path), path)
+    return pl.Schema({key: _type(node) for key, node in tree.items()}), paths
 
 
 def _type(node: Any) -> pl.DataType:

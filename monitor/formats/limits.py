@@ -11,7 +11,9 @@ COLUMNS = 2048
 READINGS = 1024
 """Of one record, or the sensors of one stream of a long table, unless some are chosen."""
 SHAPES = 2000
-"""Headers, or groups of JSON records with unlike keys, in one block of input."""
+"""Headers, or shapes of stamps, in one block of input."""
+KEYS = 32_000
+"""Of all the JSON records in one block of input."""
 HEAD_LINES = 20_000
 """How many lines are searched for the main table."""
 CELL_LINES = 20

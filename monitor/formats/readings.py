@@ -19,6 +19,8 @@ from bsimon.monitor.formats.table import Table
 _BAD = r"(?i)^\s*(?:bad|false|invalid|error|fail|comm|not ?conn|0x[89a-f]|2[0-9]{9}(?:\.0)?$)"
 """In words, or as a status code of OPC UA."""
 _GOOD_IN_OPC_DA = 192
+FILL = 1e30
+"""As a code for a missing reading, it stands for every number of at least this size, such as 9.9e37."""
 
 
 @dataclass(frozen=True)
@@ -144,14 +146,27 @@ def _values(table: Table, schema: Schema, report: Report) -> Floats:
         return values.T
     lows, highs = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
     codes = np.array([-np.inf, np.inf, *schema.missing])
-    within = (lows[:, None] <= codes) & (codes <= highs[:, None])
-    for place, code in zip(*within.nonzero(), strict=True):
-        if (coded := values[place] == codes[code]).any():
-            values[place, coded] = np.nan
-            if code > 1:
-                text = f"{codes[code]:g} in {quote(schema.features[place])} counts as a missing reading"
+    for place, code in zip(*may_be_coded(lows[:, None], highs[:, None], codes).nonzero(), strict=True):
+        if (coded := is_coded(values[place], codes[code])).any():
+            cell, values[place, coded] = values[place, coded.argmax()], np.nan
+            if code > 1 and np.isfinite(cell):
+                text = f"{cell:g} in {quote(schema.features[place])} counts as a missing reading"
                 report.note(f"{text}; {setting('fields.missing')} changes that.")
     return values.T
+
+
+def may_be_coded(lows: Floats, highs: Floats, codes: Floats) -> Flags:
+    """Whether a column with these extremes can have each code. It saves looking at every value."""
+    is_huge = (codes == FILL) & (np.maximum(highs, -lows) >= FILL)
+    return np.asarray(((lows - 1 <= codes) & (codes <= highs + 1)) | is_huge)
+
+
+def is_coded(values: Floats, code: float) -> Flags:
+    """Which values are the code, also as single precision has rounded it."""
+    if code == FILL:
+        return np.abs(values) >= FILL
+    coded: Flags = (values == code) | (values == (float(np.float32(code)) if abs(code) < 1e6 else code))
+    return coded
 
 
 def _is_bad(quality: pl.Series) -> Flags:

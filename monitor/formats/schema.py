@@ -36,23 +36,6 @@ class TextLayout:
 
 
 @dataclass(frozen=True)
-class Nest:
-    """Where a JSON object holds further records."""
-
-    kind: Literal["objects", "rows", "columns", "parts"]
-    """Arrays of objects; of arrays of cells; one array for each column; or the named parts of one record."""
-    members: tuple[str, ...]
-    inherited: tuple[str, ...] = ()
-    """The other members that each record gets."""
-    names: tuple[str, ...] = ()
-    """Of the cells of a row, or the one member that names a part."""
-    label: str | None = None
-    """The member in which each record gets its array's name, if that may be a sensor's or a machine's."""
-    deeper: bool = False
-    """Whether the records hold records in their turn."""
-
-
-@dataclass(frozen=True)
 class Schema:
     time: tuple[str, ...] = ()
     """The columns that, joined by spaces, make the stamp."""
@@ -79,6 +62,8 @@ class Schema:
     """Features, each with the unit that cells such as `1.1 kW` are converted to."""
     missing: tuple[float, ...] = ()
     """Numbers that stand for no reading."""
+    is_doubtful: bool = False
+    """Whether the stamps fit another `time_format` as well, so that none can be read."""
 
     @property
     def time_columns(self) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from bsimon.core.arrays import Flags
 from bsimon.monitor.formats import limits
-from bsimon.monitor.formats.json_nesting import INDEXED
+from bsimon.monitor.formats.json_nesting import may_hold_records
 from bsimon.monitor.formats.lines import NEWLINE, NO_LINES, RETURN, Lines, total
 from bsimon.monitor.formats.report import Report, quote, setting
 
@@ -34,7 +34,7 @@ class Splitter(ABC):
 
     def _drop_if_long(self) -> bool:
         """A JSON record may be long if it can be an envelope, which shows when it is whole."""
-        is_open = self._is_json and (b"[" in self._half[:65536] or INDEXED(self._half))
+        is_open = self._is_json and may_hold_records(self._half[:65536])
         if too_long := len(self._half) > (limits.ENVELOPE_BYTES if is_open else limits.RECORD_BYTES + 1):
             self._report.reject("size", self._number, TOO_LONG)
             self._half.clear()

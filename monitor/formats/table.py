@@ -21,8 +21,8 @@ class Table:
     """Whether every record has these columns, as under a header. JSON records each have their own."""
     decimal: Decimal = "auto"
     source: dict[str, pl.Series] = field(default_factory=dict)
-    """What the format or the source knows of each row: its `key`, `tag`, `time`, `elapsed` time or
-    `place` in the input, and whether it was `nested` in a record with the others of its number."""
+    """What the format or the source knows of each row: its `key`, `tag`, `time` or `elapsed` time,
+    and whether it was `nested` in a record with the others of its number."""
     start: str | None = None
     """The stamp from which `elapsed` counts."""
     labels: frozenset[str] = frozenset()

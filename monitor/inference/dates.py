@@ -36,6 +36,8 @@ class Dates:
         if column.dtype.is_temporal() and column.dtype != pl.Time:
             return from_typed(column), none
         text = column if column.dtype == pl.String else column.cast(pl.String)
+        if schema.is_doubtful:
+            return Stamps(np.full(len(text), NO_TIME), np.zeros(len(text), np.int64)), np.arange(len(text))
         if schema.time_format:
             return from_text(text.str.strip_chars(), schema.time_format), none
         order = (

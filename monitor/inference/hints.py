@@ -11,6 +11,7 @@ _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+|#")
 _ASIDE = re.compile(r"\(.*?\)|\[.*?\]|(?:GMT|UTC) ?[-+][\d:]+")
 _TIME = {"time", "timestamp", "datetime", "date", "ts", "stamp", "epoch", "tstamp", "unixtime"}
 _TIME |= {"zeit", "zeitstempel", "datum", "uhrzeit", "fecha", "hora", "tiempo", "heure", "horodatage", "tijd"}
+_TIME |= {"yymmdd", "ddmmyy", "mmddyy", "hhmmss"}
 _QUALIFIERS = {"utc", "gmt", "local", "unix", "iso", "elapsed", "relative", "of", "and", "day"}
 _QUALIFIERS |= {"event", "sample", "source", "device", "server", "record", "log", "measurement"}
 _TIME_HINTS = _TIME | {"created", "updated", "changed", "received", "uptime", "elapsed", "millis"}

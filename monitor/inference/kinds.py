@@ -4,11 +4,14 @@ import re
 from enum import Enum
 from functools import lru_cache
 
+import msgspec
 import numpy as np
 import polars as pl
+from msgspec import Raw
 
 from bsimon.monitor.formats.cells import MISSING, WRITTEN_NUMBER
 from bsimon.monitor.formats.units import QUANTITY, SWITCHES
+from bsimon.monitor.inference import hints
 from bsimon.monitor.inference.spellings import is_stamp
 
 SAMPLE = 20
@@ -60,3 +63,14 @@ def number_in(cell: str) -> float:
 def is_epoch(number: float) -> bool:
     """Whether this is a time from 2001 to 2100, in any unit from seconds to nanoseconds."""
     return any(1e9 <= number / scale < 4.1e9 for scale in (1, 1e3, 1e6, 1e9))
+
+
+def text_of(value: Raw) -> str:
+    return str(msgspec.json.decode(value))
+
+
+def is_time(name: str, value: Raw | None) -> bool:
+    """Whether a member of a JSON object is a stamp."""
+    if value is None or len(memoryview(value)) > 64 or hints.names_radio(name):
+        return False
+    return is_stamp(text := text_of(value)) or (hints.hints_at_time(name) and is_epoch(number_in(text)))

@@ -120,7 +120,12 @@ def _layout(
     header, rows = found.header, found.rows
     usual = Counter(len(row.cells) for row in rows).most_common(1)[0][0]
     cells = _column_names(found, usual)
-    if header and len(rows) < FEW_ROWS and any(rows[0].cells[len(cells) :]) == (usual > len(cells)):
+    is_outgrown = all(Kind.NUMBER in row.kinds[len(cells) :] for row in rows)
+    if (
+        header
+        and (is_outgrown or len(rows) < FEW_ROWS)
+        and any(rows[0].cells[len(cells) :]) == (usual > len(cells))
+    ):
         usual = len(cells)
     remarks = header is not None and hints.words(cells[-1]) in (("comment",), ("comments",))
     above = lines[: found.skip]

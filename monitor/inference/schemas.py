@@ -18,6 +18,7 @@ from bsimon.monitor.formats.schema import Schema
 from bsimon.monitor.formats.table import Table
 from bsimon.monitor.inference import hints
 from bsimon.monitor.inference.columns import announce, infer_roles, with_features
+from bsimon.monitor.inference.compact import is_compact
 from bsimon.monitor.inference.kinds import Kind, is_epoch, is_mostly, kind_of, number_in, some_cells
 
 VOTES = 24
@@ -162,6 +163,7 @@ class Schemas:
         self._tallies = np.array(state["tallies"], np.int64)
 
 
-def _look(cell: str | None) -> tuple[Kind, bool, bool]:
+def _look(cell: str | None) -> tuple[object, ...]:
     """As much of a cell as bears on the role of its column."""
-    return kind_of(cell := cell or ""), is_epoch(number_in(cell)), ":" in cell[:8]
+    kind = kind_of(cell := cell or "")
+    return kind, is_epoch(number_in(cell)), ":" in cell[:8], is_compact(cell) and cell[:6]

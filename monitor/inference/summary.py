@@ -39,6 +39,7 @@ def summary_lines(lines: Lines, layout: TextLayout, rows_before: int) -> list[in
     return found
 
 
+@np.errstate(over="ignore")
 def ends_in_totals(table: Table) -> bool:
     """Whether the last row has no label, but holds the sum of each column."""
     if len(table) <= _FEWEST_ROWS:

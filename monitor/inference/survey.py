@@ -90,7 +90,7 @@ def survey(
         for index, line in enumerate(lines)
         if line.strip() and not line.lstrip().startswith(marks)
     ]
-    split = split[: _second_header(split)]
+    split = split[: _end_of_table(split)]
     rows = _rows([line for line in split if line.figures or not line.readable or not line.mentions(wanted)])
     if not rows or (len(rows[0].cells) == 1 and separator != NO_SEPARATOR):
         return None
@@ -151,20 +151,28 @@ def lined_up(header: Line, row: Line) -> list[str] | None:
     return cells if len(cells) == width or (width > 1 and needed <= len(cells) <= width + 1) else None
 
 
-def _second_header(split: list[Line]) -> int:
-    """Where the table's header comes again with other names, or else the number of lines."""
+def _end_of_table(split: list[Line]) -> int:
+    """Where the header comes again with other names, or the rows outgrow it. Else the number of lines."""
     first: dict[str, list[str]] = {}
+    header = None
     for place, (line, below) in enumerate(pairwise(split)):
-        if (
-            line.kinds[0] == Kind.TEXT
-            and below.figures
-            and line.is_names
-            and len(below.cells) == len(line.cells)
-        ):
+        if line.kinds[0] == Kind.TEXT and below.figures and line.is_names:
+            header = line if len(below.cells) == len(line.cells) else None
             leading = next(filter(hints.names_time, line.cells), line.cells[0])
-            if first.setdefault(leading, line.cells) != line.cells:
+            if header and first.setdefault(leading, line.cells) != line.cells:
                 return place
+        elif header and len(line.cells) > len(header.cells) and _outgrows(split, header, place):
+            return place
     return len(split)
+
+
+def _outgrows(split: list[Line], header: Line, place: int) -> bool:
+    """Whether the lines from here on are like the rows before them, but with further cells."""
+    width, rows = len(header.cells), split[place:]
+    is_alike = rows[0].figures > 0 and rows[0].kinds[:width] == split[place - 1].kinds
+    return (
+        is_alike and rows[0].index > header.index + FEW_ROWS and all(len(row.cells) > width for row in rows)
+    )
 
 
 def _rows(split: list[Line]) -> list[Line]:
@@ -221,7 +229,11 @@ def _unequal_header(above: list[Line], rows: list[Line], separator: str) -> Line
     """Names above rows that leave off their empty ends, or that are bad."""
     if not above or separator == " " or not above[-1].is_names:
         return None
-    return above[-1] if len(rows) < FEW_ROWS or len(above[-1].cells) > len(rows[0].cells) else None
+    # A title is narrower than the table too, but does not name the column of its stamps.
+    is_timed = hints.names_time(above[-1].cells[0]) and rows[0].kinds[0] == Kind.STAMP
+    return (
+        above[-1] if len(rows) < FEW_ROWS or len(above[-1].cells) > len(rows[0].cells) or is_timed else None
+    )
 
 
 def _is_numbered_header(rows: list[Line]) -> bool:

@@ -11,6 +11,7 @@ from bsimon.monitor.formats.schema import Schema
 from bsimon.monitor.formats.stamps import ZONES, is_dated
 from bsimon.monitor.formats.table import Table
 from bsimon.monitor.inference import hints
+from bsimon.monitor.inference.compact import compact_patterns, has_year_first, is_compact
 from bsimon.monitor.inference.kinds import SAMPLE, Kind, is_epoch, is_mostly, number_in, some_cells
 from bsimon.monitor.inference.spellings import pattern_of
 
@@ -18,7 +19,11 @@ Cells = dict[str, list[str]]
 _OFFSET = re.compile(r"(?i)(?:GMT|UTC) ?([-+])([01]?[0-9]):?([0-5][0-9])?")
 _BIAS = re.compile(r"\(PDH-[CT]SV.*\((-?[0-9]{1,3})\)$")
 """Windows' performance monitor gives the minutes by which UTC is ahead."""
-_ORDERS: dict[DateOrder, str] = {"dmy": r"\bdd?\Wmm?\Wy", "mdy": r"\bmm?\Wdd?\Wy|\(pdh-", "ymd": r"\byy\Wmm"}
+_ORDERS: dict[DateOrder, str] = {
+    "dmy": r"\bdd?\W?mm?\W?y",
+    "mdy": r"\bmm?\W?dd?\W?y|\(pdh-",
+    "ymd": r"\byy\W?mm",
+}
 _DATED, _CLOCK, _ELAPSED, _NAMED = 4, 3, 2, 1
 
 
@@ -38,6 +43,13 @@ def infer_time(table: Table, fields: FieldsConfig, free: list[str], given: tuple
         time = given or ((best,) if best else tuple(free[:1]))
         time = _with_other_half(time, cells) if re.search("%[-_0]?[HITR]", fields.time_format) else time
         return _with_zone(Schema(time, time_format=fields.time_format), fields)
+    dates = [
+        name for name in cells if name == best or (grade < _DATED and (hints.names_time(name) or name == "1"))
+    ]
+    if fields.time_unit == "auto" and (
+        compact := _from_compact(list(given) or dates, cells, fields, table.complete)
+    ):
+        return _with_zone(compact, fields)
     numbers = (
         name for name in (given if len(given) > 1 else cells) if not is_mostly(Kind.STAMP, cells[name])
     )
@@ -54,6 +66,8 @@ def infer_time(table: Table, fields: FieldsConfig, free: list[str], given: tuple
         schema = Schema(time, offsets, time_unit=unit if fields.time_unit == "auto" else fields.time_unit)
     if not set(given) <= set(schema.time_columns):
         schema = Schema(given)
+    if table.complete and schema.time and has_year_first(cells.get(schema.time[0], [])):
+        schema = replace(schema, date_order="ymd")
     return _with_zone(schema, fields)
 
 
@@ -88,6 +102,25 @@ def _may_start(name: str, numbers: list[float]) -> bool:
 
 def _first(columns: tuple[str, ...], cells: Cells) -> str:
     return " ".join("".join(cells.get(name, [])[:1]).removesuffix(".0") for name in columns)
+
+
+def _from_compact(named: list[str], cells: Cells, fields: FieldsConfig, one_writer: bool) -> Schema | None:
+    """Where one of the `named` columns has dates such as 250317, with the clock in it or in another."""
+    for name in named:
+        order, has_clock = _order_in(name, fields), len(_first((name,), cells)) > 6
+        # Six digits alone may as well be a count of seconds, or the clock.
+        is_date = has_clock or re.search("(?i)dat[eu]|fecha|yy", name)
+        if not (is_date and (one_writer or all(map(is_compact, cells[name])))):
+            continue
+        if patterns := compact_patterns(cells[name], order):
+            time: tuple[str, ...] = (name,)
+            pattern, order = next(iter(patterns.items()))
+            others = {} if has_clock else {own: cells[own] for own in named if own != name}
+            if clock := next((own for own in others if ":" in _first((own,), cells)), None):
+                time, pattern = (name, clock), f"{pattern} {pattern_of(_first((clock,), cells))}"
+            offsets = _offsets(pattern, time, others, {})
+            return Schema(time, offsets, pattern, date_order=order, is_doubtful=len(patterns) > 1)
+    return None
 
 
 def _from_parts(parts: dict[str, str], cells: Cells, grade: int) -> Schema | None:
@@ -176,6 +209,10 @@ def _with_zone(schema: Schema, fields: FieldsConfig) -> Schema:
         zones := ZONES.keys() & re.findall(r"[(\[]([a-z]{3,4})[)\]]", heading.lower())
     ):
         offset = ZONES[min(zones)] * 3600 or None
+    order = _order_in(heading, fields)
+    return replace(schema, utc_offset=offset, date_order=schema.date_order if order == "auto" else order)
+
+
+def _order_in(heading: str, fields: FieldsConfig) -> DateOrder:
     orders = [order for order, form in _ORDERS.items() if re.search(form, heading.lower())]
-    order = orders[0] if orders and fields.date_order == "auto" else fields.date_order
-    return replace(schema, utc_offset=offset, date_order=order)
+    return orders[0] if orders and fields.date_order == "auto" else fields.date_order

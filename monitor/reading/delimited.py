@@ -12,8 +12,9 @@ import polars as pl
 from bsimon.monitor.config.input import FieldsConfig, FormatConfig
 from bsimon.monitor.errors import UserError
 from bsimon.monitor.formats import limits
-from bsimon.monitor.formats.delimited import read_delimited
+from bsimon.monitor.formats.delimited import CountedLines, counted, read_delimited
 from bsimon.monitor.formats.lines import NO_LINES, Lines
+from bsimon.monitor.formats.names import listed
 from bsimon.monitor.formats.report import Report, quote, setting
 from bsimon.monitor.formats.schema import TextLayout
 from bsimon.monitor.formats.splitting import join_quoted
@@ -22,6 +23,7 @@ from bsimon.monitor.inference import hints
 from bsimon.monitor.inference.layout import MOST_WAITING, PATIENCE, continues, infer_layout, of_header
 from bsimon.monitor.inference.main_table import anchors_of, later_headers, with_short_preface
 from bsimon.monitor.inference.summary import summary_lines
+from bsimon.monitor.inference.widening import RECALLED, widened
 
 
 class DelimitedReader:
@@ -35,6 +37,7 @@ class DelimitedReader:
         self._known: dict[bytes, tuple[TextLayout, dict[str, pl.DataType]]] = {}
         """By their headers, since senders with different ones may take turns."""
         self.rows = 0
+        self._recent: list[bytes] = []
         self.restart()
 
     def restart(self) -> None:
@@ -64,7 +67,7 @@ class DelimitedReader:
             headers = sorted(
                 {*headers, *np.flatnonzero(lines.starting(self.layout.head[0].encode())).tolist()}
             )
-        tables = self.tables(lines.between(0, headers[0]) if headers else lines)
+        tables = self.tables(lines.between(0, headers[0]) if headers else lines, may_widen=True)
         for start, stop in pairwise([*headers, len(lines)]):
             part = lines.between(start, stop)
             if not self._recalls(part[0]):
@@ -76,18 +79,31 @@ class DelimitedReader:
                 self._report.note(
                     f"From line {part.numbers[0]} on, the header is {quote(part[0], 200)}.", "header"
                 )
-            tables += self.tables(part.between(1, len(part)))
+            tables += self.tables(part.between(1, len(part)), may_widen=True)
         return tables
 
-    def tables(self, lines: Lines) -> list[Table]:
+    def tables(self, lines: Lines, may_widen: bool = False) -> list[Table]:
         """Of rows that are known to have the present layout."""
         assert self.layout
-        table = read_delimited(lines, self.layout, self._types, self._report) if len(lines) else None
+        if not len(lines):
+            return []
+        rows = counted(lines, self.layout, self._report)
+        if may_widen:
+            self._follow_width(self.layout, rows)
+        table = read_delimited(rows, self.layout, self._types, self._report)
         if table and self.layout.interval:
             elapsed = np.arange(self.rows, self.rows + len(table)) * round(self.layout.interval * 1e9)
             table = replace(table, source={"elapsed": pl.Series(elapsed)})
         self.rows += len(table or ())
         return [table] if table else []
+
+    def _follow_width(self, layout: TextLayout, rows: CountedLines) -> None:
+        if wider := widened(layout, self._recent, rows):
+            self.adopt(wider)
+            added = listed(wider.names[len(layout.names) :])
+            self._report.note(f"The rows have gained cells at their end, which are called {added}.")
+        tail = rows.lines.data[rows.lines.starts[-RECALLED:][0] :] if len(rows.lines) else b""
+        self._recent = [*self._recent, *tail.split(b"\n")[:-1]][-RECALLED:]
 
     def _past_head(self, lines: Lines, final: bool) -> Lines:
         """Settle the layout, and return the lines from the first row on; none while it is unsettled."""
@@ -153,12 +169,17 @@ class DelimitedReader:
 
     def state(self) -> dict[str, Any]:
         waiting = {"open_cell": self._open_cell.state(), "head": self._head.state(), "at_head": self._at_head}
-        return {"layout": msgspec.to_builtins(self.layout), "rows": self.rows} | waiting
+        return {
+            "layout": msgspec.to_builtins(self.layout),
+            "rows": self.rows,
+            "recent": [line.decode() for line in self._recent],
+        } | waiting
 
     def restore(self, state: dict[str, Any]) -> None:
         if state["layout"]:
             self.adopt(msgspec.convert(state["layout"], TextLayout))
         self.rows, self._at_head = state["rows"], state["at_head"]
+        self._recent = [line.encode() for line in state.get("recent", ())]
         self._open_cell, self._head = Lines.restored(state["open_cell"]), Lines.restored(state["head"])
 
 

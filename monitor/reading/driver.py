@@ -43,9 +43,12 @@ class Driver:
         self._joiner: Joiner | None = None
 
     def check_values(self, sample: Table) -> None:
-        """Looks for codes that stand for missing readings, and for angles."""
+        """Looks for codes that stand for missing readings, for angles, and at dates such as 250317."""
         fields, key = self.interpreter.fields, self.interpreter.key_columns(sample)
-        features = with_features(infer_roles(sample, fields, key), sample, fields, key, Report()).features
+        schema = with_features(infer_roles(sample, fields, key), sample, fields, key, Report())
+        features = schema.features
+        if schema.time_format and not schema.is_doubtful and schema.date_order != fields.date_order:
+            self._settle(date_order=schema.date_order)  # A stream's first records may all be of one day.
         if fields.missing is None and (codes := missing_codes(sample, features)) != USUAL_CODES:
             self._settle(missing=codes)
         if fields.angles is None and not sample.angles and (angles := wrapping_angles(sample, features)):

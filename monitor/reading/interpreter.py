@@ -123,13 +123,11 @@ class Interpreter:
         if not bad.any():
             return readings
         if len(doubtful):
-            cell, flag = (
-                stamp_column(table, schema)[int(doubtful[0])],
-                setting("fields.date_order", "dmy or mdy"),
-            )
+            cell = quote(str(stamp_column(table, schema)[int(doubtful[0])]))
+            rival, orders = ("year", "dmy or ymd") if schema.is_doubtful else ("month", "dmy or mdy")
             self.doubt = (
-                f"dates in column {quote(schema.time[0])}, such as {quote(cell)}, may have the day or the "
-                f"month first; say which with {flag}"
+                f"dates in column {quote(schema.time[0])}, such as {cell}, may have the day or the "
+                f"{rival} first; say which with {setting('fields.date_order', orders)}"
             )
             self.report.reject("time", int(table.numbers[doubtful[0]]), self.doubt, len(doubtful))
             untimed[doubtful] = False

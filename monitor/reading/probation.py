@@ -52,9 +52,7 @@ class Probation:
             self.is_over, self._sample = True, []
             return None
         before = sum(map(len, self._sample))
-        source = {name: own for name, own in table.source.items() if name != "place"}
-        kept = replace(table, source=source)
-        self._sample.append(_shortened(kept) if len(kept) < _RECORDS_IN_DOUBT else kept[:_MOST_ROWS])
+        self._sample.append(_shortened(table) if len(table) < _RECORDS_IN_DOUBT else table[:_MOST_ROWS])
         is_due = not before or _looks(before + len(table)) > _looks(before)
         return self._look(table, before, is_shared) if is_due or newcomer else None
 

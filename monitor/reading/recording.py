@@ -115,8 +115,10 @@ class Recording:
         if rows == 1 and self._records > 4 * _FEW:
             advice = f"check {setting('fields.time')} and {setting('fields.tag')}"
             raise UserError(f"its {self._records:,} records make a single row; {advice}")
-        if rows == 1 and self._is_json and len(self._seen) > 20 * _FEW:
-            advice = f"the records must be in an array, whose path {setting('format.records')} gives"
+        if rows == 1 and self._is_json and len(self._seen) > 5 * _FEW:
+            advice = (
+                f"{setting('format.records')} gives the path to the records, or . if its members are those"
+            )
             raise UserError(f"it is a single row of {len(self._seen):,} values; {advice}")
 
     def check_skipped(self) -> None:

@@ -5,9 +5,6 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-import polars as pl
-
 from bsimon.monitor.config.input import NO_COLUMN, FieldsConfig, FormatConfig
 from bsimon.monitor.errors import UserError
 from bsimon.monitor.formats import limits
@@ -15,11 +12,10 @@ from bsimon.monitor.formats.influx import PRECISION, InfluxReader
 from bsimon.monitor.formats.json_records import JsonReader
 from bsimon.monitor.formats.json_spread import ObjectSplitter, PackSplitter
 from bsimon.monitor.formats.lines import NO_LINES, Lines
-from bsimon.monitor.formats.readings import labels_of
 from bsimon.monitor.formats.report import Report
 from bsimon.monitor.formats.splitting import LineSplitter, Splitter, without_undecodable
 from bsimon.monitor.formats.stamps import UNITS
-from bsimon.monitor.formats.table import Table, dense_groups
+from bsimon.monitor.formats.table import Table
 from bsimon.monitor.inference import hints
 from bsimon.monitor.inference.measurements import Measurements
 from bsimon.monitor.inference.nesting import Nesting
@@ -49,9 +45,9 @@ class TextReader:
         most = limits.READINGS if fields.features is None and not fields.ignore else limits.COLUMNS
         self.nesting = Nesting(format.records, hints.label_columns(fields), report)
         decimal = "." if format.decimal == "auto" else format.decimal
-        self._json = JsonReader(self._as_text, self.nesting.locate, decimal, most, report)
         self._measurements = Measurements(joins=not fields.state and fields.tag != NO_COLUMN)
         key = tuple(name.strip() for name in fields.key.split(",")) if fields.key else ()
+        self.json = JsonReader(self._as_text, self.nesting.records_in, key, decimal, most, report).read
         self._influx = InfluxReader(self._measurements.name, key, fields.state is not None, most, report)
         self.delimited = self.new_delimited()
         self.restart()
@@ -131,27 +127,6 @@ class TextReader:
         lines = without_undecodable(lines, self.report)
         return list(self._influx.read(lines, self._precision)) if len(lines) else []
 
-    def json(self, lines: Lines, keys: pl.Series | None = None) -> list[Table]:
-        """`keys` are those of the messages, which the lines' numbers count."""
-        parts = self._json.read(lines)
-        if len(parts) < 2:
-            return parts
-        # The records of each shape go back into the order in which they came.
-        sizes, places = (
-            np.array(list(map(len, parts))),
-            np.concatenate([part.source["place"] for part in parts]),
-        )
-        order, key = np.argsort(places), (self._fields.key or "").split(",")
-        streams = pl.concat([_streams(part, key, keys) for part in parts]).hash().to_numpy().view(np.int64)
-        owners, starts = np.repeat(np.arange(len(parts)), sizes), sizes.cumsum() - sizes
-        widths, tables = np.array([len(part.columns) for part in parts]), []
-        for group in dense_groups(np.arange(len(order)), owners[order], widths, streams[order]):
-            rows = np.sort(order[group])
-            runs = np.split(rows, np.flatnonzero(np.diff(owners[rows])) + 1)
-            joined = Table.join([parts[owners[run[0]]][run - starts[owners[run[0]]]] for run in runs])
-            tables.append(joined[np.searchsorted(rows, order[group])])
-        return tables
-
     def _use_encoding(self, encoding: str | None) -> None:
         self._encoding = encoding
         foreign = encoding and not codecs.lookup(encoding).name.startswith("utf-8")
@@ -189,10 +164,3 @@ class TextReader:
         self._use_encoding(encoding)
         if self._transcoder:
             self._transcoder.setstate((bytes.fromhex(pending), flags))
-
-
-def _streams(table: Table, key: list[str], keys: pl.Series | None) -> pl.Series:
-    if keys is not None and key == [""]:
-        return keys[table.numbers - 1]
-    labels = labels_of(table, key, ",")
-    return pl.Series([*labels.names, ""])[labels.codes]

@@ -79,7 +79,7 @@ def infer(file: str, format: FormatConfig, fields: FieldsConfig) -> Draft:
     schema = recording.driver.interpreter.schema
     stamps = (
         some_cells(stamp_column(tables[0], schema))
-        if schema and schema.time and not (fields.time_format or schema.time_offsets)
+        if schema and schema.time and not (schema.time_format or schema.time_offsets)
         else []
     )
     pattern = (
@@ -120,7 +120,8 @@ def _found_fields(recording: Recording, table: Table) -> dict[str, tuple[Any, st
         "time": (",".join(schema.time_columns), "Inferred."),
         "time_unit": (schema.time_unit, "By the column's name and size."),
         "date_order": (
-            dates.common or next(iter(dates.orders.values()), None),
+            (order := dates.common or next(iter(dates.orders.values()), schema.date_order)) != "auto"
+            and order,
             "As the sample's dates are written.",
         ),
         "key": (

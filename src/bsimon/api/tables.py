@@ -10,6 +10,7 @@ import polars as pl
 from bsimon.monitor.batch import Batch
 from bsimon.monitor.config.scoring import ScoringConfig
 from bsimon.monitor.errors import UserError
+from bsimon.monitor.formats.binary import array_column, array_columns, flattened
 from bsimon.monitor.reading import read_file, read_table
 
 Table: TypeAlias = Any
@@ -29,11 +30,9 @@ def read_rows(table: Table, config: ScoringConfig) -> Iterator[Batch]:
 
 def to_frame(table: Table) -> pl.DataFrame:
     try:
-        frame = _convert(table)
+        frame = flattened(_convert(table))
     except (TypeError, ValueError, OverflowError, pl.exceptions.PolarsError) as error:
         raise UserError(f"the table cannot be read: {str(error).splitlines()[0]}") from None
-    while nested := [name for name, kind in frame.schema.items() if kind == pl.Struct]:
-        frame = frame.unnest(nested, separator=".")
     for name, kind in frame.schema.items():
         if kind.is_nested() or kind in (pl.Object, pl.Binary):
             raise UserError(f"column {name!r} holds {kind}; numbers, text or times are needed")
@@ -52,13 +51,9 @@ def _convert(table: Table) -> pl.DataFrame:
     if isinstance(table, list | tuple) and all(isinstance(record, Mapping) for record in table):
         records = [{str(name): value for name, value in record.items()} for record in table]
         return pl.DataFrame(records, infer_schema_length=None)
-    array = np.asarray(table)
-    if array.dtype.names:
-        return pl.DataFrame([_column(name, array[name]) for name in array.dtype.names])
-    if array.ndim not in (1, 2):
-        given = f"an array of shape {array.shape}" if array.ndim else f"a {type(table).__name__}"
-        raise TypeError(f"it is {given}, and rows by columns are needed")
-    return pl.DataFrame([_column(str(place), own) for place, own in enumerate(np.atleast_2d(array.T), 1)])
+    if not (array := np.asarray(table)).ndim:
+        raise TypeError(f"it is a {type(table).__name__}, and rows by columns are needed")
+    return pl.DataFrame([_column(name, own) for name, own in array_columns(array).items()])
 
 
 def _from_pandas(frame: Any) -> pl.DataFrame:
@@ -82,11 +77,5 @@ def _from_pandas(frame: Any) -> pl.DataFrame:
 
 
 def _column(name: str, values: Any) -> pl.Series:
-    if values.dtype.kind == "O":
-        return pl.Series(name, values.tolist(), strict=False)
-    if values.dtype.kind not in "biufUmM":
-        raise TypeError(f"column {name!r} holds {values.dtype}, and numbers, text or times are needed")
-    wide = {"f": np.float64, "M": "M8[ns]", "m": "m8[ns]"}.get(
-        values.dtype.kind, values.dtype.newbyteorder("=")
-    )
-    return pl.Series(name, values.astype(wide, copy=False))
+    is_mixed = values.dtype.kind == "O"
+    return pl.Series(name, values.tolist(), strict=False) if is_mixed else array_column(name, values)

@@ -175,3 +175,44 @@ def test_a_packed_file_that_wraps_after_the_sample_is_refused(monkeypatch):
 def test_a_clock_that_was_set_back_is_no_wrap():
     moments = [*MOMENTS[:30], *(own.replace(year=2000) for own in MOMENTS[30:])]
     assert columns(read(table("time", "%Y-%m-%d %H:%M", moments)))["heat"] == HEAT
+
+
+@pytest.mark.parametrize(
+    ("header", "pattern"),
+    [
+        *(
+            ("time", own)
+            for own in ("%y%m%d %H%M%S", "%y%m%d%H%M%S", "%y%m%d%H%M", "%y%m%d_%H%M", "%Y%m%d%H%M")
+        ),
+        *(("time", own) for own in ("%y%m%dT%H:%M:%S", "%d%m%y %H%M%S", "%m%d%y-%H%M")),
+        *(("time", own) for own in ("%y-%m-%d %H:%M", "%y/%m/%d %H:%M:%S", "%y.%m.%d %H:%M")),
+        ("date;time", "%y%m%d;%H%M%S"),
+        ("date;time", "%d%m%y;%H:%M:%S"),
+        ("yymmdd;hhmmss", "%y%m%d;%H%M%S"),
+    ],
+)
+def test_the_part_of_a_date_that_goes_on_at_midnight_is_the_day(header, pattern):
+    batch = read(table(header, pattern))
+    assert (times(batch), columns(batch)) == (instants(*MOMENTS), {"heat": HEAT})
+
+
+def test_json_shows_it_too_though_its_first_records_are_of_one_day():
+    moments = [MOMENTS[0] + timedelta(minutes=20 * row) for row in range(len(HEAT))]
+    records = ({"time": f"{own:%y%m%d%H%M%S}", "heat": heat} for own, heat in zip(moments, HEAT, strict=True))
+    assert times(read(json_lines(records))) == instants(*moments)
+
+
+@pytest.mark.parametrize("pattern", ["%y%m%d %H%M%S", "%y%m%d%H%M%S"])
+def test_within_one_day_only_the_user_knows_which_part_is_the_year(pattern):
+    text = table("time", pattern, MOMENTS[:12])
+    with pytest.raises(UserError, match="the day or the year first; say which with --date-order dmy or ymd"):
+        read(text)
+    for batch in (read(text, date_order="ymd"), feed(text.splitlines(True), date_order="ymd")):
+        assert times(batch) == instants(*MOMENTS[:12])
+
+
+def test_seconds_that_happen_to_spell_a_date_are_seconds():
+    seconds = range(1_703_011_200, 1_703_011_230)
+    assert times(read(csv_lines(["time", "heat"], zip(seconds, HEAT, strict=False)))) == [
+        s * 10**9 for s in seconds
+    ]

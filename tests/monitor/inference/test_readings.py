@@ -71,8 +71,37 @@ def test_a_code_that_stands_apart_from_the_readings_is_missing(code):
     assert code in columns(read(text, missing="none"))["heat"]
 
 
+@pytest.mark.parametrize("rows", [{150}, {0, 1, 2}, set(range(40, 120))])
+@pytest.mark.parametrize(
+    "code",
+    [
+        *(-9999.9, 9999, 99999.9, -8888, -99.99, 327.67, -3276.8, -32768, -(2**31), 2**32 - 1),
+        *(float(np.float32(-999.9)), float(np.float32(9999.9)), 1e30, -1e30, 9.9e37, "-3.4028235E+38"),
+        *("Bad", "#N/A", "I/O Timeout", "+++++", "1.#INF", "-1.#IND", "1.#QNAN0"),
+    ],
+)
+def test_a_code_far_from_the_readings_is_missing_however_often_it_comes(code, rows):
+    cells = [code if row in rows else own for row, own in enumerate(HEAT)]
+    expected = [None if row in rows else own for row, own in enumerate(HEAT)]
+    assert columns(read(beside_a_flow("x", cells)))["x"] == expected
+    assert columns(read(json_lines({"x": x, "flow": 1.5} for x in cells)))["x"] == expected
+
+
+def test_a_code_is_found_far_into_the_sample():
+    assert columns(read(csv_lines(["x", "y"], [(x, 1.5) for x in [*HEAT * 50, 9999]])))["x"][-1] is None
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [[own * 1e30 for own in HEAT], [*np.round(np.add(HEAT, 75), 2), 99.99], [*range(9000, 9999, 9), 9999]],
+)
+def test_huge_readings_and_those_that_reach_a_code_are_kept(cells):
+    assert columns(read(csv_lines(["x", "y"], [(x, 1.5) for x in cells])))["x"] == cells
+
+
 def test_a_usual_code_is_missing_in_a_lone_record_and_others_can_be_given():
     assert columns(decoder().document(b'{"a": -127, "b": 7}')) == {"b": [7]}
+    assert columns(decoder().document(b'{"a": 9.91e37, "b": 7}')) == {"b": [7]}
     assert columns(decoder(missing=[7]).document(b'{"a": -127, "b": 7}')) == {"a": [-127]}
 
 

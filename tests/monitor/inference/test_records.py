@@ -213,7 +213,7 @@ def test_a_document_without_an_array_of_records_is_no_row():
 
 
 @pytest.mark.parametrize("indent", [None, 2])
-@pytest.mark.parametrize("orient", ["columns", "index"])
+@pytest.mark.parametrize("orient", ["columns", "index", "split"])
 @pytest.mark.parametrize("dates", ["iso", "epoch"])
 @pytest.mark.filterwarnings("ignore:.*epoch")
 def test_a_data_frame_is_read_as_pandas_writes_it(orient, dates, indent):
@@ -221,6 +221,63 @@ def test_a_data_frame_is_read_as_pandas_writes_it(orient, dates, indent):
     assert_is_the_table(read(frame.to_json(orient=orient, date_format=dates, indent=indent)))
     numbered = pd.concat([frame] * 2, ignore_index=True).to_json(orient=orient, indent=indent)
     assert columns(read(numbered)) == {name: own * 2 for name, own in SENSORS.items()}
+
+
+@pytest.mark.parametrize("orient", ["columns", "index", "split", "table"])
+def test_so_is_one_with_a_zone_or_with_its_time_in_a_column(orient):
+    frame = pd.DataFrame(SENSORS, pd.to_datetime(SECONDS, unit="s", utc=True).tz_convert("Asia/Tokyo"))
+    assert_is_the_table(batch := read(frame.to_json(orient=orient, date_format="iso")))
+    assert batch.features == tuple(SENSORS)
+    text = frame.reset_index(names="when").to_json(orient=orient, date_format="iso")
+    assert_is_the_table(read(text, **({"records": "."} if orient in ("columns", "index") else {})))
+
+
+@pytest.mark.parametrize("orient", ["index", "split"])
+@pytest.mark.parametrize("dates", ["iso", "epoch"])
+@pytest.mark.parametrize("shift", [0, -(10**9)])
+@pytest.mark.filterwarnings("ignore:.*epoch")
+def test_so_is_a_series_of_any_age(orient, dates, shift):
+    series = pd.Series(SENSORS["heat"], pd.to_datetime(np.add(SECONDS, shift), unit="s"), name="heat")
+    batch = read(series.to_json(orient=orient, date_format=dates))
+    assert columns(batch) == {"value": SENSORS["heat"]}
+    assert times(batch) == [(second + shift) * 10**9 for second in SECONDS]
+
+
+BY_ID = {f"-Nq{second * 7919:x}": {"ts": second} | row for second, row in TABLE}
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("document", [BY_ID, {"site": "a", "log": {"readings": BY_ID}}])
+def test_records_may_be_members_under_ids(document, indent):
+    assert_is_the_table(read(text := json.dumps(document, indent=indent)))
+    assert_is_the_table(Batch.join([decoder().document(text.encode())]))
+
+
+def test_each_machine_may_have_such_members():
+    whole = streams(read(json.dumps(BY_ID)))[""]
+    assert streams(read(json.dumps({"left": BY_ID, "right": BY_ID}))) == {"left": whole, "right": whole}
+
+
+def test_ids_that_come_again_name_machines():
+    fleet = [f"m{number}" for number in range(30)]
+    rounds = ({name: {"ts": t + at / 10} | row for at, name in enumerate(fleet)} for t, row in TABLE)
+    assert {name: own[1] for name, own in streams(read(json_lines(rounds))).items()} == dict.fromkeys(
+        fleet, SENSORS
+    )
+
+
+def test_sensors_that_each_have_a_stamp_are_still_one_record():
+    record = {f"s{at}": {"ts": SECONDS[at], "value": at} for at in range(30)}
+    assert len(decoder().document(json.dumps(record).encode())) == 1
+
+
+@pytest.mark.parametrize("path", [".", "log"])
+def test_members_without_stamps_are_records_only_if_the_user_says_so(path):
+    members = {f"r{second:x}": row for second, row in TABLE}
+    text = json.dumps(members if path == "." else {path: members})
+    with pytest.raises(UserError, match="a single row of 120 values; --records"):
+        read(text)
+    assert columns(read(text, records=path)) == SENSORS
 
 
 def test_a_few_numbered_members_are_one_record():

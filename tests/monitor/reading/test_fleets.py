@@ -132,7 +132,7 @@ def test_they_do_not_fill_the_memory_with_each_others_gaps(form):
 
 
 def test_records_that_each_have_a_key_of_their_own_are_cut_off_and_the_usual_ones_kept():
-    flood = [{"device": "odd", f"k{at}": 1} for at in range(16 * limits.SHAPES + 50)]
+    flood = [{"device": "odd", f"k{at}": 1} for at in range(limits.KEYS + 50)]
     batch = decoder(key="device").document(json_lines([*USUAL[:40], *flood, *USUAL[40:]]).encode())
     usual = Batch.join([part[:] for part in (batch, *batch.others) if set(part.keys.names) != {"odd"}])
     assert others(usual) == streams(posted(USUAL, 1000, key="device"))

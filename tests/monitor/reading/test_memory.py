@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import re
 import subprocess
 import sys
@@ -53,7 +54,9 @@ def peak():
     return int(next(line for line in open("/proc/self/status") if "VmHWM" in line).split()[1]) * 1024
 """
     program = f"{preface}\n{program}\nprint(peak() - before)"
-    return int(subprocess.check_output([sys.executable, "-c", program, *arguments]))
+    # Polars' allocator gives freed memory back on a timer, so a faster run would have a higher peak.
+    steady = {"_RJEM_MALLOC_CONF": "dirty_decay_ms:0,muzzy_decay_ms:0", "POLARS_MAX_THREADS": "2"}
+    return int(subprocess.check_output([sys.executable, "-c", program, *arguments], env=os.environ | steady))
 
 
 @pytest.mark.parametrize("width", [1000, 2000])
@@ -86,6 +89,6 @@ before = peak()
 assert sum(map(len, read_file(sys.argv[1], FormatConfig(), FieldsConfig()))) == 2_500_000
 """
     try:
-        assert grown_by(program, path) < 330 * MEGABYTE
+        assert grown_by(program, path) < 150 * MEGABYTE
     finally:
         path.unlink()
