@@ -11,10 +11,11 @@ from functools import cached_property
 
 import numpy as np
 
-from bsimon.core.arrays import Arrays, Floats, Ints
+from bsimon.core.arrays import Arrays, Flags, Floats, Ints
 from bsimon.core.drift.readings import METER, REST
 from bsimon.core.model import Model
 from bsimon.core.results import Cause, Causes
+from bsimon.core.slots import spans_of
 
 _ROWS = 100, 2_000
 """A sensor is learned over an episode or a window, within these bounds."""
@@ -42,10 +43,12 @@ class _Sensor:
     last: float = np.nan
     pairs: Floats = field(default_factory=lambda: np.zeros((0, 2)))
     """(n, 2) while it learns: each reading, and what was expected."""
+    rest_shifts: tuple[float, float] = 0.0, 0.0
+    """How far below and above its former rest a step that was accepted may have put it."""
 
-    @property
-    def rest_leeway(self) -> float:
-        return _NEAR_REST if self.shift else 0.0
+    def is_near_rest(self, offs: Floats) -> Flags:
+        leeway = _NEAR_REST if self.shift else 0.0
+        return (offs > self.rest_shifts[0] - leeway) & (offs < self.rest_shifts[1] + leeway)
 
 
 Hidden = list[tuple[_Sensor, int, Ints, Floats]]
@@ -72,6 +75,36 @@ class Calibration:
         """The sensor is frozen at this corrected `reading`."""
         own = self._streams.setdefault(slot, {}).setdefault(sensor, _Sensor())
         own.may_freeze, own.last = True, own.shift + own.scale * reading
+
+    def allow_rest(self, slot: int, sensor: int, shift: float) -> None:
+        """The sensor has stepped, and may read up to `shift` otherwise when its machine is off."""
+        if not np.isnan(self._constant(REST, sensor)):
+            own = self._streams.setdefault(slot, {}).setdefault(sensor, _Sensor())
+            own.rest_shifts = min(own.rest_shifts[0], shift), max(own.rest_shifts[1], shift)
+
+    def adopt(self, slot: int, former: "Calibration", former_slot: int, places: Ints) -> None:
+        """Take over a stream from another model. `places`, (2, n), has each sensor's number there and here.
+
+        A sensor that is being learned starts again.
+        """
+        there, here, sensors = former._model.scaler, self._model.scaler, former._streams.get(former_slot, {})
+        for old, new in (pair for pair in places.T.tolist() if pair[0] in sensors):
+            own, ratio = sensors[old], float(there.spread[old] / here.spread[new])
+            moved = float((there.centre[old] - here.centre[new]) / here.spread[new])
+            self._streams.setdefault(slot, {})[new] = _Sensor(
+                ratio * own.shift + moved * (1 - own.scale),
+                own.scale,
+                own.is_learning,
+                own.may_freeze,
+                rest_shifts=(ratio * own.rest_shifts[0], ratio * own.rest_shifts[1]),
+            )
+
+    def applied(self, slot: int, points: Floats) -> Floats:
+        """A stream's past `points`, as they would be corrected now."""
+        points = points.copy()
+        for sensor, own in self._streams.get(slot, {}).items():
+            points[:, sensor] = np.nan if own.is_learning else (points[:, sensor] - own.shift) / own.scale
+        return points
 
     def clear(self, slot: int) -> None:
         self._streams.pop(slot, None)
@@ -113,7 +146,7 @@ class Calibration:
             repeats, own.last = readings == np.append(own.last, readings[:-1]), float(readings[-1])
             corrected = (readings - own.shift) / own.scale
             # A machine that is off is known by its very reading, which the new sensor may give otherwise.
-            rests = (readings == rest) | (repeats & (np.abs(corrected - rest) < own.rest_leeway))
+            rests = (readings == rest) | (repeats & own.is_near_rest(corrected - rest))
             points[rows, sensor] = np.where(
                 rests, rest, np.where(repeats & own.may_freeze, np.nan, corrected)
             )
@@ -166,6 +199,7 @@ class Calibration:
             "places": np.array([(place, sensor, len(own.pairs)) for place, sensor, own in found]),
             "figures": np.array([(o.shift, o.scale, o.is_learning, o.may_freeze, o.last) for *_, o in found]),
             "pairs": np.concatenate([own.pairs for *_, own in found]),
+            "rest_shifts": np.array([own.rest_shifts for *_, own in found]),
         }
 
     def restore(self, slots: Ints, state: Arrays) -> None:
@@ -176,21 +210,20 @@ class Calibration:
             return
         places, figures = state["places"].reshape(-1, 3), state["figures"].reshape(-1, _FIGURES).tolist()
         pairs = np.split(state["pairs"].reshape(-1, 2), np.cumsum(places[:-1, 2]))
-        for (place, sensor, _), (shift, scale, learns, freezes, last), own in zip(
-            places.tolist(), figures, pairs, strict=True
+        rests = state.get("rest_shifts", np.zeros((len(places), 2))).tolist()
+        for (place, sensor, _), (shift, scale, learns, freezes, last), own, (below, above) in zip(
+            places.tolist(), figures, pairs, rests, strict=True
         ):
             sensor = range(len(self._model.scaler.centre))[sensor]
             self._streams.setdefault(int(slots[place]), {})[sensor] = _Sensor(
-                shift, scale, bool(learns), bool(freezes), last, own
+                shift, scale, bool(learns), bool(freezes), last, own, (below, above)
             )
 
     def _present(self, slots: Ints) -> Iterator[tuple[int, _Sensor, Ints]]:
         """The sensors with rows among `slots`, which ascend, and those rows."""
-        known = np.fromiter(self._streams, np.int64, len(self._streams))
-        first, end = slots.searchsorted(known), slots.searchsorted(known, "right")
-        for at in np.flatnonzero(first < end).tolist():
-            for sensor, own in self._streams[int(known[at])].items():
-                yield sensor, own, np.arange(first[at], end[at])
+        for slot, first, end in spans_of(self._streams, slots):
+            for sensor, own in self._streams[slot].items():
+                yield sensor, own, np.arange(first, end)
 
     def _constant(self, name: int, sensor: int) -> float:
         return float(self._model.incidents.detector.readings.constants[name, sensor])

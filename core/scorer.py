@@ -12,6 +12,7 @@ from bsimon.core.arrays import Arrays, Flags, Floats, Ints
 from bsimon.core.baseline import label
 from bsimon.core.calibration import Calibration
 from bsimon.core.drift.actions import Actions
+from bsimon.core.drift.carrying import carry
 from bsimon.core.drift.detector import Block
 from bsimon.core.drift.stepping import Verdicts
 from bsimon.core.drift.upgrade import from_version_2
@@ -24,11 +25,13 @@ from bsimon.core.results import Scores, Transition
 from bsimon.core.rows import Rows
 from bsimon.core.sentinels import Sentinels
 from bsimon.core.slots import SlotArrays, group_by_slot
+from bsimon.core.steps import AcceptedSteps
 from bsimon.core.window import Windows
 
 _BLOCK_CELLS = 1 << 19
 """Each stage takes this many readings at a time, which the next then finds in the processor's cache."""
 _COLUMNS = [field.name for field in fields(Scores) if field.name != "transitions"]
+_Stage = Panes | Windows | SlotArrays | Calibration | AcceptedSteps
 
 
 class Scorer:
@@ -40,7 +43,8 @@ class Scorer:
         self._panes = Panes(model.window, model.step)
         self._windows = Windows(model.geometry, self._panes)
         self.watch = Watch(model.incidents)
-        self.calibration = Calibration(model)
+        self.calibration, self._steps = Calibration(model), AcceptedSteps(model)
+        self._corrections: dict[str, _Stage] = {"calibration": self.calibration, "steps": self._steps}
         self._sentinels = Sentinels(model)
         self._refill = SlotArrays(until=((), np.int64))
         """The row up to which a window that was started afresh is no evidence."""
@@ -76,18 +80,19 @@ class Scorer:
         if self.recent:
             self.recent.state["ends"][slot] = 0
         self.calibration.clear(slot)
+        self._steps.forget(slot)
         self._free.append(slot)
 
     def actions(self, slot: int) -> Actions:
         """Use it at once: it is out of date when another slot opens."""
-        return Actions(self.model.incidents, self.watch, self.calibration, slot)
+        return Actions(self.model, self.watch, self.calibration, self._steps, slot)
 
     def export(self, slots: Ints) -> Arrays:
-        return self._export(self._stages, slots) | self._export({"calibration": self.calibration}, slots)
+        return self._export(self._stages, slots) | self._export(self._corrections, slots)
 
     def export_evidence(self, slots: Ints) -> Arrays:
         """The part that `restore_evidence` takes."""
-        return self._export({"watch": self.watch.state, "calibration": self.calibration}, slots)
+        return self._export({"watch": self.watch.state, **self._corrections}, slots)
 
     def restore_windows(self, slots: Ints, state: Arrays) -> bool:
         """Take the windows from what `export` gave. False, and nothing taken, if their layout differs."""
@@ -99,7 +104,18 @@ class Scorer:
         if not self._restore(("watch",), slots, state):
             return False
         self.calibration.restore(slots, _part("calibration", state))
+        self._steps.restore(slots, _part("steps", state))
         return True
+
+    def carry_accepted(
+        self, slots: Ints, state: Arrays, former: Model, places: Ints, same_regimes: bool
+    ) -> None:
+        """Take what people have accepted from what `export` gave under the `former` model. See `carry`."""
+        source = Scorer(former)
+        own = np.array([source.open() for _ in slots], np.int64)
+        if source.restore_evidence(own, state):
+            for there, here in zip(own.tolist(), slots.tolist(), strict=True):
+                carry(source.actions(there), self.actions(here), places, same_regimes)
 
     def upgrade_evidence(self, slots: Ints, state: Arrays) -> bool:
         """The same, from what `export` gave under the last model version."""
@@ -144,7 +160,7 @@ class Scorer:
         return self._windows.shares(slots)
 
     @staticmethod
-    def _export(stages: Mapping[str, Panes | Windows | SlotArrays | Calibration], slots: Ints) -> Arrays:
+    def _export(stages: Mapping[str, _Stage], slots: Ints) -> Arrays:
         return {
             f"{prefix}.{name}": array
             for prefix, stage in stages.items()
@@ -171,8 +187,10 @@ class Scorer:
         pieces = self._panes.cut(_dense(slots[at]), None if rows.times is None else times)
         points = self.model.scaler.standardise(rows.values, order)
         self._sentinels.blank(pieces, rows.values, order, points)
+        states = None if rows.states is None else _dense(rows.states[at])
         hidden = self.calibration.correct(slots, order, points)
-        labels = label(regimes, points, None if rows.states is None else _dense(rows.states[at]))
+        self._steps.take_out(slots, order, points, states)
+        labels = label(regimes, points, states)
         if self.recent:
             self.recent.push(pieces, points, labels)
         filled = regimes.fill(points, labels)
@@ -192,7 +210,8 @@ class Scorer:
         for piece, row, news in self.watch.push(pieces, block, verdicts):
             number = pieces.row[piece] - (pieces.stop[piece] - 1 - row)
             slot = int(pieces.slot[piece])
-            told = news._replace(causes=self.calibration.in_own_unit(slot, news.causes))
+            causes = self.calibration.in_own_unit(slot, self._steps.put_back(slot, news.causes))
+            told = news._replace(causes=causes)
             transitions.append(Transition(int(order[row]), slot, int(number), *told))
         return *where, *indices, *verdicts[1:]
 

@@ -1,5 +1,6 @@
 """State for many streams, in arrays that one kernel call can walk."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -63,3 +64,10 @@ def _place(slots: Ints, next_place: Ints, order: Ints) -> None:
     for row, slot in enumerate(slots):
         order[next_place[slot]] = row
         next_place[slot] += 1
+
+
+def spans_of(wanted: Collection[int], slots: Ints) -> list[list[int]]:
+    """Each of the `wanted` slots that is among `slots`, which ascend, and where its rows begin and end."""
+    known = np.fromiter(wanted, np.int64, len(wanted))
+    spans = np.column_stack([known, slots.searchsorted(known), slots.searchsorted(known, "right")])
+    return list(spans[spans[:, 1] < spans[:, 2]].tolist())

@@ -1,6 +1,7 @@
 """A little of every kind of work. A kernel is compiled for the types that it is called with."""
 
 from itertools import islice
+from operator import methodcaller
 from typing import Any, get_args
 
 import numpy as np
@@ -59,7 +60,8 @@ def _monitor(table: pl.DataFrame, fields: dict[str, str] | None = None, **settin
     decoder, engine = Decoder(config.format, config.fields), Engine(config, details=True)
     for part in table.iter_slices(len(table) // 4):
         engine.ingest(decoder.document(part.write_csv().encode()), 0.0)
-        engine.snapshot(0.0)
+        for alert in engine.snapshot(0.0).firing[:1]:
+            engine.act(methodcaller("accept", alert.id), 0.0)
         saved, engine = engine.save(), Engine(config, details=True)
         engine.load(saved.data, 0.0)
     engine.detail(_PUMPS[0])

@@ -13,7 +13,7 @@ from bsimon.core.drift.incidents import AlertKind, Incidents, News
 from bsimon.core.drift.judging import RECOVERED, REVIEW, WAITED
 from bsimon.core.drift.readings import GAIN
 from bsimon.core.drift.signals import BALANCE, ERROR
-from bsimon.core.drift.signals.balance import bands
+from bsimon.core.drift.signals.balance import LEARNED, bands
 from bsimon.core.drift.stepping import PIECE, ROW, Verdicts, advance
 from bsimon.core.pieces import Pieces
 from bsimon.core.simd import aligned, realigned
@@ -93,7 +93,8 @@ class Watch:
         """The streams' state was stored under another policy. Their experience holds all the same."""
         streams = Streams(**self.state.arrays)
         if not keeps_windows:
-            streams.tallies[slots, self._detector.layout.tallies[BALANCE] :] = 0
+            first = self._detector.layout.tallies[BALANCE]
+            streams.tallies[slots, first : first + LEARNED] = 0
         streams.progress[slots, at.LEG_TIME], streams.progress[slots, at.REVIEW_AGE] = 0, 0
         for slot in slots[streams.progress[slots, at.AGE] > 0].tolist():
             self._renew_limits(streams, slot)

@@ -13,16 +13,17 @@ from bsimon.core.drift.changes import LEAST, MOST
 from bsimon.core.drift.detector import Detector, Streams
 from bsimon.core.drift.experience import RECORD, Start
 from bsimon.core.drift.readings import RANGE
-from bsimon.core.drift.signals import ERROR, JUMP, LEVEL, NOISE, SURGE, UNREST
+from bsimon.core.drift.signals import ERROR, JUMP, LEVEL, MISFIT, MISSING, NOISE, SURGE, UNREST
 from bsimon.core.drift.signals.pooling import GAIN, WEIGHT
+from bsimon.core.offsets import SPARE
 
 ENDLESS = 1e30
 NOISE_SIZE = 0.66
 """The mean of the `noise` signal's sizes, for white noise of deviation 1."""
-SPARE = 1.1
-"""A fault is taken to be this much larger than it has been seen to be."""
 _SLIGHT = 0.25
 """What stays within this part of a lane's narrowest limit needs no room."""
+_CLEAR = 0.6
+"""A mean that is this part of its narrowest limit from the centre has moved."""
 _SWINGS = 2.6, 1.3, 0.7
 """How far the average of each time scale swings, for noise of deviation 1."""
 _USUAL_ROOT = 0.7
@@ -62,6 +63,27 @@ class Widening:
         """The sensors may move so far at once, as when a step comes again."""
         self._allow(JUMP, -sizes, sizes)
         self._allow_in_pool(SURGE, sizes)
+        self._allow_in_misfit(sizes)
+
+    def allow_levels(self, levels: Floats) -> bool:
+        """The sensors may lie at these `levels`, where they are not NaN. Says whether any needed room."""
+        lanes = self.of(LEVEL)
+        shifts = levels - self._centres[lanes]
+        shifts = np.where(np.abs(shifts) > _CLEAR * self.limits[..., lanes].min(axis=(0, 1)), shifts, 0)
+        self.allow_shifts(SPARE * shifts)
+        return bool(shifts.any())
+
+    def allow_shifts(self, shifts: Floats) -> None:
+        self._allow(LEVEL, shifts)
+        self.allow_jump(np.abs(shifts))
+        self.allow_echoes(shifts)
+
+    def allow_doubt(self, sizes: Floats) -> None:
+        """The sensors may be off by so much either way, and the others' errors with them."""
+        for signal in (LEVEL, JUMP):
+            self._allow(signal, -sizes, sizes)
+        errors = (sizes @ np.abs(self._weights)).max(axis=0)
+        self._allow(ERROR, -errors, errors)
 
     def allow_echoes(self, steps: Floats) -> None:
         """The sensors have shifted by these `steps`, which upsets the prediction of the others."""
@@ -69,7 +91,8 @@ class Widening:
         bounds = _BOUND * self._detector.readings.constants[RANGE]
         inputs = np.clip(steps, -bounds, bounds)
         errors = inputs @ self._weights + steps - inputs
-        self._allow(ERROR, errors.min(axis=0), errors.max(axis=0))
+        hidden = (steps == inputs) * ((steps != inputs) * bounds / (2 * _BOUND) @ np.abs(self._weights))
+        self._allow(ERROR, (errors - hidden).min(axis=0), (errors + hidden).max(axis=0))
         self._allow_in_errors(1.0 * (steps != inputs), steps == inputs)
 
     def allow_noise(self, added: Floats) -> None:
@@ -79,6 +102,15 @@ class Widening:
             self._allow_swings(signal, added)
         for pool in (UNREST, SURGE):
             self._allow_in_pool(pool, 2 * added)
+        self._allow_in_misfit(_SWINGS[0] * added)
+
+    def noise_behind(self, rises: Floats) -> Floats:
+        """The added noise that makes the `noise` signal rise so much."""
+        return np.asarray(np.sqrt(rises * (rises + 2 * self._usual_noise.mean(axis=0))) / NOISE_SIZE)
+
+    def allow_missing(self, sensor: int) -> None:
+        self.include(self._lanes[MISSING] + sensor, 1.0)
+        self.allow_calm(sensor)
 
     def allow_calm(self, sensor: int) -> None:
         """The sensor may be estimated, or be a better one. Then it, and those tied to it, jitter less."""
@@ -111,6 +143,12 @@ class Widening:
         record[matters] = np.maximum(record, np.hypot(limits, swings))[matters]
         # Only episodes that pass the range are remembered, so the record outlasts a calm spell.
         self._allow(signal, -deviations / 2, deviations / 2)
+
+    def _allow_in_misfit(self, sizes: Floats) -> None:
+        """A row's distance from its mode grows by at most that of these moves."""
+        precisions = np.abs(self._detector.signals.misfit.precisions[..., : len(sizes)])
+        if len(precisions) and sizes.any():
+            self.include(self._lanes[MISFIT], float(np.sqrt((sizes @ precisions @ sizes).max())))
 
     def _allow_in_pool(self, signal: int, sizes: Floats) -> None:
         signals = self._detector.signals

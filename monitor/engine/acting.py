@@ -49,7 +49,11 @@ class Acting:
             raise UserError("silence cannot be accepted; pause the stream instead")
         watch, slot = self._watched(stream)
         self._keep_undo(stream, "accept")
-        self._tell(stream, watch, watch.scorer.actions(slot).accept(alert.kind), "accept")
+        tape = watch.scene(slot).tape
+        if watch.states:
+            tape = tape._replace(state=watch.states.encode(tape.state))
+        news = watch.scorer.actions(slot).accept(alert.kind, tape, self._onset(stream, alert))
+        self._tell(stream, watch, news, "accept")
         self._end_youth(stream)
 
     def pause(self, keys: Keys, seconds: float) -> None:
@@ -167,7 +171,7 @@ class Acting:
             return str(error)
         if undo.replaced_baseline or (watched and _fits(before, watched[0])):
             return ""
-        return f"its baseline or settings have changed since the {undo.action.kind}, which is gone with them"
+        return f"its baseline or settings have changed since the {undo.action.kind}; relearn it instead"
 
     def _before(self, stream: int) -> Before:
         blob = self._fleet.undos.by_stream[stream].blob
@@ -204,12 +208,14 @@ class Acting:
         self._fleet.baselines.learners.spool.tidy()
 
     def _keep_from_baseline(self, stream: int, alert: Alert, has_ended: bool = False) -> None:
+        end = self._fleet.intake.running_rows(np.array([stream])).item() if has_ended else None
+        self._youth.leave_out(stream, self._onset(stream, alert), end)
+
+    def _onset(self, stream: int, alert: Alert) -> int:
+        """In running rows. If the stream has stopped since, it is early by so many rows."""
         intake, alone = self._fleet.intake, np.array([stream])
-        since, rows = (
-            intake.timeline.rows(alone).item() - (alert.began_row or 0),
-            intake.running_rows(alone).item(),
-        )
-        self._youth.leave_out(stream, rows - since, rows if has_ended else None)
+        stopped = intake.timeline.rows(alone).item() - intake.running_rows(alone).item()
+        return int((alert.began_row or 0) - stopped)
 
     def _tell(
         self,

@@ -1,4 +1,6 @@
-"""How the memory for details is shared out. Nothing that is scored depends on it."""
+"""How the memory for details is shared out. No score depends on it, but an accept measures a step on the rows
+that are kept.
+"""
 
 from dataclasses import dataclass
 

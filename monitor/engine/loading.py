@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 
 import numpy as np
 
@@ -112,6 +112,7 @@ class _Loading:
             self._firing[alert.stream] += [alert] * (alert.kind != "stale")
         self._revised: list[Alert] = []
         """Standing alerts that have lost causes to the present settings."""
+        self._former_model = lru_cache(1)(partial(_decoded_model, fleet))
         self._unplaced = np.ones(len(head.keys), bool)
         if len(set(head.keys)) < len(head.keys):
             raise ValueError("it has a key twice")
@@ -279,6 +280,8 @@ class _Loading:
         evidence = evidence and scorer.restore_evidence(slots, saved.state)
         if not (evidence := evidence or (windows and scorer.upgrade_evidence(slots, saved.state))):
             self._changes[_NEW_EVIDENCE] += streams.tolist()
+            if old and (former := self._former_model(saved.model)):
+                watch.carry_accepted(slots, saved.state, former, saved.states)
         elif self._head.recipe != self._baselines.recipe:
             scorer.watch.retune(slots, windows)
         for stream, slot in zip(streams.tolist(), slots.tolist(), strict=True):

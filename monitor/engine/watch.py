@@ -24,6 +24,7 @@ from bsimon.monitor.engine.output import Alert, NamedCause, Texts, WindowScores
 from bsimon.monitor.engine.sentences import Names, about, describe_regimes, listing, name_cause, summarise
 from bsimon.monitor.engine.streams import StreamTable
 from bsimon.monitor.formats.names import respelled
+from bsimon.monitor.state.archive import fingerprint
 
 SCORING_STOPPED = "scoring_stopped"
 
@@ -149,6 +150,19 @@ class BaselineWatch:
             self.scorer.recent.restore(slots, samples["recent"])
         if np.array_equal((trail := samples["trail"])["origin"], self._trail.origin):
             self._trail.rings.restore(slots, trail | {"state": states[trail["state"]]})
+
+    def carry_accepted(self, slots: Ints, state: Arrays, former: Fitted, states: tuple[str, ...]) -> None:
+        """From the `state` that these streams had under a `former` model, and with these given `states`."""
+        common = [name for name in self.features if name in former.features]
+        places = np.array(
+            [[each.index(name) for name in common] for each in (former.features, self.features)], np.int64
+        )
+        same = (
+            self.states.adopt(states)
+            if self.states
+            else fingerprint(former.model.regimes) == fingerprint(self.model.regimes)
+        )
+        self.scorer.carry_accepted(slots, state, former.model, places, same)
 
     def _leave_trail(self, scored: Scored, slots: Ints, block: RowBlock, rows: Rows) -> Scored:
         """It pauses at each alert, since later rows of the block would overwrite its past."""

@@ -29,6 +29,10 @@ _DAYS = 1.0, 21.0
 _COUNT, _MEAN, _VARIANCE, _LATEST, _LOW, _HIGH = range(6)
 _FIELDS = 6
 _SIGNAL = len(INDICES) * _FIELDS
+# Last comes what an operator has done: the age until which windows are ignored, and that until which they are
+# accepted; and how far each index may therefore stray from its mean, beyond the usual.
+_IGNORED, _ACCEPTED, _LEEWAY = range(_SIGNAL + 1, _SIGNAL + 4)
+LEARNED = _IGNORED
 
 
 class Balance(NamedTuple):
@@ -58,7 +62,7 @@ def fit(lesson: Lesson) -> tuple[Balance, Spec]:
         history.regimes > 1
     )
     model = Balance(first, min(lesson.step / lesson.window, 1.0), lesson.window, is_evidence, fewest, most)
-    return model, Spec(above_only([1.0]), memory=_SIGNAL + 1, counts=True)
+    return model, Spec(above_only([1.0]), memory=_LEEWAY + len(INDICES), counts=True)
 
 
 @kernel
@@ -94,15 +98,18 @@ def observe(model: Balance, memory: Floats, indices: Floats, age: int, calm: int
             own[_COUNT], own[_MEAN], own[_VARIANCE] = model.first[index]
         deviation = max(np.sqrt(own[_VARIANCE]), _LEAST_DEVIATION)
         deviation *= 1 + 1 / own[_COUNT] if own[_COUNT] else np.nan
-        reach, furthest = _DEVIATIONS * deviation, _DRIFT * deviation
+        if memory[_IGNORED] < age <= memory[_ACCEPTED] and own[_COUNT] and np.isfinite(even):
+            memory[_LEEWAY + index] = max(memory[_LEEWAY + index], abs(even - own[_MEAN]))
+        leeway = memory[_LEEWAY + index]
+        reach, furthest = _DEVIATIONS * deviation + leeway, _DRIFT * deviation
         own[_LOW], own[_HIGH] = _uneven(index, own[_MEAN] - reach), _uneven(index, own[_MEAN] + reach)
         if not own[_COUNT]:
             own[_LOW] = own[_HIGH] = np.nan
         own[_LATEST] = indices[index]
-        if not np.isfinite(even) or age < model.window:
+        if not np.isfinite(even) or age < model.window or age <= max(memory[_IGNORED], memory[_ACCEPTED]):
             continue
         if model.is_evidence and calm >= model.window and own[_COUNT] >= model.fewest:
-            memory[_SIGNAL] = max(memory[_SIGNAL], 2 * abs(even - own[_MEAN]) / furthest - 1)
+            memory[_SIGNAL] = max(memory[_SIGNAL], 2 * (abs(even - own[_MEAN]) - leeway) / furthest - 1)
         if learns:
             off = min(max(even - own[_MEAN], -furthest), furthest) if own[_COUNT] else even
             own[_COUNT] = min(own[_COUNT] + model.overlap, model.most)
@@ -139,7 +146,6 @@ def forget(model: Balance, memory: Floats) -> None:
     memory[_SIGNAL] = 0
 
 
-def restart(memory: Floats) -> None:
-    """The bands are learned anew, and are no evidence until they are."""
-    counts = memory[_COUNT:_SIGNAL:_FIELDS]
-    counts[:], memory[_SIGNAL] = np.minimum(counts, 0.5), 0
+def excuse(memory: Floats, ignored: float, accepted: float) -> None:
+    """Windows count for nothing until the age `ignored`, and then widen the bands until `accepted`."""
+    memory[[_SIGNAL, _IGNORED, _ACCEPTED]] = 0, ignored, accepted

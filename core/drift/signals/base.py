@@ -14,7 +14,8 @@ A mean over all sensors also has the first of these, and a signal of the regimes
     sizes(model, memory) -> what each sensor shows now
     explain(model, memory, lane, age) -> (Cause, rows since it began)
 
-The latter can also `forget` its evidence and, but for `balance`, `accept` what that shows as normal.
+The latter can also `forget` its evidence and, but for `balance`, `accept` what that shows as normal, and
+`carry` that over to a model with another lag.
 """
 
 from dataclasses import dataclass

@@ -121,6 +121,13 @@ def widen_odds(odds: Floats, events: float, trials: float, log_factors: Floats) 
         odds[:WIDTH] = np.minimum(odds[:WIDTH], other)
 
 
+def scale_odds(odds: Floats, former: Floats, ratio: float, log_factors: Floats) -> None:
+    """As `widen_odds`, for this `ratio` of the usual odds that the `former` sums tested against."""
+    quotients, factors = np.exp(former[:WIDTH]), np.exp(log_factors)
+    usual = ratio * np.abs((1 - quotients) / (quotients * factors - 1))
+    odds[:WIDTH] = np.minimum(odds[:WIDTH], np.log((1 + usual) / (1 + usual * factors)))
+
+
 @inline
 def accumulate(memory: Floats, at: int, ratios: Lanes, handicaps: Lanes, cap: float) -> float:
     """Add `ratios` to the sums from `at` on, and return the highest, less its handicap.

@@ -43,5 +43,9 @@ def accept(model: NewState, memory: Floats) -> None:
     memory[_ACCEPTED] = max(memory[_ACCEPTED], memory[_LABEL] + 1)
 
 
+def carry(model: NewState, former: NewState, memory: Floats, stored: Floats) -> None:
+    memory[_ACCEPTED] = stored[_ACCEPTED]
+
+
 def forget(model: NewState, memory: Floats) -> None:
     memory[_SHARE] = 0

@@ -210,6 +210,17 @@ def accept(model: Routes, memory: Floats) -> None:
     entries[away] = -model.entries[away]
 
 
+def carry(model: Routes, former: Routes, memory: Floats, stored: Floats) -> None:
+    """Where exits lead hardly depends on the lag."""
+    (records, (*_, entries)), (olds, (*_, counted)) = _parts(model, memory), _parts(former, stored)
+    is_frozen = olds[:, _ALL_EXITS] >= ENOUGH
+    records[is_frozen, _ODDS:_HIGHEST], records[is_frozen, _ALL_EXITS] = (
+        olds[is_frozen, _ODDS:_HIGHEST],
+        ENOUGH,
+    )
+    entries[counted < 0] = -model.entries[counted < 0]
+
+
 def forget(model: Routes, memory: Floats) -> None:
     if len(memory):
         records, (absence, *_) = _parts(model, memory)

@@ -16,6 +16,7 @@ from bsimon.core.drift.signals.cusum import (
     beyond,
     is_break,
     leading,
+    scale_odds,
     set_odds,
     step_from,
     steps_of,
@@ -150,6 +151,17 @@ def accept(model: Visits, memory: Floats) -> None:
             counts.append((every[_EXITS], max(every[_STEPS] / pace, every[_EXITS])))
         for exits, steps in counts if own[_ODDS] else ():
             widen_odds(own[_ODDS:], exits, steps, model.log_factors)
+            own[_ALL_EXITS] = ENOUGH
+
+
+def carry(model: Visits, former: Visits, memory: Floats, stored: Floats) -> None:
+    """Odds that were frozen under the `former` lag move in step with the baseline's."""
+    new, old = ((each.exits + 0.5) / (each.steps - each.exits + 0.5) for each in (model, former))
+    records = (each[WIDTH:].reshape(-1, _RECORD)[:-1] for each in (memory, stored))
+    for regime, (own, was) in enumerate(zip(*records, strict=True)):
+        if was[_ALL_EXITS] >= ENOUGH:
+            set_odds(own, _ODDS, model.exits[regime], model.steps[regime], model.log_factors)
+            scale_odds(own[_ODDS:], was[_ODDS:], new[regime] / old[regime], model.log_factors)
             own[_ALL_EXITS] = ENOUGH
 
 

@@ -1,5 +1,7 @@
 """Checks that every signal must pass."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -10,9 +12,11 @@ from bsimon.core.scorer import Scorer
 from bsimon.core.settings import Settings
 from bsimon.core.simulation import Fault, Plant
 from bsimon.core.span import Span
+from bsimon.core.trail import Tape
 from tests.support.scoring import learn
 
-BASELINE, START, ROWS, BATCH = 6_000, 7_000, 8_500, 250
+BASELINE, START, ROWS, BATCH = 6_000, 7_000, 8_500, 25
+ACCEPTED = BASELINE + 250
 FAULTS = {
     "level": Fault("position", START, size=8),
     "jump": Fault("position", START, size=8),
@@ -30,16 +34,31 @@ FAULTS = {
 }
 
 
-def lanes_past_their_limits(name, rows):
-    values, labels = Plant(seed=1, regimes=3, dwell=8, faults=(FAULTS[name],)).run(rows)
+def after_accepting(model, values, labels):
+    """What a stream knows once the alert in its first rows has been accepted."""
+    scorer, rows = Scorer(model), np.arange(BASELINE, ACCEPTED)
+    scores = scorer.push(np.full(len(rows), scorer.open()), Rows(values[rows], states=labels[rows]))
+    tape = Tape(rows, rows, values[rows], labels[rows], rows < 0)
+    assert scorer.actions(0).accept("drift", tape, BASELINE + scores.transitions[0].at)
+    return scorer.export(np.array([0]))
+
+
+def lanes_past_their_limits(name, rows, accepted=None):
+    faults = (replace(FAULTS[name], start=START + 1_000), accepted) if accepted else (FAULTS[name],)
+    values, labels = Plant(seed=1, regimes=3, dwell=8, faults=faults).run(rows)
     model = learn(values[:BASELINE], Settings(Span(500), Span(10)), labels[:BASELINE])
+    known = accepted and after_accepting(model, values, labels)
     detector, signal = model.incidents.detector, Signals._fields.index(name)
     own = np.arange(*detector.layout.lanes[signal : signal + 2])
     # Each signal on its own, since some stand aside for others.
     detector.bounds.floors[..., np.setdiff1d(np.arange(len(detector.bounds.counts)), own)] = np.inf
     scorer = Scorer(model)
     slots, past = np.full(BATCH, scorer.open()), set()
-    for start in range(BASELINE, rows, BATCH):
+    if known:
+        assert scorer.restore_windows(slots[:1], known)
+        assert scorer.restore_evidence(slots[:1], known)
+        scorer.watch.retune(slots[:1], keeps_windows=True)
+    for start in range(ACCEPTED if known else BASELINE, rows, BATCH):
         scorer.push(slots, Rows(values[start : start + BATCH], states=labels[start : start + BATCH]))
         past.update(np.flatnonzero(scorer.watch.state["lanes"][0, WORST, own]).tolist())
     return sorted(past)
@@ -50,6 +69,14 @@ def test_a_signal_is_quiet_on_a_healthy_plant_and_sees_its_own_fault(name):
     assert lanes_past_their_limits(name, START) == []
     found = lanes_past_their_limits(name, ROWS)
     assert 0 in found if Signals._fields.index(name) < SENSOR_SIGNALS else found
+
+
+@pytest.mark.parametrize("name", Signals._fields)
+@pytest.mark.parametrize("kind", ["position", "missing"])
+def test_a_signal_still_does_both_once_a_fault_of_another_sensor_is_accepted(name, kind):
+    accepted = Fault(kind, BASELINE + 50, size=20 if kind == "position" else 1, feature=3)
+    assert lanes_past_their_limits(name, START + 1_000, accepted) == []
+    assert lanes_past_their_limits(name, ROWS + 1_000, accepted)
 
 
 def test_each_signal_of_the_regimes_explains_itself():

@@ -11,8 +11,8 @@ import pytest
 from bsimon.monitor.engine import saving
 from bsimon.monitor.errors import UserError
 from bsimon.monitor.state.baseline_file import read_baseline
-from tests.monitor.engine.stored.write import FOLDER, SETTINGS, pump
-from tests.support.engines import alerts, engine, windows
+from tests.monitor.engine.stored.write import FEATURES, FOLDER, SETTINGS, pump
+from tests.support.engines import alerts, batch, engine, windows
 
 ODD_VALUES = [None, -1, 0, 2**40, 2**70, 1.5, "", "x", "|O", "<U9", [], [2**40, 0], [-1], {}, {"array": "0"}]
 
@@ -132,6 +132,21 @@ def test_a_state_of_format_3_keeps_what_people_did():
     assert not target.ingest(pump("paused", 200, seed=5, shift=12), 0.0).alerts
     undone = target.act(lambda to: to.undo(["accepted"]), 0.0).alerts
     assert [(alert.stream, alert.status) for alert in undone] == [("accepted", "firing")]
+
+
+def two_modes(rows, seed, shift=0.0):
+    random = np.random.default_rng(seed)
+    modes = np.cumsum(random.random((rows, 1)) < 0.1, axis=0) % 2
+    return batch(random.normal(size=(rows, 2)) + 20 * modes + [0, shift], features=FEATURES)
+
+
+def test_a_state_of_format_3_keeps_the_offsets_of_a_step():
+    """A step of 15 in pressure, which is most of the way from one mode to the other, was accepted."""
+    target = engine(details=True)
+    target.load(fixture("state-3-offsets"), 0.0)
+    for seed, shift in enumerate((15, 0, 15), 4):
+        assert not target.ingest(two_modes(200, seed, shift), 0.0).alerts
+    assert target.ingest(two_modes(20, seed=7, shift=50), 0.0).alerts
 
 
 def test_a_newer_state_is_named(monkeypatch):
