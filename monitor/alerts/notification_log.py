@@ -112,7 +112,7 @@ class NotificationLog:
                 self.through, self.sequence, (*self.firing.values(),), self.subscribers, queues, self.waiting
             )
             try:
-                await run_aside(lambda: self._store.save_log(stored))
+                await run_aside(self._store.save_log, stored)
                 self._is_failing = False
             except OSError as error:
                 if not self._is_failing and self.is_owner:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from bsimon.monitor.storage.blobs import BlobStore, FolderBlobStore, blob_id
+from bsimon.monitor.storage.blobs import BlobStore, blob_id
 
 HELD_BYTES = 16 << 20
 
@@ -19,7 +19,7 @@ class Store:
     def __init__(self, blobs: BlobStore | None) -> None:
         self.lasting = blobs is not None
         self._blobs = blobs
-        self._temporary: FolderBlobStore | None = None
+        self._temporary: BlobStore | None = None
         self._held: dict[str, bytes] = {}
         self._held_bytes = 0
         self._users: Counter[str] = Counter()
@@ -75,5 +75,5 @@ class Store:
         if self._blobs is None:
             folder = tempfile.mkdtemp(prefix="bsimon-")
             weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-            self._blobs = self._temporary = FolderBlobStore(Path(folder))
+            self._blobs = self._temporary = BlobStore(Path(folder))
         return self._blobs

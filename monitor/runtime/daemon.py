@@ -11,10 +11,11 @@ import msgspec
 from bsimon.monitor.alerts.notification_log import NotificationLog
 from bsimon.monitor.config.service import Config, MonitorConfig
 from bsimon.monitor.errors import Unavailable, UserError
+from bsimon.monitor.runtime.pipeline import Pipeline
 from bsimon.monitor.runtime.sampler import Sampler
+from bsimon.monitor.runtime.services import Services
 from bsimon.monitor.runtime.status import Status
-from bsimon.monitor.runtime.supervisor import Prepared, Supervisor
-from bsimon.monitor.runtime.worker import Services
+from bsimon.monitor.runtime.supervisor import Supervisor
 from bsimon.monitor.sources.kafka import is_shared
 from bsimon.monitor.storage.base import StoreHealth
 from bsimon.monitor.storage.directory import StateDirectory
@@ -47,9 +48,7 @@ class Daemon:
     @property
     def is_healthy(self) -> bool:
         """A busy daemon counts as healthy, since compiling or a large baseline may take minutes."""
-        return not self._services.scoring.is_hung and not any(
-            each.has_crashed for each in self.monitors.values()
-        )
+        return not self._services.is_hung and not any(each.has_crashed for each in self.monitors.values())
 
     def statuses(self) -> list[Status]:
         return [
@@ -131,16 +130,16 @@ class Daemon:
             self._mention_unused_state(name)
             notes.append(f"{name} was removed" + (", and its state is kept" if self._directory else ""))
         problems = []
-        for monitor, supervisor, prepared in plans:
+        for monitor, supervisor, blank in plans:
             try:
-                notes += await self._carry_out(monitor, supervisor, prepared)
+                notes += await self._carry_out(monitor, supervisor, blank)
             except (UserError, OSError, Unavailable) as error:
                 problems.append(f"monitor {monitor.name}: {error}")
         if problems:
             raise UserError("; ".join(problems) + ". The rest of the new config is in force.")
         return notes
 
-    async def _plan(self, monitor: MonitorConfig) -> tuple[MonitorConfig, Supervisor, Prepared | None]:
+    async def _plan(self, monitor: MonitorConfig) -> tuple[MonitorConfig, Supervisor, Pipeline | None]:
         """Whatever can be wrong with new settings shows here, before anything is changed."""
         present = self.monitors.get(monitor.name)
         if present and present.failure and present.config == monitor:
@@ -154,15 +153,15 @@ class Daemon:
             raise UserError(f"monitor {monitor.name}: {error}") from None
 
     async def _carry_out(
-        self, monitor: MonitorConfig, supervisor: Supervisor, prepared: Prepared | None
+        self, monitor: MonitorConfig, supervisor: Supervisor, blank: Pipeline | None
     ) -> list[str]:
         if supervisor is self.monitors.get(monitor.name):
-            if prepared is None and monitor == supervisor.config:
+            if blank is None and monitor == supervisor.config:
                 return []
-            await supervisor.reconfigure(monitor, prepared)
+            await supervisor.reconfigure(monitor, blank)
             return [f"{monitor.name} was changed"]
         self.monitors[monitor.name] = supervisor
-        await supervisor.start(prepared)
+        await supervisor.start(blank)
         if supervisor.failure:
             raise UserError(supervisor.failure)
         return [f"{monitor.name} was started"]

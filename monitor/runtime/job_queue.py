@@ -1,12 +1,16 @@
-"""The queue between a worker's journal and its scoring."""
+"""The queue between a worker's journal and its scoring.
+
+A job is put here in the same step of the event loop in which its write is handed to the journal's thread.
+So the two have the same order, which recovery relies on.
+"""
 
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
+from bsimon.monitor.errors import Unavailable
 from bsimon.monitor.retry import wait_at_most
 from bsimon.monitor.sources.base import Delivery, Receipt
 from bsimon.monitor.storage.entries import Input
@@ -24,24 +28,26 @@ class Ticket:
 
     def __init__(self, delivery: Delivery) -> None:
         self.delivery, self.size = delivery, delivery.size
-        self.stored = asyncio.Event()
-        """Set once it is durable, or has been refused."""
-        self.receipt: asyncio.Future[Receipt] = asyncio.get_running_loop().create_future()
+        self.stored, self.scored = asyncio.Future[Receipt](), asyncio.Future[Receipt]()
 
-    def answer(self, receipt: Receipt) -> None:
-        """The first answer stands."""
-        self.stored.set()
-        if not self.receipt.done():
-            self.receipt.set_result(receipt)
+    def refuse(self, receipt: Receipt) -> None:
+        answer(self.stored, receipt)
+        answer(self.scored, receipt)
+
+
+def answer(future: asyncio.Future[Receipt], receipt: Receipt) -> None:
+    """The first answer stands, and whoever waited may have given up."""
+    if not future.done():
+        future.set_result(receipt)
 
 
 @dataclass(frozen=True)
-class Journalled:
+class InputJob:
     entry: Input
-    number: int
     tickets: list[Ticket]
-    sync_tried: asyncio.Event
-    """Its scores are shown only after this, so that nobody sees rows which a crash could take back."""
+    number: Awaitable[int | None]
+    """In the journal. None if it could not be written, and then it is not scored."""
+    synced: Awaitable[bool]
 
     @property
     def size(self) -> int:
@@ -50,45 +56,48 @@ class Journalled:
 
 class JobQueue:
     def __init__(self) -> None:
-        self._jobs: deque[Journalled | Action] = deque()
+        self._jobs: deque[InputJob | Action] = deque()
         self._bytes = 0
         self._filled, self._has_whole_batch = asyncio.Event(), asyncio.Event()
+        self._closed = asyncio.Future[Any]()
 
-    def put(self, job: Journalled | Action) -> None:
+    def put(self, job: InputJob | Action) -> None:
         self._jobs.append(job)
         self._filled.set()
-        self._count(job.size if isinstance(job, Journalled) else 0)
+        self._count(job.size if isinstance(job, InputJob) else 0)
+
+    async def run(self, action: Callable[[], Awaitable[Result]]) -> Result:
+        """Put an action, and wait for its result or error. Raises Unavailable after `close`."""
+        outcome = asyncio.Future[Result]()
+
+        async def act() -> None:
+            try:
+                outcome.set_result(await action())
+            except Exception as error:
+                outcome.set_exception(error)
+
+        self.put(act)
+        await asyncio.wait([outcome, self._closed], return_when=asyncio.FIRST_COMPLETED)
+        if not outcome.done():
+            raise Unavailable("the monitor has stopped")
+        return outcome.result()
+
+    def close(self) -> None:
+        self._closed.cancel()
 
     async def gather(self, seconds: float) -> None:
         """Let input queue up for so long, or until there is a whole batch."""
         await wait_at_most(seconds, self._has_whole_batch)
 
-    def schedule(self, action: Callable[[], Awaitable[Result]]) -> asyncio.Future[Result]:
-        """Put an action whose result or error is for the caller."""
-        outcome: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
-
-        async def act() -> None:
-            with suppress(asyncio.InvalidStateError):  # The caller may have given up.
-                try:
-                    outcome.set_result(await action())
-                except Exception as error:
-                    outcome.set_exception(error)
-
-        self.put(act)
-        return outcome
-
-    async def take(self) -> list[Journalled] | Action:
+    async def take(self) -> list[InputJob] | Action:
         """Input that has queued up comes as one batch, which is how scoring catches up after a stall."""
         while not self._jobs:
             self._filled.clear()
             await self._filled.wait()
-        batch, size = list[Journalled](), 0
-        while self._jobs and size < BATCH_BYTES:
-            if not isinstance(job := self._jobs[0], Journalled):
-                if batch:
-                    break
-                self._jobs.popleft()
-                return job
+        if not isinstance(first := self._jobs.popleft(), InputJob):
+            return first
+        batch, size = [first], first.size
+        while self._jobs and size < BATCH_BYTES and isinstance(job := self._jobs[0], InputJob):
             self._jobs.popleft()
             batch.append(job)
             size += job.size

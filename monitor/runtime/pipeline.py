@@ -3,14 +3,17 @@
 import json
 import logging
 import math
+import time
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import astuple, replace
 from functools import partial
+from typing import Self
 
 from bsimon.monitor.batch import NO_ROWS, Batch, Rejection
 from bsimon.monitor.config.scoring import ScoringConfig
+from bsimon.monitor.config.service import MonitorConfig
 from bsimon.monitor.engine.detail import StreamDetail
 from bsimon.monitor.engine.engine import Engine
 from bsimon.monitor.engine.output import Alert, Output, Snapshot
@@ -32,7 +35,7 @@ FAILED = Receipt("failed", error="scoring failed; see the daemon's log")
 
 
 class Pipeline:
-    """Has no clock and no source of its own, so the same entries always bring it to the same state."""
+    """Entries bring their own times, so the same ones always bring it to the same state."""
 
     def __init__(
         self, name: str, config: ScoringConfig, settings: StoredSettings, blobs: BlobStore | None
@@ -51,6 +54,10 @@ class Pipeline:
         self._alerts: list[Alert] = []
         self._has_read = False
         self._now = 0.0
+
+    @classmethod
+    def of(cls, name: str, config: MonitorConfig, blobs: BlobStore | None) -> Self:
+        return cls(name, config, StoredSettings.of(config), blobs)
 
     def save(self, sequence: int = 0) -> Checkpoint:
         saved, decoder = self._engine.save(), json.dumps(self._decoder.state())
@@ -99,11 +106,16 @@ class Pipeline:
                     self._remember(delivery, receipt)
         return receipts, self._flush()
 
-    def catch_up(self, key: str) -> list[Alert]:
-        try:
-            self._take(self._engine.catch_up(key), self._now)
-        except Exception:
-            self._log_fault()
+    def catch_up(self, keys: Iterable[str], seconds: float) -> list[Alert]:
+        """As many of these waiting streams as there is time for. No score depends on how many."""
+        deadline = time.monotonic() + seconds
+        for key in keys:
+            try:
+                self._take(self._engine.catch_up(key), self._now)
+            except Exception:
+                self._log_fault()
+            if time.monotonic() >= deadline:
+                break
         return self._flush()
 
     def execute(self, command: Command) -> list[Alert]:

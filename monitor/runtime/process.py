@@ -15,6 +15,7 @@ from bsimon.monitor.config.service import Config
 from bsimon.monitor.errors import UserError
 from bsimon.monitor.logs import set_level
 from bsimon.monitor.runtime.daemon import Daemon
+from bsimon.monitor.runtime.heap import keep_trimming
 from bsimon.monitor.runtime.systemd import Systemd
 from bsimon.monitor.web.server import Server
 
@@ -39,6 +40,8 @@ def serve(
 async def _serve(
     config: Config, reread: Callable[[], Config], announce: Callable[[str], None] | None
 ) -> None:
+    trimming = asyncio.create_task(keep_trimming())
+    await asyncio.sleep(0)  # Its first step comes before the daemon's threads.
     daemon = Daemon(config, reread)
     daemon.reload_hooks.append(lambda new: partial(set_level, new.log_level))
     systemd = Systemd()
@@ -50,7 +53,8 @@ async def _serve(
         if not daemon.is_ready:  # Nothing is lost by it, and loading a baseline cannot be interrupted.
             for monitor in daemon.monitors.values():
                 for worker in monitor.workers.values():
-                    worker.excuse()
+                    if worker.recovery:
+                        worker.recovery.excuse()
             _exit_now("stopped while starting", 0)
         stopping.set()
 
@@ -77,8 +81,8 @@ async def _serve(
         # Requests under way need their monitors, so these stop last.
         await server.stop()
         await daemon.stop()
-    reloading.cancel()
-    feeding.cancel()
+    for task in (trimming, reloading, feeding):
+        task.cancel()
     log.info("stopped")
 
 

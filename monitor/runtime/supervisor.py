@@ -2,7 +2,6 @@
 
 import logging
 import time
-from collections.abc import Mapping
 from pathlib import Path
 
 import msgspec
@@ -14,8 +13,9 @@ from bsimon.monitor.engine.engine import Engine
 from bsimon.monitor.engine.output import Snapshot
 from bsimon.monitor.errors import Unavailable, UserError
 from bsimon.monitor.runtime.pipeline import Pipeline
+from bsimon.monitor.runtime.services import Services, Totals
 from bsimon.monitor.runtime.status import Status, Storage
-from bsimon.monitor.runtime.worker import Services, Totals, Worker
+from bsimon.monitor.runtime.worker import Worker
 from bsimon.monitor.sources.kafka import is_shared
 from bsimon.monitor.storage.base import StateStore, StoreHealth
 from bsimon.monitor.storage.disk import DiskStore
@@ -23,9 +23,6 @@ from bsimon.monitor.storage.entries import Command
 from bsimon.monitor.storage.settings import StoredSettings
 
 log = logging.getLogger(__name__)
-
-Prepared = Mapping[Worker, Pipeline]
-"""For each worker, a pipeline with new settings and no state."""
 
 
 class Supervisor:
@@ -79,18 +76,14 @@ class Supervisor:
     def scores_as(self, config: MonitorConfig) -> bool:
         return self._settings == StoredSettings.of(config)
 
-    async def prepare(self, config: MonitorConfig) -> Prepared:
-        """Try settings out, and change nothing. Raises UserError or OSError."""
-        if not self.workers:
-            await self._services.scoring.run(
-                lambda: Pipeline(config.name, config, StoredSettings.of(config), None)
-            )
-        return {worker: await worker.prepare(config) for worker in list(self.workers.values())}
+    async def prepare(self, config: MonitorConfig) -> Pipeline:
+        """Try settings out on a pipeline with no state, and change nothing. Raises UserError or OSError."""
+        return await self.workers[0].prepare(config)
 
-    async def start(self, prepared: Prepared | None = None) -> None:
+    async def start(self, blank: Pipeline | None = None) -> None:
         """If it cannot, `failure` says why."""
         try:
-            await self._start(prepared)
+            await self._start(blank)
         except Exception as error:
             if not isinstance(error, UserError | OSError):
                 log.exception("%s: starting failed; this is a fault in bsimon", self.config.name)
@@ -102,11 +95,11 @@ class Supervisor:
     async def stop(self) -> None:
         await self.workers[0].stop()
 
-    async def reconfigure(self, config: MonitorConfig, prepared: Prepared | None) -> None:
-        """`prepared` is for new settings of scoring. Raises UserError, OSError or Unavailable."""
+    async def reconfigure(self, config: MonitorConfig, blank: Pipeline | None) -> None:
+        """`blank` is for new settings of scoring. Raises UserError, OSError or Unavailable."""
         if is_shared(config.source) != is_shared(self.config.source):
             raise UserError("adding or removing `state_topic` needs a restart")
-        await self._reconfigure(config, prepared or {})
+        await self._reconfigure(config, blank)
         self.config, self._settings = config, StoredSettings.of(config)
 
     async def execute(self, command: Command) -> None:
@@ -127,11 +120,11 @@ class Supervisor:
         store = DiskStore(self._folder, self._health) if self._folder else StateStore(self._health)
         return {0: Worker(self.config.name, self.config, store, self._services, self._totals)}
 
-    async def _start(self, prepared: Prepared | None) -> None:
-        await self.workers[0].start(prepared[self.workers[0]] if prepared else None)
+    async def _start(self, blank: Pipeline | None) -> None:
+        await self.workers[0].start(blank)
 
-    async def _reconfigure(self, config: MonitorConfig, prepared: Prepared) -> None:
-        await self.workers[0].reconfigure(config, prepared.get(self.workers[0]))
+    async def _reconfigure(self, config: MonitorConfig, blank: Pipeline | None) -> None:
+        await self.workers[0].reconfigure(config, blank)
 
     def _merge(self, snapshots: list[Snapshot]) -> Snapshot:
         return snapshots[0]

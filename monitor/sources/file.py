@@ -1,11 +1,9 @@
 """The `file` source."""
 
-import asyncio
 import os
 import stat
 import time
 import zlib
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Literal
 
@@ -14,6 +12,7 @@ from pydantic import Field, field_validator
 from bsimon.monitor.config.values import ConfigPath
 from bsimon.monitor.sources.base import CHUNK_BYTES, Delivery, Inlet, Position, Source
 from bsimon.monitor.sources.rotation import MARK_BYTES, find_rotated, find_successor, holds
+from bsimon.monitor.threads import SerialThread
 
 POLL_SECONDS = 0.02
 POLLS_PER_WAIT = 20
@@ -33,13 +32,12 @@ class FileSource(Source):
         return path
 
     async def read(self, inlet: Inlet) -> None:
-        loop = asyncio.get_running_loop()
         follower = Follower(self.path, inlet.position)
         # A thread of its own, so that a slow disk holds up nothing else.
-        thread = ThreadPoolExecutor(1, "file")
+        thread = SerialThread("file")
         try:
             while True:
-                delivery = await loop.run_in_executor(thread, follower.wait)
+                delivery = await thread.run(follower.wait)
                 if delivery or follower.is_open:
                     inlet.report(True, f"following {self.path}")
                 else:
@@ -48,7 +46,6 @@ class FileSource(Source):
                     await inlet.deliver(delivery)
         finally:
             thread.submit(follower.close)
-            thread.shutdown(wait=False)
 
 
 class Follower:

@@ -100,10 +100,9 @@ class StateStore:
     run on a thread of their own; all other calls come from one thread.
     """
 
-    JOURNALS_EVERYTHING: ClassVar[bool] = True
-    """If not, `replay` gives back input alone, and any other change lasts only once it is in a checkpoint."""
     IS_SHARED: ClassVar[bool] = False
-    """Whether another process may take the partition over, with its notification log."""
+    """Whether another process may take the partition over, with its notification log. If so, the journal is
+    the input itself, and any other change lasts only once it is in a checkpoint."""
 
     def __init__(self, health: StoreHealth) -> None:
         self.health = health

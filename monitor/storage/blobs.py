@@ -5,7 +5,6 @@ import re
 import threading
 from collections.abc import Set
 from pathlib import Path
-from typing import Protocol
 
 from bsimon.monitor.errors import UserError
 from bsimon.monitor.state.archive import replacing
@@ -17,46 +16,27 @@ def blob_id(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
-class BlobStore(Protocol):
-    """Blobs, each named by its `blob_id`."""
-
-    damaged: set[str]
-    """Those that `get` could not give whole."""
-
-    def put(self, data: bytes) -> str:
-        """Once this returns, the blob survives a power cut. Raises OSError."""
-
-    def get(self, blob: str, part: slice | None = None) -> bytes:
-        """Raises UserError if it is missing or damaged. Checking a `part` is left to the caller."""
-
-    def collect(self, keep: Set[str]) -> None:
-        """Remove the blobs that are neither in `keep` nor were put since the last call.
-
-        Call it once a checkpoint is durable and before the next is begun, with the blobs of every checkpoint
-        that may yet be loaded. What engines have put in the meantime is then safe.
-        """
-
-
-class FolderBlobStore:
-    """A file for each blob. One thread may collect while another puts."""
+class BlobStore:
+    """A file for each blob, named by its `blob_id`. One thread may collect while another puts."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self.damaged: set[str] = set()
+        """Those that `get` could not give whole."""
         self._young: set[str] = set()
         self._lock = threading.Lock()
 
     def put(self, data: bytes) -> str:
+        """Once this returns, the blob survives a power cut. Raises OSError."""
         blob = blob_id(data)
         with self._lock:
             self._young.add(blob)
-            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with replacing(self._path(blob)) as file:
-                file.write(data)
+            self._write(self._path(blob), data)
             self.damaged.discard(blob)
         return blob
 
     def get(self, blob: str, part: slice | None = None) -> bytes:
+        """Raises UserError if it is missing or damaged. Checking a `part` is left to the caller."""
         path = self._path(blob)
         try:
             with path.open("rb") as file:
@@ -74,6 +54,11 @@ class FolderBlobStore:
         return data
 
     def collect(self, keep: Set[str]) -> None:
+        """Remove the blobs that are neither in `keep` nor were put since the last call.
+
+        Call it once a checkpoint is durable and before the next is begun, with the blobs of every checkpoint
+        that may yet be loaded. What engines have put in the meantime is then safe.
+        """
         with self._lock:
             for path in self._folder.glob("*"):
                 ours = _BLOB_ID.fullmatch(path.name) or path.suffix == ".tmp"  # A crash leaves a draft.
@@ -89,13 +74,14 @@ class FolderBlobStore:
             raise UserError(f"{blob[:70]!r} is not the name of a stored blob")
         return self._folder / blob
 
+    def _write(self, path: Path, data: bytes) -> None:
+        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with replacing(path) as file:
+            file.write(data)
 
-class BlobCache(FolderBlobStore):
+
+class BlobCache(BlobStore):
     """A copy of blobs that are safe elsewhere, so it does not wait for the disk."""
 
-    def put(self, data: bytes) -> str:
-        blob = blob_id(data)
-        with self._lock:
-            self._young.add(blob)
-            self._path(blob).write_bytes(data)
-        return blob
+    def _write(self, path: Path, data: bytes) -> None:
+        path.write_bytes(data)

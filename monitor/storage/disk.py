@@ -13,7 +13,7 @@ from bsimon.monitor.errors import UserError
 from bsimon.monitor.state.archive import replacing
 from bsimon.monitor.storage import format1
 from bsimon.monitor.storage.base import Checkpoint, StateStore, StoredLog, StoreHealth
-from bsimon.monitor.storage.blobs import FolderBlobStore
+from bsimon.monitor.storage.blobs import BlobStore
 from bsimon.monitor.storage.checkpoints import Checkpoints
 from bsimon.monitor.storage.entries import Delivered, Entry, Request, decode_entry, encode
 from bsimon.monitor.storage.files import make_folder, name_of
@@ -25,11 +25,11 @@ _DIGEST_BYTES = hashlib.sha256().digest_size
 
 
 class DiskStore(StateStore):
-    blobs: FolderBlobStore
+    blobs: BlobStore
 
     def __init__(self, folder: Path, health: StoreHealth) -> None:
         super().__init__(health)
-        self.blobs = FolderBlobStore(folder / _BLOBS)
+        self.blobs = BlobStore(folder / _BLOBS)
         self._folder, self._log_path = folder, folder / "notifications"
         self._journal, self._checkpoints = Journal(folder), Checkpoints(folder)
         self._checkpointed = 0

@@ -5,6 +5,7 @@ import re
 import secrets
 import shutil
 import struct
+import sys
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -18,6 +19,7 @@ from bsimon.monitor.storage.files import PRIVATE_FILE, name_of, numbered, sync_f
 FORMAT = 1
 _TITLE = b"bsimon journal %d\n" % FORMAT
 _MARKER_BYTES = 8
+_WORTH_FREEING_BYTES = 1 << 20
 _PLACE = struct.Struct("<QQ")
 _HEAD = struct.Struct(f"<{_MARKER_BYTES}sI{_PLACE.size}s")
 
@@ -96,6 +98,9 @@ class Journal:
             return
         try:
             os.fsync(self._file.fileno())
+            # Only recovery reads the file. Memory that is freed now is quicker to write to than fresh pages.
+            if sys.platform == "linux" and sum(map(len, self._unsynced)) >= _WORTH_FREEING_BYTES:
+                os.posix_fadvise(self._file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
             if not self._is_listed:
                 sync_folder(self._folder)
                 self._name_latest()

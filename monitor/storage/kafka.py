@@ -39,7 +39,6 @@ class _LogDocument(msgspec.Struct):
 class KafkaStore(StateStore):
     """After a failed write it is of no further use: a new one starts from what Kafka holds."""
 
-    JOURNALS_EVERYTHING = False
     IS_SHARED = True
     blobs: BlobCache
 

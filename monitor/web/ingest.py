@@ -8,7 +8,6 @@ from tempfile import TemporaryFile
 
 from aiohttp import StreamReader, web
 
-from bsimon.monitor.runtime.posts import post
 from bsimon.monitor.sources.base import Delivery, Receipt
 from bsimon.monitor.sources.http import HttpSource
 from bsimon.monitor.web.common import DAEMON, answer, refuse
@@ -114,7 +113,7 @@ async def receive(request: web.Request, name: str, preface: bytes = b"") -> Rece
                 413, f"the body is over {source.max_body.human_readable()}; split it or raise max_body"
             )
         delivery = Delivery("document", preface + body, identity=_identity(request))
-        return await post(monitor.workers[0], delivery, _patience(request))
+        return await monitor.workers[0].ingress.post(delivery, _patience(request))
 
 
 def _patience(request: web.Request) -> float:

@@ -8,7 +8,6 @@ import pytest
 
 from bsimon.monitor.config.load import load_config
 from bsimon.monitor.engine.engine import Engine
-from bsimon.monitor.runtime import posts
 from bsimon.monitor.runtime.daemon import Daemon
 from bsimon.monitor.sources.base import Delivery
 from tests.support.crashes import incident
@@ -39,7 +38,7 @@ def worker(daemon, monitor="pumps"):
 
 async def post(daemon, rows, monitor="pumps", key=None, patience=PATIENCE_SECONDS):
     delivery = Delivery("document", rows.write_csv().encode(), identity=key)
-    return await posts.post(worker(daemon, monitor), delivery, patience)
+    return await worker(daemon, monitor).ingress.post(delivery, patience)
 
 
 def snapshot(daemon, monitor="pumps"):

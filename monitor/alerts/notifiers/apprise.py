@@ -37,7 +37,7 @@ class AppriseNotifier(Notifier):
         return url
 
     async def send(self, notices: Sequence[Notice]) -> None:
-        await run_aside(lambda: self._send(notices))
+        await run_aside(self._send, notices)
 
     def _send(self, notices: Sequence[Notice]) -> None:
         self._notify(self.client(), title(notices), body(notices), _tone(notices))

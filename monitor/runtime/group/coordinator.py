@@ -5,7 +5,6 @@ import logging
 import time
 from collections.abc import Coroutine, Iterable
 from concurrent.futures import wait
-from functools import partial
 from typing import Any, Protocol
 
 from confluent_kafka import KafkaException
@@ -95,14 +94,14 @@ class Coordinator:
         thread, committed_at = SerialThread("group"), time.monotonic()
         try:
             while not self._has_left:
-                if error := await thread.run(partial(membership.poll, POLL_SECONDS)):
+                if error := await thread.run(membership.poll, POLL_SECONDS):
                     self._trouble.set(describe(error))
                 if self.is_up and time.monotonic() - committed_at >= COMMIT_SECONDS:
                     await self._commit(membership, thread)
                     committed_at = time.monotonic()
         finally:
             await self._revoke(None, is_lost=True)
-            await asyncio.wait([asyncio.wrap_future(thread.submit(membership.close))], timeout=CLOSE_SECONDS)
+            await asyncio.wait([thread.run(membership.close)], timeout=CLOSE_SECONDS)
 
     async def _assign(self, partitions: list[int]) -> None:
         if not self._is_leaving:
@@ -116,10 +115,8 @@ class Coordinator:
         if not (progress := self._assignee.progress()):
             return
         notes = self._splits.notes({number: snapshot for number, (_, snapshot) in progress.items()})
-        await thread.run(
-            partial(membership.commit, {n: (offset, notes[n]) for n, (offset, _) in progress.items()})
-        )
-        if split := self._splits.find(await thread.run(partial(membership.notes, range(self._partitions)))):
+        await thread.run(membership.commit, {n: (offset, notes[n]) for n, (offset, _) in progress.items()})
+        if split := self._splits.find(await thread.run(membership.notes, range(self._partitions))):
             if not self.split:
                 log.error("%s: %s", self._name, split)
             self._split.set(split)
@@ -136,7 +133,7 @@ class Coordinator:
                 topic = metadata.topics.get(source.topic[0])
                 count = len(topic.partitions) if topic else 0
                 if count > self._partitions or (count and self._assignee.has_problem):
-                    await run_aside(partial(provide_state_topic, source, count))
+                    await run_aside(provide_state_topic, source, count)
                     self._partitions = count
             except (KafkaException, UserError) as error:
                 trouble = about + (str(error) if isinstance(error, UserError) else describe(error.args[0]))

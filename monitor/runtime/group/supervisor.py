@@ -14,8 +14,10 @@ from bsimon.monitor.errors import Unavailable, UserError
 from bsimon.monitor.retry import Backoff
 from bsimon.monitor.runtime.group.coordinator import Coordinator
 from bsimon.monitor.runtime.group.merging import merge
-from bsimon.monitor.runtime.supervisor import Prepared, Supervisor
-from bsimon.monitor.runtime.worker import Services, Worker
+from bsimon.monitor.runtime.pipeline import Pipeline
+from bsimon.monitor.runtime.services import Services
+from bsimon.monitor.runtime.supervisor import Supervisor
+from bsimon.monitor.runtime.worker import Worker
 from bsimon.monitor.sources.kafka import KafkaSource
 from bsimon.monitor.storage.kafka import FencedError, KafkaStore
 from bsimon.monitor.storage.settings import StoredSettings
@@ -43,6 +45,10 @@ class GroupSupervisor(Supervisor):
     @property
     def has_problem(self) -> bool:
         return bool(self._problems)
+
+    async def prepare(self, config: MonitorConfig) -> Pipeline:
+        """Only a trial, since each partition's pipeline has blobs of its own."""
+        return await self._services.scoring.run(Pipeline.of, config.name, config, None)
 
     async def stop(self) -> None:
         if self._coordinator:
@@ -108,10 +114,7 @@ class GroupSupervisor(Supervisor):
             log.info("%s: took %d streams, at offset %d", name, len(worker.snapshot.keys), store.last)
             self.workers[number] = worker
             self._problems.pop(number, None)
-            if worker.pipeline.settings != self._settings:  # A reload came while it started.
-                await worker.reconfigure(
-                    _for_partition(self.config, number), await worker.prepare(self.config)
-                )
+            await self._update(number, worker)  # A reload may have come while it started.
             await asyncio.wait([worker.task, revoking], return_when=asyncio.FIRST_COMPLETED)
             await (worker.task if worker.task.done() else worker.stop())
         finally:
@@ -122,25 +125,27 @@ class GroupSupervisor(Supervisor):
     def _first_workers(self) -> dict[int, Worker]:
         return {}
 
-    async def _start(self, prepared: Prepared | None) -> None:
-        if prepared is None:
+    async def _start(self, blank: Pipeline | None) -> None:
+        if blank is None:
             await self.prepare(self.config)
         if self._folder:
             await asyncio.to_thread(shutil.rmtree, self._folder, ignore_errors=True)
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._coordinator = Coordinator(self.config.name, _source(self.config), self)
 
-    async def _reconfigure(self, config: MonitorConfig, prepared: Prepared) -> None:
+    async def _reconfigure(self, config: MonitorConfig, blank: Pipeline | None) -> None:
         if config.source != self.config.source:
             await self.stop()
             self._coordinator = Coordinator(config.name, _source(config), self)
             return
-        is_new = not self.scores_as(config)
         self.config, self._settings = config, StoredSettings.of(config)
-        for number, worker in list(self.workers.items()) if is_new else ():
+        for number, worker in list(self.workers.items()):
             with suppress(Unavailable):  # It has ended, and the next starts with the new settings.
-                blank = prepared.get(worker) or await worker.prepare(config)
-                await worker.reconfigure(_for_partition(config, number), blank)
+                await self._update(number, worker)
+
+    async def _update(self, number: int, worker: Worker) -> None:
+        if worker.processor.pipeline.settings != self._settings:
+            await worker.reconfigure(_for_partition(self.config, number), await worker.prepare(self.config))
 
     def _merge(self, snapshots: list[Snapshot]) -> Snapshot:
         """Rows are counted by this daemon's own work, since totals that move with a partition would fall."""

@@ -43,7 +43,7 @@ class TopicReader:
                 task.cancel()
             await self._relay.close()
             self._commit()
-            closing = asyncio.wrap_future(self._thread.submit(self._poller.close))
+            closing = self._thread.run(self._poller.close)
             await asyncio.wait([closing], timeout=PARTING_SECONDS)
 
     async def _watch(self) -> None:
@@ -56,7 +56,7 @@ class TopicReader:
         delivered = self._inlet.position
         while True:
             if (metadata := self._metadata) and metadata != self._followed:
-                await self._thread.run(partial(self._poller.assignment.follow, metadata))
+                await self._thread.run(self._poller.assignment.follow, metadata)
                 self._followed = metadata
                 self._report()
             messages, position = await self._thread.run(self._poller.poll)
@@ -76,7 +76,7 @@ class TopicReader:
     def _commit(self) -> None:
         # In a group, Kafka takes commits only from the member, which is the coordinator.
         if self._uncommitted and self._source.partition is None:
-            self._thread.submit(partial(self._poller.assignment.commit, self._uncommitted))
+            self._thread.submit(self._poller.assignment.commit, self._uncommitted)
             self._uncommitted = None
 
     def _report(self) -> None:

@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from functools import partial
 
 import msgspec
 import polars as pl
@@ -71,7 +70,7 @@ class PrometheusPoller:
                 rows = rows.join(
                     pl.DataFrame(position.streams, key, orient="row"), key, "semi", maintain_order="left"
                 )
-            messages = await run_aside(partial(messages_of, rows)) if len(rows) else None
+            messages = await run_aside(messages_of, rows) if len(rows) else None
             await self._inlet.deliver(
                 Delivery("messages", position=msgspec.to_builtins(position), messages=messages)
             )

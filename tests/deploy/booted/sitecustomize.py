@@ -4,7 +4,7 @@ import threading
 from pathlib import Path
 
 from bsimon.monitor.engine.engine import Engine
-from bsimon.monitor.runtime import scoring_thread
+from bsimon.monitor.runtime import services
 
 REQUEST = Path("/var/lib/bsimon/hang")
 tick = Engine.tick
@@ -12,7 +12,7 @@ tick = Engine.tick
 
 def tick_or_hang(engine, now):
     if REQUEST.exists():
-        scoring_thread.HUNG_AFTER_SECONDS = float(REQUEST.read_text())
+        services.HUNG_AFTER_SECONDS = float(REQUEST.read_text())
         REQUEST.unlink()
         threading.Event().wait()
     return tick(engine, now)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from bsimon.core.simulation import Fault
 from bsimon.monitor.engine import baselines, spool, store
 from bsimon.monitor.errors import UserError
-from bsimon.monitor.storage.blobs import FolderBlobStore
+from bsimon.monitor.storage.blobs import BlobStore
 from tests.support.engines import (
     SECOND,
     alerts,
@@ -68,7 +68,7 @@ def view(target, now):
 def test_a_run_saved_and_loaded_at_any_row_equals_an_unbroken_one(
     story, tmp_path_factory, cuts, kind, window, lasting
 ):
-    store = FolderBlobStore(tmp_path_factory.mktemp("store")) if lasting else None
+    store = BlobStore(tmp_path_factory.mktemp("store")) if lasting else None
     config = {"window": window, "baseline": {"file": story[0]} if kind == "shared" else {"size": 600}}
     unbroken, broken = engine(**config), engine(store, **config)
     expected, found, edges = [], [], [0, *sorted(cuts), ROWS]
@@ -97,11 +97,11 @@ def test_own_baselines_load_without_being_fitted_again(story, monkeypatch):
 
 
 def test_a_checkpoint_writes_no_baseline_again(story, tmp_path, monkeypatch):
-    target = engine(FolderBlobStore(tmp_path))
+    target = engine(BlobStore(tmp_path))
     target.ingest(rows(story, 0, 1400), 0.0)
     blobs = target.save().blobs
     assert blobs == {path.name for path in tmp_path.iterdir()} != set()
-    monkeypatch.setattr(FolderBlobStore, "put", None)
+    monkeypatch.setattr(BlobStore, "put", None)
     target.ingest(rows(story, 1400, 1800), 0.0)
     assert target.save().blobs == blobs
 
@@ -124,7 +124,7 @@ def little_memory(monkeypatch):
 def test_rows_that_were_spooled_give_the_same_baseline(story, tmp_path, request, lasting):
     expected = engine().ingest(rows(story, 0, ROWS, "states"), 0.0)
     request.getfixturevalue("little_memory")
-    store = FolderBlobStore(tmp_path) if lasting else None
+    store = BlobStore(tmp_path) if lasting else None
     target, found = engine(store), []
     for start in range(0, ROWS, 100):
         found.append(target.ingest(rows(story, start, start + 100, "states"), 0.0))
@@ -141,13 +141,13 @@ def test_a_full_disk_fails_the_checkpoint_and_loses_nothing(story, tmp_path, mon
     def full(*_):
         raise OSError(28, "No space left on device")
 
-    target = engine(FolderBlobStore(tmp_path))
+    target = engine(BlobStore(tmp_path))
     with monkeypatch.context() as patch:
-        patch.setattr(FolderBlobStore, "put", full)
+        patch.setattr(BlobStore, "put", full)
         target.ingest(rows(story, 0, 1000), 0.0)
         with pytest.raises(OSError, match="No space"):
             target.save()
-    later = engine(FolderBlobStore(tmp_path))
+    later = engine(BlobStore(tmp_path))
     later.load(stored(target), 0.0)
     expected = engine().ingest(rows(story, 0, ROWS), 0.0)
     np.testing.assert_equal(windows([later.ingest(rows(story, 1000, ROWS), 0.0)]), windows([expected]))
@@ -158,7 +158,7 @@ def test_a_full_disk_fails_the_checkpoint_and_loses_nothing(story, tmp_path, mon
 def test_a_stream_whose_blobs_are_damaged_says_so_and_learns_again_only_if_it_was_learning(
     story, tmp_path, cut
 ):
-    source, target = engine(FolderBlobStore(tmp_path)), engine(FolderBlobStore(tmp_path))
+    source, target = engine(BlobStore(tmp_path)), engine(BlobStore(tmp_path))
     source.ingest(rows(story, 0, cut), 0.0)
     data = stored(source)
     for path in tmp_path.iterdir():
@@ -169,7 +169,7 @@ def test_a_stream_whose_blobs_are_damaged_says_so_and_learns_again_only_if_it_wa
 
 
 def test_the_store_keeps_what_is_needed_and_what_is_new(tmp_path):
-    store = FolderBlobStore(tmp_path)
+    store = BlobStore(tmp_path)
     needed, unneeded = store.put(b"needed"), store.put(b"unneeded")
     store.collect(set())
     new = store.put(b"new")

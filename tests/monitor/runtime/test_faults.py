@@ -2,11 +2,14 @@
 
 import asyncio
 import threading
+from types import SimpleNamespace
+
+import pytest
 
 from bsimon.monitor.config.service import Config
 from bsimon.monitor.engine.engine import Engine
 from bsimon.monitor.runtime.daemon import Daemon
-from bsimon.monitor.runtime.scoring_thread import HUNG_AFTER_SECONDS, ScoringThread
+from bsimon.monitor.runtime.services import HUNG_AFTER_SECONDS, Services
 from bsimon.monitor.sources.base import Delivery
 from bsimon.monitor.web.server import Server
 from tests.support.daemon import Scrape, request
@@ -77,17 +80,21 @@ def test_endpoints_answer_during_a_long_fit_and_a_stop_waits_for_it(monkeypatch)
     asyncio.run(scenario())
 
 
-def test_only_a_job_that_never_ends_counts_as_hung():
-    now = [0.0]
-    thread = ScoringThread(clock=lambda: now[0])
+@pytest.mark.parametrize("thread", ["decoding", "scoring"])
+def test_only_a_job_that_never_ends_counts_as_hung(monkeypatch, thread):
+    now, services = [0.0], Services()
+    monkeypatch.setattr("bsimon.monitor.threads.time", SimpleNamespace(monotonic=lambda: now[0]))
 
     def job(seconds):
         now[0] += seconds
-        return thread.is_hung
+        return services.is_hung
 
-    assert not asyncio.run(thread.run(lambda: job(120)))
-    assert asyncio.run(thread.run(lambda: job(HUNG_AFTER_SECONDS + 1)))
-    assert not thread.is_hung
+    durations = (120, HUNG_AFTER_SECONDS + 1, 0)
+    assert [getattr(services, thread).submit(job, each).result() for each in durations] == [
+        False,
+        True,
+        False,
+    ]
 
 
 def test_a_post_during_a_stall_gets_202_once_it_is_stored_and_one_before_the_journal_is_open_503():

@@ -9,7 +9,8 @@ import polars as pl
 import pytest
 
 from bsimon.monitor.engine.engine import Engine
-from bsimon.monitor.runtime import worker as workers
+from bsimon.monitor.runtime import processor
+from bsimon.monitor.runtime.worker import TICK_SECONDS
 from tests.support.crashes import OFTEN, incident
 from tests.support.readings import monitor_yaml
 from tests.support.receivers import Receiver
@@ -30,7 +31,7 @@ def rationed_turns():
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Engine, "catch_up", rationed)
-        patch.setattr(workers, "TURN_SECONDS", 0)
+        patch.setattr(processor, "TURN_SECONDS", 0)
         try:
             yield turns
         finally:
@@ -53,11 +54,11 @@ def test_other_streams_and_monitors_are_scored_meanwhile(play):
             with rationed_turns():
                 posting = asyncio.create_task(post(daemon, FLEET))
                 await until(lambda: waiting(daemon))
-                await asyncio.sleep(2 * workers.TICK_SECONDS)  # A checkpoint falls due.
+                await asyncio.sleep(2 * TICK_SECONDS)  # A checkpoint falls due.
                 for monitor, rows in (("pumps", ONE[800:1200]), ("fans", ONE[:1200])):
                     assert (await post(daemon, rows, monitor)).outcome == "scored"
                     assert "a" in [alert.stream for alert in snapshot(daemon, monitor).firing]
-                assert waiting(daemon) == len(KEYS) - workers.BASELINES_A_BATCH
+                assert waiting(daemon) == len(KEYS) - processor.BASELINES_A_BATCH
                 assert not posting.done()
             assert (await posting).accepted == len(FLEET)
             assert all(len(set(values[1:])) == 1 for values in scores(daemon).values())
@@ -69,7 +70,7 @@ def test_other_streams_and_monitors_are_scored_meanwhile(play):
 def test_alerts_that_waited_are_announced_once_whenever_the_daemon_ends(play, monkeypatch, ending):
     async def scenario(first, copy):
         with Receiver() as unbroken, monkeypatch.context() as patch:
-            patch.setattr(workers, "BASELINES_A_BATCH", len(KEYS))
+            patch.setattr(processor, "BASELINES_A_BATCH", len(KEYS))
             async with running(first.with_name("unbroken"), notifying(unbroken)) as daemon:
                 await post(daemon, FLEET)
                 expected = scores(daemon)
@@ -83,7 +84,7 @@ def test_alerts_that_waited_are_announced_once_whenever_the_daemon_ends(play, mo
                     turns.release(3)
                     await until(lambda: waiting(daemon) == 5)
                     await until(lambda: not daemon.statuses()[0].notifiers["webhook"].queued)
-                    await worker(daemon)._log.save()
+                    await worker(daemon).processor.log.save()
                     shutil.copytree(first, copy, ignore=shutil.ignore_patterns("*.tmp"))
                     before = list(hook.taken)
             if ending == "kill":
@@ -96,7 +97,7 @@ def test_alerts_that_waited_are_announced_once_whenever_the_daemon_ends(play, mo
 
 
 def test_past_the_bound_on_waiting_rows_it_is_input_that_waits(play, monkeypatch):
-    monkeypatch.setattr("bsimon.monitor.runtime.turns.MOST_WAITING_BYTES", 0)
+    monkeypatch.setattr("bsimon.monitor.runtime.processor.MOST_WAITING_BYTES", 0)
 
     async def scenario(first, _):
         async with running(first, PUMPS) as daemon:
