@@ -9,7 +9,7 @@ from bsimon.core.arrays import Flags, Floats, Ints
 from bsimon.core.groups import without_means
 from bsimon.core.regimes.learn import given_regimes, learn_regimes
 from bsimon.core.regimes.model import Regimes
-from bsimon.core.results import Finding
+from bsimon.core.results import BaselineFinding
 from bsimon.core.rows import Rows
 from bsimon.core.scaler import Scaler, fit_scaler
 from bsimon.core.screening import find_false_regimes, find_fault, find_outliers, find_wanderers
@@ -35,7 +35,7 @@ class Baseline:
     regimes: Regimes
     wanders: Flags
     """(d,) true for a sensor with no fixed level."""
-    findings: tuple[Finding, ...]
+    findings: tuple[BaselineFinding, ...]
 
     def healthy(self) -> Rows:
         """The rows that were kept, with a break wherever they do not follow on."""
@@ -80,7 +80,7 @@ def learn_baseline(
     if kept.sum() < count / 2:  # What half of the rows do is no outlier.
         kept[:] = True
     if not kept.all():
-        findings.append(Finding("outliers", rows=int(np.sum(~kept))))
+        findings.append(BaselineFinding("outliers", rows=int(np.sum(~kept))))
     fit = _learn(rows, streams, kept, settings, states)
 
     # A gross fault is learned as regimes of its own, and a lesser one shows within the regimes.
@@ -89,7 +89,7 @@ def learn_baseline(
         faulty, feature = search(fit)
         if feature is not None:
             aside = np.flatnonzero(kept)[faulty]
-            findings.append(Finding("fault", feature, len(aside), int(aside[0])))
+            findings.append(BaselineFinding("fault", feature, len(aside), int(aside[0])))
             kept[aside] = False
             fit = _learn(rows, streams, kept, settings, states)
 
@@ -147,17 +147,17 @@ def _has_few_visits(labels: Ints | None, regimes: int) -> bool:
     return bool(np.count_nonzero(np.diff(labels)) < _AMPLE_VISITS * regimes)
 
 
-def _describe(baseline: Baseline, labels: Ints | None) -> list[Finding]:
+def _describe(baseline: Baseline, labels: Ints | None) -> list[BaselineFinding]:
     values, rows = baseline.rows.values, int(baseline.kept.sum())
     empty = np.isnan(values).all(axis=0)
-    findings = [Finding("empty", int(feature)) for feature in np.flatnonzero(empty)]
+    findings = [BaselineFinding("empty", int(feature)) for feature in np.flatnonzero(empty)]
     findings += [
-        Finding("flat", int(feature)) for feature in np.flatnonzero(~baseline.scaler.varies & ~empty)
+        BaselineFinding("flat", int(feature)) for feature in np.flatnonzero(~baseline.scaler.varies & ~empty)
     ]
-    findings += [Finding("wanders", int(feature)) for feature in np.flatnonzero(baseline.wanders)]
+    findings += [BaselineFinding("wanders", int(feature)) for feature in np.flatnonzero(baseline.wanders)]
     if not baseline.regimes.separated:
-        findings.append(Finding("cells"))
+        findings.append(BaselineFinding("cells"))
     few_rows = rows < max(_AMPLE_ROWS, _AMPLE_ROWS_PER_FEATURE * values.shape[1])
     if few_rows or _has_few_visits(labels, baseline.regimes.count):
-        findings.append(Finding("short", rows=rows))
+        findings.append(BaselineFinding("short", rows=rows))
     return findings

@@ -79,8 +79,10 @@ class Scores:
 
 
 @dataclass(frozen=True)
-class Finding:
+class BaselineFinding:
     """Something about a baseline that its owner should know."""
+
+    STORED_AS = "Finding"
 
     kind: Literal["short", "outliers", "fault", "wanders", "flat", "empty", "cells"]
     feature: int | None = None

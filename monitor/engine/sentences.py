@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bsimon.core.arrays import Floats
-from bsimon.core.results import Cause, Finding, Kind, Reason
+from bsimon.core.results import BaselineFinding, Cause, Kind, Reason
 from bsimon.core.span import Span
 from bsimon.monitor.config.spans import SECOND, describe_span
 from bsimon.monitor.engine.output import NamedCause
@@ -220,7 +220,7 @@ def describe_sensitivity(least: Mapping[str, float]) -> list[str]:
     return [f"the smallest lasting change that would be seen: {', '.join(shifts)}"] if least else []
 
 
-def describe_findings(findings: Iterable[Finding], features: tuple[str, ...]) -> list[str]:
+def describe_findings(findings: Iterable[BaselineFinding], features: tuple[str, ...]) -> list[str]:
     """One note for each finding, but a single one for all features that share a kind."""
     notes, named = [], dict[str, list[str]]()
     for finding in findings:
