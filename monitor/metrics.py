@@ -206,6 +206,12 @@ STREAM_FAMILIES: tuple[StreamFamily | SparseFamily | ReadingFamily, ...] = (
         lambda now: np.where(now.paused, 1.0, np.nan),
     ),
     SparseFamily(
+        "bsimon_acknowledged",
+        "1 for each standing alert that someone has acknowledged, until it gets worse.",
+        ("monitor", "stream", "kind"),
+        lambda status: ((each.stream, each.kind, 1) for each in status.snapshot.firing if each.acknowledged),
+    ),
+    SparseFamily(
         "bsimon_alert_cause",
         "The rank of each cause of a standing drift alert when it last fired. 1 is the strongest.",
         ("monitor", "stream", "kind", "regime", "feature"),

@@ -34,6 +34,16 @@ _STREAM_LINK = {
 }
 
 
+def _total(metric: str, selector: str) -> str:
+    """0 while the metric is absent, but unknown while no daemon is scraped."""
+    return f"sum({metric}{selector}) or 0 * count(bsimon_build_info)"
+
+
+def _drift_alerts(selector: str) -> str:
+    """By their causes, since bsimon_alerting is absent once a failing machine has fallen silent."""
+    return f"count(bsimon_alert_cause{selector} == 1) or 0 * count(bsimon_build_info)"
+
+
 def fleet() -> Dashboard:
     chosen = '{monitor=~"$monitor"}'
 
@@ -67,12 +77,14 @@ def fleet() -> Dashboard:
     history = {"{{monitor}} {{stream}}": f"bsimon_drift{chosen} and {peaks}"}
     return (
         board("bsimon-fleet", "bsimon: fleet", variable("monitor", "bsimon_streams", many=True))
-        .with_panel(number("Alerting", f"sum(bsimon_alerting{chosen})", 4, NONE_IS_GOOD))
-        .with_panel(number("Changed", f"sum(bsimon_changed{chosen})", 4, CHANGED))
-        .with_panel(number("Stale", f"sum(bsimon_stale{chosen})", 4, NONE_IS_GOOD))
-        .with_panel(number("Stopped", f"sum(bsimon_stopped{chosen}) or vector(0)", 4))
-        .with_panel(number("Learning", f"sum(bsimon_baseline_progress_ratio{chosen} < bool 1)", 4))
-        .with_panel(number("Streams", f"sum(bsimon_streams{chosen})", 4))
+        .with_panel(number("Alerting", _drift_alerts(chosen), 3, NONE_IS_GOOD))
+        .with_panel(number("Acknowledged", _total("bsimon_acknowledged", chosen), 3))
+        .with_panel(number("Changed", _total("bsimon_changed", chosen), 3, CHANGED))
+        .with_panel(number("Stale", _total("bsimon_stale", chosen), 3, NONE_IS_GOOD))
+        .with_panel(number("Paused", _total("bsimon_paused", chosen), 3))
+        .with_panel(number("Stopped", _total("bsimon_stopped", chosen), 3))
+        .with_panel(number("Learning", f"sum(bsimon_baseline_progress_ratio{chosen} < bool 1)", 3))
+        .with_panel(number("Streams", f"sum(bsimon_streams{chosen})", 3))
         .with_panel(streams)
         .with_panel(roots)
         .with_panel(drift_chart(f"The {CHARTED_STREAMS} streams that drifted most", history, 14))
@@ -111,12 +123,14 @@ def stream() -> Dashboard:
         board("bsimon-stream", "bsimon: stream", variable("monitor", "bsimon_streams"), streams, features)
         .annotation(marks("Drift", causes, "red"))
         .annotation(marks("Change", changes, "purple"))
-        .with_panel(number("Drift", f"max(bsimon_drift{one})", 4, DRIFT))
-        .with_panel(number("Alerting", f"max(bsimon_alerting{one})", 4, NONE_IS_GOOD, "bool_yes_no"))
-        .with_panel(number("Changed", f"max(bsimon_changed{one})", 4, CHANGED, "bool_yes_no"))
-        .with_panel(number("Stopped", f"max(bsimon_stopped{one}) or vector(0)", 4, unit="bool_yes_no"))
-        .with_panel(number("Baseline", f"max(bsimon_baseline_progress_ratio{one})", 4, unit="percentunit"))
-        .with_panel(number("Last row", f"time() - max(bsimon_last_row_timestamp_seconds{one})", 4, unit="s"))
+        .with_panel(number("Drift", f"max(bsimon_drift{one})", 3, DRIFT))
+        .with_panel(number("Alerting", _drift_alerts(one), 3, NONE_IS_GOOD, "bool_yes_no"))
+        .with_panel(number("Acknowledged", _total("bsimon_acknowledged", one), 3, unit="bool_yes_no"))
+        .with_panel(number("Changed", _total("bsimon_changed", one), 3, CHANGED, "bool_yes_no"))
+        .with_panel(number("Paused", _total("bsimon_paused", one), 3, unit="bool_yes_no"))
+        .with_panel(number("Stopped", _total("bsimon_stopped", one), 3, unit="bool_yes_no"))
+        .with_panel(number("Baseline", f"max(bsimon_baseline_progress_ratio{one})", 3, unit="percentunit"))
+        .with_panel(number("Last row", f"time() - max(bsimon_last_row_timestamp_seconds{one})", 3, unit="s"))
         .with_panel(drift_chart("Drift", {"Drift": f"max(bsimon_drift{one})"}, 12))
         .with_panel(listing("Causes of the drift", {"Rank": causes}, 6, 8, descending=False))
         .with_panel(listing("Causes of the change", {"Rank": changes}, 6, 8, descending=False))

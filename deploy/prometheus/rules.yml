@@ -2,6 +2,7 @@
 groups:
   # A daemon that posts to Alertmanager sends these three itself, with their causes. So that nobody is paged twice,
   # the rules pass over the monitors that such a notifier serves, unless its messages have been stuck for five minutes.
+  # An acknowledged alert ends here, and fires anew if it gets worse.
   - name: bsimon-streams
     rules:
       - record: monitor:bsimon_alertmanager_delivering:count
@@ -12,7 +13,10 @@ groups:
           )
 
       - alert: BsimonDrift
-        expr: bsimon_alerting == 1 unless on (job, instance, monitor) monitor:bsimon_alertmanager_delivering:count
+        expr: |
+          bsimon_alerting == 1
+            unless ignoring (kind) bsimon_acknowledged{kind="drift"}
+            unless on (job, instance, monitor) monitor:bsimon_alertmanager_delivering:count
         labels: {severity: warning}
         annotations:
           summary: "{{ or $labels.stream $labels.monitor }} has drifted from its baseline"
@@ -20,14 +24,20 @@ groups:
 
       # For working hours: route severity=info to a ticket or a chat, and not to a pager.
       - alert: BsimonChange
-        expr: bsimon_changed == 1 unless on (job, instance, monitor) monitor:bsimon_alertmanager_delivering:count
+        expr: |
+          bsimon_changed == 1
+            unless ignoring (kind) bsimon_acknowledged{kind="change"}
+            unless on (job, instance, monitor) monitor:bsimon_alertmanager_delivering:count
         labels: {severity: info}
         annotations:
           summary: "{{ or $labels.stream $labels.monitor }} has lastingly left its baseline"
           description: "It is not urgent. The stream's page, or bsimon status, names the causes."
 
       - alert: BsimonStreamStale
-        expr: bsimon_stale == 1 unless on (job, instance, monitor) monitor:bsimon_alertmanager_delivering:count
+        expr: |
+          bsimon_stale == 1
+            unless ignoring (kind) bsimon_acknowledged{kind="stale"}
+            unless on (job, instance, monitor) monitor:bsimon_alertmanager_delivering:count
         labels: {severity: warning}
         annotations:
           summary: "{{ or $labels.stream $labels.monitor }} has stopped sending rows"

@@ -45,6 +45,9 @@ class Dispatcher:
         self._logs[log] = asyncio.create_task(log.keep_saving())
         log.on_saved = self._wake
         self._subscribe(log)
+        self.remind_now()
+
+    def remind_now(self) -> None:
         for sender in self._senders.values():
             sender.remind_now()
 

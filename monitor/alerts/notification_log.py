@@ -56,6 +56,13 @@ class NotificationLog:
                 )
                 self._enqueue(alert, self.subscribers)
 
+    def acknowledge(self, firing: Iterable[Alert]) -> bool:
+        """Note which of the engine's alerts someone has acknowledged. Says whether any is new."""
+        known = ((self.firing.get(_key(alert)), alert) for alert in firing if alert.acknowledged)
+        news = [own for own, alert in known if own and own.id == alert.id and not own.acknowledged]
+        self.firing |= {_key(own): replace(own, acknowledged=True) for own in news}
+        return bool(news)
+
     def reconcile(self, firing: Sequence[Alert], replayed: Sequence[Alert]) -> None:
         """Announce how the recovered engine differs from what was announced, as after a change of baseline.
 

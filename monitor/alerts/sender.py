@@ -50,7 +50,7 @@ class Sender:
         self._limiter = RateLimiter((BURST - 1) * notifier.SPACING_SECONDS)
         self._backoff = Backoff(FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS)
         self._reminders = Reminders()
-        self._size = notifier.MOST_AT_ONCE
+        self._size, self._cannot_silence = notifier.MOST_AT_ONCE, False
         self._failing_since: dict[NotificationLog, float] = {}
         self._news, self._reconfigured = asyncio.Event(), asyncio.Event()
         self._task = asyncio.create_task(self._run())
@@ -65,6 +65,7 @@ class Sender:
 
     def remind_now(self) -> None:
         self._reminders.due_at = 0.0
+        self.wake()
 
     def close(self) -> None:
         self._task.cancel()
@@ -146,7 +147,7 @@ class Sender:
         notices = self._notices(source, batch)
         if not self.notifier.REPEAT_SECONDS:
             # An acknowledged drift that has become a change is no news to people.
-            news = [each for each in notices if not (each.alert.acknowledged and each.alert.firing)]
+            news = [each for each in notices if not each.is_acknowledged]
             return await self._attempt(news) if news else None
         states = self._reminders.after(notices, source, self.notifier)
         if not (failure := await self._attempt([state.notice() for state in states])):
@@ -162,6 +163,7 @@ class Sender:
                     return
 
     async def _attempt(self, notices: Sequence[Notice]) -> Failure | None:
+        await self._silence(notices)
         failure = await self.notifier.attempt(notices)
         if failure and str(failure) != self.problem:
             log.warning("notifier %s failed: %s", self._name, failure)
@@ -170,6 +172,18 @@ class Sender:
         self.stats.failures += failure is not None
         self.problem = str(failure or "")
         return failure
+
+    async def _silence(self, notices: Sequence[Notice]) -> None:
+        """If this fails, the alerts go out all the same, and it is tried again with the next reminder."""
+        try:
+            await self.notifier.silence(notices)
+            self._cannot_silence = False
+        except Failure as failure:
+            if any(each.is_acknowledged for each in notices):
+                self.stats.failures += 1
+                if not self._cannot_silence:
+                    log.warning("notifier %s cannot silence acknowledged alerts: %s", self._name, failure)
+                self._cannot_silence = True
 
     def _delivered(self, source: NotificationLog, batch: Sequence[Queued]) -> None:
         source.remove(self._name, (sequence for sequence, _ in batch))

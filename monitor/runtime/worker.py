@@ -222,4 +222,6 @@ class Worker:
         is_durable = await (self.checkpointer.take_in_turn() if self.store.IS_SHARED else self.journal.sync())
         snapshot = await self._scoring.run(self.processor.pipeline.snapshot, time.time())
         await self.processor.publish(alerts, snapshot, number)
+        if self.processor.log.acknowledge(snapshot.firing):
+            self._dispatcher.remind_now()
         return is_durable

@@ -2,7 +2,7 @@
 rule_files: [../../deploy/prometheus/rules.yml]
 group_eval_order: [bsimon-streams, bsimon-daemon]
 tests:
-  - name: drift, change and staleness are told once, whether or not the daemon posts to Alertmanager
+  - name: drift, change and staleness are told once unless acknowledged, whether or not the daemon posts to Alertmanager
     interval: 1m
     input_series:
       - {series: 'bsimon_alerting{instance="plain", monitor="m", stream="ill"}', values: 1x20}
@@ -12,6 +12,13 @@ tests:
       - {series: 'bsimon_changed{instance="posting", monitor="m", stream="worn"}', values: 1x20}
       - {series: 'bsimon_stale{instance="plain", monitor="keyless"}', values: 1x20}
       - {series: 'bsimon_stale{instance="plain", monitor="m", stream="well"}', values: 0x20}
+      - {series: 'bsimon_alerting{instance="plain", monitor="m", stream="seen"}', values: 1x20}
+      - {series: 'bsimon_changed{instance="plain", monitor="m", stream="seen"}', values: 1x20}
+      - {series: 'bsimon_stale{instance="plain", monitor="m", stream="seen"}', values: 1x20}
+      - {series: 'bsimon_acknowledged{instance="plain", monitor="m", stream="seen", kind="drift"}', values: 1x20}
+      - {series: 'bsimon_acknowledged{instance="plain", monitor="m", stream="seen", kind="change"}', values: 1x20}
+      - {series: 'bsimon_acknowledged{instance="plain", monitor="m", stream="seen", kind="stale"}', values: 1x20}
+      - {series: 'bsimon_acknowledged{instance="plain", monitor="m", stream="ill", kind="change"}', values: 1x20}
       - {series: 'bsimon_notifications_queued{instance="plain", notifier="webhook"}', values: 0x20}
       - {series: 'bsimon_alerting{instance="posting", monitor="m", stream="ill"}', values: 1x20}
       - {series: 'bsimon_stale{instance="posting", monitor="m", stream="mute"}', values: 1x20}

@@ -2,17 +2,20 @@
 
 import re
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, ClassVar, Literal
+from urllib.parse import quote, urlencode
 
 from pydantic import Field, field_validator
 
 from bsimon.monitor.alerts.notifiers.http import HttpNotifier
 from bsimon.monitor.alerts.notifiers.notice import Notice, timestamp
+from bsimon.monitor.alerts.notifiers.silences import Labels, keep_silences
 from bsimon.monitor.config.spans import SECOND, DurationOrAuto
 from bsimon.monitor.config.values import Secret
 
-PATH = "/api/v2/alerts"
+API = "/api/v2"
 ALERT_NAMES = {"drift": "BsimonDrift", "change": "BsimonChange", "stale": "BsimonStreamStale"}
 CHANGE_SEVERITY = "info"
 """A change is for working hours, so it never takes the severity that wakes someone."""
@@ -50,21 +53,39 @@ class AlertmanagerNotifier(HttpNotifier):
         return self.hold.length / SECOND if self.hold else 360.0
 
     async def send(self, notices: Sequence[Notice]) -> None:
-        address = self.address._replace(path=self.address.path.rstrip("/").removesuffix(PATH) + PATH)
         expiry = time.time() + REPEATS_TO_MISS * self.REPEAT_SECONDS
-        await self.post(address, [self._entry(notice, expiry) for notice in notices])
+        await self._call("POST", "alerts", {}, [self._entry(notice, expiry) for notice in notices])
 
-    def _entry(self, notice: Notice, expiry: float) -> dict[str, Any]:
-        """Labels are an alert's identity, so whatever may differ at its end is an annotation."""
+    async def silence(self, notices: Sequence[Notice]) -> None:
+        by_monitor = defaultdict[str, dict[Labels, Notice]](dict)
+        for notice in notices:
+            by_monitor[notice.monitor][frozenset(self._labels(notice).items())] = notice
+        for monitor, own in by_monitor.items():
+            await keep_silences(self._call, monitor, own)
+
+    async def _call(self, method: str, path: str, query: dict[str, str], content: object) -> bytes:
+        address = self.address
+        root = address.path.rstrip("/").removesuffix(f"{API}/alerts")
+        both = "&".join(filter(None, (address.query, urlencode(query, quote_via=quote))))
+        return await self.request(method, address._replace(path=f"{root}{API}/{path}", query=both), content)
+
+    def _labels(self, notice: Notice) -> dict[str, str]:
+        """They are an alert's identity, so whatever may differ at its end is an annotation."""
         alert = notice.alert
         name = "BsimonTest" if notice.is_test else ALERT_NAMES[alert.kind]
         labels = {"severity": "warning", **self.labels, "alertname": name, "monitor": notice.monitor}
-        if alert.kind == "change":
-            labels["severity"] = CHANGE_SEVERITY
+        return (
+            labels
+            | {"stream": alert.stream}
+            | ({"severity": CHANGE_SEVERITY} if alert.kind == "change" else {})
+        )
+
+    def _entry(self, notice: Notice, expiry: float) -> dict[str, Any]:
+        alert = notice.alert
         known = {"id": alert.id, "began": alert.to_dict()["began"], "reason": alert.reason}
         description = "\n".join(cause.summary for cause in alert.causes) or alert.summary
         return {
-            "labels": labels | ({"stream": alert.stream} if alert.stream else {}),
+            "labels": {name: text for name, text in self._labels(notice).items() if text},
             "annotations": {"summary": alert.summary, "description": description, "url": notice.link}
             | {name: text for name, text in known.items() if text},
             "generatorURL": notice.link,

@@ -79,6 +79,9 @@ class Notifier(Section):
             return error if isinstance(error, Failure) else Failure(f"sending raised {type(error).__name__}")
         return None
 
+    async def silence(self, notices: Sequence[Notice]) -> None:
+        """For a receiver that reminds people by itself: stop it for what is acknowledged. Raises Failure."""
+
     @abstractmethod
     async def send(self, notices: Sequence[Notice]) -> None:
         """One message, in one attempt of bounded time. Raises Failure."""

@@ -1,4 +1,4 @@
-"""Posting JSON, with a login."""
+"""Sending JSON, with a login."""
 
 import json
 from contextlib import suppress
@@ -13,26 +13,31 @@ from bsimon.monitor.config.endpoint import HttpEndpoint, describe_failure
 class HttpNotifier(HttpEndpoint, Notifier):
     async def post(self, address: SplitResult, content: object) -> None:
         """Raises Failure."""
+        await self.request("POST", address, content)
+
+    async def request(self, method: str, address: SplitResult, content: object) -> bytes:
+        """Returns the answer to a GET. Raises Failure."""
         import aiohttp
         from yarl import URL
 
         # One that is escaped already goes as it is written, since a signature may cover it.
         url = URL(text := address.geturl(), encoded="%" in text and text.isascii())
-        body = aiohttp.BytesPayload(
-            json.dumps(content, allow_nan=False).encode(), content_type="application/json"
-        )
+        data = json.dumps(content, allow_nan=False).encode()
+        body = None if content is None else aiohttp.BytesPayload(data, content_type="application/json")
         try:
             async with (
                 aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(TIMEOUT_SECONDS)) as session,
-                session.post(url, data=body, **self.request_options()) as answer,
+                session.request(method, url, data=body, **self.request_options()) as answer,
             ):
                 status, headers = answer.status, answer.headers
+                reply = await answer.read() if method == "GET" else b""
         except (aiohttp.ClientError, OSError) as error:
             raise Failure(describe_failure(error, TIMEOUT_SECONDS)) from None
         if not 200 <= status < 300:
             raise failure_of(
                 status, _seconds_to_wait(headers.get("Retry-After", ""), headers.get("Date", ""))
             )
+        return reply
 
 
 def _seconds_to_wait(retry_after: str, date: str) -> float:

@@ -27,6 +27,11 @@ class Notice:
         return self.monitor, self.alert.stream, self.alert.kind
 
     @property
+    def is_acknowledged(self) -> bool:
+        """Whether it stands, and people need not hear of it."""
+        return self.alert.firing and self.alert.acknowledged
+
+    @property
     def link(self) -> str:
         if self.is_test:
             return f"{self.site}/"

@@ -6,18 +6,21 @@ import time
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 
 import pytest
 
 from bsimon.monitor.alerts import notification_log, reminders, sender
 from bsimon.monitor.alerts.dispatcher import Dispatcher
 from bsimon.monitor.alerts.notification_log import NotificationLog
+from bsimon.monitor.alerts.notifiers import silences
 from bsimon.monitor.alerts.notifiers.alertmanager import AlertmanagerNotifier
 from bsimon.monitor.alerts.notifiers.apprise import AppriseNotifier
 from bsimon.monitor.alerts.sender import DeliveryStats
 from bsimon.monitor.config.service import Config
 from bsimon.monitor.engine.output import Alert
 from bsimon.monitor.storage.base import StateStore, StoredLog, StoreHealth
+from tests.support.daemon import request
 from tests.support.programs import free_port
 from tests.support.receivers import Receiver, alertmanager
 from tests.support.runtime import until
@@ -192,6 +195,27 @@ def test_a_run_of_alerts_that_are_refused_keeps_no_other_from_arriving():
 
         asyncio.run(run())
     assert sorted(each["stream"] for each in hook.alerts) == list("01234")
+
+
+def test_a_silence_is_renewed_in_place_and_a_refused_one_holds_up_no_alert(tmp_path, monkeypatch):
+    monkeypatch.setattr(AlertmanagerNotifier, "REPEAT_SECONDS", 0.1)
+    monkeypatch.setattr(silences, "LEASE_SECONDS", 4.0)
+    seen = replace(alert(""), acknowledged=True, raised_at=time.time())
+
+    async def run():
+        with Receiver() as hook, alertmanager(tmp_path, hook.url) as url:
+            ask = partial(request, int(url.rpartition(":")[2]), "GET", "/api/v2/silences")
+            async with serving([seen], type="alertmanager", url=url):
+                await until(lambda: ask().json())
+                (first,) = ask().json()
+                await until(lambda: ask().json()[0]["endsAt"] != first["endsAt"])
+                assert [each["id"] for each in ask().json()] == [first["id"]]
+        with Receiver() as manager:
+            async with serving([seen], type="alertmanager", url=manager.url) as (_, dispatcher):
+                await until(lambda: manager.taken)
+                assert dispatcher.stats("pumps")["alertmanager"].failures
+
+    asyncio.run(run())
 
 
 def test_an_incident_that_passed_while_alertmanager_was_down_reaches_its_receiver(tmp_path):

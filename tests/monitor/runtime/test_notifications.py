@@ -4,6 +4,7 @@ import threading
 
 import polars as pl
 
+from tests.support.daemon import request
 from tests.support.mosquitto import Mosquitto
 from tests.support.programs import free_port
 from tests.support.readings import monitor_yaml, readings
@@ -52,6 +53,35 @@ def test_a_fault_published_to_mosquitto_comes_out_of_alertmanager_and_resolves(s
     assert "vibration is higher" in fired["annotations"]["summary"]
     assert fired["generatorURL"] == LINK + daemon.get("/api/v1/incidents").json()["incidents"][0]["id"]
     assert not daemon.scrape().select("bsimon_alert_cause")
+
+
+def test_alertmanager_is_silent_on_what_is_acknowledged_until_it_gets_worse_or_ends(start_daemon, tmp_path):
+    def ask(path):
+        return request(int(url.rpartition(":")[2]), "GET", f"/api/v2/{path}").json()
+
+    def acknowledge():
+        id = daemon.get("/api/v1/incidents").json()["incidents"][0]["id"]
+        assert daemon.post(f"/api/v1/incidents/{id}/acknowledge", "").status == 200
+        daemon.wait_for(lambda: ask("alerts")[0]["status"]["state"] == "suppressed")
+
+    with Receiver() as hook, alertmanager(tmp_path, hook.url) as url:
+        settings = config(f'{{type: alertmanager, url: "{url}"}}')
+        daemon = start_daemon(settings)
+        daemon.post("/ingest/pumps", FAULT.write_csv())
+        daemon.wait_for(lambda: hook.alerts)
+        acknowledge()
+        assert daemon.scrape().value("bsimon_acknowledged", stream="b 7", kind="drift") == 1
+        daemon.kill()
+
+        daemon, worse = start_daemon(settings), RECOVERY[:200]
+        is_ailing = pl.col("pump") == "b 7"
+        daemon.post("/ingest/pumps", worse.with_columns(pl.col("vibration") + 50 * is_ailing).write_csv())
+        daemon.wait_for(lambda: ask("alerts")[0]["status"]["state"] == "active")
+        assert not daemon.scrape().select("bsimon_acknowledged")
+        acknowledge()
+        daemon.post("/ingest/pumps", RECOVERY[200:].write_csv())
+        daemon.wait_for(lambda: statuses(hook)[-1] == "resolved")
+        assert [each["status"]["state"] for each in ask("silences")] == ["expired"] * 2
 
 
 def test_a_dead_or_hanging_notifier_holds_up_nothing_and_gets_its_alerts_after_a_kill(start_daemon):
