@@ -24,6 +24,11 @@ def webhook(url, more=""):
     return f'{{type: webhook, url: "{url}"{more}}}'
 
 
+def manager(url):
+    """On a busy machine an alert counts as late, and its end would be held back for minutes."""
+    return f'{{type: alertmanager, url: "{url}", hold: 2s}}'
+
+
 def statuses(receiver):
     return [alert["status"] for alert in receiver.alerts]
 
@@ -37,7 +42,7 @@ def test_a_fault_published_to_mosquitto_comes_out_of_alertmanager_and_resolves(s
     try:
         with Receiver() as hook, alertmanager(tmp_path, hook.url) as url:
             monitor = monitor_yaml(f'{{type: mqtt, url: "{broker.url}", topic: plant}}')
-            daemon = start_daemon(config(f'{{type: alertmanager, url: "{url}"}}', monitor=monitor))
+            daemon = start_daemon(config(manager(url), monitor=monitor))
             daemon.wait_for_metric("bsimon_source_up", 1)
             publish(FAULT)
             daemon.wait_for(lambda: hook.alerts)
@@ -65,7 +70,7 @@ def test_alertmanager_is_silent_on_what_is_acknowledged_until_it_gets_worse_or_e
         daemon.wait_for(lambda: ask("alerts")[0]["status"]["state"] == "suppressed")
 
     with Receiver() as hook, alertmanager(tmp_path, hook.url) as url:
-        settings = config(f'{{type: alertmanager, url: "{url}"}}')
+        settings = config(manager(url))
         daemon = start_daemon(settings)
         daemon.post("/ingest/pumps", FAULT.write_csv())
         daemon.wait_for(lambda: hook.alerts)
