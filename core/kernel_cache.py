@@ -8,8 +8,10 @@ import os
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
+from llvmlite.binding import add_symbol
 from numba.core.caching import (
     CompileResultCacheImpl,
     FunctionCache,
@@ -17,7 +19,7 @@ from numba.core.caching import (
     InTreeCacheLocator,
     NullCache,
 )
-from numba.core.runtime import rtsys
+from numba.core.runtime._nrt_python import c_helpers
 
 from bsimon.core.compiling import providers, watchers
 
@@ -29,12 +31,24 @@ class _ReadOnlyLocator(InTreeCacheLocator):  # type: ignore[misc]
             raise OSError("not a read-only folder")
 
 
+class _Files(CompileResultCacheImpl):  # type: ignore[misc]
+    def reduce(self, compiled: Any) -> Any:
+        """Without the Python globals of what a kernel calls, which only `print` and object mode need.
+
+        To load them would import Numba's array library, and that imports SciPy.
+        """
+        *parts, _environments = super().reduce(compiled)
+        return (*parts, ())
+
+
 class _ReadOnlyFiles(CompileResultCacheImpl):  # type: ignore[misc]
     _locator_classes = (_ReadOnlyLocator,)
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]
     """Each signature has its own index. Two processes that add to one at once can mix up their entries."""
+
+    _impl_class = _Files
 
     def __init__(self, function: Callable[..., Any], signature: Any) -> None:
         super().__init__(function)
@@ -46,6 +60,16 @@ class _ReadOnlyCache(_Cache):
     _impl_class = _ReadOnlyFiles
 
 
+@cache
+def _link_runtime() -> None:
+    """Name the functions of Numba's runtime to LLVM, as `rtsys.initialize` does.
+
+    That also compiles a few, which maps 28 MB of LLVM's code. A cached kernel has its own copy of those.
+    """
+    for name, address in c_helpers.items():
+        add_symbol(name if name.startswith("_") else f"NRT_{name}", address)
+
+
 class KernelCache(NullCache):  # type: ignore[misc]
     """Reads what was installed beside the code, then Numba's usual cache. Either may be missing."""
 
@@ -54,7 +78,7 @@ class KernelCache(NullCache):  # type: ignore[misc]
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         # Numba's own method first imports the whole compiler, which a compiled kernel does not need.
-        rtsys.initialize(context)
+        _link_runtime()
         if (compiled := self._load(signature, context)) is None:
             for provider in providers:
                 provider(self._function)
