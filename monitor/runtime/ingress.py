@@ -118,9 +118,8 @@ class Ingress:
             return _BUSY
         if self._refusal:
             return self._refusal
-        # A post whose sync failed is refused, yet scored. Its repeat is safe once a sync succeeds.
-        is_repeat = key in self._unscored_posts or key in self.receipts
-        if is_repeat and self.journal.problem and not await self.journal.sync():
+        # A post whose sync failed is refused, yet scored. So no other is written until a sync succeeds.
+        if self.journal.has_failed_sync and not await self.journal.sync():
             return self._unwritable()
         if earlier := self._unscored_posts.get(key):
             if earlier.delivery.data != delivery.data:

@@ -21,6 +21,7 @@ class JournalWriter:
         self.thread = SerialThread("journal")
         self.problem = ""
         """Why the journal cannot be written, if it cannot."""
+        self.has_failed_sync = False
         self.last_tick: Tick | None = None
         """It is written only just before the next entry, so that an idle monitor writes nothing."""
 
@@ -56,10 +57,11 @@ class JournalWriter:
             self.store.sync()
         except OSError as error:
             self._fail(error)
+            self.has_failed_sync = True
             return False
         if self.problem:
             log.info("%s: the journal can be written again", self.name)
-        self.problem = ""
+        self.problem, self.has_failed_sync = "", False
         return True
 
     def _fail(self, error: OSError) -> None:

@@ -147,8 +147,10 @@ def test_nothing_is_acknowledged_that_could_not_be_synced(play, monkeypatch):
             with monkeypatch.context() as patch:
                 patch.setattr(os, "fsync", fail)
                 assert [(await post(daemon, TABLE[:10], key="k")).outcome for _ in "ab"] == ["refused"] * 2
+                assert [(await post(daemon, TABLE[10:20])).outcome for _ in "ab"] == ["refused"] * 2
             assert (await post(daemon, TABLE[:10], key="k")).outcome == "scored"
-            assert snapshot(daemon).accepted == 10
+            assert (await post(daemon, TABLE[10:20])).outcome == "scored"
+            assert (snapshot(daemon).accepted, sum(snapshot(daemon).rejected.values())) == (20, 0)
 
     play(scenario)
 
