@@ -8,19 +8,16 @@ from collections import OrderedDict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import astuple, replace
-from functools import partial
 from typing import Self
 
 from bsimon.monitor.batch import NO_ROWS, Batch, Rejection
 from bsimon.monitor.config.scoring import ScoringConfig
 from bsimon.monitor.config.service import MonitorConfig
-from bsimon.monitor.engine.detail import StreamDetail
 from bsimon.monitor.engine.engine import Engine
-from bsimon.monitor.engine.output import Alert, Output, Snapshot
+from bsimon.monitor.engine.output import Alert, Output
 from bsimon.monitor.errors import UserError
 from bsimon.monitor.logs import RejectionLog
 from bsimon.monitor.reading import Decoder
-from bsimon.monitor.runtime.commands import perform
 from bsimon.monitor.runtime.decoding import Decoded, decode_all
 from bsimon.monitor.sources.base import Delivery, Position, Receipt
 from bsimon.monitor.storage.base import Checkpoint, CheckpointHead
@@ -48,8 +45,8 @@ class Pipeline:
         self.is_quiet = False
         """Set while recovery replays input whose notes were logged before."""
         self._decoder = Decoder(config.format, config.fields_to_read)
-        self._engine = Engine(config, name, blobs=blobs, details=True)
-        self.waiting, self.waiting_rows = self._engine.waiting, self._engine.waiting_rows
+        self.engine = Engine(config, name, blobs=blobs, details=True)
+        """Others may read it. It is changed only here."""
         self._rejections = RejectionLog(log, name)
         self._alerts: list[Alert] = []
         self._has_read = False
@@ -60,7 +57,7 @@ class Pipeline:
         return cls(name, config, StoredSettings.of(config), blobs)
 
     def save(self, sequence: int = 0) -> Checkpoint:
-        saved, decoder = self._engine.save(), json.dumps(self._decoder.state())
+        saved, decoder = self.engine.save(), json.dumps(self._decoder.state())
         receipts, blobs = dict(self.receipts), sorted(saved.blobs)
         head = CheckpointHead(
             self._now, self.settings, decoder, self._has_read, self.position, receipts, blobs, sequence
@@ -73,11 +70,11 @@ class Pipeline:
         Raises UserError.
         """
         if checkpoint is None:
-            self._engine.resume(now)
-            self._take(self._engine.ingest(NO_ROWS, now), now)
+            self.engine.resume(now)
+            self._take(self.engine.ingest(NO_ROWS, now), now)
             return self._flush()
         head, before = checkpoint.head, checkpoint.head.settings
-        self._take(self._engine.load(checkpoint.engine, now), now)
+        self._take(self.engine.load(checkpoint.engine, now), now)
         self.receipts, self._has_read = OrderedDict(head.receipts), head.has_read
         # Input of which nothing could be read gets another chance under mended settings.
         if head.has_read or not self.settings.differ(before, "format", "fields"):
@@ -93,12 +90,13 @@ class Pipeline:
         self, entry: Input, decoded: list[Decoded], baselines: float = math.inf
     ) -> tuple[list[tuple[Receipt, bool]], list[Alert]]:
         """Each delivery's receipt, and whether some of it waits: streams do, past so many `baselines`."""
-        self.waiting.quota = baselines
         receipts: list[tuple[Receipt, bool]] = []
+        waiting = self.engine.waiting
+        waiting.quota = baselines
         for part in decoded:
-            waited = self.waiting.rows + len(self.waiting.streams)
+            waited = waiting.rows + len(waiting.streams)
             receipt = self._ingest(part.content, part.deliveries, entry.now)
-            must_wait = self.waiting.rows + len(self.waiting.streams) > waited
+            must_wait = waiting.rows + len(waiting.streams) > waited
             for delivery in part.deliveries:
                 self.position = delivery.advance(self.position)
                 receipts.append((receipt, must_wait))
@@ -111,7 +109,7 @@ class Pipeline:
         deadline = time.monotonic() + seconds
         for key in keys:
             try:
-                self._take(self._engine.catch_up(key), self._now)
+                self._take(self.engine.catch_up(key), self._now)
             except Exception:
                 self._log_fault()
             if time.monotonic() >= deadline:
@@ -121,7 +119,7 @@ class Pipeline:
     def execute(self, command: Command) -> list[Alert]:
         """Raises UserError, and then nothing has changed."""
         try:
-            self._take(self._engine.act(partial(perform, command), command.now), command.now)
+            self._take(self.engine.act(command.perform, command.now), command.now)
         except UserError:
             raise
         except Exception:
@@ -131,7 +129,7 @@ class Pipeline:
 
     def tick(self, now: float) -> list[Alert]:
         try:
-            self._take(self._engine.tick(now), now)
+            self._take(self.engine.tick(now), now)
         except Exception:
             self._log_fault()
         self._rejections.tick(now)
@@ -163,12 +161,6 @@ class Pipeline:
             if delivery.kind == "chunk":
                 self._decoder.restart()
 
-    def snapshot(self, now: float) -> Snapshot:
-        return self._engine.snapshot(now)
-
-    def detail(self, key: str) -> StreamDetail | None:
-        return self._engine.detail(key)
-
     def close(self) -> None:
         self._rejections.flush()
 
@@ -195,10 +187,10 @@ class Pipeline:
             try:
                 if isinstance(batch, Exception):
                     raise batch
-                self._take(output := self._engine.ingest(batch, now), now)
+                self._take(output := self.engine.ingest(batch, now), now)
             finally:
                 if deliveries[0].kind == "end":
-                    self._take(self._engine.end_recording(now), now)
+                    self._take(self.engine.end_recording(now), now)
         except UserError as error:
             self._reject("unreadable", str(error), deliveries, now)
             return Receipt("unreadable", error=str(error))
@@ -219,7 +211,7 @@ class Pipeline:
             for each in deliveries
         )
         self._take(
-            self._engine.ingest(replace(NO_ROWS, rejections=(Rejection(reason, count, example),)), now), now
+            self.engine.ingest(replace(NO_ROWS, rejections=(Rejection(reason, count, example),)), now), now
         )
 
     def _take(self, output: Output, now: float) -> None:

@@ -52,7 +52,7 @@ class Processor:
     @property
     def is_learning(self) -> bool:
         """Whether streams wait for their turn to learn."""
-        return bool(self.pipeline.waiting.streams)
+        return bool(self.pipeline.engine.waiting.streams)
 
     async def run(self, tasks: asyncio.TaskGroup) -> None:
         """The next batch is decoded while the one before it is scored."""
@@ -78,7 +78,7 @@ class Processor:
 
         def timed() -> tuple[Result, Snapshot]:
             began = time.monotonic()
-            outcome = change(), self.pipeline.snapshot(time.time())
+            outcome = change(), self.pipeline.engine.snapshot(time.time())
             self._batch_seconds = time.monotonic() - began
             self.scoring_seconds += self._batch_seconds
             return outcome
@@ -88,7 +88,7 @@ class Processor:
     async def publish(self, alerts: Sequence[Alert], snapshot: Snapshot, number: int | None = None) -> None:
         """`number` is that of the request that has been applied, if any."""
         self.log.through = self.log.through if number is None else number
-        self.log.waiting = self.pipeline.waiting_rows()
+        self.log.waiting = self.pipeline.engine.waiting_rows()
         if alerts:
             self.log.append(alerts)
             await self.log.save()
@@ -98,8 +98,8 @@ class Processor:
 
     async def catch_up(self, keys: Collection[str] | None = None) -> None:
         """From within an action: these streams, or all, wait no more. Other monitors go on meanwhile."""
-        wanted = set(self.pipeline.waiting_rows() if keys is None else keys)
-        while waiting := [key for key in self.pipeline.waiting_rows() if key in wanted]:
+        wanted = set(self.pipeline.engine.waiting_rows() if keys is None else keys)
+        while waiting := [key for key in self.pipeline.engine.waiting_rows() if key in wanted]:
             await self._learn(waiting)
 
     async def _confirm_ownership(self) -> None:
@@ -127,11 +127,11 @@ class Processor:
         if (self.is_learning or self._waiting_posts) and not self._has_turn_queued:
             self._has_turn_queued = True
             self._jobs.put(self._take_turn)
-        while self.pipeline.waiting.backlog.bytes > MOST_WAITING_BYTES:
-            await self._learn(self.pipeline.waiting_rows())
+        while self.pipeline.engine.waiting.backlog.bytes > MOST_WAITING_BYTES:
+            await self._learn(self.pipeline.engine.waiting_rows())
 
     async def _take_turn(self) -> None:
-        await self._learn(self.pipeline.waiting_rows())
+        await self._learn(self.pipeline.engine.waiting_rows())
         self._has_turn_queued = self.is_learning
         if self.is_learning:
             self._jobs.put(self._take_turn)

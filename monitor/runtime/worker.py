@@ -82,7 +82,7 @@ class Worker:
             raise UserError(f"its stored state does not fit: {error}") from None
         self.recovery, self.ingress.receipts = None, pipeline.receipts
         await self.journal.sync()
-        snapshot = await self._scoring.run(pipeline.snapshot, time.time())
+        snapshot = await self._scoring.run(pipeline.engine.snapshot, time.time())
         notifications = recovery.notification_log(self.config.name, snapshot.firing, notifiers)
         self.processor = Processor(
             pipeline, snapshot, notifications, self.ingress, self._services, self._totals
@@ -121,7 +121,7 @@ class Worker:
 
     async def detail(self, key: str) -> StreamDetail | None:
         async with self.checkpointer.reading_engine:
-            return await self._scoring.run(lambda: self.processor.pipeline.detail(key))
+            return await self._scoring.run(lambda: self.processor.pipeline.engine.detail(key))
 
     async def execute(self, command: Command) -> None:
         """Returns once it is applied and durable. Raises UserError or Unavailable."""
@@ -220,7 +220,7 @@ class Worker:
     async def _commit(self, alerts: Sequence[Alert], number: int | None = None) -> bool:
         """Store and publish any change but input. Returns whether the change is durable."""
         is_durable = await (self.checkpointer.take_in_turn() if self.store.IS_SHARED else self.journal.sync())
-        snapshot = await self._scoring.run(self.processor.pipeline.snapshot, time.time())
+        snapshot = await self._scoring.run(self.processor.pipeline.engine.snapshot, time.time())
         await self.processor.publish(alerts, snapshot, number)
         if self.processor.log.acknowledge(snapshot.firing):
             self._dispatcher.remind_now()

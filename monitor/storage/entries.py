@@ -5,6 +5,7 @@ from typing import Literal
 
 import msgspec
 
+from bsimon.monitor.engine.acting import Acting
 from bsimon.monitor.sources.base import Delivery
 from bsimon.monitor.storage.settings import StoredSettings
 
@@ -14,45 +15,54 @@ class Input(msgspec.Struct, tag="input", frozen=True):
     deliveries: list[Delivery]
 
 
-class Relearn(msgspec.Struct, tag="relearn", frozen=True):
+class _OnStreams(msgspec.Struct, frozen=True):
     now: float
     keys: list[str] | None
     """None is every stream."""
 
 
-class RelearnFeature(msgspec.Struct, tag="relearn feature", frozen=True):
-    now: float
-    keys: list[str] | None
+class Relearn(_OnStreams, tag="relearn", frozen=True):
+    def perform(self, acting: Acting) -> None:
+        acting.relearn(self.keys)
+
+
+class RelearnFeature(_OnStreams, tag="relearn feature", frozen=True):
     feature: str
 
+    def perform(self, acting: Acting) -> None:
+        acting.relearn_feature(self.keys, self.feature)
 
-class Acknowledge(msgspec.Struct, tag="acknowledge", frozen=True):
-    now: float
-    keys: list[str]
+
+class Acknowledge(_OnStreams, tag="acknowledge", frozen=True):
     id: str
 
+    def perform(self, acting: Acting) -> None:
+        acting.acknowledge(self.id)
 
-class Accept(msgspec.Struct, tag="accept", frozen=True):
-    now: float
-    keys: list[str]
+
+class Accept(_OnStreams, tag="accept", frozen=True):
     id: str
 
+    def perform(self, acting: Acting) -> None:
+        acting.accept(self.id)
 
-class Pause(msgspec.Struct, tag="pause", frozen=True):
-    now: float
-    keys: list[str] | None
+
+class Pause(_OnStreams, tag="pause", frozen=True):
     seconds: float
     """May be infinite."""
 
-
-class Resume(msgspec.Struct, tag="resume", frozen=True):
-    now: float
-    keys: list[str] | None
+    def perform(self, acting: Acting) -> None:
+        acting.pause(self.keys, self.seconds)
 
 
-class Undo(msgspec.Struct, tag="undo", frozen=True):
-    now: float
-    keys: list[str] | None
+class Resume(_OnStreams, tag="resume", frozen=True):
+    def perform(self, acting: Acting) -> None:
+        acting.resume(self.keys)
+
+
+class Undo(_OnStreams, tag="undo", frozen=True):
+    def perform(self, acting: Acting) -> None:
+        acting.undo(self.keys)
 
 
 class Tick(msgspec.Struct, tag="tick", frozen=True):
@@ -86,7 +96,7 @@ class Delivered(msgspec.Struct, tag="taken", frozen=True):
 
 
 Command = Relearn | RelearnFeature | Acknowledge | Accept | Pause | Resume | Undo
-"""What an operator asks for. Each names its streams in `keys`, and has a case in `runtime/commands.py`."""
+"""What an operator asks for."""
 Request = Input | Command
 """These are recorded before they are applied, and the other entries afterwards."""
 Entry = Request | Tick | WorkerStart | Mark | Delivered
