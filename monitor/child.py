@@ -4,18 +4,33 @@
 """
 
 import atexit
+import os
 import pickle
 import subprocess
 import sys
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Self, TypeVar, cast
+from queue import SimpleQueue
+from typing import Any, Self, TypeVar, cast
 
 Result = TypeVar("Result")
 
 _PROGRAM = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
-_INSTALLED_AT = Path(__file__).stat().st_mtime_ns
+
+
+def _installation(package: Path) -> int:
+    """It differs once any source file has been replaced, by an upgrade or in a checkout."""
+    total = 0
+    for folder, inner, names in os.walk(package, followlinks=True):
+        inner[:] = set(inner) - {"__pycache__"}
+        with suppress(OSError):
+            total += sum(Path(folder, name).stat().st_mtime_ns for name in names if name.endswith(".py"))
+    return total
+
+
+_INSTALLATION = _installation(Path(__file__).parents[1])
 
 
 class ChildFailed(Exception):
@@ -23,12 +38,14 @@ class ChildFailed(Exception):
 
 
 class Child:
-    """It ends when it is closed or this process exits. If this one is killed, it ends after its call."""
+    """It ends when it is closed or this process ends, even by `kill -9`."""
 
     def __init__(self) -> None:
+        # A notebook's path has "", which by now may stand for a folder of data.
+        path = filter(os.path.isabs, map(str, sys.path))
         try:
             self._process = subprocess.Popen(
-                [sys.executable, "-c", _PROGRAM, *map(str, sys.path)],
+                [sys.executable, "-c", _PROGRAM, *path],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
@@ -53,7 +70,7 @@ class Child:
         assert requests
         assert answers
         try:
-            requests.write(pickle.dumps((_INSTALLED_AT, work), pickle.HIGHEST_PROTOCOL))
+            requests.write(pickle.dumps((_INSTALLATION, work), pickle.HIGHEST_PROTOCOL))
             requests.flush()
             return cast(list[Result], pickle.load(answers))
         except Exception as error:
@@ -62,12 +79,23 @@ class Child:
 
 def serve() -> None:
     answers, sys.stdout = sys.stdout.buffer, sys.stderr
+    requests = SimpleQueue[Callable[[], Any]]()
+    threading.Thread(target=_listen, args=(requests,), daemon=True).start()
     while True:
-        installed_at, work = pickle.load(sys.stdin.buffer)
-        if installed_at != _INSTALLED_AT:  # bsimon was upgraded under the running parent.
-            return
-        results = []
+        work, results = requests.get(), []
         with suppress(Exception):
             results.append(work())
         answers.write(pickle.dumps(results, pickle.HIGHEST_PROTOCOL))
         answers.flush()
+
+
+def _listen(requests: SimpleQueue[Callable[[], Any]]) -> None:
+    """End the process, even within a call, once the parent has gone or is of another release."""
+    try:
+        while True:
+            installation, work = pickle.load(sys.stdin.buffer)
+            if installation != _INSTALLATION:
+                return
+            requests.put(work)
+    finally:
+        os._exit(0)

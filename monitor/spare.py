@@ -1,6 +1,7 @@
 """How many more processes this machine has room for."""
 
 import math
+import re
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -22,8 +23,11 @@ def spare_processes() -> int:
 
 
 def spare_bytes(root: Path) -> float:
-    """What is left under the tightest memory limit of a Linux service or container."""
+    """On Linux, what is left of the machine's memory and under each limit of a service or container."""
     spare = math.inf
+    with suppress(OSError):
+        if available := re.search(r"MemAvailable: *(\d+) kB", (root / "proc/meminfo").read_text()):
+            spare = int(available[1]) << 10
     with suppress(OSError, ValueError):
         for line in (root / "proc/self/cgroup").read_text().splitlines():
             _, controller, name = line.split(":", 2)

@@ -3,6 +3,7 @@
 That kernel takes longer than they do together, is needed last, and depends on the number of sensors.
 """
 
+import os
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -41,7 +42,10 @@ def _on_miss(function: Callable[..., Any]) -> None:
         done.wait(_LONGEST_WAIT_SECONDS)
     elif _expected and not (_taken or _KERNEL.signatures) and _KERNEL.can_be_cached():
         for width in [_take() for _ in range(min(spare_processes(), len(_expected)))]:
-            threading.Thread(target=_feed_child, args=(width,), name="compiling", daemon=True).start()
+            try:
+                threading.Thread(target=_feed_child, args=(width,), name="compiling", daemon=True).start()
+            except RuntimeError:  # No more threads are allowed.
+                _give_back(width)
 
 
 def _take() -> int | None:
@@ -58,8 +62,14 @@ def _feed_child(width: int | None) -> None:
             child.call(partial(compile_detector, width))
             _taken[width].set()
             width = _take()
+    _give_back(width)
+
+
+def _give_back(width: int | None) -> None:
     if width is not None:
         _taken[width].set()
 
 
 compiling.providers.append(_on_miss)
+if hasattr(os, "register_at_fork"):  # A fork has none of the threads, and would wait for them in vain.
+    os.register_at_fork(after_in_child=_taken.clear)

@@ -1,0 +1,48 @@
+"""A child compiles the detector ahead, and no first run depends on it."""
+
+import sys
+import threading
+from types import SimpleNamespace
+
+import pytest
+
+from bsimon.monitor.child import Child
+from bsimon.monitor.engine import precompiling
+
+
+@pytest.fixture
+def detector(monkeypatch):
+    """Stands for the detector's kernel on a first run, with nine sensors and a core to spare."""
+    kernel = SimpleNamespace(py_func=object(), signatures=[], can_be_cached=lambda: True)
+    fresh = {"_KERNEL": kernel, "_expected": [], "_taken": {}, "spare_processes": lambda: 1}
+    for name, value in fresh.items():
+        monkeypatch.setattr(precompiling, name, value)
+    precompiling.expect(9)
+    return kernel
+
+
+def miss_kernels(detector):
+    for function in (print, print, detector.py_func):
+        precompiling._on_miss(function)
+    assert precompiling._taken[16].is_set(), "it has waited in vain"
+
+
+@pytest.mark.parametrize("can_be_cached", [True, False])
+def test_a_child_compiles_it_once_if_the_cache_can_pass_it_on(monkeypatch, detector, can_be_cached):
+    calls, detector.can_be_cached = [], lambda: can_be_cached
+    monkeypatch.setattr(Child, "call", lambda _, work: calls.append(work.args))
+    miss_kernels(detector)
+    assert calls == [(16,)] * can_be_cached
+
+
+def test_nobody_waits_for_a_child_that_cannot_start(monkeypatch, detector, tmp_path):
+    monkeypatch.setattr(sys, "executable", str(tmp_path / "python"))
+    miss_kernels(detector)
+
+
+def test_a_limit_on_threads_stops_no_first_run(monkeypatch, detector):
+    def refuse(_):
+        raise RuntimeError("can't start new thread")
+
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    miss_kernels(detector)
