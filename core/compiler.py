@@ -5,12 +5,15 @@ Here a helper is only translated. The kernel that Python calls is optimised once
 """
 
 import gc
+import operator
 from collections.abc import Callable
 from typing import Any
 
-from numba.core import typed_passes, untyped_passes
+from numba.core import ir, typed_passes, types, untyped_passes
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+from numba.core.compiler_machinery import FunctionPass, register_pass
+from numba.extending import intrinsic
 
 _NEEDLESS_PASSES = {
     untyped_passes.WithLifting,
@@ -25,6 +28,41 @@ _NEEDLESS_PASSES = {
     typed_passes.NopythonRewrites,
 }
 """Kernels have no `with`, closures, comprehensions, `literally` or array expressions."""
+
+
+def _second_if(beats: Callable[[Any, Any], Any]) -> Any:
+    def resolve(context: Any, first: Any, second: Any) -> Any:
+        def generate(target: Any, builder: Any, _: Any, pair: Any) -> Any:
+            wins = target.get_function(beats, types.boolean(kind, kind))(builder, pair[::-1])
+            return builder.select(wins, pair[1], pair[0])
+
+        kind = context.unify_types(first, second)
+        return kind(kind, kind), generate
+
+    return intrinsic(resolve)
+
+
+STAND_INS = {(max, 2): _second_if(operator.gt), (min, 2): _second_if(operator.lt)}
+"""What kernels call in place of a function with so many arguments.
+
+Numba would take that through its whole compiler, once for each set of types and options.
+"""
+
+
+@register_pass(mutates_CFG=False, analysis_only=False)
+class _CallStandIns(FunctionPass):  # type: ignore[misc]
+    _name = "bsimon_call_stand_ins"
+
+    def __init__(self) -> None:  # Numba's is abstract.
+        super().__init__()
+
+    def run_pass(self, state: Any) -> bool:
+        for block in state.func_ir.blocks.values():
+            for call in block.find_exprs("call"):
+                for called in state.func_ir._definitions[call.func.name]:
+                    if isinstance(called, ir.Global):
+                        called.value = STAND_INS.get((called.value, len(call.args)), called.value)
+        return True
 
 
 class _Code(JITCodeLibrary):  # type: ignore[misc]
@@ -64,6 +102,8 @@ class _Compiler(Compiler):  # type: ignore[misc]
         state.library.enable_object_caching()
         [pipeline] = super().define_pipelines()
         pipeline.passes = [each for each in pipeline.passes if each[0] not in _NEEDLESS_PASSES]
+        pipeline.add_pass_after(_CallStandIns, untyped_passes.IRProcessing)
+        pipeline.finalize()
         return [pipeline]
 
 

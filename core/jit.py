@@ -7,14 +7,19 @@ from typing import Any, TypeVar, cast
 
 from numba import types
 from numba.core.registry import CPUDispatcher
-from numba.extending import is_jitted, register_jitable
+from numba.extending import is_jitted
 
-from bsimon.core.compiler import HelperCompiler, KernelCompiler
+from bsimon.core import compiler, simd
+from bsimon.core.compiler import STAND_INS, HelperCompiler, KernelCompiler
 from bsimon.core.kernel_cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"nopython": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_TOOLS = zlib.crc32(
+    "".join(linecache.getlines(simd.__file__) + linecache.getlines(compiler.__file__)).encode()
+)
+"""A checksum of what every kernel is made with."""
 
 
 class _Helper(CPUDispatcher):  # type: ignore[misc]
@@ -55,8 +60,9 @@ def inline(function: Function) -> Function:
 
 
 def also_inline(function: Function) -> Function:
-    """Leave a small function to Python, and let kernels call it too. Their cache misses a change to it."""
-    return cast(Function, register_jitable(_nrt=False, forceinline=True)(function))
+    """Leave a small function to Python, and let kernels call it too."""
+    STAND_INS[function, function.__code__.co_argcount] = inline(function)
+    return function
 
 
 def allocating_kernel(function: Function) -> Function:
@@ -69,8 +75,9 @@ def _compile(function: Function, **options: bool) -> Function:
     # The cache file is named after the function, so the name carries a checksum of them all.
     visible = function.__globals__.values()
     kernels = [value.py_func.__qualname__ for value in visible if is_jitted(value)]
+    kernels += [own.__qualname__ for own, _ in STAND_INS if any(own is value for value in visible)]
     numbers = [value for value in visible if isinstance(value, int | float)]
     source = "".join(linecache.getlines(function.__code__.co_filename))
-    function.__qualname__ += f"_{zlib.crc32(repr((source, kernels, numbers)).encode()):08x}"
+    function.__qualname__ += f"_{zlib.crc32(repr((source, kernels, numbers, _TOOLS)).encode()):08x}"
 
     return cast(Function, _Kernel(function, _OPTIONS | options))

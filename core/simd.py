@@ -41,10 +41,10 @@ def aligned(shape: tuple[int, ...], kind: DTypeLike = np.float64, zeroed: bool =
 
 
 def realigned(value: Any) -> Any:
-    """An array, copied if it does not begin on a cache line; or a named tuple of such."""
-    if isinstance(value, tuple) and hasattr(value, "_fields"):
-        return type(value)(*map(realigned, value))
-    if not isinstance(value, np.ndarray) or value.ctypes.data % _LINE == 0:
+    """An array, copied if it has vectors that do not begin on a cache line; or a named tuple of such."""
+    if not isinstance(value, np.ndarray):
+        return value._make(map(realigned, value)) if hasattr(value, "_make") else value
+    if value.nbytes < _LINE or value.ctypes.data % _LINE == 0:
         return value
     copy = aligned(value.shape, value.dtype, zeroed=False)
     copy[...] = value
@@ -54,6 +54,8 @@ def realigned(value: Any) -> Any:
 def pad(array: ArrayLike, fill: float = 0.0, width: int = WIDTH) -> Floats:
     """A C-contiguous copy of `array`, its last axis padded with `fill`."""
     array = np.asarray(array)
+    if array.shape[-1] % width == 0:
+        return np.array(array, float, order="C")
     result = np.full((*array.shape[:-1], padded(array.shape[-1], width)), fill, float)
     result[..., : array.shape[-1]] = array
     return result
@@ -113,7 +115,9 @@ def _load(_: Any, array: Any, index: Any) -> Any:
 
 def _store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        builder.store(arguments[2], _address(context, builder, signature, arguments, lanes.vector), align=4)
+        # Without the fence, LLVM makes a masked store of a running maximum, which is slow on AMD's.
+        fenced = _llvm("arithmetic.fence")(builder, arguments[2])
+        builder.store(fenced, _address(context, builder, signature, arguments, lanes.vector), align=4)
         return context.get_dummy_value()
 
     return (types.none(array, index, lanes), generate) if _lanes_of(array) == lanes else None
