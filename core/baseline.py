@@ -116,7 +116,8 @@ def _find_false_regimes(fit: _Fit) -> tuple[Flags, int | None]:
 def _select(rows: Rows, streams: Ints, kept: Flags) -> Rows:
     breaks = np.diff(streams, prepend=-1) != 0
     breaks[1:] |= ~kept[:-1]
-    return replace(rows, breaks=breaks if rows.breaks is None else breaks | rows.breaks)[kept]
+    rows = replace(rows, breaks=breaks if rows.breaks is None else breaks | rows.breaks)
+    return rows if kept.all() else rows[kept]
 
 
 def _learn(

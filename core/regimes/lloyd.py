@@ -12,6 +12,7 @@ from bsimon.core.simd import (
     WIDTH,
     Lanes,
     equal,
+    fma,
     less,
     load,
     maximum,
@@ -38,11 +39,18 @@ class Clustering(NamedTuple):
     inertia: float
 
 
+class _Columns(NamedTuple):
+    readings: Floats
+    """(d, padded n). The padding is NaN."""
+    has_gaps: bool
+
+
 def cluster(values: Floats, count: int, random: np.random.Generator, rounds: int) -> Clustering:
     """One run of k-means on `values` (n, d). With fewer than `count` distinct rows, it has fewer centres."""
-    rows, known, columns = len(values), zero_nan(values), pad(values.T, np.nan)
-    width, negligible = columns.shape[1], 1e-12 * float(np.vdot(known, known))
-    nearest, centres = np.full(width, np.inf), np.empty((count, len(columns)))
+    (rows, features), known = values.shape, zero_nan(values)
+    columns = _Columns(pad(values.T, np.nan), has_gaps=known is not values)
+    width, negligible = columns.readings.shape[1], 1e-12 * float(np.vdot(known, known))
+    nearest, centres = np.full(width, np.inf), np.empty((count, features))
     first, marks = int(random.integers(rows)), random.random((count - 1, _TRIALS))
     found = _seed(columns, rows, first, marks, negligible, np.empty((3, width)), nearest, centres)
 
@@ -52,7 +60,7 @@ def cluster(values: Floats, count: int, random: np.random.Generator, rounds: int
         numbers = labels[:rows].astype(np.int64)
         if not changed:
             break
-        sums, counts = (part[:, : len(columns)] for part in group_sums(points, numbers, len(centres)))
+        sums, counts = (part[:, :features] for part in group_sums(points, numbers, len(centres)))
         np.divide(sums, counts, out=centres, where=counts > 0)
     occupied = np.bincount(numbers, minlength=len(centres)) > 0
     return Clustering(centres[occupied], (occupied.cumsum() - 1)[numbers], float(nearest.sum()))
@@ -66,18 +74,18 @@ def best_clustering(values: Floats, count: int, random: np.random.Generator, run
 
 
 @inline
-def _distances(columns: Floats, row: int, centres: Floats, centre: int) -> Lanes:
-    """Squared, from a centre to a vector of rows, over the readings that each has. `columns` is (d, N)."""
+def _distances(columns: _Columns, row: int, centres: Floats, centre: int) -> Lanes:
+    """Squared, from a centre to a vector of rows, over the readings that each has."""
     squares = splat(0.0)
-    for feature in range(len(columns)):
-        gap = load(columns, (feature, row)) - spread(centres, (centre, feature))
-        squares += maximum(gap * gap, 0.0)
-    return squares
+    for feature in range(len(columns.readings)):
+        gap = load(columns.readings, (feature, row)) - spread(centres, (centre, feature))
+        squares = squares + maximum(gap * gap, 0.0) if columns.has_gaps else fma(gap, gap, squares)
+    return maximum(squares, 0.0)
 
 
 @kernel
 def _seed(
-    columns: Floats,
+    columns: _Columns,
     rows: int,
     first: int,
     marks: Floats,
@@ -98,7 +106,7 @@ def _seed(
             own = _try_seed(columns, row, centres, seed, weights, trial)
             if own + _EQUAL * own < least:
                 least, winner, best, trial = own, row, trial, best
-        _take_row(columns, winner, centres[seed])
+        _take_row(columns.readings, winner, centres[seed])
         cost, weights, best = least, best, weights
     return len(centres)
 
@@ -110,9 +118,11 @@ def _take_row(columns: Floats, row: int, centre: Floats) -> None:
 
 
 @kernel
-def _try_seed(columns: Floats, row: int, centres: Floats, seed: int, nearest: Floats, trial: Floats) -> float:
+def _try_seed(
+    columns: _Columns, row: int, centres: Floats, seed: int, nearest: Floats, trial: Floats
+) -> float:
     """What one more seed, at `row`, would make of the distances to the `nearest` one. Returns their total."""
-    _take_row(columns, row, centres[seed])
+    _take_row(columns.readings, row, centres[seed])
     sums = splat(0.0)
     for first in range(0, len(nearest), WIDTH):
         distances = minimum(_distances(columns, first, centres, seed), load(nearest, first))
@@ -133,7 +143,7 @@ def _draw(weights: Floats, mark: float) -> int:
 
 
 @kernel
-def _assign(columns: Floats, centres: Floats, labels: Floats, nearest: Floats) -> bool:
+def _assign(columns: _Columns, centres: Floats, labels: Floats, nearest: Floats) -> bool:
     """Write each row's nearest centre and its distance. Says whether any label has changed."""
     changes = splat(0.0)
     for row in range(0, len(labels), WIDTH):

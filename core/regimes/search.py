@@ -45,7 +45,7 @@ def find_groups(sample: Sample) -> Groups:
         return best
     for view in views(sample):
         labels = np.full(len(sample.wild), -1)
-        labels[~sample.wild] = _group(view, sample.stretch[~sample.wild])
+        labels[~sample.wild] = _group(view, sample.stretch[~sample.wild], best.count if best.recur else 1)
         places = np.zeros((len(labels), view.shape[1]))
         places[~sample.wild] = view
         found = _judge_visits(_without_artefacts(labels, sample.values), places, sample.stretch)
@@ -54,10 +54,10 @@ def find_groups(sample: Sample) -> Groups:
     return best
 
 
-def _group(view: Floats, stretch: Ints) -> Ints:
+def _group(view: Floats, stretch: Ints, to_beat: int) -> Ints:
     pieces = cluster(view, min(len(view) // _ROWS_PER_PIECE, _MOST_PIECES), seeded(), rounds=5).labels
     least = max(_LEAST_ROWS, int(_LEAST_SHARE * len(view)))
-    return join_undivided(view, join_overlapping(view, pieces), stretch, least)
+    return join_undivided(view, join_overlapping(view, pieces), stretch, least, to_beat)
 
 
 def _without_artefacts(labels: Ints, values: Floats) -> Ints:

@@ -40,16 +40,17 @@ class _Side(NamedTuple):
         return list(map(cls, np.sort(rows), (np.vecdot(steps, steps) / 2).tolist(), scatters.tolist()))
 
 
-def join_undivided(view: Floats, labels: Ints, stretch: Ints, least: int) -> Ints:
+def join_undivided(view: Floats, labels: Ints, stretch: Ints, least: int, to_beat: int) -> Ints:
     """Refit the groups as a Student mixture and join them until a valley divides every pair.
 
-    Groups of fewer than `least` rows are dissolved. Rows far from every group come back as -1.
+    Groups of fewer than `least` rows are dissolved. Rows far from every group come back as -1. Once there
+    are no more groups than `to_beat`, it gives up, and returns one.
     """
     weights = tame_weights(view, labels)
     while True:
         for _ in range(2):
             large = np.bincount(labels) >= least
-            if large.sum() < 2:
+            if large.sum() <= to_beat:
                 return np.zeros(len(view), np.int64)
             labels = np.where(large, np.cumsum(large) - 1, -1)[labels]
             labels, weights, means, covariances = _refit(view, labels, weights)

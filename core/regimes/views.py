@@ -1,6 +1,7 @@
 """Views of a sample in a few dimensions, in which a gap between rows can only be a gap between regimes."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 import numpy as np
 
@@ -32,7 +33,8 @@ def views(sample: Sample) -> Iterator[Floats]:
     values = complete(values[:, columns])
     # Noise of half a step closes the gaps between a quantised sensor's levels.
     blur = np.hypot(steps_between[columns] / 2, 1e-3 * values.std(axis=0))
-    values = np.add(values, blur * seeded().standard_normal(values.shape), order="F")
+    jitter = _normal_numbers(1 << values.size.bit_length())[: values.size].reshape(values.shape)
+    values = np.add(values, np.multiply(blur, jitter, order="F"), order="F")
     spread = values.std(axis=0)
     values = (values - values.mean(axis=0)) / spread
     covariance = values.T @ values / len(values)
@@ -73,28 +75,29 @@ def complete(values: Floats) -> Floats:
     return np.nan_to_num(filled)
 
 
+@lru_cache(maxsize=1)
+def _normal_numbers(count: int) -> Floats:
+    """Each stream of a fleet would draw the same again."""
+    return seeded().standard_normal(count)
+
+
 def _leading_axes(covariance: Floats, count: int) -> Floats:
     return np.linalg.eigh(covariance)[1][:, ::-1][:, :count]
 
 
 def _levels(values: Floats) -> tuple[Floats, Flags]:
     """Each column's least step (u,), and which readings (m, u) are on a level far commoner than the next."""
-    steps, spikes = np.zeros(values.shape[1]), np.zeros(values.shape, bool, order="F")
-    least_spike = max(_LEAST_SPIKE * len(values), 5)
-    for j, column in enumerate(values.T):
-        ordered = np.sort(column[~np.isnan(column)])
-        starts, counts = runs(ordered)
-        if len(levels := ordered[starts]) < 2:
-            continue
-        gaps = levels[1:] - levels[:-1]
-        steps[j] = gaps.min()
-        if counts.max() < least_spike:
-            continue
-        adjacent = gaps < 1.5 * steps[j]
+    ordered, spikes = np.sort(values.T), np.zeros(values.shape, bool, order="F")
+    gaps, least_spike = ordered[:, 1:] - ordered[:, :-1], max(_LEAST_SPIKE * len(values), 5)
+    steps = zero_nan(np.fmin.reduce(np.where(gaps > 0, gaps, np.nan), axis=1))
+    for j in np.flatnonzero((steps > 0) & (np.count_nonzero(gaps == 0, axis=1) + 1 >= least_spike)):
+        starts, counts = runs(ordered[j, ~np.isnan(ordered[j])])
+        levels = ordered[j, starts]
+        adjacent = np.diff(levels) < 1.5 * steps[j]
         beside = np.maximum(np.append(0, counts[:-1] * adjacent), np.append(counts[1:] * adjacent, 0))
         tall = (counts > 4 * beside) & (counts >= least_spike)
         if tall.any():
-            spikes[:, j] = np.isin(column, levels[tall])
+            spikes[:, j] = np.isin(values[:, j], levels[tall])
     return steps, spikes
 
 

@@ -72,7 +72,9 @@ class Backlog:
 
 def in_order(blocks: list[RowBlock]) -> RowBlock:
     """One block, with each stream's rows in order and the features in order of appearance."""
-    block = RowBlock.join(sorted(blocks, key=lambda part: part.number.min()))
+    block = (
+        blocks[0] if len(blocks) == 1 else RowBlock.join(sorted(blocks, key=lambda part: part.number.min()))
+    )
     return block[np.argsort(block.number, kind="stable")] if np.any(np.diff(block.number) < 0) else block
 
 

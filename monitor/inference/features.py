@@ -66,6 +66,8 @@ def _hints_at_states(kept: list[str], last: Floats) -> list[str]:
 def _bookkeeping(name: str, column: Floats, streams: Ints) -> str:
     """Why the column is no reading, if it is none. It may count within each stream, or across all."""
     whole = bool((column == np.floor(column)).all())
+    if not (whole or column[-1] > column[0]):
+        return ""
     for steps in (steps_within(column, streams), np.diff(column)):
         if len(steps) < _FEWEST_STEPS:
             continue
