@@ -1,16 +1,21 @@
 """InfluxDB's write paths on a real daemon, asked as Telegraf's outputs ask them."""
 
+import asyncio
 import gzip
+import json
 from base64 import b64encode
 
 import pytest
 
-from tests.support.daemon import RunningDaemon
+from bsimon.monitor.config.service import Config
+from bsimon.monitor.runtime.daemon import Daemon
+from bsimon.monitor.web.server import Server
+from tests.support.daemon import RunningDaemon, request
 
 SECOND = 1_750_000_020
 PRECISIONS = {"ns": 60 * 10**9, "u": 60 * 10**6, "us": 60 * 10**6, "ms": 60_000, "s": 60, "m": 1}
 """What a minute counts in each."""
-MONITORS = ("v1", "v2", "partial", "events", *(f"in-{unit}" for unit in PRECISIONS))
+MONITORS = ("v1", "v2", "partial", "events", "lines", "json", *(f"in-{unit}" for unit in PRECISIONS))
 TOKEN = {"Authorization": "Token of-the-source"}
 LINES = "".join(f"pump,host=a heat={row}.5,rpm={row}i {SECOND + row}000000000\n" for row in range(5))
 
@@ -51,6 +56,34 @@ def test_version_1_creates_its_database_and_takes_a_password(daemon):
     }
     assert daemon.post("/query", "q=SELECT+1", form).status == 400
     assert (daemon.post("/write?db=v1", LINES, login).status, rows(daemon, "v1")) == (204, 5)
+
+
+METRICS = [
+    {"name": "pump", "tags": {"host": "a"}, "fields": {"heat": row + 0.5}, "timestamp": SECOND + row}
+    for row in range(5)
+]
+
+
+@pytest.mark.parametrize(("monitor", "body"), [("lines", LINES), ("json", json.dumps({"metrics": METRICS}))])
+def test_the_http_output_posts_either_format_as_plain_text(daemon, monitor, body):
+    headers = TOKEN | {"Content-Encoding": "gzip", "Content-Type": "text/plain; charset=utf-8"}
+    reply = daemon.post(f"/ingest/{monitor}", gzip.compress(body.encode()), headers | {"Prefer": "wait=600"})
+    assert (reply.status, rows(daemon, monitor)) == (200, 5)
+
+
+@pytest.mark.parametrize("path", ["/write?db=pumps", "/api/v2/write?bucket=pumps"])
+def test_rows_that_cannot_be_stored_yet_are_asked_for_again(path):
+    async def scenario():
+        monitors = [{"name": "pumps", "source": {"type": "http"}}]
+        server = Server(Daemon(Config.model_validate({"listen": "127.0.0.1:0", "monitors": monitors})))
+        port = int((await server.start()).rstrip("/").rpartition(":")[2])
+        try:
+            return await asyncio.to_thread(request, port, "POST", path, LINES, {"Prefer": "wait=0"})
+        finally:
+            await server.stop()
+
+    reply = asyncio.run(scenario())
+    assert (reply.status, reply.headers["Retry-After"], reply.json()["code"]) == (503, "5", "unavailable")
 
 
 @pytest.mark.parametrize(
