@@ -1,8 +1,9 @@
 """The daemon in this process. A copy of its folder, taken while it runs, is what kill -9 would leave."""
 
 import asyncio
+import shutil
 import threading
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 
 import pytest
 
@@ -11,11 +12,13 @@ from bsimon.monitor.engine.engine import Engine
 from bsimon.monitor.runtime.daemon import Daemon
 from bsimon.monitor.sources.base import Delivery
 from tests.support.crashes import incident
-from tests.support.programs import PATIENCE_SECONDS
+from tests.support.programs import PATIENCE_SECONDS, wait_for
 from tests.support.readings import monitor_yaml
 
 TABLE = incident()
 PUMPS = "monitors:\n" + monitor_yaml()
+SELDOM = "checkpoint_every: 1d\n"
+"""At the top of a config, this leaves all to the journal, even if compiling takes minutes."""
 
 
 @asynccontextmanager
@@ -30,6 +33,22 @@ async def running(folder, config=None):
         yield daemon
     finally:
         await daemon.stop()
+
+
+def copy_as_if_killed(folder, copy):
+    """The daemon's threads write meanwhile, so it is copied again until nothing has changed in between."""
+
+    def files():
+        return {path: (path.stat().st_ino, path.stat().st_size) for path in folder.rglob("*")}
+
+    def is_copied():
+        shutil.rmtree(copy, ignore_errors=True)
+        with suppress(FileNotFoundError, shutil.Error):
+            before = files()
+            shutil.copytree(folder, copy)
+            return files() == before
+
+    wait_for(is_copied, "a moment without writes")
 
 
 def worker(daemon, monitor="pumps"):

@@ -11,10 +11,6 @@ from bsimon.monitor.config.endpoint import HttpEndpoint, describe_failure
 
 
 class HttpNotifier(HttpEndpoint, Notifier):
-    async def post(self, address: SplitResult, content: object) -> None:
-        """Raises Failure."""
-        await self.request("POST", address, content)
-
     async def request(self, method: str, address: SplitResult, content: object) -> bytes:
         """Returns the answer to a GET. Raises Failure."""
         import aiohttp

@@ -44,7 +44,7 @@ class WebhookNotifier(HttpNotifier):
             "summary": headline(notices),
             "alerts": [_entry(notice) for notice in notices],
         }
-        await self.post(self.address, suited_to(self.address, notices, message))
+        await self.request("POST", self.address, suited_to(self.address, notices, message))
 
 
 def _entry(notice: Notice) -> dict[str, Any]:

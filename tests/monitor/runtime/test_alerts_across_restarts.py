@@ -1,6 +1,5 @@
 """What a webhook hears when the daemon is killed, and its state or settings change meanwhile."""
 
-import shutil
 import tarfile
 from pathlib import Path
 
@@ -8,14 +7,19 @@ import pytest
 
 from tests.support.readings import monitor_yaml
 from tests.support.receivers import Receiver
-from tests.support.runtime import PUMPS, TABLE, notifying, post, running, snapshot, until
+from tests.support.runtime import (
+    PUMPS,
+    SELDOM,
+    TABLE,
+    copy_as_if_killed,
+    notifying,
+    post,
+    running,
+    snapshot,
+    until,
+)
 
 LOG = "config.yaml.state/monitors/pumps/notifications"
-
-
-def copy_state(folder, copy):
-    """The notification log is replaced at any moment, by way of a temporary file."""
-    shutil.copytree(folder, copy, ignore=shutil.ignore_patterns("*.tmp"))
 
 
 def heard(hook):
@@ -30,7 +34,7 @@ def test_a_notifier_that_was_down_gets_its_alerts_after_a_restart(play, ending):
             async with running(first, notifying(hook)) as daemon:
                 await post(daemon, TABLE[:2400])
                 await until(lambda: hook.posts)
-                copy_state(first, copy)
+                copy_as_if_killed(first, copy)
             hook.answer = lambda post: 200
             async with running(copy if ending == "kill" else first) as daemon:
                 await until(lambda: hook.alerts)
@@ -48,10 +52,10 @@ def test_an_alert_resolves_and_numbers_go_on_when_a_kill_is_followed_by_another_
         first.mkdir()
         TABLE[:1200].write_csv(first / "healthy.csv")
         with Receiver() as hook:
-            async with running(first, notifying(hook, config)) as daemon:
+            async with running(first, notifying(hook, SELDOM + config)) as daemon:
                 await post(daemon, TABLE[:2400])
                 await until(lambda: hook.alerts)
-                copy_state(first, copy)
+                copy_as_if_killed(first, copy)
             assert not list(copy.rglob("checkpoint-*"))
             # The journal's settings name the first folder's file. The new baseline lacks the faulty sensor.
             for folder in (first, copy):

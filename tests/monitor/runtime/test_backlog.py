@@ -1,7 +1,6 @@
 """Input that is journalled while scoring stalls."""
 
 import asyncio
-import shutil
 
 import numpy as np
 import polars as pl
@@ -12,7 +11,19 @@ from bsimon.monitor.runtime.pipeline import Pipeline
 from bsimon.monitor.sources.base import Delivery, Messages
 from tests.support.crashes import OFTEN, pieces
 from tests.support.programs import PATIENCE_SECONDS
-from tests.support.runtime import PUMPS, TABLE, post, running, scores, snapshot, stalled, until, worker
+from tests.support.runtime import (
+    PUMPS,
+    SELDOM,
+    TABLE,
+    copy_as_if_killed,
+    post,
+    running,
+    scores,
+    snapshot,
+    stalled,
+    until,
+    worker,
+)
 
 
 async def publish(daemon, rows):
@@ -48,7 +59,7 @@ def test_messages_are_acknowledged_during_a_stall_and_survive_a_kill(play, metho
                 assert await is_stuck()
                 await publish_all(daemon, TABLE[1600:4700])
                 assert snapshot(daemon).rows.sum() <= 1600
-                shutil.copytree(first, copy)
+                copy_as_if_killed(first, copy)
             await reload
             assert await outcome(daemon) == expected
         async with running(copy) as daemon:
@@ -59,16 +70,17 @@ def test_messages_are_acknowledged_during_a_stall_and_survive_a_kill(play, metho
 
 def test_the_journal_alone_gives_the_state_after_a_reload_that_input_overtook(play):
     async def scenario(first, copy):
-        async with running(first, PUMPS) as daemon:
+        async with running(first, SELDOM + PUMPS) as daemon:
             await post(daemon, TABLE[:4000])
-            (first / "config.yaml").write_text(PUMPS.replace("step: 20", "step: 50"))
+            (first / "config.yaml").write_text(SELDOM + PUMPS.replace("step: 20", "step: 50"))
             with stalled("load") as is_stuck:
                 reload = asyncio.create_task(daemon.reload())
                 await is_stuck()
                 await publish_all(daemon, TABLE[4000:4700])
             assert await reload == ["pumps was changed"]
             await post(daemon, TABLE[:1].with_columns(pump=pl.lit("c")))
-            shutil.copytree(first, copy, ignore=shutil.ignore_patterns("checkpoint-*"))
+            copy_as_if_killed(first, copy)
+            assert not list(copy.rglob("checkpoint-*"))
             expected = await outcome(daemon)
         async with running(copy) as daemon:
             np.testing.assert_equal(await outcome(daemon), expected)
@@ -104,7 +116,7 @@ def test_messages_that_trickled_in_during_a_stall_are_scored_together_and_so_aft
             with stalled("ingest"):
                 for row in range(10, 210):
                     await (await publish(daemon, TABLE[row]))
-                shutil.copytree(first, copy)
+                copy_as_if_killed(first, copy)
             await until(lambda: snapshot(daemon).accepted == 210)
         async with running(copy) as daemon:
             assert snapshot(daemon).accepted == 210
@@ -119,7 +131,7 @@ def test_a_body_sent_again_while_the_first_is_scored_counts_once_and_another_is_
             with stalled("ingest"):
                 bodies = TABLE[:100], TABLE[:100], TABLE[100:200]
                 receipts = [await post(daemon, body, key="k", patience=0.05) for body in bodies]
-                shutil.copytree(first, copy)
+                copy_as_if_killed(first, copy)
             assert [each.outcome for each in receipts] == ["stored", "stored", "conflict"]
             assert [each.repeated for each in receipts] == [False, True, False]
         for folder in (first, copy):

@@ -1,7 +1,6 @@
 """A fleet whose streams all finish their baselines with one batch."""
 
 import asyncio
-import shutil
 import threading
 from contextlib import contextmanager
 
@@ -14,7 +13,17 @@ from bsimon.monitor.runtime.worker import TICK_SECONDS
 from tests.support.crashes import OFTEN, incident
 from tests.support.readings import monitor_yaml
 from tests.support.receivers import Receiver
-from tests.support.runtime import PUMPS, notifying, post, running, scores, snapshot, until, worker
+from tests.support.runtime import (
+    PUMPS,
+    copy_as_if_killed,
+    notifying,
+    post,
+    running,
+    scores,
+    snapshot,
+    until,
+    worker,
+)
 
 ONE = incident(pumps=("a",))
 KEYS = [f"pump {number}" for number in range(12)]
@@ -85,7 +94,7 @@ def test_alerts_that_waited_are_announced_once_whenever_the_daemon_ends(play, mo
                     await until(lambda: waiting(daemon) == 5)
                     await until(lambda: not daemon.statuses()[0].notifiers["webhook"].queued)
                     await worker(daemon).processor.log.save()
-                    shutil.copytree(first, copy, ignore=shutil.ignore_patterns("*.tmp"))
+                    copy_as_if_killed(first, copy)
                     before = list(hook.taken)
             if ending == "kill":
                 hook.taken[:] = before

@@ -126,6 +126,8 @@ def test_an_alert_is_repeated_after_a_restart_and_leaves_and_returns_with_its_mo
         with_pumps, without = config(*notifiers), config(*notifiers, monitor=monitor_yaml(name="fans"))
         daemon = start_daemon(with_pumps)
         daemon.post("/ingest/pumps", FAULT.write_csv())
+        for notifier in ("webhook", "alertmanager"):
+            daemon.wait_for_metric("bsimon_notifications_total", 1, notifier=notifier)
         assert daemon.stop() == 0
         assert statuses(hook) == ["firing"]
 

@@ -2,7 +2,6 @@
 
 import errno
 import os
-import shutil
 import tarfile
 import time
 from pathlib import Path
@@ -16,7 +15,17 @@ from bsimon.monitor.sources.base import Delivery, Messages
 from bsimon.monitor.storage.checkpoints import FORMAT
 from bsimon.monitor.storage.entries import Relearn
 from tests.support.readings import monitor_yaml
-from tests.support.runtime import PUMPS, TABLE, post, running, scores, snapshot, until, worker
+from tests.support.runtime import (
+    PUMPS,
+    TABLE,
+    copy_as_if_killed,
+    post,
+    running,
+    scores,
+    snapshot,
+    until,
+    worker,
+)
 
 STORED = Path(__file__).with_name("stored")
 
@@ -26,7 +35,7 @@ def test_messages_and_their_position_survive(play):
         async with running(first, PUMPS) as daemon:
             messages = Messages(TABLE[:10].write_ndjson().encode().splitlines())
             await (await worker(daemon).ingress.deliver(Delivery("messages", b"", {"at": 9}, None, messages)))
-            shutil.copytree(first, copy)
+            copy_as_if_killed(first, copy)
         for folder in (first, copy):
             async with running(folder) as daemon:
                 assert snapshot(daemon).accepted == 10
@@ -39,7 +48,7 @@ def test_the_journal_is_scored_under_the_settings_of_its_time(play):
     async def scenario(first, copy):
         async with running(first, PUMPS) as daemon:
             await post(daemon, TABLE[:1400])
-            shutil.copytree(first, copy)
+            copy_as_if_killed(first, copy)
         async with running(copy, PUMPS.replace("time: ts", "time: stamp")) as daemon:
             await post(daemon, TABLE[1400:1500].rename({"ts": "stamp"}))
             assert snapshot(daemon).accepted == 1500
@@ -56,7 +65,7 @@ def test_a_reload_and_a_relearning_survive_a_kill(play):
             assert not snapshot(daemon).learning.any()
             await daemon.monitors["pumps"].execute(Relearn(time.time(), ["b"]))
             await post(daemon, TABLE[1400:3000])
-            shutil.copytree(first, copy)
+            copy_as_if_killed(first, copy)
             async with running(copy) as recovered:
                 assert scores(recovered) == scores(daemon)
 
@@ -159,7 +168,7 @@ def test_time_spent_down_makes_no_stream_stale(play, monkeypatch):
     async def scenario(first, copy):
         async with running(first, PUMPS) as daemon:
             await post(daemon, TABLE[:1400])
-            shutil.copytree(first, copy)
+            copy_as_if_killed(first, copy)
         next_week = snapshot(daemon).last_seen.max() + 7 * 86_400
         monkeypatch.setattr("time.time", lambda: float(next_week))
         for folder in (first, copy):
@@ -207,7 +216,7 @@ def test_a_missing_last_segment_of_the_journal_is_reported(play, caplog):
             await post(daemon, TABLE[:1400])
         async with running(first) as daemon:
             await post(daemon, TABLE[1400:1700])
-            shutil.copytree(first, copy)
+            copy_as_if_killed(first, copy)
         (last := max(copy.rglob("journal-*"))).unlink()
         for damage in (1, 0):
             async with running(copy) as daemon:

@@ -1,7 +1,6 @@
 """Posts that arrive while a monitor starts, as when it has to compile."""
 
 import asyncio
-import shutil
 from contextlib import asynccontextmanager
 
 import pytest
@@ -10,7 +9,18 @@ from bsimon.monitor.config.load import load_config
 from bsimon.monitor.runtime.daemon import Daemon
 from tests.support.readings import monitor_yaml
 from tests.support.receivers import Receiver
-from tests.support.runtime import PUMPS, TABLE, notifying, post, running, scores, snapshot, stalled, until
+from tests.support.runtime import (
+    PUMPS,
+    TABLE,
+    copy_as_if_killed,
+    notifying,
+    post,
+    running,
+    scores,
+    snapshot,
+    stalled,
+    until,
+)
 
 
 @asynccontextmanager
@@ -43,13 +53,13 @@ def test_a_post_during_recovery_is_stored_in_order_and_counts_once(play, method)
         async with running(first) as daemon:
             await until(lambda: not daemon.monitors["pumps"].workers[0].store.journal_bytes)
             await post(daemon, TABLE[1000:2000], key="journalled")
-            shutil.copytree(first, copy, ignore=shutil.ignore_patterns("*.tmp"))
+            copy_as_if_killed(first, copy)
         async with stuck_in_starting(copy, method) as daemon:
             for key, rows in (("checkpointed", TABLE[:1000]), ("journalled", TABLE[1000:2000])):
                 assert (await hurried_post(daemon, rows, key=key)).repeated
                 assert (await hurried_post(daemon, TABLE[:5], key=key)).outcome == "conflict"
             assert (await hurried_post(daemon, TABLE[2000:], key="new")).outcome == "stored"
-            shutil.copytree(copy, killed := copy.with_name("killed"))
+            copy_as_if_killed(copy, killed := copy.with_name("killed"))
         for folder in (copy, killed):
             async with running(folder) as daemon:
                 assert (await post(daemon, TABLE[2000:], key="new")).repeated
@@ -66,7 +76,7 @@ def test_posts_to_any_monitor_at_the_very_first_start_outlast_a_kill_with_their_
             async with stuck_in_starting(first, "snapshot") as daemon:
                 for monitor in ("pumps", "fans"):
                     assert (await hurried_post(daemon, TABLE, monitor=monitor)).outcome == "stored"
-                shutil.copytree(first, copy)
+                copy_as_if_killed(first, copy)
             expected = sorted((each["monitor"], each["sequence"], each["status"]) for each in hook.alerts)
             assert ("fans", 2, "resolved") in expected
             hook.taken.clear()
