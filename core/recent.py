@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bsimon.core.arrays import Arrays, Floats, Ints
-from bsimon.core.jit import kernel
+from bsimon.core.jit import inline, kernel
 from bsimon.core.pieces import Pieces
 from bsimon.core.slots import SlotArrays
 
@@ -68,6 +68,13 @@ class Recent:
         return Excerpt(turns * stride, self.state["points"][slot, places], self.state["labels"][slot, places])
 
 
+@inline
+def cut_off(value: float) -> float:
+    """So that single precision holds it. NaN stays."""
+    value = LARGEST if value > LARGEST else value
+    return -LARGEST if value < -LARGEST else value
+
+
 @kernel
 def _record(
     pieces: Pieces,
@@ -90,5 +97,4 @@ def _record(
             kept_labels[slot, place] = labels[source]
             point, kept = points[source], kept_points[slot, place]
             for feature in range(features):
-                value = LARGEST if point[feature] > LARGEST else point[feature]
-                kept[feature] = -LARGEST if value < -LARGEST else value
+                kept[feature] = cut_off(point[feature])

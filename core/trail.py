@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from bsimon.core.arrays import Flags, Floats, Ints
 from bsimon.core.jit import also_inline, kernel
-from bsimon.core.recent import LARGEST
+from bsimon.core.recent import cut_off
 from bsimon.core.rings import Rings
 
 _RINGS = 7
@@ -98,6 +98,4 @@ def _record(
         states[at], breaks[at] = rows.state[source], rows.breaks[source]
         kept = offsets[at]
         for feature in range(len(origin)):
-            offset = rows.values[source, feature] - origin[feature]
-            offset = LARGEST if offset > LARGEST else offset
-            kept[feature] = -LARGEST if offset < -LARGEST else offset
+            kept[feature] = cut_off(rows.values[source, feature] - origin[feature])
