@@ -163,7 +163,7 @@ STREAM_FAMILIES: tuple[StreamFamily | SparseFamily | ReadingFamily, ...] = (
     _for_stream(
         "bsimon_alerting",
         "1 while a drift alert stands, else 0.",
-        lambda now: np.where(now.scored, now.alerting, np.nan),
+        lambda now: np.where(now.scored | now.alerting, now.alerting, np.nan),
     ),
     _for_stream(
         "bsimon_changed",

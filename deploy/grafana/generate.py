@@ -39,11 +39,6 @@ def _total(metric: str, selector: str) -> str:
     return f"sum({metric}{selector}) or 0 * count(bsimon_build_info)"
 
 
-def _drift_alerts(selector: str) -> str:
-    """By their causes, since bsimon_alerting is absent once a failing machine has fallen silent."""
-    return f"count(bsimon_alert_cause{selector} == 1) or 0 * count(bsimon_build_info)"
-
-
 def fleet() -> Dashboard:
     chosen = '{monitor=~"$monitor"}'
 
@@ -77,7 +72,7 @@ def fleet() -> Dashboard:
     history = {"{{monitor}} {{stream}}": f"bsimon_drift{chosen} and {peaks}"}
     return (
         board("bsimon-fleet", "bsimon: fleet", variable("monitor", "bsimon_streams", many=True))
-        .with_panel(number("Alerting", _drift_alerts(chosen), 3, NONE_IS_GOOD))
+        .with_panel(number("Alerting", _total("bsimon_alerting", chosen), 3, NONE_IS_GOOD))
         .with_panel(number("Acknowledged", _total("bsimon_acknowledged", chosen), 3))
         .with_panel(number("Changed", _total("bsimon_changed", chosen), 3, CHANGED))
         .with_panel(number("Stale", _total("bsimon_stale", chosen), 3, NONE_IS_GOOD))
@@ -124,7 +119,7 @@ def stream() -> Dashboard:
         .annotation(marks("Drift", causes, "red"))
         .annotation(marks("Change", changes, "purple"))
         .with_panel(number("Drift", f"max(bsimon_drift{one})", 3, DRIFT))
-        .with_panel(number("Alerting", _drift_alerts(one), 3, NONE_IS_GOOD, "bool_yes_no"))
+        .with_panel(number("Alerting", _total("bsimon_alerting", one), 3, NONE_IS_GOOD, "bool_yes_no"))
         .with_panel(number("Acknowledged", _total("bsimon_acknowledged", one), 3, unit="bool_yes_no"))
         .with_panel(number("Changed", _total("bsimon_changed", one), 3, CHANGED, "bool_yes_no"))
         .with_panel(number("Paused", _total("bsimon_paused", one), 3, unit="bool_yes_no"))

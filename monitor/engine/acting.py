@@ -158,7 +158,6 @@ class Acting:
                 # Notifiers have heard of its end, so they must hear that it is back.
                 fleet.tell(fleet.stamped(stream, replace(alert, acknowledged=False)))
                 self._record(alert, "undo")
-                fleet.latest["alerting"][stream] |= alert.kind == "drift"
 
     def _cannot_undo(self, stream: int) -> str:
         if not (undo := self._fleet.undos.by_stream.get(stream)):
@@ -233,7 +232,6 @@ class Acting:
                 fleet.announce(
                     stream, key, each.kind, each.reason, summarise(each.kind, each.reason, causes), causes
                 )
-                fleet.latest["alerting"][stream] &= each.kind != "drift"
 
     def _end(self, stream: int, kinds: Iterable[str], reason: Reason, text: str, action: ActionKind) -> None:
         fleet, key = self._fleet, self._fleet.streams.key(stream)
@@ -241,7 +239,6 @@ class Acting:
             if alert := fleet.events.firing.get((key, kind)):
                 self._record(alert, action)
                 fleet.announce(stream, key, alert.kind, reason, text)
-                fleet.latest["alerting"][stream] &= kind != "drift"
 
     def _record(self, alert: Alert, action: ActionKind, feature: str | None = None) -> None:
         if self._fleet.recorder:

@@ -275,8 +275,6 @@ class Engine:
             # Its stream must stay, for the alert to be resolved.
             fleet.streams.establish(alert.stream)
             lines.append((place, self._events.alert(alert)))
-            if alert.kind == "drift":  # It may have come after the last window.
-                fleet.latest["alerting"][fleet.streams.find(alert.stream)] = alert.firing
         if fleet.recorder:
             fleet.recorder.record(parts, streams, windows, closed_by, lines)
         fleet.stops.note_scored(but=self.waiting.streams)

@@ -60,9 +60,7 @@ class Fleet:
             self.streams, labels, self.stops, settings.window, settings.step, self.needs_times
         )
         self.recorder = Recorder(self.streams, self.baselines, self.stops, saves) if details else None
-        self.latest = SlotArrays(
-            fresh=((), np.bool_), scores=((len(SCORES),), np.float64), alerting=((), np.bool_)
-        )
+        self.latest = SlotArrays(fresh=((), np.bool_), scores=((len(SCORES),), np.float64))
         """Of each stream's last window. It is `fresh` if that closed since the stream was last stale."""
         self.parked: dict[str, Origin] = {}
         """The baselines of keys that gave up their place, oldest first."""
@@ -101,7 +99,7 @@ class Fleet:
     def record(self, windows: WindowScores) -> None:
         streams, from_end = np.unique(windows.stream[::-1], return_index=True)
         last = len(windows) - 1 - from_end
-        self.latest["fresh"][streams], self.latest["alerting"][streams] = True, windows.alerting[last]
+        self.latest["fresh"][streams] = True
         for place, name in enumerate(SCORES):
             self.latest["scores"][streams, place] = getattr(windows, name)[last]
 

@@ -333,9 +333,7 @@ class _Loading:
         for stream in self._lost:
             fleet.judge_afresh(stream, "its baseline has changed, so it is judged afresh")
         for alert in self._revised:
-            alone = fleet.streams.find_all([alert.stream])
-            fleet.tell(fleet.stamped(alone.item(), alert))
-            fleet.latest["alerting"][alone] &= alert.firing or alert.kind != "drift"
+            fleet.tell(fleet.stamped(fleet.streams.find_all([alert.stream]).item(), alert))
         for change, streams in self._changes.items():
             if keys := list(map(fleet.streams.key, streams)):
                 fleet.events.notes([about(listing(keys, 3), change)])

@@ -215,10 +215,9 @@ class Snapshot:
     undoable: NDArray[np.object_]
     """The `Action` that an undo would take back, or None."""
     scored: Flags
-    """Has closed a window and is not stale. Where false, the scores are NaN and `alerting` means nothing."""
+    """Has closed a window and is not stale. Where false, the scores are NaN."""
     scores: Mapping[str, Floats]
     """By the names in `SCORES`. NaN is unknown."""
-    alerting: Flags
     bands: Mapping[str, Floats]
     """The normal range (streams, 2) of each of `INDICES`. NaN is unknown."""
     shares: Shares
@@ -234,9 +233,16 @@ class Snapshot:
     """Empty unless the engine keeps details."""
 
     @cached_property
+    def alerting(self) -> Flags:
+        """Whether or not the stream has a current score: a machine that fails often falls silent."""
+        return self._stands("drift")
+
+    @cached_property
     def changed(self) -> Flags:
-        """A change alert stands, whether or not the stream has a current score."""
-        keys = {alert.stream for alert in self.firing if alert.kind == "change"}
+        return self._stands("change")
+
+    def _stands(self, kind: AlertKind) -> Flags:
+        keys = {alert.stream for alert in self.firing if alert.kind == kind}
         return np.fromiter(map(keys.__contains__, self.keys), np.bool_, len(self.keys))
 
     @property
@@ -269,7 +275,7 @@ class Snapshot:
             "baseline_progress": float(self.progress[index]),
             "waiting": self.waiting[index] or None,
             **{name: _known(values[index]) for name, values in self.scores.items()},
-            "alerting": bool(self.alerting[index]) if self.scored[index] else None,
+            "alerting": bool(self.alerting[index]) if self.scored[index] or self.alerting[index] else None,
             "changed": bool(self.changed[index]),
             "bands": {name: [_known(edge) for edge in band[index]] for name, band in self.bands.items()},
             "regimes": [

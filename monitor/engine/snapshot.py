@@ -33,7 +33,6 @@ def take_snapshot(fleet: Fleet, now: float) -> Snapshot:
         undoable=undoable[streams],
         scored=scored,
         scores=dict(zip(SCORES, scores, strict=True)),
-        alerting=fleet.latest["alerting"][streams] & scored,
         bands={name: bands[:, place] for place, name in enumerate(INDICES)},
         shares=shares,
         firing=tuple(events.firing.values()),

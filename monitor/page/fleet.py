@@ -66,8 +66,7 @@ class Roster:
 
         conditions = {
             "paused": snapshot.paused,
-            # Whether or not it has a current score: a machine that fails often falls silent.
-            "alerting": np.array([(key, "drift") in self._standing for key in snapshot.keys], np.bool_),
+            "alerting": snapshot.alerting,
             "stale": snapshot.stale,
             # A report is read for what happened, not for how its input chanced to end.
             "stopped": snapshot.stopped & (past.alerts == 0 if past else True),
@@ -165,8 +164,8 @@ def rank(rosters: Sequence[Roster], search: str = "", state: str = "", sort: str
 def fleet_view(
     rosters: Sequence[Roster], order: Sequence[Entry], search: str = "", offset: int = 0, limit: int = PAGE
 ) -> dict[str, Any]:
-    """A page of `order`, as those streams are now. `counts` are of all that `search` finds."""
-    counts: Counter[str] = Counter()
+    """A page of `order`, as those streams are now. `counts` are of all that `search` finds, worst first."""
+    counts = Counter(dict.fromkeys(("all", *STATES), 0))
     for roster in rosters:
         found = roster.matching(search)
         counts.update(

@@ -31,7 +31,7 @@ def list_streams(
     for status in statuses:
         snapshot = status.snapshot
         drift = np.nan_to_num(snapshot.scores["drift"], nan=-1.0)
-        urgency = 4 * (snapshot.scored & snapshot.alerting) + 2 * snapshot.stale + snapshot.changed
+        urgency = 4 * snapshot.alerting + 2 * snapshot.stale + snapshot.changed
         chosen = np.lexsort((-drift, -urgency))
         if key is not None:
             chosen = chosen[np.array(snapshot.keys, object)[chosen] == key]

@@ -48,7 +48,6 @@ def status_of(keys, regimes=("0", "1"), name="pumps", **changes):
         undoable=np.empty(count, object),
         scored=np.ones(count, bool),
         scores={score: random.random(count) for score in SCORES},
-        alerting=np.zeros(count, bool),
         bands={index: np.tile([0.25, 0.75], (count, 1)) for index in INDICES},
         shares=Shares(
             np.arange(count).repeat(len(regimes)),

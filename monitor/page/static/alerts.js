@@ -84,11 +84,16 @@ export function incidentLength({ kind, fired, resolved }) {
     : counted(Math.max(resolved.row - fired.row, 0), "row");
 }
 
+/** Silence has no rows, and goes by the daemon's clock. */
+export function incidentMoment(incident, moment) {
+  const zone = zoneOf(incident);
+  return incident.kind === "stale" ? stamp(moment.clock, zone) : timeOrRow(moment, zone);
+}
+
 function incidentTimes(incident, now) {
-  const { kind, fired, resolved } = incident;
-  const at = (moment) =>
-    kind === "stale" ? stamp(moment.clock, zoneOf(incident)) : timeOrRow(moment, zoneOf(incident));
-  if (resolved) return `From ${at(fired)} to ${at(resolved)} · lasted ${incidentLength(incident)}`;
+  const { fired, resolved } = incident;
+  const at = (moment) => incidentMoment(incident, moment);
+  if (resolved) return `From ${at(fired)} to ${at(resolved)} · stood for ${incidentLength(incident)}`;
   return [`Since ${at(fired)}`, now && fired.clock && `fired ${ago(fired.clock, now)}`]
     .filter(Boolean)
     .join(" · ");

@@ -9,18 +9,6 @@ import { address, currentRoute, streamAddress } from "./route.js";
 import { isLive } from "./source.js";
 import { timeOrRow, wallClock, zoneOf } from "./time.js";
 
-const STATES = [
-  "alerting",
-  "stale",
-  "changed",
-  "recovered",
-  "incomplete",
-  "waiting",
-  "learning",
-  "paused",
-  "stopped",
-  "healthy",
-];
 const ALWAYS_COUNTED = isLive
   ? ["alerting", "stale", "changed", "learning", "healthy"]
   : ["alerting", "changed", "recovered", "healthy"];
@@ -63,7 +51,7 @@ export function fleetView() {
   };
 }
 
-function stateTiles(counts, query) {
+function stateTiles({ all, ...counts }, query) {
   const tile = (state, count) =>
     h(
       `a.tile.${count && state ? state : "plain"}`,
@@ -74,8 +62,8 @@ function stateTiles(counts, query) {
       h("strong", whole(count)),
       h("span", state || "all"),
     );
-  const shown = STATES.filter((state) => counts[state] || ALWAYS_COUNTED.includes(state));
-  return [tile("", counts.all ?? 0), shown.map((state) => tile(state, counts[state] ?? 0))];
+  const shown = Object.keys(counts).filter((state) => counts[state] || ALWAYS_COUNTED.includes(state));
+  return [tile("", all), shown.map((state) => tile(state, counts[state]))];
 }
 
 function fleetHead() {

@@ -3,7 +3,7 @@
 import { fill, h } from "./dom.js";
 import { driftFigure, figure, whole } from "./format.js";
 import { cardHead } from "./parts.js";
-import { colour } from "./plot.js";
+import { VALUE_AXIS, colour } from "./plot.js";
 import { isLive } from "./source.js";
 import { axisHint, drawAlerts, drawBand, drawDashes, placeName, timeChart } from "./timechart.js";
 import { currentZoom, showAllButton } from "./zoom.js";
@@ -22,9 +22,10 @@ export function historyCharts(signal) {
   const [drift, ...indices] = charts.map((chart) => chart.element);
   drift.querySelector("h2").after(reset);
 
-  function update(detail, axis) {
+  /** Unless one is pointed at, the figures are of the last window, or of the one that is `featured`. */
+  function update(detail, axis, featured = null) {
     reset.hidden = !currentZoom(axis.extent);
-    for (const chart of charts) chart.update(detail, axis);
+    for (const chart of charts) chart.update(detail, axis, featured);
   }
 
   return { element: h("div.stack", drift, h("div.indices", indices)), update };
@@ -35,12 +36,12 @@ function historyChart(name, title, question, signal) {
   // Drift may be a hundred times its threshold, which must still show.
   const scale = isDrift ? Math.log1p : (value) => value;
   const [readout, caption] = [h("span.readout"), h("p.caption")];
-  let history, band, edges, zone;
+  let history, band, edges, zone, featured;
 
   const look = {
     series: [{ stroke: () => colour("accent"), width: 1.5, points: { show: () => history.row.length < 30 } }],
     range: valueRange,
-    axis: isDrift && { splits: driftSplits, values: driftLabels },
+    axis: isDrift ? { splits: driftSplits, values: driftLabels } : VALUE_AXIS,
     before: drawBackground,
     onPoint: showReadout,
   };
@@ -49,13 +50,14 @@ function historyChart(name, title, question, signal) {
 
   function showReadout() {
     const pointed = chart.pointed();
-    const at = pointed ?? history.row.length - 1;
+    const at = pointed ?? featured ?? history.row.length - 1;
     const where = isDrift ? placeName(history, at, zone) : `row ${whole(history.row[at])}`;
     const then = edges && (pointed != null || !band) && [edges[0][at], edges[1][at]];
     if (!isDrift)
       fill(caption, then ? bandKey(then, "then") : band && bandKey(band, isLive ? "now" : "at the end"));
     const value = (isDrift ? driftFigure : figure)(history[name][at]);
-    fill(readout, pointed != null && h("span.muted", where), h("strong", value));
+    const when = pointed != null ? where : featured != null && "at its worst";
+    fill(readout, when && h("span.muted", when), h("strong", value));
   }
 
   function valueRange(_, least, most) {
@@ -74,8 +76,8 @@ function historyChart(name, title, question, signal) {
     if (isDrift) drawDashes(plot, "bad", [left, y], [left + width, y]);
   }
 
-  function update(detail, axis) {
-    [history, band, zone] = [detail.history, detail.bands[name], axis.zone];
+  function update(detail, axis, place) {
+    [history, band, zone, featured] = [detail.history, detail.bands[name], axis.zone, place];
     edges = history[`${name}_low`] && [history[`${name}_low`], history[`${name}_high`]];
     element.hidden = !history[name].some((value) => value != null);
     if (element.hidden) return;

@@ -1,7 +1,7 @@
 // One incident in depth: its sensors first, and then the regimes and indices as they were then.
 
 import { actionText, incidentActions } from "./actions.js";
-import { causeList, endingOf, incidentBadge, incidentLength, silence } from "./alerts.js";
+import { causeList, endingOf, incidentBadge, incidentLength, incidentMoment, silence } from "./alerts.js";
 import { chainCards } from "./chain.js";
 import { fill, h } from "./dom.js";
 import { driftFigure, streamName, whole } from "./format.js";
@@ -48,10 +48,16 @@ export function incidentView(signal) {
       map.update(exhibit, incident.sensors[0]);
       fill(shares, sharesCard(exhibit, "Then"));
     }
-    history.update(exhibit, axis);
+    history.update(exhibit, axis, incident.resolved && worstWindow(exhibit.history, incident));
   }
 
   return { element: h("div.stack", top, acting?.element, charts, bottom), update };
+}
+
+/** Its last rows are in the first window that closes after them. */
+function worstWindow({ row, drift }, { fired, resolved }) {
+  const own = [...row.keys()].filter((at) => row[at] >= fired.row && !(row[at - 1] >= resolved.row));
+  return own.reduce((worst, at) => (worst == null || drift[at] > drift[worst] ? at : worst), null);
 }
 
 function incidentHeading(incident) {
@@ -63,8 +69,7 @@ function incidentHeading(incident) {
 
 function incidentSummary(incident, now) {
   const { kind, began, fired, resolved, peak } = incident;
-  const at = (moment) =>
-    kind === "stale" ? stamp(moment.clock, zoneOf(incident)) : timeOrRow(moment, zoneOf(incident));
+  const at = (moment) => incidentMoment(incident, moment);
   const quiet = silence(incident, now);
   return h(
     `section.card.leading.summary.${resolved ? "resolved" : kind}`,

@@ -90,7 +90,7 @@ function sensorSummary(incidents, isFleet, zone, query) {
   );
   const rows = [...bySensor].sort((a, b) => leads(b) - leads(a) || b[1].length - a[1].length).map(row);
   const table = h("table.listing.by-sensor", h("thead", head), h("tbody", rows));
-  return h("section.card.flush", cardHead("By sensor"), h("div.scroller", table));
+  return h("section.card.flush", cardHead("By sensor"), h("div.scroller.tall", table));
 }
 
 function incidentTable(incidents, isFleet, zone) {
@@ -111,7 +111,7 @@ function incidentTable(incidents, isFleet, zone) {
         "td.number.minor",
         incidentLength({ fired: each.began ?? each.fired, resolved: each.resolved ?? each.input_end }),
       ),
-      h("td.number", driftFigure(each.peak)),
+      h("td.number.peak-drift", driftFigure(each.peak)),
     );
   const head = h(
     "tr",

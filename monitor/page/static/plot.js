@@ -26,6 +26,9 @@ export function widestTick(_plot, texts) {
   return 16 + 7 * Math.max(4, ...(texts ?? []).map((text) => text.length));
 }
 
+/** An upright axis with every digit that its ticks need. */
+export const VALUE_AXIS = { size: widestTick, values: (_, ticks) => ticks.map(tickText) };
+
 /** Stops when `signal` aborts. */
 export function mountPlot(box, options, data, signal) {
   const size = () => ({ width: box.clientWidth || 300, height: box.clientHeight || 150 });

@@ -3,7 +3,7 @@
 import { fill, h } from "./dom.js";
 import { sensorName } from "./format.js";
 import { cardHead } from "./parts.js";
-import { colour, tickText, widestTick, withinPlot } from "./plot.js";
+import { VALUE_AXIS, colour, withinPlot } from "./plot.js";
 import { axisHint, drawAlerts, drawBand, placeName, timeChart } from "./timechart.js";
 import { currentZoom, showAllButton } from "./zoom.js";
 
@@ -113,7 +113,7 @@ function bandedChart(selector, label, onPoint, signal) {
       const margin = 0.08 * (high - low) || Math.abs(high) / 100 || 1;
       return [low - margin, high + margin];
     },
-    axis: { size: widestTick, space: 28, values: (_, ticks) => ticks.map(tickText) },
+    axis: { ...VALUE_AXIS, space: 28 },
     before(plot, { spans }) {
       drawBand(plot, band.low, band.high, false);
       drawAlerts(plot, spans, false);

@@ -58,10 +58,10 @@ async function readReport(view, query, isWhole = false) {
   const views = {
     fleet() {
       const found = report.fleet.items.filter((each) => holds(each.stream));
-      const counts = search ? { all: found.length } : report.fleet.counts;
-      if (search) for (const each of found) counts[each.state] = (counts[each.state] ?? 0) + 1;
-      const chosen = found.filter((each) => !state || each.state === state);
-      return { counts, ...pageOf(report.fleet, chosen, query, isWhole) };
+      const inState = (name) => found.filter((each) => name === "all" || each.state === name);
+      const counts = { ...report.fleet.counts };
+      if (search) for (const name of Object.keys(counts)) counts[name] = inState(name).length;
+      return { counts, ...pageOf(report.fleet, inState(state || "all"), query, isWhole) };
     },
     alerts() {
       const found = report.alerts.items.filter(

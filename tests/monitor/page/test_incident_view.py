@@ -90,6 +90,13 @@ def test_pointing_reads_a_sensor_in_its_unit(report, open_tab):
     )
 
 
+def test_the_figures_of_an_incident_that_has_ended_are_those_at_its_worst(report, open_tab):
+    page, _ = open_incident(report, open_tab)
+    peak = page.locator(".facts div", has_text="Peak drift").locator("dd").inner_text()
+    drift = page.locator(".card", has=page.get_by_label("Drift over time"))
+    expect(drift.locator(".readout")).to_have_text(f"at its worst{peak}")
+
+
 def test_zooming_by_mouse_past_the_plot_or_by_keyboard_is_kept_in_the_link(report, open_tab):
     page, area = open_incident(report, open_tab)
     page.mouse.move(area["x"] + area["width"] / 2, area["y"] + 40)

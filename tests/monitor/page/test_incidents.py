@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-import numpy as np
 import pytest
 from playwright.sync_api import expect
 
@@ -59,7 +58,7 @@ def test_a_change_ranks_below_drift_and_is_not_counted_as_firing():
         alert_of("c", 1, id="1", blamed=["flow"]),
         *(alert_of(key, 2, "change", id=key, blamed=["heat"]) for key in "bc"),
     )
-    status = status_of("abc", firing=firing, alerting=np.array([False, False, True]))
+    status = status_of("abc", firing=firing)
     streams = [
         (each["stream"], each["state"], each["why"]) for each in live.fleet([status], {}, Orders())["items"]
     ]
@@ -106,7 +105,9 @@ def test_a_report_leads_with_the_change_and_calls_only_a_recovery_normal(replaye
         "Began about row 705. Back to normal at row 720."
     )
     expect(tab.page.locator(".count")).to_have_class("count changed")
-    expect(tab.page.locator(".incident .when").last).to_have_text("From row 710 to row 720 · lasted 10 rows")
+    expect(tab.page.locator(".incident .when").last).to_have_text(
+        "From row 710 to row 720 · stood for 10 rows"
+    )
     tab.page.locator(".leading .button").click()
     expect(tab.page.locator(".steps strong")).to_have_text(
         ["Fired", "Fired again", "Stopped getting worse", "A lasting change", "Fired again"]

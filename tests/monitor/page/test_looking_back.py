@@ -44,6 +44,13 @@ def test_incidents_are_on_a_timeline_by_sensor_and_in_a_table_that_sorts(report,
     expect(page.locator(".sensor h2").first).to_have_text("pressure")
 
 
+def test_the_table_sorts_on_a_phone_too(report, open_tab, tmp_path):
+    tab = open_tab(failing_fleet(report, tmp_path, 3)[0], width=380)
+    tab.page.get_by_role("link", name="Peak").click()
+    expect(tab.page.locator(".whole-row").first).to_contain_text("pressure")
+    assert not tab.overflows()
+
+
 def test_every_failed_engine_is_alerting_and_has_its_charts(report, open_tab, tmp_path):
     address, _ = failing_fleet(report, tmp_path, 260)
     tab = open_tab(address + "#/?offset=250")

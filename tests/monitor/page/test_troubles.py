@@ -52,6 +52,11 @@ def test_a_stream_that_fires_and_falls_silent_stays_alerting_and_its_silence_gro
     stale = daemon.get("/api/v1/incidents?kind=stale").json()["incidents"][0]
     assert not stale["summary"].endswith(("for 1s", "for 2s"))
     assert not daemon.scrape().select("bsimon_blamed_value")
+    assert [(each.labels["stream"], each.value) for each in daemon.scrape().select("bsimon_alerting")] == [
+        ("b", 1)
+    ]
+    streams = daemon.get("/api/v1/streams").json()["streams"]
+    assert [(each["stream"], each["alerting"]) for each in streams] == [("b", True), ("a", None)]
 
 
 def test_a_source_that_is_down_gives_its_path_and_the_reason(start_daemon, open_tab, tmp_path):

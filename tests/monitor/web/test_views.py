@@ -2,7 +2,7 @@ import numpy as np
 
 from bsimon.monitor.engine.output import SCORES, Alert
 from bsimon.monitor.web.api import list_alerts, list_streams
-from tests.support.snapshots import status_of
+from tests.support.snapshots import alert_of, status_of
 
 
 def test_streams_are_listed_worst_first_across_monitors():
@@ -12,7 +12,7 @@ def test_streams_are_listed_worst_first_across_monitors():
         name="fans",
         scores=dict.fromkeys(SCORES, np.array([0.4, np.nan, 0.6])),
         stale=np.array([False, True, False]),
-        alerting=np.array([False, False, True]),
+        firing=(alert_of("e", 1),),
     )
 
     def keys(**selection):
