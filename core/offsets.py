@@ -65,19 +65,19 @@ class Offsets(NamedTuple):
         by_mode[:, [LEAST, MOST]], last[:, _READING], last[:, _MODE] = ends[..., None], np.nan, -1
         return Offsets(sensors, ends, by_mode, last)
 
+    @property
+    def reach(self) -> Floats:
+        """(s, 2): the least and the most offset in any mode."""
+        return np.column_stack([self.by_mode[:, LEAST].min(axis=1), self.by_mode[:, MOST].max(axis=1)])
+
     def take(self, chosen: Flags) -> "Offsets":
         return Offsets._make(column[chosen] for column in self)
 
-    def checked(self, model: Model) -> "Offsets":
-        """Raises ValueError for stored arrays that the kernel could not trust."""
+    def fits(self, model: Model) -> bool:
+        """Whether the kernel can trust these stored arrays."""
         modes, wanted = model.regimes.count, Offsets.between(self.sensors, self.ends, model.regimes.count)
-        if (
-            any((own.shape, own.dtype) != (it.shape, it.dtype) for own, it in zip(self, wanted, strict=True))
-            or not np.isin(self.sensors, range(len(model.scaler.centre))).all()
-            or not np.isin(self.last[:, _MODE], range(-1, modes)).all()
-        ):
-            raise ValueError("the offsets do not fit the model")
-        return self
+        is_alike = [(own.shape, own.dtype) for own in self] == [(it.shape, it.dtype) for it in wanted]
+        return is_alike and bool(np.isin(self.last[:, _MODE], range(-1, modes)).all())
 
 
 class Modes(NamedTuple):
@@ -128,7 +128,7 @@ class Course(NamedTuple):
 
 
 def has_use_for_offsets(model: Model) -> bool:
-    """With one mode, wider limits do as well. A meter's readings belong to no mode."""
+    """With one mode, `jumps` does better. A meter's readings belong to no mode."""
     readings = model.incidents.detector.readings
     return len(readings.centres) > 1 and not readings.has_meters
 

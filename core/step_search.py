@@ -15,6 +15,8 @@ from bsimon.core.model import Model
 from bsimon.core.offsets import LEAST, MEETING_ROWS, MET, MOST, OFFSET, SPARE, Course, Modes, Offsets, follow
 from bsimon.core.quantiles import median
 
+LEAD_ROWS = 16
+"""So many rows before an incident show the mode in which it began, and may hold its true onset."""
 _FEW_SENSORS = 3
 _TRIALS = 8
 """So many of the likeliest sensors are tried in each round."""
@@ -66,6 +68,10 @@ def find_step(model: Model, past: Past, suspects: list[int], known: Offsets | No
     """None unless some of the `suspects`, likeliest first, have gone beyond their `known` offsets."""
     if len(past.points) - past.first < _FEWEST_ROWS:
         return None
+    lead = slice(max(past.first - LEAD_ROWS, 0), None)
+    past = Past(
+        past.points[lead], None if past.states is None else past.states[lead], past.first - lead.start
+    )
     free, own = _search(model, past, suspects, known), slice(past.first, None)
     if not len(sensors := free.offsets.sensors):
         return None

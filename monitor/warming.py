@@ -33,6 +33,7 @@ def exercise() -> None:
     _monitor(gaps, regimes={"method": "kmeans", "components": 2})
     _monitor(wide, regimes={"method": "entropy"})
     _monitor(wide.with_columns(pl.nth(range(4)).shift(lag).name.suffix(f"_{lag}") for lag in (1, 2)))
+    _monitor(wide, regimes={"count": 1})
     _monitor(long, {"tag": "tag", "value": "value"})
     _monitor(table, {"state": "state"})
     _monitor(table.select("time", "pump", "state"), {"state": "state"})

@@ -1,7 +1,7 @@
 """Makes what an incident has shown part of what is normal for its stream.
 
-A plain step of a few sensors is taken out of the readings (see `offsets`), which leaves every limit as it
-was. For any other fault the limits are widened (see `widening`).
+A plain step of a few sensors is taken out of the readings (see `offsets` and `jumps`), which leaves every
+limit as it was. For any other fault the limits are widened (see `widening`).
 """
 
 import numpy as np
@@ -13,7 +13,7 @@ from bsimon.core.drift.charts import ABOVE, BELOW, CENTRE, EPISODE_MEAN, EVERY, 
 from bsimon.core.drift.controls import Controls
 from bsimon.core.drift.evidence import FEWEST_REPEATS, stored_causes
 from bsimon.core.drift.incidents import PLACES, AlertKind
-from bsimon.core.drift.readings import GAIN
+from bsimon.core.drift.readings import GAIN, REST
 from bsimon.core.drift.signals import (
     BALANCE,
     ERROR,
@@ -29,7 +29,9 @@ from bsimon.core.drift.signals import (
     module_of,
 )
 from bsimon.core.drift.widening import ENDLESS, Widening
-from bsimon.core.offsets import SPARE, has_use_for_offsets
+from bsimon.core.jump_search import Jump, find_jumps
+from bsimon.core.jumps import Jumps, has_use_for_jumps
+from bsimon.core.offsets import SPARE, Offsets, has_use_for_offsets
 from bsimon.core.step_search import Past, Step, find_step
 
 SETTLING_WINDOWS = 2
@@ -52,16 +54,24 @@ class Accepting:
     def __init__(self, controls: Controls) -> None:
         self._controls, self._stream, self._detector = controls, controls.stream, controls.detector
 
-    def take_in(self, kinds: list[AlertKind], past: Past) -> None:
-        """The alerts of these `kinds` must be ended afterwards, and the limits renewed."""
+    def take_in(self, kinds: list[AlertKind], past: Past) -> Flags:
+        """The alerts of these `kinds` must be ended afterwards, and the limits renewed.
+
+        Returns the sensors whose levels the fault may have moved. Among several modes, that is any.
+        """
         controls = self._controls
+        moved = self._blamed(kinds) | self._have_moved() | (len(self._detector.readings.centres) > 1)
         if step := self._find_step(kinds, past):
             controls.send_home((self._stream.changes[BOUND] != 0) & ("change" in kinds))
             self.take_in_step(step)
-            return
-        for kind in kinds:
-            self._take_in_change() if kind == "change" else self._take_in_drift()
-        controls.excuse_indices(0, SETTLING_WINDOWS)
+        elif found := self._find_jumps(kinds, past):
+            self._take_in_jumps(kinds, *found)
+            moved[found[0].sensors] = True
+        else:
+            for kind in kinds:
+                self._take_in_change() if kind == "change" else self._take_in_drift()
+            controls.excuse_indices(0, SETTLING_WINDOWS)
+        return np.asarray(moved)
 
     def take_in_step(self, step: Step) -> None:
         controls, widening = self._controls, self._controls.widening()
@@ -78,22 +88,77 @@ class Accepting:
         # The next window still holds rows from before the correction.
         controls.excuse_indices(1, 0 if is_plain else SETTLING_WINDOWS)
 
-    def _find_step(self, kinds: list[AlertKind], past: Past) -> Step | None:
+    def _take_in_jumps(self, kinds: list[AlertKind], jumps: Jumps, new: list[Jump]) -> None:
+        """Whatever else the incident holds gets wider limits."""
+        controls, stream, sensors = self._controls, self._stream, [each.sensor for each in new]
+        own, (sizes, doubts) = np.isin(range(controls.width), sensors), np.zeros((2, controls.width))
+        gains = self._detector.readings.constants[GAIN, sensors]
+        sizes[sensors], doubts[sensors] = np.array([(each.size, each.doubt) for each in new]).T * gains
+        have_moved = self._have_moved() & ~own & ("drift" in kinds)
+        levels = np.where(have_moved, stream.averages[0, : controls.width], np.nan)
+        if "change" in kinds:
+            # The sensor may have left its baseline before it jumped. A drift has yet to move the centre.
+            has_changed = own & (controls.of_sensors(stream.changes[BOUND], LEVEL) != 0)
+            before = controls.of_sensors(stream.lanes[CENTRE], LEVEL) - sizes * ("drift" not in kinds)
+            levels = np.where(has_changed, before, levels)
+            stream.told[PLACES["change"], sensors] = 0
+            echoes = controls.lanes_of(~self._blamed(["change"]), (ERROR, NOISE))
+            controls.send_home(controls.lanes_of(own) | echoes)
+            self._take_in_change()
+        controls.steps.put(controls.slot, jumps)
+        # The next incident is diagnosed from the last rows too, so the jump must be out of them.
+        recent, centres = stream.recent[:, : controls.width], controls.of_sensors(stream.lanes[CENTRE], LEVEL)
+        recent -= sizes * (np.abs(recent - centres - sizes) < np.abs(recent - centres))
+        widening = controls.widening()
+        widening.allow_doubt(doubts)
+        controls.excuse_indices(1, SETTLING_WINDOWS if widening.allow_levels(levels) else 0)
+
+    def _find_jumps(self, kinds: list[AlertKind], past: Past) -> tuple[Jumps, list[Jump]] | None:
+        controls, readings, blamed = self._controls, self._detector.readings, self._blamed(kinds)
+        known, width = controls.steps.of(controls.slot), readings.sensors
+        if isinstance(known, Offsets) or not has_use_for_jumps(controls.model):
+            return None
+        # A drift that goes on standing may have begun within the change's rows.
+        free = self._watched() & (blamed | ~self._blamed(["drift"]))
+        found = find_jumps(
+            controls.steps.relations, past, blamed[:width], free[:width], known, controls.swings()
+        )
+        if not found:
+            return None
+        # A machine that is off looks frozen once its sensor has jumped. Any other halt needs wider limits.
+        rests = np.isin(range(controls.width), found[0].sensors) & np.isfinite(readings.constants[REST])
+        return None if (self._halted(kinds) & ~rests).any() else found
+
+    def _halted(self, kinds: list[AlertKind]) -> Flags:
+        """(D,) the sensors that are frozen or missing."""
         controls, stream = self._controls, self._stream
-        told = stream.told[:, :-1] > 0
-        blamed = np.asarray(told[[PLACES[kind] for kind in kinds]].any(axis=0))
-        out = stream.changes[BOUND] != 0 if "change" in kinds else np.zeros(stream.lanes.shape[1], np.bool_)
-        out = out | ((stream.lanes[WORST] > 0) & ("drift" in kinds))
-        has_halted = out[controls.lanes_of(np.ones_like(blamed), (STUCK, MISSING))].any()
-        if has_halted or self._frozen(blamed).any() or not has_use_for_offsets(controls.model):
+        out = (stream.changes[BOUND] != 0) & ("change" in kinds) | (stream.lanes[WORST] > 0) & (
+            "drift" in kinds
+        )
+        stuck, missing = (controls.of_sensors(out, each) for each in (STUCK, MISSING))
+        return np.asarray(stuck | missing | self._frozen(self._blamed(kinds)))
+
+    def _have_moved(self) -> Flags:
+        out = self._stream.lanes[WORST] > 0
+        return np.asarray(self._controls.of_sensors(out, LEVEL) | self._controls.of_sensors(out, JUMP))
+
+    def _watched(self) -> Flags:
+        return np.asarray(np.isfinite(self._detector.bounds.floors[ABOVE, 0, : self._controls.width]))
+
+    def _blamed(self, kinds: list[AlertKind]) -> Flags:
+        return np.asarray(self._stream.told[[PLACES[kind] for kind in kinds], :-1].any(axis=0))
+
+    def _find_step(self, kinds: list[AlertKind], past: Past) -> Step | None:
+        controls, stream, blamed = self._controls, self._stream, self._blamed(kinds)
+        known = controls.steps.of(controls.slot)
+        if isinstance(known, Jumps) or not has_use_for_offsets(controls.model) or self._halted(kinds).any():
             return None
         # A sensor whose own alert goes on standing is no part of this one.
-        others = told.any(axis=0) & ~blamed
+        others = self._blamed(["drift", "change"]) & ~blamed
         past = past._replace(points=np.where(others, np.nan, past.points))
         moves = np.abs(stream.averages[0, : controls.width])
-        watched = np.isfinite(self._detector.bounds.floors[ABOVE, 0, : controls.width]) & ~others
+        watched = self._watched() & ~others
         suspects = [each for each in np.lexsort((-moves, ~blamed)).tolist() if watched[each]]
-        known = controls.steps.of(controls.slot)
         return find_step(controls.model, past, suspects, known)
 
     def _take_in_drift(self) -> None:

@@ -19,8 +19,6 @@ from bsimon.core.trail import Tape
 
 _NOISIER = 1.2
 """A new sensor's limits are widened if it has this many times the old one's noise."""
-_LEAD_ROWS = 16
-"""So many rows before an incident show the mode in which it began."""
 
 
 class Actions(Controls):
@@ -38,12 +36,12 @@ class Actions(Controls):
             kinds = ["change", "drift"]
         # Their figures are converted now, by the offsets under which they were found.
         worst = {each: self._converted(stored_causes(stream.causes[PLACES[each]])) for each in kinds}
-        Accepting(self).take_in(kinds, self._past(tape, onset))
+        moved = Accepting(self).take_in(kinds, self._past(tape, onset))
         if "drift" in kinds:
             news += self.incidents.end(stream, "accepted", self.time)
         if "change" in kinds:
             news += self.incidents.end_change(stream, "accepted")
-        self.renew(afresh=not stream.progress[at.OPEN])
+        self.renew(not stream.progress[at.OPEN], moved)
         return [each._replace(causes=worst[each.kind]) for each in news]
 
     def pause(self) -> list[News]:
@@ -112,11 +110,9 @@ class Actions(Controls):
         self.watch.retune(np.array([self.slot]), keeps_windows=True)
 
     def _past(self, tape: Tape, onset: int) -> Past:
-        first = int(np.searchsorted(tape.row, onset))
-        tape = tape.take(slice(max(first - _LEAD_ROWS, 0), None))
         states = tape.state if self.model.regimes.partition is None else None
         points = self.calibration.applied(self.slot, standardised(self.model, tape.values))
-        return Past(points, states, min(first, _LEAD_ROWS))
+        return Past(points, states, int(np.searchsorted(tape.row, onset)))
 
     def _in_own_unit(self, news: list[News]) -> list[News]:
         return [each._replace(causes=self._converted(each.causes)) for each in news]

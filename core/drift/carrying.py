@@ -25,8 +25,7 @@ from bsimon.core.drift.signals import (
     balance,
     module_of,
 )
-from bsimon.core.offsets import LEAST as LEAST_OFFSET
-from bsimon.core.offsets import MOST as MOST_OFFSET
+from bsimon.core.jumps import Jumps, has_use_for_jumps
 from bsimon.core.offsets import SPARE, has_use_for_offsets
 from bsimon.core.step_search import step_between
 
@@ -58,7 +57,11 @@ def carry(former: Controls, own: Controls, places: Ints, has_same_regimes: bool)
             module_of(signal).carry(*models, own.tallies(signal), former.tallies(signal))
 
     steps = np.zeros((2, own.width))
-    steps[:, new] = _offset_ends(former)[:, old] * spreads * gains[new]
+    jumps = former.steps.of(former.slot)
+    if isinstance(jumps, Jumps) and has_use_for_jumps(own.model):
+        own.steps.put(own.slot, jumps.converted(places, spreads, own.steps.relations.zeros, own.swings()))
+    else:
+        steps[:, new] = _offset_ends(former)[:, old] * spreads * gains[new]
     _carry_steps(former, own, steps)
     own.tallies(BALANCE)[balance.LEARNED :] = former.tallies(BALANCE)[balance.LEARNED :]
     own.excuse_indices(np.inf if own.calibration.progress(own.slot) else 0, SETTLING_WINDOWS)
@@ -83,8 +86,7 @@ def _offset_ends(controls: Controls) -> Floats:
     """(2, D), standardised: the least and the most offset in any mode."""
     ends = np.zeros((2, controls.width))
     if offsets := controls.steps.of(controls.slot):
-        ends[0, offsets.sensors] = offsets.by_mode[:, LEAST_OFFSET].min(axis=1)
-        ends[1, offsets.sensors] = offsets.by_mode[:, MOST_OFFSET].max(axis=1)
+        ends[:, offsets.sensors] = offsets.reach.T
     return ends
 
 

@@ -317,7 +317,9 @@ def test_streams_that_share_a_baseline_are_acted_on_each_alone(tmp_path):
     assert {line.stream for line in send(5_000, 5_100) if line.firing} == {"b", "c"}
 
 
-@pytest.mark.parametrize("shape", ["one sensor", "wide", "labels alone", "context", "meter", "flat"])
+@pytest.mark.parametrize(
+    "shape", ["one mode", "one sensor", "wide", "labels alone", "context", "meter", "flat"]
+)
 def test_any_run_of_actions_on_any_stream_leaves_its_alerts_in_order(shape):
     random, rows = np.random.default_rng(len(shape)), 9_000
     width = {"one sensor": 1, "wide": 19, "labels alone": 0}.get(shape, 4)
@@ -329,6 +331,7 @@ def test_any_run_of_actions_on_any_stream_leaves_its_alerts_in_order(shape):
         values[:, 1] = np.cumsum(1 + random.random(rows)) if shape == "meter" else np.arange(rows) // 3_000
     fields = {"context": ["s2"]} if shape == "context" else {}
     settings = {"baseline": {"size": 1_000}, "alerts": {"settle_after": 150}, "fields": fields}
+    settings |= {"regimes": {"count": 1}} if shape == "one mode" else {}
     target, standing, done = Engine(ScoringConfig.model_validate(settings), details=True), set(), set()
 
     def check(output):

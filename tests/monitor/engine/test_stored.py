@@ -149,6 +149,15 @@ def test_a_state_of_format_3_keeps_the_offsets_of_a_step():
     assert target.ingest(two_modes(20, seed=7, shift=50), 0.0).alerts
 
 
+def test_a_state_of_format_3_keeps_a_jump():
+    """The machine has one mode, and a jump of 15 in pressure was accepted."""
+    target, random = engine(details=True), np.random.default_rng(4)
+    target.load(fixture("state-3-jumps"), 0.0)
+    for shift in (15, 0, 15, 25):
+        rows = batch(random.normal(size=(200, 2)) + np.array([0, shift]), features=FEATURES)
+        assert bool(target.ingest(rows, 0.0).alerts) == (shift == 25)
+
+
 def test_a_newer_state_is_named(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(saving, "FRAME", replace(saving.FRAME, version=99))
