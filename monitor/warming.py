@@ -13,6 +13,8 @@ from bsimon.core.simulation import Fault, Plant
 from bsimon.monitor.config.scoring import ScoringConfig
 from bsimon.monitor.engine import precompiling
 from bsimon.monitor.engine.engine import Engine
+from bsimon.monitor.formats.lines import Lines
+from bsimon.monitor.formats.uniform import read_uniform
 from bsimon.monitor.reading import Decoder
 from bsimon.monitor.sources.simulated import plant_bodies
 
@@ -40,6 +42,7 @@ def exercise() -> None:
     values, labels = table.drop("state", "time", "pump").to_numpy(order="c"), table["state"].to_numpy().copy()
     for null in get_args(Null):
         ecp(values.copy(), labels, null, timed=True, effort=QUICK)
+    read_uniform(Lines.of(b"1\n"), 0, [(0, 1)], [False])
     list(islice(plant_bodies(0.0), 2))
 
 

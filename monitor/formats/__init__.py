@@ -1,5 +1,5 @@
 """Decodes bytes by a layout and a schema, and guesses neither.
 
-bytes -> records (splitting) -> tables (delimited, json_records, influx, binary)
+bytes -> records (splitting) -> tables (delimited, json_records, uniform, influx, binary)
       -> readings (readings, cells, stamps) -> rows (clock, joining)
 """

@@ -1,5 +1,6 @@
 """Delimited text: CSV in its many forms, and columns split by runs of spaces."""
 
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +32,26 @@ class CountedLines(NamedTuple):
     headers: int
     """1 if the first is the header."""
     has_literal_quotes: bool
+
+
+def read_plain(lines: Lines, layout: TextLayout, types: dict[str, pl.DataType]) -> Table | None:
+    """None unless every line but the header is a row with all its cells, quoted as the first one's are."""
+    from bsimon.monitor.formats.uniform import read_uniform
+
+    skip, mark = _passed_over(lines, layout), layout.separator
+    decimal, is_text = "," if layout.decimal == "," else ".", [own == pl.String for own in types.values()]
+    if skip[1:].any() or skip[-1] or all(is_text) or mark not in ",;\t|".replace(decimal, ""):
+        return None
+    cell, first = rf'(?:"([^"]*)"|([^"{mark}]*))[{mark}]'.encode(), int(skip[0])
+    if not re.fullmatch(b"(?:%b){%d}" % (cell, len(types)), line := lines[first] + mark.encode()):
+        return None
+    cells = [own.span(own.lastindex or 0) for own in re.finditer(cell, line)]
+    if (columns := read_uniform(lines, first, cells, is_text, decimal)) is None:
+        return None
+    filled = (
+        own.replace("", None) if own.dtype == pl.String and (own == "").any() else own for own in columns
+    )
+    return _table(dict(zip(types, filled, strict=True)), lines.numbers[first:], layout)
 
 
 def counted(lines: Lines, layout: TextLayout, report: Report) -> CountedLines:
@@ -65,9 +86,13 @@ def read_delimited(
         columns = _read_csv(lines, layout, types, headers)
     if literal_quotes:
         columns = {name: _with_quotes(column) for name, column in columns.items()}
+    return _table(columns, lines.numbers[headers:], layout)
+
+
+def _table(columns: dict[str, pl.Series], numbers: Ints, layout: TextLayout) -> Table:
     told: dict[str, Any] = {"start": layout.start, "angles": layout.angles, "units": layout.units}
     state = layout.names[0] if layout.labels_only else None
-    return Table(columns, lines.numbers[headers:], decimal=layout.decimal, state=state, **told)
+    return Table(columns, numbers, decimal=layout.decimal, state=state, **told)
 
 
 def _well_formed(lines: Lines, counts: Ints, layout: TextLayout, report: Report) -> Flags:

@@ -4,6 +4,7 @@ Polars reads all by the keys of a few. Counting commas tells which records hold 
 those odd ones are decoded singly.
 """
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -34,6 +35,10 @@ _COMMA, _OPEN, _CLOSE, _OPEN_ARRAY, _CLOSE_ARRAY, _LETTER_N = b",{}[]n"
 _OBJECTS = msgspec.json.Decoder(list[msgspec.Raw])
 _RECORD = msgspec.json.Decoder(dict[str, Any])
 _FAULTS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+_TOKEN = re.compile(rb'"(?:[^"\\]|\\.)*"\s*:|"((?:[^"\\]|\\.)*)"|(-?[0-9][-+.0-9eE]*|true|false)')
+"""A key; or a value, which is a string or is bare."""
+_BARE = r"^(?:true|false|-?(?:0|[1-9][0-9]{0,18})(?:\.[0-9]{1,9})?)$"
+_IDLE_ZEROS = r"(\.[0-9]*[1-9])0+$|\.0+$"
 _GROUP = 64
 _SAMPLES = (3, 32)
 _FEW_ODD = 0.1
@@ -57,10 +62,13 @@ class JsonReader:
 
     def read(self, lines: Lines, keys: pl.Series | None = None) -> list[Table]:
         """One table, unless the records have little in common. `keys` are those of the messages."""
+        if lines.is_large and (table := self._uniform(lines)):
+            return [table]
         lines, nested = self._plausible(without_undecodable(lines, self.report)), None
         if not len(lines):
             return []
-        if lines.lengths.max() > limits.RECORD_BYTES or self._nests(lines, _spread(len(lines), _SAMPLES[0])):
+        is_long = lines.lengths.max() > limits.RECORD_BYTES
+        if len(lines) == 1 or is_long or self._nests(lines, _spread(len(lines), _SAMPLES[0])):
             lines, nested = self._flattened(lines)
         lines, columns, odd = self._usual(lines)
         if nested is None and len(odd) and self._nests(lines, odd):
@@ -72,12 +80,48 @@ class JsonReader:
             return list(self._with_odd(whole, odd, self._decoded(lines, odd), keys))
         return [whole] if len(whole) else []
 
+    def _uniform(self, lines: Lines) -> Table | None:
+        """None unless the first line is a good record, and all differ from it only in their values."""
+        from bsimon.monitor.formats.uniform import read_uniform
+
+        try:
+            leaves = _leaves(lines[0])
+        except _FAULTS:
+            return None
+        values = [own for own in _TOKEN.finditer(lines[0]) if own.lastindex]
+        is_text = {
+            (name := flat_name(path)): type(value) not in (int, float) or self.as_text(name)
+            for path, value in leaves
+        }
+        is_good = (
+            0 < len(values) == len(leaves) == len(is_text) <= self.most
+            and not _too_deep(lines.between(0, 1))[0]
+        )
+        if (
+            not is_good
+            or all(is_text.values())
+            or lines.lengths.max() > limits.RECORD_BYTES
+            or self._nests(lines, _spread(len(lines), _SAMPLES[0]))
+        ):
+            return None
+        cells = [own.span(own.lastindex or 0) for own in values]
+        if (columns := read_uniform(lines, 0, cells, list(is_text.values()))) is None:
+            return None
+        for at, column in enumerate(columns):
+            if values[at][2] and column.dtype == pl.String:  # A number as text, as Polars would write it.
+                if not column.str.contains(_BARE).all():
+                    return None
+                columns[at] = column.str.replace(_IDLE_ZEROS, "$1")
+        return Table(dict(zip(is_text, columns, strict=True)), lines.numbers, False, self.decimal)
+
     def _nests(self, lines: Lines, rows: Ints) -> bool:
         return any(self.records_in(lines[row]) is not None for row in rows.tolist())
 
     def _flattened(self, lines: Lines) -> tuple[Lines, list[int]]:
         """A line for each record that the lines hold, and the numbers of those that held any."""
         inner = [self.records_in(lines[at]) for at in range(len(lines))]
+        if all(own is None for own in inner):
+            return without_long(lines, self.report), []
         records = [[lines[at]] if own is None else own for at, own in enumerate(inner)]
         flat = Lines.of_messages(
             list(chain.from_iterable(records)), np.repeat(lines.numbers, list(map(len, records)))
@@ -233,7 +277,9 @@ def _holds_more(lines: Lines, columns: dict[str, pl.Series]) -> Flags:
     if _OPEN_ARRAY in lines.data or lines.braces > len(lines):
         for own in columns.values():
             if own.dtype == pl.String:  # Where Polars expects text, it writes out an object or an array.
-                more |= (own.str.starts_with("{") | own.str.starts_with("[")).fill_null(False).to_numpy()
+                # Those sort just after their brackets, and to compare is quicker than `starts_with`.
+                is_nested = ((own >= "[") & (own < "\\")) | ((own >= "{") & (own < "|"))
+                more |= (is_nested.fill_null(False) if own.has_nulls() else is_nested).to_numpy()
     read = len(columns) - sum(own.is_null().to_numpy() for own in columns.values() if own.has_nulls())
     if total(lines.data, _COMMA) + len(lines) == np.broadcast_to(read, len(lines)).sum():
         return more

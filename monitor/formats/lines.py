@@ -16,18 +16,37 @@ from bsimon.core.arrays import Flags, Ints
 
 Bits = NDArray[np.uint64]
 NEWLINE, RETURN, QUOTE = b'\n\r"'
+LARGE_BYTES = 1 << 20
 _CACHED = 1 << 18
 """Bytes compared at a time, so that the mask stays in the processor's cache."""
 
 
+def marks_of(data: bytes, byte: int) -> Bits:
+    array, words = np.frombuffer(data, np.uint8), np.zeros(len(data) // 64 + 1, np.uint64)
+    for at in range(0, len(data) if byte in data else 0, _CACHED):
+        packed = np.packbits(array[at : at + _CACHED] == byte, bitorder="little")
+        words.view(np.uint8)[at // 8 : at // 8 + len(packed)] = packed
+    return words
+
+
 def positions(bits: Bits) -> Ints:
-    return np.flatnonzero(np.unpackbits(bits.view(np.uint8), bitorder="little").view(np.bool_))
+    places = np.flatnonzero(bits.view(np.uint8) != 0)
+    marked = bits.view(np.uint8)[places]
+    if (marked & (marked - 1)).any():
+        return np.flatnonzero(np.unpackbits(bits.view(np.uint8), bitorder="little").view(np.bool_))
+    return 8 * places + np.bitwise_count(marked - 1)  # No eight bytes have two marks.
 
 
 def total(data: bytes, byte: int) -> int:
     """How often a byte occurs. Much cheaper than `bytes.count`, or than to count it in each line."""
     array, starts = np.frombuffer(data, np.uint8), range(0, len(data) if byte in data else 0, _CACHED)
     return sum(int(np.count_nonzero(array[at : at + _CACHED] == byte)) for at in starts)
+
+
+def split_text(text: str) -> pl.Series:
+    if len(text) < 1 << 14:  # To start Polars would take longer than this.
+        return pl.Series(text.split("\n"), dtype=pl.String)
+    return pl.Series(pl.Series([text]).str.split("\n")[0])
 
 
 def just_after(bits: Bits) -> Bits:
@@ -55,9 +74,10 @@ class Lines:
     @staticmethod
     def of(data: bytes, first: int = 1) -> "Lines":
         """`data` is empty or ends in a newline."""
-        array = np.frombuffer(data, np.uint8)
-        starts = range(0, len(data) or 1, _CACHED)
-        ends = np.concatenate([(array[at : at + _CACHED] == NEWLINE).nonzero()[0] + at for at in starts])
+        if len(data) <= _CACHED:
+            ends = (np.frombuffer(data, np.uint8) == NEWLINE).nonzero()[0]
+        else:
+            ends = positions(marks_of(data, NEWLINE))
         return Lines(data, ends, np.arange(first, first + len(ends)))
 
     @staticmethod
@@ -81,6 +101,11 @@ class Lines:
 
     def __getitem__(self, index: int) -> bytes:
         return self.data[self.starts[index] : self.ends[index]].removesuffix(b"\r")
+
+    @property
+    def is_large(self) -> bool:
+        """Whether it is worth giving to `uniform`. Small inputs need not wait for that to be compiled."""
+        return len(self.data) >= LARGE_BYTES
 
     @cached_property
     def array(self) -> NDArray[np.uint8]:
@@ -129,11 +154,7 @@ class Lines:
         return self.ends >> 6, (self.ends & 63).view(np.uint64)
 
     def find(self, byte: int) -> Bits:
-        words = np.zeros(len(self.data) // 64 + 1, np.uint64)
-        for at in range(0, len(self.data) if byte in self.data else 0, _CACHED):
-            packed = np.packbits(self.array[at : at + _CACHED] == byte, bitorder="little")
-            words.view(np.uint8)[at // 8 : at // 8 + len(packed)] = packed
-        return words
+        return marks_of(self.data, byte)
 
     def count(self, bits: Bits) -> Ints:
         """How many of the bits each line has."""
@@ -145,8 +166,7 @@ class Lines:
 
     def text(self) -> pl.Series:
         """Of one or more lines."""
-        text: pl.Series = pl.Series([self.data[:-1].decode(errors="replace")]).str.split("\n")[0]
-        return text
+        return split_text(self.data[:-1].decode(errors="replace"))
 
     def numbered(self, numbers: Ints) -> "Lines":
         return Lines(self.data, self.ends, numbers)
@@ -165,14 +185,6 @@ class Lines:
         view = memoryview(self.data)
         data = b"".join([view[start : end + 1] for start, end in runs])
         return Lines(data, (self.ends - self.starts + 1)[keep].cumsum() - 1, self.numbers[keep])
-
-    def taken(self, rows: Ints) -> "Lines":
-        """Some lines, in order. For a few of many, this is quicker than `select`."""
-        return (
-            self
-            if len(rows) == len(self)
-            else Lines.of_messages(list(map(self.__getitem__, rows.tolist())), self.numbers[rows])
-        )
 
     def split(self, index: int) -> "tuple[Lines, Lines]":
         return self.between(0, index), self.between(index, len(self))

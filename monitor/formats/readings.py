@@ -6,6 +6,7 @@ from functools import reduce
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from bsimon.core.arrays import Flags, Floats, Ints
 from bsimon.monitor.batch import COMPARED, NO_TIME, Batch, Labels
@@ -31,7 +32,7 @@ class RawReadings:
     numbers: Ints
     rows: Ints
     """Where they were in their table."""
-    clocks: Ints
+    clocks: NDArray[np.int8]
     """As in `Stamps`."""
     nested: Flags
     """(n,) which came in one record with the others of their number."""
@@ -126,7 +127,7 @@ def decode(
     elif schema.compared:
         compared = _values(table, replace(schema, features=(schema.compared,), quality=()), report)
         features, values = (*features, COMPARED), np.hstack([values, compared])
-    times, clocks = _with_offsets(stamps, table, schema) if stamps else (None, np.zeros(len(table), np.int64))
+    times, clocks = _with_offsets(stamps, table, schema) if stamps else (None, np.zeros(len(table), np.int8))
     batch = Batch(features, values, times, keys, states)
     nested = table.source["nested"].to_numpy() if "nested" in table.source else np.zeros(len(table), np.bool_)
     return RawReadings(batch, table.numbers, np.arange(len(table)), clocks, nested, tags)

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from bsimon.core.arrays import Ints
 from bsimon.monitor.batch import NO_TIME
@@ -31,8 +32,12 @@ _LATE_HOUR = r"(^|[ T])(2[4-9]|[3-9][0-9]):"
 class Stamps(NamedTuple):
     times: Ints
     """(n,) `NO_TIME` where unreadable."""
-    clocks: Ints
+    clocks: NDArray[np.int8]
     """(n,) `ABSOLUTE`; `WALL_CLOCK` where the zone is still to be applied; or `TIME_OF_DAY`."""
+
+    @staticmethod
+    def of(times: Ints, clock: int = ABSOLUTE) -> "Stamps":
+        return Stamps(times, np.full(len(times), clock, np.int8))
 
 
 @lru_cache(maxsize=1024)
@@ -68,7 +73,7 @@ def from_text(text: pl.Series, pattern: str) -> Stamps:
     if offset := offset_of(pattern):
         times[times != NO_TIME] -= offset * SECOND
     clock = TIME_OF_DAY if not is_dated(pattern) else WALL_CLOCK if offset is None else ABSOLUTE
-    return Stamps(times, np.full(len(times), clock))
+    return Stamps.of(times, clock)
 
 
 @lru_cache(maxsize=1024)
@@ -86,20 +91,18 @@ def from_typed(column: pl.Series) -> Stamps:
         return from_numbers(column.dt.total_nanoseconds(), "ns")
     unit = UNITS[column.dtype.time_unit] if isinstance(column.dtype, pl.Datetime) else DAY
     ticks = column.to_physical().cast(pl.Int64).fill_null(NO_TIME).to_numpy()
-    likely = (-_FARTHEST // unit < ticks) & (ticks < -(-_FARTHEST // unit))
-    clock = ABSOLUTE if getattr(column.dtype, "time_zone", None) else WALL_CLOCK
-    return Stamps(np.where(likely, ticks * unit, NO_TIME), np.full(len(column), clock))
+    times, reach = ticks if unit == 1 else ticks * unit, _FARTHEST // unit
+    if not -reach < ticks.min(initial=0) <= ticks.max(initial=0) < reach:
+        times = np.where((-reach < ticks) & (ticks < reach), times, NO_TIME)
+    return Stamps.of(times, ABSOLUTE if getattr(column.dtype, "time_zone", None) else WALL_CLOCK)
 
 
 def _parsed(text: pl.Series, pattern: str) -> Ints:
     # The machines of a fleet, and the sensors of a long table, share their stamps.
-    if len(text) > _FEW_ROWS and text[1] in (text[0], text[2]) and not text.has_nulls():
-        starts = np.append(True, (text[1:] != text[:-1]).to_numpy())
-        if 2 * len(firsts := np.flatnonzero(starts)) <= len(text):
-            return np.repeat(_parsed(text[firsts], pattern), np.diff(firsts, append=len(text)))
+    repeats = len(text) > _FEW_ROWS and text[1] in (text[0], text[2])
 
     def counted(unit: Literal["us", "ns"]) -> Ints:
-        times = text.str.to_datetime(pattern, time_unit=unit, strict=False, cache=False)
+        times = text.str.to_datetime(pattern, time_unit=unit, strict=False, cache=repeats)
         return times.to_numpy().view(np.int64)
 
     # In nanoseconds, Polars would wrap the year 1 or 9999 round into a likely one.
@@ -131,6 +134,4 @@ def from_numbers(text: pl.Series, unit: str | None) -> Stamps:
     if (large := valid & (size > 2**53)).any():
         exact = large & integers.is_not_null().to_numpy()
         times[exact] = integers.filter(exact).to_numpy()
-    return Stamps(
-        np.where(valid, times, NO_TIME), np.full(len(times), WALL_CLOCK if unit == "d" else ABSOLUTE)
-    )
+    return Stamps.of(np.where(valid, times, NO_TIME), WALL_CLOCK if unit == "d" else ABSOLUTE)

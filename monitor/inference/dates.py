@@ -37,7 +37,7 @@ class Dates:
             return from_typed(column), none
         text = column if column.dtype == pl.String else column.cast(pl.String)
         if schema.is_doubtful:
-            return Stamps(np.full(len(text), NO_TIME), np.zeros(len(text), np.int64)), np.arange(len(text))
+            return Stamps.of(np.full(len(text), NO_TIME)), np.arange(len(text))
         if schema.time_format:
             return from_text(text.str.strip_chars(), schema.time_format), none
         order = (
@@ -106,4 +106,4 @@ def _by_example(text: pl.Series, cell: str, schema: Schema, order: DateOrder) ->
         return from_numbers(text, schema.time_unit)
     if cell.startswith("/Date("):  # As .NET writes JSON.
         return from_numbers(text.str.extract(r"^/Date\((-?[0-9]+)"), "ms")
-    return Stamps(np.full(len(text), NO_TIME), np.zeros(len(text), np.int64))
+    return Stamps.of(np.full(len(text), NO_TIME))

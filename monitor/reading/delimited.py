@@ -12,7 +12,7 @@ import polars as pl
 from bsimon.monitor.config.input import FieldsConfig, FormatConfig
 from bsimon.monitor.errors import UserError
 from bsimon.monitor.formats import limits
-from bsimon.monitor.formats.delimited import CountedLines, counted, read_delimited
+from bsimon.monitor.formats.delimited import counted, read_delimited, read_plain
 from bsimon.monitor.formats.lines import NO_LINES, Lines
 from bsimon.monitor.formats.names import listed
 from bsimon.monitor.formats.report import Report, quote, setting
@@ -24,6 +24,9 @@ from bsimon.monitor.inference.layout import MOST_WAITING, PATIENCE, continues, i
 from bsimon.monitor.inference.main_table import anchors_of, later_headers, with_short_preface
 from bsimon.monitor.inference.summary import summary_lines
 from bsimon.monitor.inference.widening import RECALLED, widened
+
+_LASTING = 50
+"""After so many small blocks, it pays to compile the reader of plain rows: Polars is slow to start."""
 
 
 class DelimitedReader:
@@ -37,6 +40,8 @@ class DelimitedReader:
         self._known: dict[bytes, tuple[TextLayout, dict[str, pl.DataType]]] = {}
         """By their headers, since senders with different ones may take turns."""
         self.rows = 0
+        self._blocks = 0
+        """Since the last that was found not to be plain."""
         self._recent: list[bytes] = []
         self.restart()
 
@@ -87,23 +92,25 @@ class DelimitedReader:
         assert self.layout
         if not len(lines):
             return []
-        rows = counted(lines, self.layout, self._report)
-        if may_widen:
-            self._follow_width(self.layout, rows)
-        table = read_delimited(rows, self.layout, self._types, self._report)
+        self._blocks, table = self._blocks + 1, None
+        if lines.is_large or self._blocks > _LASTING:
+            table = read_plain(lines, self.layout, self._types)
+            self._blocks = self._blocks if table else 0
+        if table is None:
+            rows = counted(lines, self.layout, self._report)
+            if may_widen and (wider := widened(self.layout, self._recent, rows)):
+                added = listed(wider.names[len(self.layout.names) :])
+                self._report.note(f"The rows have gained cells at their end, which are called {added}.")
+                self.adopt(wider)
+            lines, table = rows.lines, read_delimited(rows, self.layout, self._types, self._report)
+        if may_widen and len(lines):
+            tail = lines.data[lines.starts[-RECALLED:][0] : -1]
+            self._recent = [*self._recent, *tail.split(b"\n")][-RECALLED:]
         if table and self.layout.interval:
             elapsed = np.arange(self.rows, self.rows + len(table)) * round(self.layout.interval * 1e9)
             table = replace(table, source={"elapsed": pl.Series(elapsed)})
         self.rows += len(table or ())
         return [table] if table else []
-
-    def _follow_width(self, layout: TextLayout, rows: CountedLines) -> None:
-        if wider := widened(layout, self._recent, rows):
-            self.adopt(wider)
-            added = listed(wider.names[len(layout.names) :])
-            self._report.note(f"The rows have gained cells at their end, which are called {added}.")
-        tail = rows.lines.data[rows.lines.starts[-RECALLED:][0] :] if len(rows.lines) else b""
-        self._recent = [*self._recent, *tail.split(b"\n")[:-1]][-RECALLED:]
 
     def _past_head(self, lines: Lines, final: bool) -> Lines:
         """Settle the layout, and return the lines from the first row on; none while it is unsettled."""

@@ -1,6 +1,7 @@
 """Reads a file. Unlike live input it can be looked ahead in, and put in order."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -16,6 +17,7 @@ from bsimon.monitor.batch import NO_ROWS, Batch, Labels
 from bsimon.monitor.config.input import FieldsConfig, FormatConfig
 from bsimon.monitor.errors import UserError
 from bsimon.monitor.formats.cells import to_numbers
+from bsimon.monitor.formats.lines import LARGE_BYTES
 from bsimon.monitor.formats.readings import RawReadings
 from bsimon.monitor.formats.report import Report, setting
 from bsimon.monitor.formats.table import Table
@@ -53,7 +55,19 @@ def read_file(
     reader = TextReader(format, fields, report := Report())
     with naming(path):
         tables = tables_of(path, reader, progress)
-        yield from Recording(fields, report).batches(tables, partial(last_tables, path, reader))
+        batches = Recording(fields, report).batches(tables, partial(last_tables, path, reader))
+        # A thread that waits on a pipe could not be stopped after an error.
+        is_long = Path(path).is_file() and Path(path).stat().st_size > LARGE_BYTES
+        yield from _decoded_ahead(batches) if is_long else batches
+
+
+def _decoded_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
+    """The next batch is decoded while this one is scored."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = thread.submit(next, batches, None)
+            yield batch
 
 
 def read_table(frame: pl.DataFrame, fields: FieldsConfig) -> Iterator[Batch]:

@@ -14,7 +14,7 @@ from bsimon.monitor.formats.cells import to_keys
 from bsimon.monitor.formats.readings import RawReadings, decode, faults, labels_of, stamp_column
 from bsimon.monitor.formats.report import Report, quote, setting
 from bsimon.monitor.formats.schema import Schema
-from bsimon.monitor.formats.stamps import ABSOLUTE, Stamps
+from bsimon.monitor.formats.stamps import Stamps
 from bsimon.monitor.formats.table import Table
 from bsimon.monitor.inference.columns import given_columns
 from bsimon.monitor.inference.dates import Dates
@@ -157,10 +157,8 @@ class Interpreter:
                 pl.Series([table.start or "0"]), replace(schema, time=("Date",)), streams[:1], True
             )[0]
             first = 0 if start.times[0] == NO_TIME else start.times[0]
-            return Stamps(first + source["elapsed"].to_numpy(), np.repeat(start.clocks, len(table))), none
-        return Stamps(
-            source["time"].to_numpy(), np.full(len(table), ABSOLUTE)
-        ) if "time" in source else None, none
+            return Stamps.of(first + source["elapsed"].to_numpy(), start.clocks[0]), none
+        return Stamps.of(source["time"].to_numpy()) if "time" in source else None, none
 
     def _reading_fault(self, table: Table, schema: Schema) -> str:
         if "tag" in table.source:

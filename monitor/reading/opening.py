@@ -11,6 +11,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
+from itertools import repeat
 from pathlib import Path
 from typing import IO, Any
 
@@ -69,12 +70,24 @@ def file_tables(path: Path | str, reader: TextReader, progress: Progress | None 
                 raise UserError(
                     f"this is not UTF-8 text; if it is text, name its {setting('format.encoding')}"
                 )
-            final = False
-            while not final:
-                block = file.read(BLOCK_BYTES)
-                yield from reader.read(block, final := len(block) < BLOCK_BYTES)
+            sizes = (
+                _whole_lines(Path(path)) if file is plain and Path(path).is_file() else repeat(BLOCK_BYTES)
+            )
+            for size in sizes:
+                block = file.read(size)
+                yield from reader.read(block, len(block) < size)
+                if len(block) < size:
+                    return
     except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError) as error:
         raise UserError(f"cannot be read: {getattr(error, 'strerror', None) or error}") from None
+
+
+def _whole_lines(path: Path) -> Iterator[int]:
+    """The sizes of blocks that end with a line. To join a half line to the next block would copy it."""
+    with path.open("rb") as file:
+        while True:
+            file.seek(BLOCK_BYTES, io.SEEK_CUR)
+            yield BLOCK_BYTES + len(file.readline(_END_BYTES))
 
 
 def last_tables(path: Path | str, reader: TextReader) -> list[Table]:

@@ -18,7 +18,7 @@ from bsimon.monitor.formats.report import Report, quote, setting
 from bsimon.monitor.formats.stamps import DAY
 from bsimon.monitor.formats.table import Table
 from bsimon.monitor.inference.order import is_newest_first, wrap_of
-from bsimon.monitor.inference.series import Split, lone_machines, other_machine
+from bsimon.monitor.inference.series import Split, label_columns, lone_machines, other_machine
 from bsimon.monitor.reading.driver import Driver, packed
 from bsimon.monitor.reading.interpreter import Interpreter
 from bsimon.monitor.reading.zones import written_offsets
@@ -202,11 +202,14 @@ class Recording:
             yield from self.readings(tables)
             return
         lone, before = lone_machines(sample[0], self.fields), sample[-1]
+        measured = sample[0].columns.keys() - label_columns(sample[0], ())
         for table in tables:
             if name := other_machine(table, lone):
                 raise self._merges(Split((name,), "that is what machines are called"))
             times = _times(parts := list(self.readings([table])))
-            is_sound = last < times[0] and (times[1:] > times[:-1]).all()
+            is_sound = (last < times[0] and (times[1:] > times[:-1]).all()) or all(
+                name in measured and own.dtype.is_float() for name, own in table.columns.items()
+            )
             if not is_sound and (split := self.driver.split_of(Table.join([before, table]))):
                 raise self._merges(split)
             before, last = table, times[-1]

@@ -8,7 +8,7 @@ import numpy as np
 
 from bsimon.monitor.formats.readings import RawReadings, stamp_column
 from bsimon.monitor.formats.schema import Schema
-from bsimon.monitor.formats.stamps import offset_of
+from bsimon.monitor.formats.stamps import DAY, offset_of
 from bsimon.monitor.formats.table import Table
 from bsimon.monitor.inference.spellings import pattern_of
 
@@ -18,7 +18,7 @@ _PROBES = 64
 def written_offsets(table: Table, schema: Schema | None, readings: RawReadings) -> Iterator[tuple[int, int]]:
     """A time, and by how many seconds the stamps are ahead of UTC from then on: at first, and at each change.
 
-    Clocks change twice a year, so it looks at a few cells, and closes in wherever two of them differ.
+    Clocks change twice a year, so it looks at a cell a week, and closes in wherever two of them differ.
     """
     if not (schema and schema.time and len(readings)) or (times := readings.batch.times) is None:
         return
@@ -35,7 +35,8 @@ def written_offsets(table: Table, schema: Schema | None, readings: RawReadings) 
     if (offset := offset_at(0)) is None:
         return
     yield int(times[0]), offset
-    for low, high in pairwise(np.unique(np.linspace(0, len(times) - 1, _PROBES).astype(int)).tolist()):
+    probes = min(2 + (int(times.max()) - int(times.min())) // (7 * DAY), _PROBES)
+    for low, high in pairwise(np.unique(np.linspace(0, len(times) - 1, probes).astype(int)).tolist()):
         if (later := offset_at(high)) not in (None, offset):
             while high - low > 1:
                 middle = (low + high) // 2

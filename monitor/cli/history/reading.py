@@ -1,9 +1,7 @@
 """Reading the files of a command line."""
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from pathlib import Path
 
 from bsimon.api.period import Period
 from bsimon.monitor.batch import Batch
@@ -26,9 +24,7 @@ def recordings(
     known: dict[str, None] = {}
     for name in files:
         batches = read_file(name, config.format, config.fields_to_read, console.advance)
-        batches = _continuing(batches, name, known)
-        # A thread that waits on a pipe could not be stopped after an error.
-        yield _decoded_ahead(batches) if Path(name).is_file() else batches
+        yield _continuing(batches, name, known)
 
 
 def _continuing(batches: Iterator[Batch], file: str, known: dict[str, None]) -> Iterator[Batch]:
@@ -46,12 +42,3 @@ def _continuing(batches: Iterator[Batch], file: str, known: dict[str, None]) -> 
                 )
             known.update(dict.fromkeys(spelled))
         yield batch if spelled == given else replace(batch, features=spelled)
-
-
-def _decoded_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
-    """The next batch is decoded while this one is scored."""
-    with ThreadPoolExecutor(1) as thread:
-        coming = thread.submit(next, batches, None)
-        while (batch := coming.result()) is not None:
-            coming = thread.submit(next, batches, None)
-            yield batch
