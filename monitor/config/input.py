@@ -12,7 +12,7 @@ from bsimon.monitor.formats.units import base_of
 
 FormatName = Literal["auto", "csv", "json", "influx", "parquet", "npy", "xlsx", "sparkplug"]
 DateOrder = Literal["auto", "dmy", "mdy", "ymd"]
-TimeUnit = Literal["auto", "s", "ms", "us", "ns", "min", "h", "d"]
+TimeUnit = Literal["auto", "s", "ms", "us", "ns", "min", "h", "d", "ticks", "filetime"]
 NO_COLUMN = "none"
 """Given for `time`, `key`, `tag`, `quality` or `records`: do not look for such a column."""
 
@@ -142,7 +142,9 @@ class FieldsConfig(Section):
     )
     date_order: DateOrder = Field("auto", description="The order of day, month and year in dates.")
     time_unit: TimeUnit = Field(
-        "auto", description="The unit of numeric times; `d` is for a spreadsheet's day numbers."
+        "auto",
+        description="The unit of numeric times; `d` is for a spreadsheet's day numbers, "
+        "`ticks` for .NET's and `filetime` for Windows'.",
     )
     tag: Column | None = Field(
         None, description="With one reading a record, the column that names the sensor; `none` if not so."

@@ -16,6 +16,8 @@ SECOND = 10**9
 HOUR = 3600 * SECOND
 DAY = 24 * HOUR
 UNITS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": SECOND, "min": 60 * SECOND, "h": HOUR, "d": DAY}
+TICKS = {"ticks": 621_355_968 * 10**9, "filetime": 116_444_736 * 10**9}
+"""Counts of 100 ns, from the year 1 in .NET and from 1601 in Windows, with what they had reached by 1970."""
 ABSOLUTE, WALL_CLOCK, TIME_OF_DAY = range(3)
 
 _FEW_ROWS = 512
@@ -51,10 +53,14 @@ def offset_of(pattern: str) -> int | None:
     if re.search("%[#:]*[zs+]", pattern):
         return 0
     clock = re.search(r"%[-_0]?[MTR](?:.?%S)?((?:(?!%[dmbB]).)*)", pattern)
-    zone = re.sub(r"%[.\d]*\w|[\[(].*", " ", clock[1] if clock else "").lower()
+    return offset_in(re.sub(r"%[.\d]*\w|[\[(].*", " ", clock[1] if clock else ""))
+
+
+def offset_in(zone: str) -> int | None:
+    """Seconds by which a zone such as `+05:30` or `CET` is ahead of UTC."""
     if digits := re.search(r"([-+])(\d\d?):?(\d\d)?", zone):
         return (int(digits[2]) * 3600 + int(digits[3] or 0) * 60) * (-1 if digits[1] == "-" else 1)
-    return next((ZONES[word] * 3600 for word in zone.split() if word in ZONES), None)
+    return next((ZONES[word] * 3600 for word in zone.lower().split() if word in ZONES), None)
 
 
 def from_text(text: pl.Series, pattern: str) -> Stamps:
@@ -116,6 +122,10 @@ def _parsed(text: pl.Series, pattern: str) -> Ints:
 def from_numbers(text: pl.Series, unit: str | None) -> Stamps:
     """Without a unit, each number's size tells."""
     integers = text.cast(pl.Int64, strict=False)
+    if unit in TICKS:
+        reach = _FARTHEST // 100
+        times = from_numbers((integers - TICKS[unit]).clip(-reach, reach) * 100, "ns").times
+        return Stamps.of(times, WALL_CLOCK if unit == "ticks" else ABSOLUTE)
     numbers = to_numbers(text, "auto")[0] if integers.has_nulls() else integers.to_numpy().astype(np.float64)
     size = np.abs(numbers)
     # A count of seconds reaches 1e11 in the year 5138, and of milliseconds passed it in 1973.

@@ -29,6 +29,8 @@ def read_uniform(
     start, rows = lines.starts[first], len(lines) - first
     line, edges = lines.data[start : lines.ends[first] + 1], [0, *np.ravel(cells), None]
     fixed = [line[edges[at] : edges[at + 1]] for at in range(0, len(edges), 2)]
+    if rows * (sum(map(len, fixed)) + is_text.count(False)) > len(lines.data):
+        return None  # One wide line must not have memory set aside for as many numbers in every line.
     form = np.frombuffer(b"".join(fixed), np.uint8), np.array([0, *accumulate(map(len, fixed))])
     numbers, text = np.empty((is_text.count(False), rows)), np.empty(len(lines.data), np.uint8)
     hard = np.empty((rows // 16 + 1, 4), np.int64)

@@ -179,7 +179,7 @@ def announce(schema: Schema, table: Table, fields: FieldsConfig, report: Report)
     cells = (
         some_cells(stamp_column(table, schema)) if len(schema.time) == 1 and not schema.time_format else []
     )
-    if cells and fields.time_unit == "auto" and number_in(cells[0]) < 1e9:
+    if cells and fields.time_unit == "auto" and (schema.time_unit or number_in(cells[0]) < 1e9):
         unit = f"the unit {schema.time_unit or 's'}; {setting('fields.time_unit')} changes that"
         report.note(f"Times in {quote(schema.time[0])} are read in {unit}.")
     if schema.tag:

@@ -50,7 +50,7 @@ names_tag = _called(
     r"(tag|node|entity|quantity|sensor|metric|field|topic|channel|variable|signal|parameter|point|item|series|display)"
     r"( ?(name|id|path))?|(var|resource|property) ?(name|alias)|name|measurement|target"
 )
-_TYPED = "(double|float|int|integer|long|bool|boolean|num|numeric) value"
+_TYPED = "(double|float|int|integer|long|bool|boolean|num|numeric) value|as (double|int)"
 names_typed_value = _called(_TYPED)
 """A record has the one that suits its reading."""
 _names_value = _called(

@@ -100,7 +100,8 @@ def later_headers(lines: Lines, layout: TextLayout, anchors: list[str]) -> list[
     headers = []
     for index in np.flatnonzero(found)[: 10 * limits.SHAPES].tolist():
         text = lines[index].decode(errors="replace")
-        separator = layout.separator if layout.head else next((own for own in SEPARATORS if own in text), " ")
+        marks = (layout.separator, *SEPARATORS) if layout.head else SEPARATORS
+        separator = next((own for own in marks if own in text), " ")
         line = Line.of(text.removeprefix("#! FIELDS").lstrip("\ufeff# "), separator)
         is_comment = text.startswith(layout.comments) and not "".join(layout.head).startswith(layout.comments)
         # A summary under the table has the names of the readings, but no time.

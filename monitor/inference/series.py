@@ -72,8 +72,9 @@ def find_split(
     labels: dict[str, Ints] = {}
     named: list[str] = []
     has_value = any(map(hints.names_value, schema.features))
-    for name, is_text in texts.items():
-        own = labels_of(table, [name], "")[readings.rows]
+    # Beside a value, its unit goes with the sensor, but two sensors may share one.
+    for name in sorted(texts, key=lambda name: has_value and name.lower().startswith("unit")):
+        own, is_text = labels_of(table, [name], "")[readings.rows], texts[name]
         is_unit = schema.value and name.lower().startswith("unit")
         if len(own.names) < 2 or (own.codes >= 0).mean() <= 0.5 or is_unit:
             continue

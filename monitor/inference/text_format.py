@@ -9,7 +9,7 @@ from bsimon.monitor.formats.influx import LINE
 TextFormat = Literal["csv", "influx", "json", "objects", "packs"]
 """JSON has a record on each line; or objects that share lines or run over several; or SenML packs."""
 _FIRST_RECORD = re.compile(rb"(?:\s*+(?:#|//|```)[^\r\n]*+)*+\s*+([^\r\n]*+)([\r\n]?)")
-_JSON = re.compile(rb'\{\s*(?:["}]|$)|\[\s*(?:[{\]]|$)')
+_JSON = re.compile(rb'\{\s*(?:["}]|$)|\[\s*(?:\[\s*\{|[{\]]|$)')
 _OBJECT = re.compile(rb'\s*\{\s*".*\}\s*')
 _OBJECT_END = re.compile(rb'[^"]"\s*:.*\}$')
 _ARRAYS = re.compile(rb"\[\s*(?:\[|[-0-9.]+\s*[,\]])")

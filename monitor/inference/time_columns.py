@@ -8,7 +8,7 @@ import polars as pl
 
 from bsimon.monitor.config.input import NO_COLUMN, DateOrder, FieldsConfig
 from bsimon.monitor.formats.schema import Schema
-from bsimon.monitor.formats.stamps import ZONES, is_dated
+from bsimon.monitor.formats.stamps import TICKS, is_dated, offset_in
 from bsimon.monitor.formats.table import Table
 from bsimon.monitor.inference import hints
 from bsimon.monitor.inference.compact import compact_patterns, has_year_first, is_compact
@@ -16,7 +16,7 @@ from bsimon.monitor.inference.kinds import SAMPLE, Kind, is_epoch, is_mostly, nu
 from bsimon.monitor.inference.spellings import pattern_of
 
 Cells = dict[str, list[str]]
-_OFFSET = re.compile(r"(?i)(?:GMT|UTC) ?([-+])([01]?[0-9]):?([0-5][0-9])?")
+_OFFSET = re.compile(r"(?i)(?:GMT|UTC) ?([-+][01]?[0-9]:?(?:[0-5][0-9])?)|[(\[]([a-z]{3,4})[)\]]")
 _BIAS = re.compile(r"\(PDH-[CT]SV.*\((-?[0-9]{1,3})\)$")
 """Windows' performance monitor gives the minutes by which UTC is ahead."""
 _ORDERS: dict[DateOrder, str] = {
@@ -189,6 +189,9 @@ def _unit(name: str, cells: list[str], units: dict[str, str]) -> str | None:
     number, unit = number_in("".join(cells[:1])), hints.time_unit_in(f"{name} {units.get(name, '')}")
     if is_epoch(number) or not is_mostly(Kind.NUMBER, cells):
         return None
+    for ticks, origin in TICKS.items():
+        if all(1e16 <= number_in(cell) - origin < 2.5e16 for cell in cells) and unit is None:
+            return ticks  # From 2001 to 2049. As nanoseconds, they would be a few months of 1974 or 1990.
     if unit == "ns" and any(number_in(cell) % 1 for cell in cells):
         return "s"  # A simulation's steps are finer than a clock holds.
     dated = not {"date", "datetime"}.isdisjoint(hints.words(name))
@@ -200,15 +203,9 @@ def _unit(name: str, cells: list[str], units: dict[str, str]) -> str | None:
 
 def _with_zone(schema: Schema, fields: FieldsConfig) -> Schema:
     """And with the order of day and month, as the settings or else the names of the columns give them."""
-    heading, offset = " ".join(schema.time), None
-    if not fields.timezone and (match := _OFFSET.search(heading)):
-        offset = (int(match[2]) * 3600 + int(match[3] or 0) * 60) * (-1 if match[1] == "-" else 1)
-    elif not fields.timezone and (match := _BIAS.search(heading)):
-        offset = -60 * int(match[1])
-    elif not fields.timezone and (
-        zones := ZONES.keys() & re.findall(r"[(\[]([a-z]{3,4})[)\]]", heading.lower())
-    ):
-        offset = ZONES[min(zones)] * 3600 or None
+    heading = " ".join(schema.time)
+    bias, zone = _BIAS.search(heading), " ".join(map("".join, _OFFSET.findall(heading)))
+    offset = None if fields.timezone else -60 * int(bias[1]) if bias else offset_in(zone) or None
     order = _order_in(heading, fields)
     return replace(schema, utc_offset=offset, date_order=schema.date_order if order == "auto" else order)
 

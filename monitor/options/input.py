@@ -24,7 +24,7 @@ _FLAGS: dict[str, tuple[type[Section], str, str]] = {
     "--timezone": (FieldsConfig, "timezone", "ZONE"),
     "--time-format": (FieldsConfig, "time_format", "PATTERN"),
     "--date-order": (FieldsConfig, "date_order", "dmy|mdy|ymd"),
-    "--time-unit": (FieldsConfig, "time_unit", "s|ms|us|ns|min|h|d"),
+    "--time-unit": (FieldsConfig, "time_unit", "s|ms|us|ns|min|h|d|ticks|filetime"),
     "--tag": (FieldsConfig, "tag", "COL"),
     "--value": (FieldsConfig, "value", "COL"),
     "--quality": (FieldsConfig, "quality", "COL"),

@@ -111,7 +111,9 @@ class Recording:
     def _check_rows(self, rows: int) -> None:
         if not rows:
             worst = max(self._report.take()[0], key=lambda own: own.count, default=None)
-            raise UserError(f"no row can be used; {worst.example}" if worst else "there are no rows")
+            empty = f"none of its {self._records:,} records has a number for its value"
+            cause = worst.example if worst else empty if self._records else None
+            raise UserError(f"no row can be used; {cause}" if cause else "there are no rows")
         if rows == 1 and self._records > 4 * _FEW:
             advice = f"check {setting('fields.time')} and {setting('fields.tag')}"
             raise UserError(f"its {self._records:,} records make a single row; {advice}")

@@ -216,3 +216,14 @@ def test_seconds_that_happen_to_spell_a_date_are_seconds():
     assert times(read(csv_lines(["time", "heat"], zip(seconds, HEAT, strict=False)))) == [
         s * 10**9 for s in seconds
     ]
+
+
+@pytest.mark.parametrize("year", [1, 1601])
+@pytest.mark.parametrize("form", ["csv", "json"])
+def test_ticks_of_100_ns_are_not_taken_for_nanoseconds(year, form):
+    counts = [(moment - datetime(year, 1, 1)) // timedelta(microseconds=1) * 10 for moment in MOMENTS]
+    rows = list(zip(counts, HEAT, strict=True))
+    records = json_lines({"timestamp": count, "heat": heat} for count, heat in rows)
+    text = csv_lines(["timestamp", "heat"], rows) if form == "csv" else records
+    assert times(read(text)) == instants(*MOMENTS)
+    assert times(read(text, time_unit="ns")) == counts

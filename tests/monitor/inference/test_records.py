@@ -461,3 +461,46 @@ def test_a_file_that_is_mostly_unreadable_is_an_error():
 def test_so_is_one_whose_records_make_a_single_row():
     with pytest.raises(UserError, match="60 records make a single row"):
         read(csv_lines(["name", "time", "value"], [(f"n{at}", iso(SECONDS[0]), at) for at in range(60)]))
+
+
+def test_a_later_header_may_have_another_separator():
+    before = csv_lines(["time", "flow", "heat"], [(1_750_000_000 + row, 1.5, 20.5) for row in range(150)])
+    rows = [(1_750_000_150 + row, 20.5, 1.5) for row in range(150)]
+    batch = read(before + csv_lines(["time", "heat", "flow"], rows, ";"))
+    assert (columns(batch), rejected(batch)) == ({"flow": [1.5] * 300, "heat": [20.5] * 300}, {})
+
+
+def test_sensors_are_not_told_apart_by_their_units():
+    sensors = [("inlet", 20.5, "degC"), ("flow", 1.5, "l/s"), ("outlet", 60.5, "degC"), ("head", 3.5, "bar")]
+    rows = [
+        (1_750_000_000 + row, name, value + row / 1000, unit)
+        for row, (name, value, unit) in enumerate(sensors * 50)
+    ]
+    batch = read(csv_lines(["time", "what", "value", "unit"], rows))
+    assert (batch.keys, batch.features) == (None, ("inlet", "flow", "outlet", "head"))
+
+
+def test_records_may_come_in_an_array_for_each_sensor():
+    history = [
+        [{"entity_id": name, "state": value, "last_changed": 1_750_000_000 + row} for row in range(30)]
+        for name, value in (("flow", "1.5"), ("heat", "20.5"))
+    ]
+    assert columns(read(json.dumps(history))) == {"flow": [1.5] * 30, "heat": [20.5] * 30}
+
+
+def test_the_points_of_opentelemetry_are_single_readings():
+    def metrics(row):
+        time = {"timeUnixNano": str((1_750_000_000 + row) * 10**9)}
+        points = {"flow": {"asDouble": 1.5}, "starts": {"asInt": "7"}}
+        return [{"name": name, "gauge": {"dataPoints": [time | own]}} for name, own in points.items()]
+
+    text = json_lines(
+        {"resourceMetrics": [{"scopeMetrics": [{"metrics": metrics(row)}]}]} for row in range(30)
+    )
+    assert columns(read(text)) == {"flow": [1.5] * 30, "starts": [7] * 30}
+
+
+def test_single_readings_that_are_all_words_are_named_as_the_cause():
+    rows = [(1_750_000_000 + row // 2, "ab"[row % 2], "open") for row in range(60)]
+    with pytest.raises(UserError, match="none of its 60 records has a number"):
+        read(csv_lines(["time", "tag", "value"], rows))

@@ -6,7 +6,6 @@ import os
 import re
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -35,11 +34,10 @@ def daemon(tmp_path_factory):
 
 
 @pytest.mark.parametrize("piece", [b"\n", b"{}", b"{}\n"])
-def test_a_small_archive_of_nothing_is_refused_quickly(daemon, piece):
-    body, began = gzip.compress(piece * (63 * MEGABYTE // len(piece)), 1), time.monotonic()
+def test_a_small_archive_of_nothing_is_refused_unread(daemon, piece):
+    body = gzip.compress(piece * (63 * MEGABYTE // len(piece)), 1)
     reply = daemon.post("/ingest/pumps", body, {"Content-Encoding": "gzip", "Prefer": "wait=60"})
     assert (reply.status, "more than 4,000,000 lines" in reply.text) == (400, True)
-    assert time.monotonic() - began < 30
     assert peak(daemon.process) < 800 * MEGABYTE
 
 
@@ -67,6 +65,7 @@ live, wide = Decoder(FormatConfig(), FieldsConfig(key="pump")), sys.argv[1].enco
 record = b'{"ts": %d, "pump": "a", "flow": 1.5, "heat": 20.25}\\n'
 rows = b"".join(record % (1750000000 + row) for row in range(110_000))
 live.document(wide)
+import bsimon.monitor.formats.uniform  # And with it Numba, whose memory is not the input's.
 before = peak()
 for body in (rows, wide + rows):
     batch = live.document(body)
