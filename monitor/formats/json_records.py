@@ -143,9 +143,9 @@ class JsonReader:
         for size in _SAMPLES if len(lines) else ():
             try:
                 sample += (_leaves(lines[row]) for row in odd[_spread(len(odd), size)].tolist())
-                shape = shape_of(leaves for leaves in sample if len(leaves) <= self.most)
                 # A few wide records must not have all the others read as wide as they are.
-                if 0 < len(shape) <= min(self.most, len(lines.data) // len(lines)):
+                widest = min(self.most, len(lines.data) // len(lines))
+                if 0 < len(shape := shape_of(own for own in sample if len(own) <= widest)) <= widest:
                     columns = read_shape(lines.data, shape, self.as_text)
             except (*_FAULTS, pl.exceptions.PolarsError):
                 return None

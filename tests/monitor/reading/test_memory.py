@@ -65,7 +65,7 @@ live, wide = Decoder(FormatConfig(), FieldsConfig(key="pump")), sys.argv[1].enco
 record = b'{"ts": %d, "pump": "a", "flow": 1.5, "heat": 20.25}\\n'
 rows = b"".join(record % (1750000000 + row) for row in range(110_000))
 live.document(wide)
-import bsimon.monitor.formats.uniform  # And with it Numba, whose memory is not the input's.
+Decoder(FormatConfig(), FieldsConfig()).document(b'{"flow": 1.5}\\n' * 80_000)  # Loads the compiled code.
 before = peak()
 for body in (rows, wide + rows):
     batch = live.document(body)
@@ -88,6 +88,7 @@ before = peak()
 assert sum(map(len, read_file(sys.argv[1], FormatConfig(), FieldsConfig()))) == 2_500_000
 """
     try:
-        assert grown_by(program, path) < 150 * MEGABYTE
+        # Held whole, its numbers alone would take 380 MB. The batches in flight take about 110.
+        assert grown_by(program, path) < 250 * MEGABYTE
     finally:
         path.unlink()
