@@ -7,7 +7,7 @@ from bsimon.monitor.engine.exhibit import Exhibit, Sensor
 from bsimon.monitor.engine.history import PastWindows
 from bsimon.monitor.engine.incidents import Incident
 from bsimon.monitor.page.history import can_be_axis, describe_history, has_moved, in_seconds
-from bsimon.monitor.page.incidents import describe_causes, moment, without_name
+from bsimon.monitor.page.incidents import describe_causes, ending, moment, without_name
 from bsimon.monitor.page.regime_map import describe_map
 from bsimon.monitor.page.stream import describe_balance
 
@@ -19,7 +19,7 @@ def incident_view(summary: dict[str, Any], incident: Incident, exhibit: Exhibit 
         moment(line)
         | {
             "kind": line.kind,
-            "reason": line.reason,
+            "reason": ending(incident, line),
             "summary": without_name(line),
             "causes": describe_causes(line),
         }

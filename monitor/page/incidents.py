@@ -24,9 +24,15 @@ def describe(monitor: str, incident: Incident) -> dict[str, Any]:
         "updates": incident.updates,
         "latest": moment(incident.latest),
         "settled": settled and moment(settled),
-        "resolved": end and moment(end) | {"reason": end.reason},
+        "resolved": end and moment(end) | {"reason": ending(incident, end)},
         "peak": incident.peak and float(f"{incident.peak.drift:.4g}"),
     }
+
+
+def ending(incident: Incident, line: Alert) -> str | None:
+    """An undo ends newer alerts as `relearned`, though nobody has asked for anything to be learned."""
+    is_undo = any(action.kind == "undo" and action.at == line.raised_at for action in incident.actions)
+    return "withdrawn" if line.reason == "relearned" and is_undo else line.reason
 
 
 def describe_causes(line: Alert) -> list[dict[str, Any]]:

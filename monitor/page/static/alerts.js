@@ -14,6 +14,7 @@ const ENDINGS = {
   accepted: "Accepted as harmless",
   paused: "Watching was paused",
   relearned: "Learned anew",
+  withdrawn: "Withdrawn by an undo",
   removed: "No longer watched",
 };
 

@@ -49,6 +49,8 @@ def test_an_accepted_step_is_quiet_a_second_fault_is_found_and_undo_brings_the_f
     daemon.post("/ingest/pumps", table[1_420:].write_csv())
     (incident,) = daemon.get("/api/v1/incidents?status=firing").json()["incidents"]
     assert {cause["feature"] for cause in incident["causes"]} >= {"flow", "vibration"}
+    tab.go("#/alerts")
+    expect(page.locator(".incident .badge")).to_have_text(["firing", "withdrawn"])
 
 
 def test_a_stream_is_paused_resumed_and_relearned_with_the_token(start_daemon, open_tab):
