@@ -175,14 +175,14 @@ SCENARIOS: dict[str, tuple[Callable[[range], Figures], int]] = {
     "shifts": (shifts, 2),
     "markov": (markov, 4),
     "burst": (burst, 12),
-    "cusum": (cusum, 15),
+    "cusum": (cusum, 60),
     "growing": (growing, 6),
 }
 """Each with its usual number of seeds."""
 
 
 @click.command(help=__doc__)
-@click.option("--seeds", type=click.IntRange(1), help="How many for each scenario. Default: 2 to 15.")
+@click.option("--seeds", type=click.IntRange(1), help="How many for each scenario. Default: 2 to 60.")
 @click.option("--first-seed", type=click.IntRange(0), help="To repeat a run. Default: a fresh one.")
 @click.option("--only", multiple=True, type=click.Choice(list(SCENARIOS)), help="Repeat for more.")
 def main(seeds: int | None, first_seed: int | None, only: tuple[str, ...]) -> None:

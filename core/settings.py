@@ -26,5 +26,6 @@ class Settings:
     """Whether drift that has stopped getting worse becomes a change."""
     settle_after: Span | None = None
     ignore_kinds: tuple[Kind, ...] = ()
-    is_young: bool = False
-    """Whether the baseline is a first one, which grows if the stream leaves it and comes back."""
+
+    RETIRED = ("is_young",)
+    """Stored baselines may have these fields too."""

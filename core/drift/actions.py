@@ -92,7 +92,7 @@ class Actions(Controls):
         stream.memory[self.layout.memory[JUMP] + sensor + np.array([0, stream.channels.shape[1]])] = 0
 
         # It was calibrated against the others as they are now, so its centre moves as far as theirs have.
-        weights = detector.signals.error.weights[-len(detector.readings.centres) :, :, sensor].mean(axis=0)
+        weights = detector.signals.error.echoes[:, :, sensor].mean(axis=0)
         moved = (stream.lanes[CENTRE] - self.start.centres)[: len(weights)]
         stream.lanes[CENTRE, level] -= moved @ weights
 

@@ -122,8 +122,7 @@ def settle(
         side, chart = (int(at) for at in np.unravel_index(reach[..., lane].argmax(), reach.shape[:2]))
         centre, mean = lanes[CENTRE, lane], lanes[EPISODE_MEAN, lane]
         if reach[side, chart, lane] >= hold:
-            # After a large step, most of the way back will do.
-            bound = _SIDES[side, 0] * max(hold / charts.gains[side, chart, lane], abs(mean - centre) / 4)
+            bound = _SIDES[side, 0] * hold / charts.gains[side, chart, lane]
         else:  # Only the sensor's jump has seen the step.
             bound, chart = (mean - centre) / 2, BY_MEAN
         # A further step the same way does not move the place to come back to.

@@ -1,8 +1,8 @@
 """Control charts: each lane's averages over several time scales, held against its limits.
 
-A lane first goes through a median of three rows, so that no single reading counts. Its averages are a
-cascade: each takes in the one before, a quarter as often, and so reaches four times as far back. One more is
-kept for each mode, and advances only on that mode's rows, so that a rare regime is not diluted.
+A lane first goes through a median of three rows, so that no single reading raises an alert. Its averages are
+a cascade: each takes in the one before, a quarter as often, and so reaches four times as far back. One more
+is kept for each mode, and advances only on that mode's rows, so that a rare regime is not diluted.
 """
 
 from typing import NamedTuple
@@ -88,14 +88,20 @@ def _bounded(charts: Charts, chart: int, lane: int, value: Lanes) -> Lanes:
 
 
 @inline
-def take_in(charts: Charts, values: Singles, first: int, end: int, age: int) -> Lanes:
-    """Move the shortest average of a row's lanes from `first` to `end`. Returns their shares of a limit."""
+def take_in(charts: Charts, values: Singles, first: int, end: int, age: int, lone: float) -> Lanes:
+    """Move the shortest average of a row's lanes from `first` to `end`. Returns their shares of a limit.
+
+    A lone reading counts up to `lone` limits from the median.
+    """
     lanes, highest, slot = charts.lanes, splat_wide(0.0), _LAST + (age & 1)
     for lane in range(first, end, WIDE):
         value, one, other = load(values, lane), load(lanes, (_LAST, lane)), load(lanes, (_BEFORE_LAST, lane))
         value = where(equal(value, value), value, load(lanes, (CENTRE, lane)))
         store(lanes, (slot, lane), value)
         median = maximum(minimum(value, one), minimum(maximum(value, one), other))
+        if lone:
+            low = median - lone / load(charts.gains, (BELOW, 0, lane))
+            median = minimum(maximum(value, low), median + lone / load(charts.gains, (ABOVE, 0, lane)))
         average = _move(charts, 0, lane, median, _FIRST_RATE)
         _note_peaks(charts, 0, lane, average)
         highest = maximum(highest, ratio_of(charts, 0, lane, average))
@@ -157,26 +163,21 @@ def rate(charts: Charts, scales: int, mode: int, agreement: float, out: Singles)
 
 
 @kernel
-def latch(
-    charts: Charts, ratios: Singles, counts: Singles, white: Singles, worse: float
-) -> tuple[float, float, float, bool]:
+def latch(charts: Charts, ratios: Singles, counts: Singles, worse: float) -> tuple[float, float, bool]:
     """Note which lanes have passed their limits, given `ratios` from `rate`.
 
-    Returns the highest ratio of all, among those lanes, and among the long averages of those that are
-    `white`; and whether any is new or `worse`. Lanes that count up by themselves get worse only up to a
-    point.
+    Returns the highest ratio of all, and among those lanes; and whether any is new or `worse`. Lanes that
+    count up by themselves get worse only up to a point.
     """
-    highest = held = steady = news = splat_wide(0.0)
+    highest = held = news = splat_wide(0.0)
     for lane in range(0, ratios.shape[1], WIDE):
-        slow, worst = splat_wide(0.0), load(charts.lanes, (WORST, lane))
-        for chart in range(1, len(ratios)):
-            slow = maximum(slow, load(ratios, (chart, lane)))
-        ratio = maximum(slow, load(ratios, (0, lane)))
+        ratio, worst = splat_wide(0.0), load(charts.lanes, (WORST, lane))
+        for chart in range(len(ratios)):
+            ratio = maximum(ratio, load(ratios, (chart, lane)))
         grows = where(load(counts, lane), minimum(ratio, 2.0), ratio)
         passes = less(maximum(worst * worse, 1.0), grows)
         worst = where(passes, grows, worst)
         store(charts.lanes, (WORST, lane), worst)
         held, news = maximum(held, where(worst, ratio, 0.0)), news + passes
-        steady = maximum(steady, where(worst, slow * load(white, lane), 0.0))
         highest = maximum(highest, ratio)
-    return float(largest(highest)), float(largest(held)), float(largest(steady)), bool(largest(news) > 0)
+    return float(largest(highest)), float(largest(held)), bool(largest(news) > 0)

@@ -1,7 +1,6 @@
 """Bends a linear prediction where that leaves a pattern, as in a power curve.
 
-The prediction goes through a broken line: a single-index model, fitted by least absolute errors so that stops
-do not drag it down.
+The prediction goes through a broken line: a single-index model, fitted to the rows in which the sensor runs.
 """
 
 from typing import NamedTuple
@@ -19,7 +18,6 @@ from bsimon.core.simd import Lanes, equal, fma, load, maximum, singles, where
 _KNOTS = 4
 _CURVE_ROWS = 200, 2_000
 """The fewest rows that a curve needs, and the most that it is fitted to."""
-_ROUNDS = 5
 
 
 class Curves(NamedTuple):
@@ -53,26 +51,12 @@ def _fit_lines(predictions: Floats, errors: Floats, most_left: float) -> Floats:
     basis = np.ones((len(errors), 2 + _KNOTS, errors.shape[1]))
     basis[:, 1], basis[:, 2:] = predictions, np.maximum(predictions[:, None] - knots[..., None], 0)
     known, errors = errors == errors, zero_nan(errors)
-    curves, chosen = np.zeros((len(errors), 2 + 2 * _KNOTS)), np.arange(len(errors))
-    weights = known.astype(float)
-    for turn in range(_ROUNDS):
-        weighted = basis * weights[:, None]
-        normal = weighted @ basis.swapaxes(1, 2) + 0.1 * np.eye(2 + _KNOTS)
-        slopes = np.linalg.solve(normal, weighted @ errors[..., None])[..., 0]
-        left = np.abs(errors - (slopes[:, None] @ basis)[:, 0]) * known
-        # Most sensors are straight, and the first round already shows that.
-        helps = left.sum(axis=1) < (most_left if turn else (1 + most_left) / 2) * np.abs(errors).sum(axis=1)
-        if not helps.any():
-            return curves
-        chosen, basis, errors, known, slopes = (
-            part[helps] for part in (chosen, basis, errors, known, slopes)
-        )
-        weights = known / np.maximum(left[helps], 0.02)
-    curves[chosen, :2], curves[chosen, 2::2], curves[chosen, 3::2] = (
-        slopes[:, :2],
-        knots[chosen],
-        slopes[:, 2:],
-    )
+    basis *= known[:, None]
+    slopes = np.linalg.solve(basis @ basis.mT + 0.1 * np.eye(2 + _KNOTS), basis @ errors[..., None])[..., 0]
+    left = errors - (slopes[:, None] @ basis)[:, 0]
+    curves = np.zeros((len(errors), 2 + 2 * _KNOTS))
+    curves[:, :2], curves[:, 2::2], curves[:, 3::2] = slopes[:, :2], knots, slopes[:, 2:]
+    curves[np.abs(left).sum(axis=1) >= most_left * np.abs(errors).sum(axis=1)] = 0
     return curves
 
 

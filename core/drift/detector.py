@@ -57,6 +57,8 @@ class Detector(NamedTuple):
     bounds: Bounds
     scales: int
     """How many of the charts' time scales it uses."""
+    lone: float
+    """As in `Tuning` where rows are sparse, and otherwise 0."""
 
     @property
     def eights(self) -> tuple[int, ...]:
@@ -138,7 +140,7 @@ def fit_detector(lesson: Lesson) -> Detector:
     spans = np.array([0, *SPANS[1:scales], SPANS[1]])
     signals, layout, specs = fit_signals(lesson)
     bounds = gather_bounds(specs, np.where(spans > trusted, tuning.lasting, 0.0), tuning)
-    return Detector(lesson.prepared.model, signals, layout, bounds, scales)
+    return Detector(lesson.prepared.model, signals, layout, bounds, scales, tuning.lone * history.is_sparse)
 
 
 def stream_state(detector: Detector) -> SlotArrays:

@@ -98,10 +98,7 @@ def _of_sensors(evidence: Evidence) -> list[Finding]:
             out[[LEVEL, JUMP, STUCK, MISSING], sensor].any() or excess[sensor] > echo
         ):
             blamed.append(sensor)
-    first, *rest = (Symptoms(evidence, sensor).finding() for sensor in blamed)
-    # The root may have shown first in its echoes.
-    strongest = float(evidence.by_sensor(evidence.strength)[out].max())
-    found = [first._replace(strength=max(first.strength, strongest)), *rest]
+    found = [Symptoms(evidence, sensor).finding() for sensor in blamed]
     # A frozen reading is no echo. A missing one is estimated, so it is the root of nothing else.
     return sorted(found, key=lambda finding: {"stuck": -1, "missing": 1}.get(finding.cause.kind, 0))
 

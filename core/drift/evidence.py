@@ -108,9 +108,7 @@ class Evidence:
     @cached_property
     def weights(self) -> Floats:
         """(D, D): by how much each line's sensor moves each column's prediction, in any mode."""
-        weights = np.abs(self.detector.signals.error.weights[-len(self.detector.readings.centres) :]).max(
-            axis=0
-        )
+        weights = np.abs(self.detector.signals.error.echoes).max(axis=0)
         np.fill_diagonal(weights, 0)
         return np.asarray(weights[:, : len(weights)])
 

@@ -44,7 +44,7 @@ class Start(NamedTuple):
 
 def margin(chance: float) -> float:
     """k, for this `chance` that an episode passes the limit."""
-    return float(max(np.sqrt(6) / np.pi * (-np.log(chance) - np.euler_gamma), 1.0))
+    return float(np.sqrt(6) / np.pi * (-np.log(chance) - np.euler_gamma))
 
 
 def first_experience(peaks: Floats, means: Floats, rows: int, bounds: Bounds, tuning: Tuning) -> Start:
@@ -52,19 +52,18 @@ def first_experience(peaks: Floats, means: Floats, rows: int, bounds: Bounds, tu
     floors, counts, pools = bounds.floors, bounds.counts, bounds.pools
     centres = np.where(counts, 0, means.mean(axis=0))
     distances = np.clip((peaks - centres) * np.array([-1, 1])[:, None, None], 0, _FURTHEST)
-    weights = (1 - 1 / tuning.memory) ** np.arange(len(peaks))[::-1]
-    record = (distances * weights[:, None, None, None] ** (1 / 5)).max(axis=0)
-    mean = np.average(distances, axis=0, weights=weights)
-    deviation = np.sqrt(np.average((distances - mean) ** 2, axis=0, weights=weights))
+    fading = (1 - 1 / tuning.memory) ** np.arange(len(peaks))[::-1]
+    record = (distances * fading[:, None, None, None]).max(axis=0)
+    remembered = np.array([distances.mean(axis=0), distances.std(axis=0), record], np.float32)
 
     # Von Neumann's ratio: episodes that are independent differ from their neighbours as much as from any.
     slow = means.var(axis=0)
     steps = np.sum(np.diff(means, axis=0) ** 2, axis=0) / max(2 * len(means) - 2, 1)
     persistence = np.clip(1 - steps / np.maximum(slow, 1e-300), 0, 1)
-    wander = tuning.wander * np.sqrt(slow) * persistence**2 * (1 - counts - pools)
+    wander = tuning.wander * np.sqrt(slow) * persistence * (1 - counts - pools)
     frozen = np.maximum(tuning.frozen * np.abs(means - centres).max(axis=0), floors[:, 0].min(axis=0))
     frozen[counts + pools > 0] = np.inf
-    return Start(centres, np.array([mean, deviation, record], np.float32), len(peaks), rows, wander, frozen)
+    return Start(centres, remembered, len(peaks), rows, wander, frozen)
 
 
 @inline
@@ -126,7 +125,7 @@ def remember(
 
     `accepted`, (2, L), has the ends of each lane's range. Lanes for which `faulty` is not 0 learn nothing.
     """
-    weight, fading = 1 / min(episodes + 1, tuning.memory), (1 - 1 / tuning.memory) ** (1 / 5)
+    weight, fading = 1 / min(episodes + 1, tuning.memory), 1 - 1 / tuning.memory
     for side in range(2):
         for chart in range(peaks.shape[2]):
             for lane in range(peaks.shape[3]):
@@ -155,9 +154,7 @@ def follow(charts: Charts, counts: Singles, rate: float) -> None:
     lanes = charts.lanes
     for lane in range(len(counts)):
         if not counts[lane]:
-            off = lanes[EPISODE_MEAN, lane] - lanes[CENTRE, lane]
-            off = min(max(off, -1 / charts.gains[BELOW, 0, lane]), 1 / charts.gains[ABOVE, 0, lane])
-            lanes[CENTRE, lane] += rate * off
+            lanes[CENTRE, lane] += rate * (lanes[EPISODE_MEAN, lane] - lanes[CENTRE, lane])
             lanes[LOW, lane] = lanes[HIGH, lane] = lanes[CENTRE, lane]
 
 

@@ -10,6 +10,7 @@ from bsimon.core.scaler import Scaler
 
 DAY = 86_400 * 10**9
 FOLDS = 5
+_SPARSE = DAY / 50
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,11 @@ class History:
             return 0.0
         gaps = np.diff(self.times)[~self.breaks[1:]]
         return float(gaps.mean()) if len(gaps) else 0.0
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether rows are half an hour or more apart, so that much happens between two of them."""
+        return self.period > _SPARSE
 
     @cached_property
     def days(self) -> float:

@@ -25,8 +25,8 @@ from bsimon.core.drift.evidence import Evidence, Finding, store_causes, stored_c
 from bsimon.core.drift.experience import Start
 from bsimon.core.drift.history import DAY
 from bsimon.core.drift.policy import NEVER, Policy
-from bsimon.core.drift.signals import BALANCE, ERROR, JUMP, LEVEL
-from bsimon.core.results import Causes, Kind, Reason
+from bsimon.core.drift.signals import ERROR, JUMP, LEVEL
+from bsimon.core.results import Cause, Causes, Kind, Reason
 from bsimon.core.scaler import Scaler
 
 AlertKind = Literal["drift", "change"]
@@ -35,11 +35,9 @@ PLACES = {"drift": _DRIFT, "change": _CHANGE}
 _EPISODES_OWED = 3
 _KEPT_OUT = 0.6
 """The share of its limit up to which a brief incident counts as experience."""
-_NEAR_WORST = 0.8
 _ECHO = 0.25
 _CREPT_FURTHER = 2.0
-"""A change is told again when it has doubled, or a further sensor is twice as far out as it may be."""
-_LONG_WEEKEND = 3 * DAY
+"""A change is told again when it has doubled."""
 
 
 class News(NamedTuple):
@@ -70,16 +68,13 @@ class Incidents:
         evidence = Evidence.of_drift(self.detector, self.scaler, stream, ratios, tuning.hold)
         findings, told = self._findings(evidence), stream.told[_DRIFT]
         lasted = evidence.age - int(progress[at.ONSET_AGE])
-        if evidence.is_broad and lasted <= 2 * tuning.patience:
+        is_news = self._is_news(findings, told, tuning.severalfold)
+        if lasted <= 2 * tuning.patience and (evidence.is_broad or progress[at.IS_BROAD]):
+            # Sensors that move together have one fault between them, which is told once.
             progress[at.IS_BROAD] = 1
-        is_news = self._is_news(findings, told, tuning.further, tuning.severalfold, progress[at.ACKNOWLEDGED])
-        is_news &= not (progress[at.IS_BROAD] and progress[at.FIRING] and lasted <= 2 * tuning.patience)
-        if progress[at.IS_BROAD] and lasted <= 2 * tuning.patience and (is_news or progress[at.FIRING]):
-            # Sensors that move together have one fault between them, as large as the largest.
-            moves = np.abs(
-                np.nan_to_num(evidence.recent[:4]).mean(axis=0) - evidence.by_sensor(evidence.usual)[LEVEL]
-            )
-            told[:-1] = np.maximum(told[:-1], moves.max() * (moves > 1))
+            if is_news or progress[at.FIRING]:
+                _mark_moved_told(told, evidence)
+            is_news &= not progress[at.FIRING]
 
         # A fault spreads from sensor to sensor at first, so each telling is followed by a longer pause.
         pause = max(self.policy.patience, EVERY) + min(lasted, 4 * tuning.patience) * is_news
@@ -94,10 +89,10 @@ class Incidents:
             self._begin_leg(stream, time, 0)
         # Little is left of it, or it shows only in averages that have already waited for hours.
         plain = ratios[self.detector.bounds.shares == 0].max()
-        if plain < max(tuning.subsided * worst, 1) and not self._carries_on(stream):
+        if plain < max(tuning.subsided * worst, 1):
             self._shorten_wait(stream, time)
-        if findings and findings[0].strength >= _NEAR_WORST * figures[at.SEVEREST]:
-            figures[at.SEVEREST] = max(figures[at.SEVEREST], findings[0].strength)
+        if findings and findings[0].strength >= figures[at.SEVEREST]:
+            figures[at.SEVEREST] = findings[0].strength
             store_causes(stream.causes[_DRIFT], findings)
         if not is_news:
             return []
@@ -109,15 +104,11 @@ class Incidents:
         findings.sort(
             key=lambda each: not (np.append(has_moved, False)[_place(each)] and each.rows < lasted / 2)
         )
-        news = _tell("drift", stream, findings, time, lasted)
-        if self._may_be_a_new_regime(stream):
-            # There each sensor has other ways, and to tell of them one by one would be noise.
-            told[:-1] = told.max()
-        return [news]
+        return [_tell("drift", stream, findings, time, lasted)]
 
     def recover(self, stream: Streams, time: int) -> list[News]:
         progress, lanes = stream.progress, stream.lanes
-        out = (lanes[WORST] > 0) & (stream.figures[at.PROOF] >= 1)
+        out = lanes[WORST] > 0
         # What is left of it must not start another, or move a centre.
         stream.averages[1:, out], stream.highest[:] = lanes[CENTRE, out], 0
         lanes[EPISODE_MEAN, out] = lanes[CENTRE, out]
@@ -162,12 +153,12 @@ class Incidents:
             stays = np.append(evidence.by_sensor(evidence.out).any(axis=0), True)
             stays[[_place(finding) for finding in findings]] = True
             told *= stays
-        if self._is_news(findings, told, _CREPT_FURTHER, _CREPT_FURTHER, progress[at.ACKNOWLEDGED + _CHANGE]):
+        if self._is_news(findings, told, _CREPT_FURTHER):
             crept = creeping_episodes(stream.lanes, evidence.out, self.start, self.policy.tuning.follow)
             rows = int(min(crept / max(progress[at.EPISODES], 1), 1) * progress[at.AGE])
             first = findings[0]._replace(rows=max(findings[0].rows, rows))
             return [self._tell_change(stream, [first, *findings[1:]], time)]
-        if findings and findings[0].size > told.max():
+        if findings and findings[0].size > told.max() and not _has_eased(stream, findings[0].cause):
             store_causes(stream.causes[_CHANGE], findings)
         if findings or not progress[at.CHANGED] or progress[at.EPISODES] < progress[at.CHANGE_OWED]:
             return []
@@ -217,28 +208,20 @@ class Incidents:
     def _changes(self, stream: Streams) -> list[Finding]:
         return self._findings(Evidence.of_change(self.detector, self.scaler, stream, self.start))
 
-    def _is_news(
-        self, findings: list[Finding], told: Floats, least: float, growth: float, is_acknowledged: int
-    ) -> bool:
-        """Whether there is a first cause, a further one of the `least` strength, or one of such `growth`."""
+    def _is_news(self, findings: list[Finding], told: Floats, growth: float) -> bool:
+        """Whether there is a first cause, a further one that is strong enough, or one of such `growth`."""
         if not told.any():
             return bool(findings)
         for finding in findings:
             cause, size = finding.cause, told[_place(finding)]
             if cause.feature is None and finding is not findings[0]:
                 continue  # The regimes' order follows the sensors.
-            # Another sensor has proved to be the root. One that was merely drawn from a mean has no strength.
-            is_new_root = finding is findings[0] and cause.feature is not None and finding.strength > 0
-            is_new_root &= not is_acknowledged  # That makes it no worse.
-            if finding.size >= growth * size if size else is_new_root or finding.strength >= least:
+            if finding.size >= growth * size if size else finding.strength >= self.policy.tuning.further:
                 return True
         return False
 
     def _tell_change(self, stream: Streams, findings: list[Finding], time: int) -> News:
-        if (
-            not stream.progress[at.CHANGED]
-            or max(f.size for f in findings) >= _NEAR_WORST * stream.told[_CHANGE].max()
-        ):
+        if not stream.progress[at.CHANGED] or max(f.size for f in findings) >= stream.told[_CHANGE].max():
             store_causes(stream.causes[_CHANGE], findings)
         stream.progress[at.CHANGED] = 1
         news = _tell("change", stream, findings, time)
@@ -254,18 +237,10 @@ class Incidents:
         progress, policy = stream.progress, self.policy
         # What took hours to get so bad, or carries on from an earlier change, may only be pausing.
         growing = DAY if self._carries_on(stream) else (time - progress[at.ONSET_TIME]) / 2
-        if legs == 1:
-            growing = max(growing - policy.tuning.settle * DAY / 4, 0)
         wait = min(policy.tuning.settle * DAY + growing, DAY)
-        if self._may_be_a_new_regime(stream):
-            wait = _LONG_WEEKEND  # It may be its first, and is learned if it ends.
         now = time if policy.settle_is_timed else int(progress[at.AGE])
         progress[at.LEG_TIME] = min(now + ((policy.settle or int(wait)) + 1) // 2, NEVER)
         progress[at.LEGS], progress[at.SUMS_AGE] = legs, progress[at.AGE]
-
-    def _may_be_a_new_regime(self, stream: Streams) -> bool:
-        """A young stream has yet to see its night or its weekend, which move several sensors."""
-        return bool(np.count_nonzero(stream.told[_DRIFT]) > 1 and stream.progress[at.AGE] < self.policy.youth)
 
     def _carries_on(self, stream: Streams) -> bool:
         """Whether the incident adds to an earlier step."""
@@ -277,7 +252,7 @@ class Incidents:
     def _shorten_wait(self, stream: Streams, time: int) -> None:
         """Growth no longer counts either."""
         progress, due = stream.progress, time + self.policy.short_wait
-        if due < progress[at.LEG_TIME] and progress[at.AGE] >= self.policy.youth:
+        if due < progress[at.LEG_TIME]:
             progress[[at.LEGS, at.LEG_TIME, at.SUMS_AGE]] = 1, due, progress[at.AGE]
             stream.changes[PLATEAU] = np.inf
 
@@ -327,8 +302,6 @@ class Incidents:
         age, onset, onset_time = progress[[at.AGE, at.ONSET_AGE, at.ONSET_TIME]].tolist()
         ending = News("drift", reason, stored_causes(stream.causes[_DRIFT]), age - onset, time - onset_time)
         news = [ending] if progress[at.FIRING] else []
-        if not stream.lanes[WORST, self.detector.layout.lanes[BALANCE]]:
-            progress[at.CALM_SINCE] = age
         progress[at.ENDED_AGE] = age
         progress[at.OPEN : at.PATIENCE] = progress[at.ACKNOWLEDGED] = stream.modes[at.BAD] = 0
         stream.lanes[WORST] = stream.told[_DRIFT] = stream.figures[at.WORSE :] = stream.causes[_DRIFT] = 0
@@ -345,9 +318,25 @@ def _tell(kind: AlertKind, stream: Streams, findings: list[Finding], time: int, 
     return News(kind, None, tuple(finding.cause for finding in findings), rows, elapsed)
 
 
+def _has_eased(stream: Streams, now: Cause) -> bool:
+    """Whether the change's first cause has been worse."""
+    return any(
+        (then.kind, then.feature) == (now.kind, now.feature)
+        and abs(then.value - then.expected) > abs(now.value - now.expected)
+        for then in stored_causes(stream.causes[_CHANGE])[:1]
+    )
+
+
 def _mark_told(told: Floats, findings: list[Finding]) -> None:
     for finding in findings:
         told[_place(finding)] = max(told[_place(finding)], finding.size, 0.1)
+
+
+def _mark_moved_told(told: Floats, evidence: Evidence) -> None:
+    """Each sensor that has moved counts as told, at the size of the largest move."""
+    levels = np.nan_to_num(evidence.recent[:4]).mean(axis=0)
+    moves = np.abs(levels - evidence.by_sensor(evidence.usual)[LEVEL])
+    told[:-1] = np.maximum(told[:-1], moves.max() * (moves > 1))
 
 
 def _place(finding: Finding) -> int:

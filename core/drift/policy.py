@@ -12,12 +12,10 @@ from bsimon.core.settings import Settings
 from bsimon.core.span import Span
 
 NEVER = 2**62
-YOUNG_DAYS = 15
 LEAST_PATIENCE = 4
 _PROOF_ROWS = 0.5, 2.0
 _LULLS_A_DAY = 12
 _CYCLES = 3
-_ROWS_TO_SETTLE = 24
 
 
 class Policy(NamedTuple):
@@ -42,8 +40,6 @@ class Policy(NamedTuple):
     settle_is_timed: bool
     short_wait: int
     """That, in nanoseconds, for an incident that has subsided."""
-    youth: int
-    """For how many rows its baseline may still grow."""
 
 
 def choose_policy(lesson: Lesson, settings: Settings) -> Policy:
@@ -61,14 +57,11 @@ def choose_policy(lesson: Lesson, settings: Settings) -> Policy:
         else _PROOF_ROWS[0],
         lesson.window,
         patience,
-        int(max(patience, (DAY / history.period if history.period else episode) / _LULLS_A_DAY)),
-        int(min(_CYCLES * history.cycle, episode / 2)),
+        int(max(tuning.patience, (DAY / history.period if history.period else episode) / _LULLS_A_DAY)),
+        int(_CYCLES * history.cycle),
         sustain.length,
         sustain.timed,
         settle.length if settings.settles else NEVER,
         settle.timed and settings.settles,
-        int(max(tuning.settle * DAY / 4, _ROWS_TO_SETTLE * history.period))
-        if settings.settles and not settle.length
-        else NEVER,
-        int(YOUNG_DAYS * DAY / history.period) if settings.is_young and history.period else 0,
+        int(tuning.settle * DAY / 4) if settings.settles and not settle.length else NEVER,
     )

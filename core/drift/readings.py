@@ -95,9 +95,8 @@ def fit_readings(history: History) -> Prepared:
     gain = 1 / np.maximum(np.sqrt(mean_of_present((values - own_centres) ** 2)), resolution / (1 + varies))
     deviations = (values - own_centres) * gain
 
-    # A sensor that is often missing, or was flat, predicts nothing.
-    predicts = varies & (np.isnan(points.T, order="C").mean(axis=1) < 0.2)
-    inputs = zero_nan(np.where(meters, deviations, (history.filled - own_centres) * gain)) * predicts
+    # A sensor that was flat predicts nothing.
+    inputs = zero_nan(np.where(meters, deviations, (history.filled - own_centres) * gain)) * varies
     low, high = extremes(zero_nan(deviations))
     beyond = np.where(history.context, 1e6, high - low)
     step, repeats = mean_of_present(np.abs(changes)) * gain, stays / len(points)
@@ -111,8 +110,8 @@ def fit_readings(history: History) -> Prepared:
             [_rest(column[change == 0], len(points)) for column, change in zip(points.T, steps, strict=True)],
             meters,
             *map(zero_nan, extremes(values)),
-            (low - beyond) * predicts,
-            (high + beyond) * predicts,
+            (low - beyond) * varies,
+            (high + beyond) * varies,
         ],
         float,
     )
@@ -137,8 +136,7 @@ def _rest(repeated: Floats, rows: int) -> float:
     if len(repeated) <= _RESTING * rows:
         return np.nan
     readings, counts = np.unique(repeated, return_counts=True)
-    usual = counts.max() > max(_RESTING * rows, len(repeated) / 3)
-    return float(readings[counts.argmax()]) if usual else np.nan
+    return float(readings[counts.argmax()]) if counts.max() > _RESTING * rows else np.nan
 
 
 def least_shift(history: History, model: Readings, share: float) -> Floats:

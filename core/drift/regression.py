@@ -21,13 +21,12 @@ _ENTRIES_AT_ONCE = 1 << 14
 """Of covariances. Modes with small ones are fitted together."""
 
 
-def fit_regressions(history: History, inputs: Floats, usable: Flags) -> Floats:
-    """Weights, (FOLDS + 1, modes, m, D): a set without each fold, and then one from all rows.
+def fit_regressions(history: History, inputs: Floats, usable: Flags, width: int) -> Floats:
+    """For the first `width` of the `inputs`, (n, m). Only the `usable` (n,) rows count.
 
-    `inputs` is (n, m), and begins with the D sensors. Only the `usable` (n,) rows count. A mode with too few
-    of them predicts nothing, so its errors are its deviations.
+    Returns weights, (FOLDS + 1, modes, m, width): a set without each fold, and then one from all rows. A mode
+    with too few rows predicts nothing, so its errors are its deviations.
     """
-    width = history.width
     weights = np.zeros((FOLDS + 1, history.modes, inputs.shape[1], width))
     weights[..., :width, :] = np.eye(width)
     # A far row must not steer the fit. Scaling it down keeps the relations that it obeys.
@@ -39,6 +38,12 @@ def fit_regressions(history: History, inputs: Floats, usable: Flags) -> Floats:
         modes = fitted[first : first + at_once]
         weights[:, modes] = _fit(inputs, history.folds, [members[mode] for mode in modes], width)
     return weights
+
+
+def fit_with_last_row(history: History, inputs: Floats, width: int) -> tuple[Floats, Floats]:
+    """Each row's `inputs` followed by those of the row before, (n, 2 D); and the weights for them."""
+    pairs = np.hstack([inputs, np.roll(inputs, 1, axis=0)])
+    return pairs, fit_regressions(history, pairs, ~history.breaks & (history.labels >= 0), width)
 
 
 def _fit(inputs: Floats, folds: Ints, members: list[Ints], width: int) -> Floats:

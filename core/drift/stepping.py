@@ -101,8 +101,6 @@ def _read(detector: Detector, stream: Streams, block: Block, row: int) -> Row:
     halts = age - progress[at.HALT_AGE] < _FADED
     if halts and mode >= 0:
         fresh, is_coarse = note_rounding(readings, channels)
-        if is_coarse:  # Rounding moves the indices, and is no fault.
-            progress[at.CALM_SINCE] = age + 1
     if mode != progress[at.MODE]:
         progress[at.MODE], progress[at.MODE_AGE] = mode, age
     fold = block.folds[row] if len(block.folds) else FOLDS
@@ -135,11 +133,11 @@ def _take_row(detector: Detector, stream: Streams, block: Block, row: int, value
     stream.recent_times[age & (RECENT_TIMES - 1)], progress[at.AGE] = block.times[row], age + 1
 
     # While no reading halts, `stuck` and `missing` are at rest, and charting them would change nothing.
-    charts, machine = charts_of(stream), SENSOR_SIGNALS * width
-    ratios = take_in(charts, values, 0, STUCK * width, age)
+    charts, machine, lone = charts_of(stream), SENSOR_SIGNALS * width, detector.lone
+    ratios = take_in(charts, values, 0, STUCK * width, age, lone)
     if own.halts:
-        ratios = maximum(ratios, take_in(charts, values, STUCK * width, machine, age))
-    ratios = maximum(ratios, take_in(charts, values, machine, machine + WIDE, age))
+        ratios = maximum(ratios, take_in(charts, values, STUCK * width, machine, age, lone))
+    ratios = maximum(ratios, take_in(charts, values, machine, machine + WIDE, age, lone))
     if not (age + 1) % EVERY:
         has_modes = len(detector.readings.centres) > 1
         mode = own.mode if has_modes and age - progress[at.MODE_AGE] >= 2 else -1

@@ -4,8 +4,8 @@ import numpy as np
 
 from bsimon.core.arrays import Floats
 from bsimon.core.drift.changes import BY_MEAN
-from bsimon.core.drift.charts import ABOVE, EPISODE_MEAN, SPANS
-from bsimon.core.drift.detector import ONSET_AGE, SEEN, SUMS_AGE
+from bsimon.core.drift.charts import ABOVE, SPANS
+from bsimon.core.drift.detector import ONSET_AGE, SEEN
 from bsimon.core.drift.evidence import FEWEST_REPEATS, Evidence, Finding, onset, stored_causes
 from bsimon.core.drift.experience import MEAN
 from bsimon.core.drift.readings import DEVIATION, GAIN, LEAST, METER, MOST, REST
@@ -17,7 +17,10 @@ _CONFINED = 0.3
 _GRADUAL = 0.45, 0.85
 """A ramp shows in an average by this part of what it does in the next shorter one. A fresh step shows by
 less, and an old one by more."""
-_STRAIGHT, _RAMP_ROWS = 0.9, 32
+_RAMP_ROWS = 32, 64, 120
+_BENT, _CLEARER = 1.5, 10.0
+"""A line may leave this multiple of the rows' jitter, and must beat any step by so many variances."""
+_RISE = 0.25
 _NOISE_ROWS = 12, 64
 _PLAUSIBLE = 0.25
 """At least this part of a shift must lie within what the sensor can read."""
@@ -50,7 +53,7 @@ class Symptoms:
     def finding(self) -> Finding:
         out, sensor, signals = self._out, self._sensor, self._detector.signals
         strength = float(self._strength.max())
-        if out[MISSING] or self._missing[:FEWEST_REPEATS].all():
+        if out[MISSING]:
             rows = onset(self._missing.astype(float))
             share = float(self._missing[:rows].mean())
             return Finding(
@@ -64,16 +67,11 @@ class Symptoms:
                 Cause("stuck", None, sensor, 1.0, signals.stuck.repeats[sensor]), strength, 1.0, rows
             )
 
-        # Noise makes a mean stray, but a shift leaves the noise alone.
-        weighed = self._strength * np.where(out, 1, 0.75)
-        lead = int(weighed[:NOISE].argmax())
-        lead = NOISE if self._strength[NOISE] > weighed[lead] / 2 else lead
+        lead = int(self._strength[: NOISE + 1].argmax())
         chart = int(self._charts[lead])
         span = 0 if chart == BY_MEAN else SPANS[chart if chart < self._detector.scales else 1]
         cause, rows = self._noise(span) if lead == NOISE else self._trend(lead) or self._shift(lead, span)
-        # A fresh step is larger than its average, whose catching up is no growth.
-        step = abs(cause.value - cause.expected) / self._unit if cause.kind == "position" else 0.0
-        return Finding(cause, strength, float(max(abs(self._shifts[lead]), step)), rows)
+        return Finding(cause, strength, float(abs(self._shifts[lead])), rows)
 
     def displaced(self, shift: float) -> Finding:
         """It is one of many that have moved from where they were, by this `shift`."""
@@ -130,29 +128,21 @@ class Symptoms:
 
     def _trend(self, lead: int) -> tuple[Cause, int] | None:
         evidence, signal = self._evidence, ERROR if lead == ERROR else LEVEL
-        if self._charts[lead] != BY_MEAN and (slope := _ramp(self._levels[:_RAMP_ROWS])):
-            return Cause("trend", None, self._sensor, self._unit * slope, 0.0), _RAMP_ROWS
+        for rows in _RAMP_ROWS if self._charts[lead] != BY_MEAN else ():
+            if len(self._levels) >= rows and (slope := _ramp(self._levels[:rows])):
+                return Cause("trend", None, self._sensor, self._unit * slope, 0.0), rows
         if self._detector.scales < 3 or self._charts[lead] <= 0 or evidence.age < SPANS[2]:
-            return None
-        # A step shows by that part too, but only some time after it was first seen.
-        if self._earlier and "trend" not in self._earlier:
             return None
         # A ramp that is too slow to show in the recent rows cannot have moved far within them.
         if abs(self._levels[: SPANS[1]].mean() - self._levels[-SPANS[1] :].mean()) > _PLAIN:
             return None
-        last, near, far = evidence.by_sensor(evidence.stream.averages[:3] - evidence.usual)[
+        near, far = evidence.by_sensor(evidence.stream.averages[1:3] - evidence.usual)[
             :, signal, self._sensor
         ]
-        if not _GRADUAL[0] < far / (near or np.inf) < _GRADUAL[1] or abs(last) > 2 * abs(near) + 2:
+        if not _GRADUAL[0] < far / (near or np.inf) < _GRADUAL[1]:
             return None
-        slope = _slope(
-            near, far, self._episode_mean(signal), evidence.age - int(evidence.stream.progress[SUMS_AGE])
-        )
+        slope = 2 * (near - far) / SPANS[2]  # An exponential average lags a ramp by about half its span.
         return Cause("trend", self._regime(signal), self._sensor, self._unit * slope, 0.0), int(near / slope)
-
-    def _episode_mean(self, signal: int) -> float:
-        means = self._evidence.by_sensor(self._evidence.stream.lanes[EPISODE_MEAN])
-        return float(means[signal, self._sensor] - self._usual[signal])
 
     def _noise(self, span: int) -> tuple[Cause, int]:
         """Its spread has changed; or only its speed; or neither, and so its tie to the others."""
@@ -193,29 +183,15 @@ class Symptoms:
         return worst if np.delete(well, worst).all() else None
 
 
-def _slope(near: float, far: float, mean: float, rows: int) -> float:
-    """Of a ramp, from its two long averages and its `mean` over the last so many `rows`."""
-    if rows < 2 * SPANS[2] or not 0 < mean / near < _GRADUAL[1]:
-        return 2 * (near - far) / SPANS[2]  # An exponential average lags a ramp by about half its span.
-    if mean / near > 1 / 2:
-        return 2 * (near - mean) / rows
-    # It began within those rows, and the area of its triangle says when.
-    return near / max(2 * rows * mean / near, SPANS[2])
-
-
 def _ramp(newest_first: Floats) -> float:
-    """The change for each row, if a straight line fits nearly all of them, and better than any step; or 0."""
+    """The change for each row, if they lie on a straight line that is a good part of the shift; or 0."""
     count = len(newest_first)
-    if count < _RAMP_ROWS:
-        return 0.0
-    centred, ages, sizes = (
-        newest_first - newest_first.mean(),
-        np.arange(count) - (count - 1) / 2,
-        np.arange(1, count),
-    )
+    level = newest_first.mean()
+    centred = newest_first - level
+    ages, sizes = np.arange(count) - (count - 1) / 2, np.arange(1, count)
     slope = -(ages @ centred) / (ages @ ages)
-    by_line, by_step = (
-        slope**2 * (ages @ ages),
-        np.max(np.cumsum(centred)[:-1] ** 2 * count / sizes / (count - sizes)),
-    )
-    return float(slope) if by_line > max(by_step, _STRAIGHT * (centred @ centred)) else 0.0
+    by_line = slope**2 * (ages @ ages)
+    by_step = np.max(np.cumsum(centred)[:-1] ** 2 * count / sizes / (count - sizes))
+    left, jitter = centred @ centred - by_line, np.sum(np.diff(centred) ** 2) / 2
+    is_straight = left < _BENT * jitter and by_line - by_step > _CLEARER * left / count
+    return float(slope) if is_straight and slope * count * level > _RISE * level**2 else 0.0

@@ -21,8 +21,6 @@ class Tuning(NamedTuple):
     """Peaks scatter by at least this part of their mean, over the root of their number."""
     white_scatter: float = 0.2
     """The same for the long averages of a signal whose rows are nearly independent."""
-    order_scatter: float = 2.0
-    """The same for the regimes' order, whose waiting times have long tails."""
     record: float = 1.1
     """A limit is at least this multiple of the furthest peak that is remembered."""
     symmetry: float = 0.4
@@ -76,6 +74,9 @@ class Tuning(NamedTuple):
     """The same for a baseline of under a week. In a longer one, weather and habit make regimes that do not
     last.
     """
+    lone: float = 1.5
+    """A sparse row stands for so long that even a lone one counts: for up to this many limits, of which the
+    shortest average takes half."""
     track: float = 64.0
     """Rows over which a sensor's recent level is averaged."""
     daily: float = 0.5
@@ -84,6 +85,8 @@ class Tuning(NamedTuple):
     """Repeats that are never a fault."""
     curve: float = 0.8
     """A curve must leave at most this part of a straight line's error."""
+    last_row: float = 0.9
+    """Likewise a prediction from two sparse rows, of the error of that from one."""
     nats: float = 0.7
     """What the limit of a cumulative sum has beyond the log of its share of the budget."""
     handicap: float = 1.5

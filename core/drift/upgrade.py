@@ -1,7 +1,6 @@
 """Carries the state that streams had under model version 2 over to today's layout.
 
-That version kept all in double precision, had no means over all sensors, and
-no averages of over 43 minutes.
+That version kept all in double precision, had no means over all sensors, and no averages of over 43 minutes.
 Its other lanes mean what they do now, so a stream keeps its experience, its incident and its changes.
 """
 

@@ -44,7 +44,7 @@ class Widening:
             self.limits = 1 / stream.gains.astype(float)
         """(2, C, L), as they were."""
         (modes, sensors), signals = detector.readings.centres.shape, detector.signals
-        self._weights = signals.error.weights[-modes:, :, :sensors]
+        self._weights = signals.error.echoes[:, :, :sensors]
         self._noise_weights = signals.noise.weights[-modes:, :, :sensors]
         self._usual_noise = signals.noise.usual[:, :sensors]
 

@@ -25,7 +25,7 @@ from bsimon.monitor.state.archive import Archive, fingerprint
 from bsimon.monitor.state.baseline_file import NamedBaseline, learn_again
 from bsimon.monitor.state.packer import layout_of
 
-MODEL_VERSION = 4
+MODEL_VERSION = 5
 """Raise it when the same rows give another model, or other alerts. Stored models are then fitted anew. The
 golden test in `tests/monitor/engine/test_golden.py` tells when."""
 EVIDENCE_VERSION = 3

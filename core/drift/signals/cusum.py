@@ -26,8 +26,6 @@ _HOLD = 1.0
 """It holds an alert until it is this far below."""
 ENOUGH = 300
 """Visits to a regime, after which its odds are frozen."""
-_ALWAYS = 20
-"""What happens at such odds cannot become commoner by enough to matter."""
 _NARROWER = 1.2
 """A sensor whose spread within regimes is narrower by this factor tells them apart."""
 # A signal's memory begins with the last regime plus 1, the rows until the next is read, and the regime whose
@@ -108,8 +106,6 @@ def set_odds(memory: Floats, at: int, events: float, trials: float, log_factors:
     for place in range(WIDTH):
         usual = yes / no * (doubt if log_factors[place] > 0 else 1 / doubt)
         memory[at + place] = np.log((1 + usual) / (1 + usual * np.exp(log_factors[place])))
-        if log_factors[place] > 0 and yes > _ALWAYS * no:
-            memory[at + place] = -log_factors[place] - 1
 
 
 def widen_odds(odds: Floats, events: float, trials: float, log_factors: Floats) -> None:

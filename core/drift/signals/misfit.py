@@ -18,7 +18,7 @@ from bsimon.core.simd import WIDE, fma, load, singles, splat_wide, total
 
 _RIDGE = 0.05
 _ROWS_FOR_EACH_SENSOR = 10
-_FLOOR, _MOST = 0.5, 3.0
+_FLOOR = 0.5
 """In deviations, beyond the reach of noise."""
 _NOISE = 3.5
 """The length of d normal readings passes the root of d by this much in under one row of a million."""
@@ -50,4 +50,4 @@ def measure(model: Misfit, row: Row, memory: Singles, worst: Singles, out: Singl
         pull = apply(model.precisions, row.mode, 0, row.sensors, row.channels, JUMPED, lane)
         squares = fma(pull, load(row.channels, (JUMPED, lane)), squares)
     squared = total(squares)
-    out[0] = min(np.sqrt(squared) - model.reach, _MOST) if squared > model.reach**2 else 0.0
+    out[0] = np.sqrt(squared) - model.reach if squared > model.reach**2 else 0.0

@@ -29,8 +29,7 @@ def measure(model: NewState, row: Row, memory: Floats, worst: Singles, out: Sing
             memory[_SINCE], memory[_SEEN] = row.age, 0
         memory[_LABEL] = row.regime
         memory[_SEEN] += 1
-    # The bound lets it fall back soon after a long stay.
-    share = min(memory[_SHARE] + (1.0 * is_new - memory[_SHARE]) / _ROWS, 1.0 if is_new else 5 / _ROWS)
+    share = memory[_SHARE] + (1.0 * is_new - memory[_SHARE]) / _ROWS
     out[0] = memory[_SHARE] = share if share > 0.1 / _ROWS else 0.0
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from bsimon.core.arrays import Floats, Singles
 from bsimon.core.drift.readings import DEVIATION, INPUT, LAST_INPUT, beyond, least_shift
-from bsimon.core.drift.regression import apply, errors_of, fit_regressions, slack_of
+from bsimon.core.drift.regression import apply, errors_of, fit_with_last_row, slack_of
 from bsimon.core.drift.signals.base import Lesson, Row, Spec, both_sides
 from bsimon.core.groups import group_means, mean_of_present
 from bsimon.core.jit import inline
@@ -31,8 +31,7 @@ class Noise(NamedTuple):
 
 def fit(lesson: Lesson) -> tuple[Noise, Spec]:
     history, (readings, deviations, inputs) = lesson.history, lesson.prepared
-    pairs = np.hstack([inputs, np.roll(inputs, 1, axis=0)])
-    weights = fit_regressions(history, pairs, ~history.breaks & (history.labels >= 0))
+    pairs, weights = fit_with_last_row(history, inputs, history.width)
     errors = errors_of(history, pairs, weights[-1]) + deviations - inputs
     errors[history.breaks] = np.nan
     sizes = np.abs(errors - np.roll(errors, 1, axis=0))

@@ -24,7 +24,7 @@ from bsimon.core.drift.signals.cusum import (
 )
 from bsimon.core.jit import inline, kernel
 from bsimon.core.results import Cause
-from bsimon.core.simd import WIDTH, fma, largest, load, maximum, pad, root, store
+from bsimon.core.simd import WIDTH, fma, largest, load, maximum, pad, store
 
 _RARE = 0.05
 _RARER = 0.2
@@ -77,9 +77,7 @@ def fit(lesson: Lesson) -> tuple[Routes, Spec]:
     sources, targets = sources[sources != targets], targets[sources != targets]
     routes = np.bincount(sources * count + targets, minlength=count * count).reshape(count, count)
     commonest, is_rare = routes.argmax(axis=1), routes <= _RARE * routes.max(axis=1, keepdims=True)
-    # A route that was taken once stands for those that were not seen (Good and Turing).
-    seldom = is_rare[sources, targets] | (routes[sources, targets] == 1)
-    kinds = targets == commonest[sources], seldom, None
+    kinds = targets == commonest[sources], is_rare[sources, targets], None
     events = np.column_stack([np.bincount(sources, kind, count) for kind in kinds]).astype(float)
     limit = threshold(lesson, 3)
     entries, fading = pad(routes.sum(axis=0)), (events[:, -1] + 1) / len(lesson.history.labels)
@@ -98,9 +96,7 @@ def fit(lesson: Lesson) -> tuple[Routes, Spec]:
         fading,
     )
     memory = WIDTH + _RECORD * (count + 1) + 3 * len(entries) if limit < np.inf else 0
-    return model, Spec(
-        above_only([FLOOR] * 3), memory=memory, scatter=lesson.tuning.order_scatter, counts=True
-    )
+    return model, Spec(above_only([FLOOR] * 3), memory=memory, counts=True)
 
 
 @kernel
@@ -150,7 +146,7 @@ def _enter(model: Routes, memory: Floats, target: int, weight: float, learns: bo
         memory[_ENTRIES] += 1
     for lane in range(0, padded, WIDTH):
         entries = load(model.entries, lane) + load(own, 2 * padded + lane)
-        rate = maximum(entries - root(entries), 0.0) * (1 / (model.exits + memory[_ENTRIES]))
+        rate = maximum(entries, 0.0) * (1 / (model.exits + memory[_ENTRIES]))
         sums = fma(rate, weight * (1 - _RARER), load(own, lane))
         store(own, lane, sums)
         most = max(most, largest(sums))

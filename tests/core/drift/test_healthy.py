@@ -68,3 +68,19 @@ def test_a_meter_that_climbs_for_ever_is_no_fault():
     random = np.random.default_rng(0)
     values = np.column_stack([random.poisson(3, 60_000).cumsum(), random.normal(size=60_000)])
     assert alerts(watch(values, 1_000)) == []
+
+
+def test_a_generous_budget_is_still_kept():
+    values = np.random.default_rng(0).normal(size=(30_000, 1))
+    assert watch(values, 4_000, Settings(step=Span(1), false_alarm_rate=0.2)).alerting.mean() < 0.2
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_state_that_the_baseline_hardly_showed_is_no_misfit(seed):
+    random = np.random.default_rng(seed)
+    states = np.where(np.arange(12_000) % 2_000 < 8, 1, 0)
+    states[4_000:][np.arange(8_000) % 2_000 < 40] = 1
+    values = random.normal(size=(12_000, 16)) + 8 * states[:, None]
+    assert not [
+        c for _, causes in alerts(watch(values, 4_000, states=states)) for c in causes if c.kind == "position"
+    ]

@@ -99,3 +99,11 @@ def test_a_state_that_is_never_left_is_named():
 def test_a_long_ring_that_gains_a_direction_is_found():
     row, causes = alerts_on(walk((ring(30, 0.5, 0.5), START), (ring(30, 0.5, 0.9), 5_000)))[0]
     assert (START < row <= START + 4_000, causes[0].kind) == (True, "transitions")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_states_that_are_seldom_entered_are_not_missed(seed):
+    shares = 1 / np.arange(1, 201) ** 2
+    states = np.random.default_rng(seed).choice(200, 100_000, p=shares / shares.sum())
+    states[:200] = np.arange(200)
+    assert watch(np.zeros((len(states), 0)), 5_000, states=states).alerting.mean() < 0.02

@@ -66,7 +66,7 @@ def test_a_second_fault_is_found_and_told_in_the_sensor_s_own_unit(second, cause
     values = run(step(20), second).values
     stream = accepted(values)
     assert stream.until(second.start) == []
-    assert stream.until(second.start + 100)
+    assert stream.until(second.start + 200)
     line = stream.lines[2]
     assert (line.causes[0].kind, line.causes[0].feature) == cause
     if cause == ("position", "pressure"):

@@ -6,36 +6,13 @@ import pytest
 from bsimon.core.simulation import Plant
 from bsimon.monitor.config.scoring import ScoringConfig
 from bsimon.monitor.engine.engine import Engine
-from tests.support.engines import NAMES, SECOND, START, alerts, batch, feed, notes
-
-HOUR, DAY = 12, 288
-"""In rows, which are five minutes apart."""
-ONSET = 20 * DAY
-
-
-def stamps(rows, seconds=300):
-    return START + seconds * SECOND * np.arange(rows)
-
-
-def healthy(days=40):
-    random = np.random.default_rng(0)
-    return 50 + random.normal(size=(days * DAY, 4)) + random.normal(size=(days * DAY, 1))
-
-
-def monitor(**sections):
-    return Engine(ScoringConfig.model_validate({"baseline": {"size": 14 * DAY}} | sections), details=True)
-
-
-def told(values, **sections):
-    return alerts(feed(monitor(**sections), values, times=stamps(len(values))))
-
-
-def course(lines):
-    return [(line.kind, line.reason or line.causes[0].feature) for line in lines]
+from tests.support.days import course, monitor, stamps, told
+from tests.support.engines import NAMES, alerts, batch, feed, notes
+from tests.support.watched import DAY, HOUR, ONSET, healthy
 
 
 def test_a_step_settles_into_a_change_that_stands_until_the_machine_returns():
-    values = healthy()
+    values = healthy(40)
     values[ONSET : 30 * DAY, 1] += 10
     fired, settled, changed, ended = lines = told(values)
     assert course(lines) == [
@@ -52,9 +29,10 @@ def test_a_step_settles_into_a_change_that_stands_until_the_machine_returns():
     assert ["back to normal" in line.summary for line in lines] == [False, False, False, True]
 
 
+@pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("steps", [(40, -40, 40, 40), (8, 0, -6, 0), (8, 8, 0, 0)])
-def test_so_does_a_step_in_several_sensors_of_a_machine_with_regimes(steps):
-    random = np.random.default_rng(0)
+def test_so_does_a_step_in_several_sensors_of_a_machine_with_regimes(steps, seed):
+    random = np.random.default_rng(seed)
     regime = np.cumsum(random.random(40 * DAY) < 1 / 30) % 2
     values = 50 + random.normal(size=(40 * DAY, 4)) + np.outer(regime, [9, 8, 10, 11])
     values[ONSET : 30 * DAY] += steps
@@ -85,7 +63,7 @@ def test_a_further_sensor_leads_though_the_first_fault_is_larger():
 
 
 def test_later_incidents_are_seen_against_the_new_level():
-    values = healthy()
+    values = healthy(40)
     values[ONSET:, 1] += 10
     values[25 * DAY : 25 * DAY + HOUR, 1] += 10
     *first, fired, resolved = told(values)
@@ -96,14 +74,14 @@ def test_later_incidents_are_seen_against_the_new_level():
 
 @pytest.mark.parametrize(("after", "rows"), [("never", None), ("2h", 2 * HOUR), (100, 100)])
 def test_settle_after_is_kept(after, rows):
-    values = healthy()
+    values = healthy(40)
     values[ONSET:, 1] += 10
     settled = [line.row - ONSET for line in told(values, alerts={"settle_after": after}) if line.reason]
     assert settled[:1] == ([pytest.approx(rows + 20, abs=20)] if rows else [])
 
 
 def test_rows_without_times_never_settle():
-    values = healthy()
+    values = healthy(40)
     values[ONSET:, 1] += 10
     assert course(alerts(feed(monitor(), values))) == [("drift", "pressure")]
 
@@ -131,7 +109,7 @@ def test_a_creep_is_a_change_however_slow():
 
 
 def test_a_second_fault_is_told_and_the_end_has_both_at_their_worst():
-    values = healthy()
+    values = healthy(40)
     values[ONSET : ONSET + 6 * HOUR, 1] += 10
     values[ONSET + 3 * HOUR : ONSET + 5 * HOUR, 3] -= 30
     lines = told(values)
@@ -153,7 +131,7 @@ def test_a_long_spell_below_the_limit_of_a_short_one_is_told():
 
 
 def test_what_is_left_of_a_great_fault_settles_sooner():
-    values = healthy()
+    values = healthy(40)
     values[ONSET:, 1] += 10
     values[ONSET : ONSET + HOUR, 1] += 200
     [settled] = [line for line in told(values) if line.reason == "settled"]
@@ -182,7 +160,7 @@ def test_a_frozen_sensor_stays_stuck_when_the_machine_moves_on():
 
 
 def test_ignored_kinds_raise_nothing_and_hide_nothing():
-    values = healthy()
+    values = healthy(40)
     values[ONSET:, 0] = np.nan
     values[ONSET + 3 * HOUR : ONSET + 5 * HOUR, 2] += 10
     lines = told(values, alerts={"ignore_kinds": ["Missing"]})
