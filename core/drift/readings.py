@@ -18,7 +18,6 @@ from bsimon.core.simd import (
     Lanes,
     absolute,
     equal,
-    fma,
     join,
     largest,
     less,
@@ -38,7 +37,7 @@ from bsimon.core.simd import (
 # bounded and never missing, so that it can predict other sensors. GRAIN is the step in which the sensor seems
 # to read now. SLACK is by how much that is coarser than in the baseline, and HABIT its share of repeats as of
 # its last move.
-DEVIATION, INPUT, LAST_INPUT, READING, CHANGE, GRAIN, SLACK, HABIT, _LAST_MOVE, _REPEATS, JUMPED = range(11)
+DEVIATION, INPUT, LAST_INPUT, READING, CHANGE, GRAIN, SLACK, HABIT, LAST_MOVE, REPEATS, JUMPED = range(11)
 CHANNELS = 11
 # A model's constants for each sensor. REST is a reading at which it often stays, as power does at 0, and
 # METER is 1 for one that only counts up, and is judged by its increments. LEAST and MOST are the
@@ -47,14 +46,13 @@ GAIN, RESOLUTION, RANGE, USUAL_STEP, REST, METER, LEAST, MOST, _LOWEST, _HIGHEST
 
 FAR = 5.0
 """A reading that is this many deviations out fits its mode poorly."""
-_NEGLIGIBLE, _COARSEST = 0.02, 2.0
 _SHIFTED = 2.0
 _WILDEST = 1e15
-_REPEAT_ROWS = 16
 _OFTEN, _COARSER = 0.02, 2.0
 """A sensor that repeated itself this often is coarser only once its grain is this many of its usual moves."""
 _RESTING = 0.02
-_RISING = 0.995
+_RISING, _FEWEST_MOVES = 0.995, 16
+"""A meter rises in this share of its moves, and has made so many."""
 
 
 class Readings(NamedTuple):
@@ -86,7 +84,7 @@ def fit_readings(history: History) -> Prepared:
     changes = np.where(breaks, np.nan, np.diff(points, axis=0, prepend=np.nan))
     steps = changes.T.copy()
     rises, falls, stays = (np.count_nonzero(flags, axis=1) for flags in (steps > 0, steps < 0, steps == 0))
-    meters = (rises >= _RISING * (rises + falls)) & (rises + falls >= _REPEAT_ROWS)
+    meters = (rises >= _RISING * (rises + falls)) & (rises + falls >= _FEWEST_MOVES)
     values = np.where(meters, changes, points)
 
     centres = group_means(values, history.mode_of, history.modes)
@@ -297,45 +295,3 @@ def prepare(
     # Without a reading, its label is a mere guess.
     is_unfit = is_unfit or (has_halted and model.is_learned and largest(present) == 0)
     return mode, is_far, is_unfit, has_halted
-
-
-@kernel
-def note_rounding(model: Readings, channels: Singles) -> tuple[bool, bool]:
-    """Follow the sensors' grain through a row. Says whether any reading has moved, and any has slack."""
-    moves = coarser = splat_wide(0.0)
-    for lane in range(0, channels.shape[1], WIDE):
-        rests = equal(load(channels, (READING, lane)), load(model.rest, lane))
-        moves += _note_grain(channels, lane, load(channels, (CHANGE, lane)), rests)
-        slack = minimum(load(channels, (GRAIN, lane)), _COARSEST) - load(model.usual_grain, lane)
-        slack = where(less(_NEGLIGIBLE, slack), slack, 0.0)
-        store(channels, (SLACK, lane), slack)
-        coarser += slack
-    return largest(moves) > 0, largest(coarser) > 0
-
-
-@inline
-def _note_grain(channels: Singles, lane: int, change: Lanes, rests: Lanes) -> Lanes:
-    """A sensor that often repeats itself reads in steps, of the smaller of its last two moves at most.
-
-    Where it `rests`, its repeats say nothing of that.
-    """
-    size, last, repeats = (
-        absolute(change),
-        load(channels, (_LAST_MOVE, lane)),
-        load(channels, (_REPEATS, lane)),
-    )
-    moved = less(0.0, size)
-    grain = minimum(size, last) * minimum(repeats * 4.0, 1.0)
-    store(channels, (GRAIN, lane), where(moved, grain, load(channels, (GRAIN, lane))))
-    store(channels, (HABIT, lane), where(moved, repeats, load(channels, (HABIT, lane))))
-    store(channels, (_LAST_MOVE, lane), where(moved, size, last))
-    repeats = fma(equal(size, 0.0) - repeats, (1.0 - rests) / _REPEAT_ROWS, repeats)
-    # The bound keeps it from fading into the slow subnormal numbers.
-    store(channels, (_REPEATS, lane), maximum(repeats, 1e-9))
-    return moved
-
-
-@inline
-def beyond(value: Lanes, slack: Lanes) -> Lanes:
-    """`value`, brought towards 0 by what rounding can explain."""
-    return value - minimum(maximum(value, 0.0 - slack), slack)

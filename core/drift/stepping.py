@@ -24,7 +24,8 @@ from bsimon.core.drift.experience import Start
 from bsimon.core.drift.history import FOLDS
 from bsimon.core.drift.judging import CHANGES, NOTHING, judge
 from bsimon.core.drift.policy import Policy
-from bsimon.core.drift.readings import note_rounding, prepare
+from bsimon.core.drift.readings import prepare
+from bsimon.core.drift.rounding import note_rounding
 from bsimon.core.drift.signals import BALANCE, ERROR, SENSOR_SIGNALS, STUCK, measure
 from bsimon.core.drift.signals.balance import bsi_band, observe
 from bsimon.core.drift.signals.base import Row

@@ -6,7 +6,8 @@ A sensor that wanders needs wide limits on its level, within which this signal s
 from typing import NamedTuple
 
 from bsimon.core.arrays import Singles
-from bsimon.core.drift.readings import DEVIATION, JUMPED, RANGE, SLACK, beyond
+from bsimon.core.drift.readings import DEVIATION, JUMPED, RANGE, SLACK
+from bsimon.core.drift.rounding import beyond
 from bsimon.core.drift.signals import level
 from bsimon.core.drift.signals.base import Lesson, Row, Spec
 from bsimon.core.drift.signals.level import Level, level_of

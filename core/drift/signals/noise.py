@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bsimon.core.arrays import Floats, Singles
-from bsimon.core.drift.readings import DEVIATION, INPUT, LAST_INPUT, beyond, least_shift
+from bsimon.core.drift.readings import DEVIATION, INPUT, LAST_INPUT, least_shift
 from bsimon.core.drift.regression import apply, errors_of, fit_with_last_row, slack_of
+from bsimon.core.drift.rounding import beyond
 from bsimon.core.drift.signals.base import Lesson, Row, Spec, both_sides
 from bsimon.core.groups import group_means, mean_of_present
 from bsimon.core.jit import inline

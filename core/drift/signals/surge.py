@@ -6,7 +6,8 @@ import numpy as np
 
 from bsimon.core.arrays import Floats, Ints, Singles
 from bsimon.core.drift.history import DAY
-from bsimon.core.drift.readings import INPUT, SLACK, beyond
+from bsimon.core.drift.readings import INPUT, SLACK
+from bsimon.core.drift.rounding import beyond
 from bsimon.core.drift.signals import level
 from bsimon.core.drift.signals.base import Lesson, Row, Spec
 from bsimon.core.drift.signals.jump import outwards

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bsimon.core.arrays import Singles
-from bsimon.core.drift.readings import INPUT, LAST_INPUT, SLACK, beyond
+from bsimon.core.drift.readings import INPUT, LAST_INPUT, SLACK
+from bsimon.core.drift.rounding import beyond
 from bsimon.core.drift.signals.base import Lesson, Row, Spec
 from bsimon.core.drift.signals.pooling import fit_pool, share_of
 from bsimon.core.jit import inline
