@@ -39,6 +39,8 @@ _TOKEN = re.compile(rb'"(?:[^"\\]|\\.)*"\s*:|"((?:[^"\\]|\\.)*)"|(-?[0-9][-+.0-9
 """A key; or a value, which is a string or is bare."""
 _BARE = r"^(?:true|false|-?(?:0|[1-9][0-9]{0,18})(?:\.[0-9]{1,9})?)$"
 _IDLE_ZEROS = r"(\.[0-9]*[1-9])0+$|\.0+$"
+_LONGEST_UNIFORM = 1 << 15
+"""Bytes. A longer line is likely to hold records, and would take long to look into."""
 _GROUP = 64
 _SAMPLES = (3, 32)
 _FEW_ODD = 0.1
@@ -84,6 +86,8 @@ class JsonReader:
         """None unless the first line is a good record, and all differ from it only in their values."""
         from bsimon.monitor.formats.uniform import read_uniform
 
+        if lines.lengths.max() > _LONGEST_UNIFORM or self._nests(lines, _spread(len(lines), _SAMPLES[0])):
+            return None
         try:
             leaves = _leaves(lines[0])
         except _FAULTS:
@@ -91,18 +95,10 @@ class JsonReader:
         values = [own for own in _TOKEN.finditer(lines[0]) if own.lastindex]
         is_text = {
             (name := flat_name(path)): type(value) not in (int, float) or self.as_text(name)
-            for path, value in leaves
+            for path, value in leaves[: self.most]
         }
-        is_good = (
-            0 < len(values) == len(leaves) == len(is_text) <= self.most
-            and not _too_deep(lines.between(0, 1))[0]
-        )
-        if (
-            not is_good
-            or all(is_text.values())
-            or lines.lengths.max() > limits.RECORD_BYTES
-            or self._nests(lines, _spread(len(lines), _SAMPLES[0]))
-        ):
+        is_good = len(values) == len(leaves) == len(is_text) and not _too_deep(lines.between(0, 1))[0]
+        if not is_good or all(is_text.values()):
             return None
         cells = [own.span(own.lastindex or 0) for own in values]
         if (columns := read_uniform(lines, 0, cells, list(is_text.values()))) is None:

@@ -29,6 +29,7 @@ from bsimon.monitor.reading.text import TextReader, splitter_for
 
 _MOST_TRIALS = 8
 _INFLUX = re.compile(rb"(?:[^\s\\]++|\\.)++ (?:[^\s=,;\\]++|\\.)++=").match
+_PLAINLY_INFLUX = r"^\w[^\s\\]* [^\s=,;\\]+="
 _PRESENCE = re.compile(rb"(?i)\s*(?:o(?:n|ff)line|(?:dis)?connected)\s*").fullmatch
 """What devices leave at a broker to say that they are there."""
 
@@ -57,12 +58,13 @@ class MessageReader:
             )
             lines = Lines.of_messages(payloads := [body or b"" for body in bodies], numbers)
         given, text, tables = self._format.type, NO_LINES, []
-        if (
-            given in ("auto", "json")
-            and len(lines) == len(payloads)
-            and (lines.array[lines.starts] == ord("{")).all()
-        ):
+        are_lines = len(lines) == len(payloads)
+        if given in ("auto", "json") and are_lines and (lines.array[lines.starts] == ord("{")).all():
             tables = self._text.json(lines, series)
+        elif given == "influx" or (
+            given == "auto" and _INFLUX(payloads[0]) and lines.text().str.contains(_PLAINLY_INFLUX).all()
+        ):
+            tables = self._text.influx(without_long(lines, self._report))
         elif given == "csv" or (
             given == "auto" and lines.lengths.min() > 16 and not any(mark in lines.data for mark in b"{[=")
         ):
