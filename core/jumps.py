@@ -105,7 +105,7 @@ class Relations(NamedTuple):
     def of(model: Model) -> "Relations":
         detector, width = model.incidents.detector, len(model.scaler.centre)
         gains, rests = detector.readings.constants[[GAIN, REST], :width]
-        weights = -detector.signals.error.weights[-1, :width, :width].T * gains / gains[:, None]
+        weights = -detector.signals.error.echoes[0, :width, :width].T * gains / gains[:, None]
         np.fill_diagonal(weights, 0)
         lines = detector.signals.error.curves.lines[0, :, :width].T.astype(float, order="C")
         lines[:, ::2] /= gains[:, None]
