@@ -21,8 +21,9 @@ class Bounds(NamedTuple):
     ceilings: Singles
     """(L,), as in `Spec`."""
     counts: Singles
-    """(L,) 1 where the lane's `Spec` says so, as is the next."""
+    """(L,) 1 where the lane's `Spec` says so, as are the next two."""
     pools: Singles
+    white: Singles
     shares: Floats
     """(C,) the part of the shortest average's limit that each chart has; 0 if it has one of its own."""
 
@@ -37,11 +38,13 @@ def gather_bounds(specs: Sequence[Spec], shares: Floats, tuning: Tuning) -> Boun
     white = for_each_lane([spec.is_white for spec in specs], 0)
     # A few peaks may be alike by chance, the more so the longer the average. The last chart is the modes'.
     scale = np.append(np.arange(charts - 1), 1)[:, None]
+    scatters = for_each_lane([spec.scatter or tuning.scatter for spec in specs], 0)
     return Bounds(
         np.ascontiguousarray(np.where(np.arange(charts)[:, None] < used, floors[:, None], np.inf)),
-        np.where(scale * white, tuning.white_scatter, tuning.scatter) * np.sqrt(1 + scale),
+        np.where(scale * white, tuning.white_scatter, scatters) * np.sqrt(1 + scale),
         for_each_lane([spec.ceiling for spec in specs], np.inf),
         for_each_lane([spec.counts for spec in specs], 1),
         for_each_lane([spec.pools for spec in specs], 0),
+        white,
         shares,
     )

@@ -163,21 +163,26 @@ def rate(charts: Charts, scales: int, mode: int, agreement: float, out: Singles)
 
 
 @kernel
-def latch(charts: Charts, ratios: Singles, counts: Singles, worse: float) -> tuple[float, float, bool]:
+def latch(
+    charts: Charts, ratios: Singles, counts: Singles, white: Singles, worse: float
+) -> tuple[float, float, float, bool]:
     """Note which lanes have passed their limits, given `ratios` from `rate`.
 
-    Returns the highest ratio of all, and among those lanes; and whether any is new or `worse`. Lanes that
-    count up by themselves get worse only up to a point.
+    Returns the highest ratio of all, among those lanes, and among the long averages of those that are
+    `white`; and whether any is new or `worse`. Lanes that count up by themselves get worse only up to a
+    point.
     """
-    highest = held = news = splat_wide(0.0)
+    highest = held = steady = news = splat_wide(0.0)
     for lane in range(0, ratios.shape[1], WIDE):
-        ratio, worst = splat_wide(0.0), load(charts.lanes, (WORST, lane))
-        for chart in range(len(ratios)):
-            ratio = maximum(ratio, load(ratios, (chart, lane)))
+        slow, worst = splat_wide(0.0), load(charts.lanes, (WORST, lane))
+        for chart in range(1, len(ratios)):
+            slow = maximum(slow, load(ratios, (chart, lane)))
+        ratio = maximum(slow, load(ratios, (0, lane)))
         grows = where(load(counts, lane), minimum(ratio, 2.0), ratio)
         passes = less(maximum(worst * worse, 1.0), grows)
         worst = where(passes, grows, worst)
         store(charts.lanes, (WORST, lane), worst)
         held, news = maximum(held, where(worst, ratio, 0.0)), news + passes
+        steady = maximum(steady, where(worst, slow * load(white, lane), 0.0))
         highest = maximum(highest, ratio)
-    return float(largest(highest)), float(largest(held)), bool(largest(news) > 0)
+    return float(largest(highest)), float(largest(held)), float(largest(steady)), bool(largest(news) > 0)

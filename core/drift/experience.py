@@ -44,7 +44,7 @@ class Start(NamedTuple):
 
 def margin(chance: float) -> float:
     """k, for this `chance` that an episode passes the limit."""
-    return float(np.sqrt(6) / np.pi * (-np.log(chance) - np.euler_gamma))
+    return float(max(np.sqrt(6) / np.pi * (-np.log(chance) - np.euler_gamma), 1.0))
 
 
 def first_experience(peaks: Floats, means: Floats, rows: int, bounds: Bounds, tuning: Tuning) -> Start:

@@ -3,7 +3,7 @@
 from bsimon.core.arrays import Ints, Singles
 from bsimon.core.drift import detector as at
 from bsimon.core.drift.bounds import Bounds
-from bsimon.core.drift.charts import EVERY, WORST, latch, rate
+from bsimon.core.drift.charts import EVERY, SPANS, WORST, latch, rate
 from bsimon.core.drift.detector import Streams, charts_of
 from bsimon.core.drift.policy import LEAST_PATIENCE, Policy
 from bsimon.core.jit import inline, kernel
@@ -80,7 +80,7 @@ def judge(
     progress, tuning, charts, scales = stream.progress, policy.tuning, charts_of(stream), len(ratios) - 1
     age, mode = progress[at.AGE], progress[at.MODE]
     rate(charts, scales, mode if stream.modes.shape[1] > 1 else -1, tuning.agreement, ratios)
-    drift, held, news = latch(charts, ratios, bounds.counts, tuning.worse)
+    drift, held, steady, news = latch(charts, ratios, bounds.counts, bounds.white, tuning.worse)
     if news and not progress[at.OPEN]:
         _open(progress, policy, time)
     if not progress[at.OPEN]:
@@ -90,7 +90,9 @@ def judge(
     if proof < 1:
         drift = min(drift, tuning.hold + (1 - tuning.hold) * proof)
 
-    if held < tuning.hold:
+    # A faint fault that has lasted would come and go, so an average that can be trusted holds it for longer.
+    lingers = progress[at.BAD_AGE] - progress[at.ONSET_AGE] > SPANS[1] and steady >= tuning.hold / 2
+    if held < tuning.hold and not lingers:
         return RECOVERED if _is_over(stream, policy) else NOTHING, drift
     progress[at.BAD_AGE], progress[at.CALM] = age, 0
     _note_mode(stream, ratios, tuning.hold)

@@ -67,7 +67,9 @@ class Symptoms:
                 Cause("stuck", None, sensor, 1.0, signals.stuck.repeats[sensor]), strength, 1.0, rows
             )
 
-        lead = int(self._strength[: NOISE + 1].argmax())
+        # Noise makes a mean stray, but a shift leaves the noise alone.
+        lead = int(self._strength[:NOISE].argmax())
+        lead = NOISE if self._strength[NOISE] > self._strength[lead] / 2 else lead
         chart = int(self._charts[lead])
         span = 0 if chart == BY_MEAN else SPANS[chart if chart < self._detector.scales else 1]
         cause, rows = self._noise(span) if lead == NOISE else self._trend(lead) or self._shift(lead, span)

@@ -21,6 +21,8 @@ class Tuning(NamedTuple):
     """Peaks scatter by at least this part of their mean, over the root of their number."""
     white_scatter: float = 0.2
     """The same for the long averages of a signal whose rows are nearly independent."""
+    order_scatter: float = 2.0
+    """The same for the regimes' order, whose waiting times have long tails."""
     record: float = 1.1
     """A limit is at least this multiple of the furthest peak that is remembered."""
     symmetry: float = 0.4

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bsimon.core.arrays import Floats, Singles
+from bsimon.core.drift.history import DAY
 from bsimon.core.drift.signals.base import Lesson, Row, Spec, above_only
 from bsimon.core.jit import inline, kernel
 from bsimon.core.results import Cause
@@ -20,8 +21,10 @@ _ROUNDS = 4
 _DEVIATIONS, _DRIFT = 2.65, 6.0
 """How many deviations a band reaches, and how many are drift."""
 _LEAST_DEVIATION = 0.005
-_FEWEST_WINDOWS, _MOST_WINDOWS = 4.0, 50.0
+_WINDOWS = 4.0, 50.0
 """A band is evidence once it rests on so many separate windows, and it remembers so many."""
+_DAYS = 1.0, 21.0
+"""Or those of so many days, if they are more."""
 # Memory holds, for each index, these and its band; and then the signal, which stands until the next window.
 _COUNT, _MEAN, _VARIANCE, _LATEST, _LOW, _HIGH = range(6)
 _FIELDS = 6
@@ -39,21 +42,25 @@ class Balance(NamedTuple):
     """The part of a window that is new at each step."""
     window: int
     is_evidence: bool
+    fewest: float
+    most: float
 
 
 def fit(lesson: Lesson) -> tuple[Balance, Spec]:
     history, first = lesson.history, np.zeros((len(INDICES), 3))
     # Windows that were strung together from several machines say little of one's own.
     windows = max(len(history.labels) / (history.streams[-1] + 1) / lesson.window, 0.5)
+    a_day = DAY / history.period / lesson.window if history.period else 0.0
+    fewest, most = (max(count, days * a_day) for count, days in zip(_WINDOWS, _DAYS, strict=True))
     for index, values in enumerate(lesson.indices):
         _make_even(index, even := values.copy())
         if len(even := even[np.isfinite(even)]) > max(len(values) / 2, 1):
-            first[index] = min(windows, _MOST_WINDOWS), even.mean(), even.var()
+            first[index] = min(windows, most), even.mean(), even.var()
     # A window that holds few visits may lack a regime by chance; and context moves the indices too.
     is_evidence = not history.context.any() and lesson.window >= _ROUNDS * history.cycle * (
         history.regimes > 1
     )
-    model = Balance(first, min(lesson.step / lesson.window, 1.0), lesson.window, is_evidence)
+    model = Balance(first, min(lesson.step / lesson.window, 1.0), lesson.window, is_evidence, fewest, most)
     return model, Spec(above_only([1.0]), memory=_LEEWAY + len(INDICES), counts=True)
 
 
@@ -99,11 +106,11 @@ def observe(model: Balance, memory: Floats, indices: Floats, age: int, calm: int
         own[_LATEST] = indices[index]
         if not np.isfinite(even) or age < model.window or age <= max(memory[_IGNORED], memory[_ACCEPTED]):
             continue
-        if model.is_evidence and calm >= model.window and own[_COUNT] >= _FEWEST_WINDOWS:
+        if model.is_evidence and calm >= model.window and own[_COUNT] >= model.fewest:
             memory[_SIGNAL] = max(memory[_SIGNAL], 2 * (abs(even - own[_MEAN]) - leeway) / furthest - 1)
         if learns:
             off = even - own[_MEAN]
-            own[_COUNT] = min(own[_COUNT] + model.overlap, _MOST_WINDOWS)
+            own[_COUNT] = min(own[_COUNT] + model.overlap, model.most)
             weight = model.overlap / own[_COUNT]
             own[_MEAN] += weight * off
             own[_VARIANCE] = (1 - weight) * (own[_VARIANCE] + weight * off * off)

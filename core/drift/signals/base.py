@@ -79,6 +79,8 @@ class Spec:
     """How many of the charts it uses, shortest first, if not all."""
     ceiling: float = np.inf
     """A limit goes beyond this only as far as the signal has been, and a little more."""
+    scatter: float | None = None
+    """As in `Tuning`, if it has its own."""
     counts: bool = False
     """Whether it counts up for as long as a fault lasts. Such a signal has no level to follow."""
     pools: bool = False

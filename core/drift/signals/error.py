@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from bsimon.core.arrays import Floats, Singles
-from bsimon.core.drift.curves import Curves, error_of, fit_curves
 from bsimon.core.drift.readings import DEVIATION, INPUT, LAST_INPUT, least_shift
 from bsimon.core.drift.regression import apply, errors_of, fit_regressions, fit_with_last_row, slack_of
 from bsimon.core.drift.rounding import beyond
 from bsimon.core.drift.signals.base import Lesson, Row, Spec, both_sides
+from bsimon.core.drift.signals.curves import Curves, error_of, fit_curves
 from bsimon.core.jit import inline
 from bsimon.core.simd import WIDE, load, singles, store
 

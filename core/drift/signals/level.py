@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from bsimon.core.arrays import Ints, Singles
-from bsimon.core.drift.curves import Curves, error_of, fit_curves
 from bsimon.core.drift.readings import DEVIATION, INPUT, SLACK, least_shift
 from bsimon.core.drift.rounding import beyond
 from bsimon.core.drift.signals.base import Lesson, Row, Spec, both_sides
+from bsimon.core.drift.signals.curves import Curves, error_of, fit_curves
 from bsimon.core.jit import inline
 from bsimon.core.simd import WIDE, Lanes, fma, load, singles, splat_wide, spread, store
 

@@ -96,7 +96,9 @@ def fit(lesson: Lesson) -> tuple[Routes, Spec]:
         fading,
     )
     memory = WIDTH + _RECORD * (count + 1) + 3 * len(entries) if limit < np.inf else 0
-    return model, Spec(above_only([FLOOR] * 3), memory=memory, counts=True)
+    return model, Spec(
+        above_only([FLOOR] * 3), memory=memory, scatter=lesson.tuning.order_scatter, counts=True
+    )
 
 
 @kernel

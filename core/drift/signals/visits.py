@@ -67,7 +67,9 @@ def fit(lesson: Lesson) -> tuple[Visits, Spec]:
     fading = (exits + 1) / len(lesson.history.labels)
     model = Visits(lesson.lag, limit, *alternatives(lesson, _FACTORS), steps, exits, fading, moving)
     memory = WIDTH + _RECORD * (count + 1) if limit < np.inf else 0
-    return model, Spec(above_only([FLOOR, FLOOR]), memory=memory, counts=True)
+    return model, Spec(
+        above_only([FLOOR, FLOOR]), memory=memory, scatter=lesson.tuning.order_scatter, counts=True
+    )
 
 
 @inline
