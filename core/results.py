@@ -76,6 +76,8 @@ class Scores:
     bsi_low: Floats
     bsi_high: Floats
     transitions: tuple[Transition, ...]
+    row_drift: Floats
+    """For each row of the block; 0 unless it is past a limit or in an incident."""
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ from bsimon.core.window import Windows
 
 _BLOCK_CELLS = 1 << 19
 """Each stage takes this many readings at a time, which the next then finds in the processor's cache."""
-_COLUMNS = [field.name for field in fields(Scores) if field.name != "transitions"]
+_COLUMNS = [field.name for field in fields(Scores) if field.name not in ("transitions", "row_drift")]
 _Stage = Panes | Windows | SlotArrays | Calibration | AcceptedSteps
 
 
@@ -143,17 +143,19 @@ class Scorer:
         """Take in rows, each of the stream in `slots`, (n,)."""
         order = group_by_slot(slots, self._slots)
         size = _BLOCK_CELLS // max(rows.values.shape[1], 16)
-        transitions: list[Transition] = []
+        transitions, row_drift = list[Transition](), np.zeros(len(slots))
         blocks: list[tuple[Ints | Floats | Flags, ...]] = []
         while len(order) or not blocks:
             block, order = self.calibration.cut(slots, rows.values, order, size)
-            blocks.append(self._push_block(slots, rows, block, transitions))
+            blocks.append(self._push_block(slots, rows, block, transitions, row_drift))
             for slot, sensor, noise in self.calibration.conclude():
                 self.actions(slot).take_up_sensor(sensor, noise)
         columns = dict(zip(_COLUMNS, map(np.concatenate, zip(*blocks, strict=True)), strict=True))
         arrival = np.argsort(columns["closed_by"], kind="stable")
         columns = {name: column[arrival] for name, column in columns.items()}
-        return Scores(**columns, transitions=tuple(sorted(transitions, key=attrgetter("at"))))
+        return Scores(
+            **columns, transitions=tuple(sorted(transitions, key=attrgetter("at"))), row_drift=row_drift
+        )
 
     def shares(self, slots: Ints) -> tuple[Floats, Floats]:
         """See `Windows.shares`."""
@@ -200,20 +202,24 @@ class Scorer:
         return pieces, block, np.array(self._windows.push(pieces, points, filled, labels))
 
     def _push_block(
-        self, slots: Ints, rows: Rows, order: Ints, transitions: list[Transition]
+        self, slots: Ints, rows: Rows, order: Ints, transitions: list[Transition], row_drift: Floats
     ) -> tuple[Ints | Floats | Flags, ...]:
-        """The columns of `Scores`. It adds to `transitions`."""
+        """The columns of `Scores`. It adds to `transitions`, and fills in `row_drift`."""
         pieces, block, indices = self._slide(slots, rows, order)
         closes = np.flatnonzero(pieces.closes)
         where = order[pieces.closed_by[closes]], pieces.slot[closes], pieces.row[closes], pieces.time[closes]
-        verdicts = Verdicts.of(np.where(where[2] < self._refill["until"][where[1]], np.nan, indices))
+        verdicts = Verdicts.of(
+            len(order), np.where(where[2] < self._refill["until"][where[1]], np.nan, indices)
+        )
         for piece, row, news in self.watch.push(pieces, block, verdicts):
             number = pieces.row[piece] - (pieces.stop[piece] - 1 - row)
             slot = int(pieces.slot[piece])
             causes = self.calibration.in_own_unit(slot, self._steps.put_back(slot, news.causes))
             told = news._replace(causes=causes)
             transitions.append(Transition(int(order[row]), slot, int(number), *told))
-        return *where, *indices, *verdicts[1:]
+        if verdicts.row_drift.any():
+            row_drift[order] = verdicts.row_drift
+        return *where, *indices, *verdicts[2:]
 
 
 def _dense(array: NDArray[Any]) -> NDArray[Any]:

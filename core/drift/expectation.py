@@ -12,9 +12,7 @@ from numpy.typing import NDArray
 
 from bsimon.core.arrays import Flags, Floats, Ints
 from bsimon.core.baseline import label
-from bsimon.core.drift.detector import DRIFT
 from bsimon.core.drift.readings import FAR, METER
-from bsimon.core.drift.watch import Watch
 from bsimon.core.model import Model
 
 DEVIATIONS = 3.0
@@ -183,8 +181,3 @@ def standardised(model: Model, values: Floats) -> Floats:
 
 def window_rows(model: Model) -> int:
     return model.incidents.policy.window
-
-
-def drift_since_window(watch: Watch, slot: int) -> float:
-    """The highest in the rows that no window has reported yet."""
-    return float(watch.state["figures"][slot, DRIFT])

@@ -37,7 +37,7 @@ def rehearse(detector: Detector, history: History, policy: Policy) -> Start:
     times = np.zeros(rows, np.int64) if history.times is None else history.times
     block = Block(history.points, history.filled, history.labels, history.breaks, times, history.folds)
     scratch = aligned(lanes.shape, np.float32), aligned(stream.gains.shape[1:], np.float32)
-    verdicts = Verdicts.of(np.zeros((3, 0)))
+    verdicts = Verdicts.of(rows, np.zeros((3, 0)))
 
     edges = np.linspace(0, rows, episodes_in(history, policy.tuning) + 1).astype(np.int64)[
         -_MOST_EPISODES - 1 :

@@ -40,8 +40,10 @@ _FADED = 128
 
 
 class Verdicts(NamedTuple):
-    """For each window that closes."""
+    """For each window that closes, but for the first."""
 
+    row_drift: Floats
+    """For each row of the block; 0 unless it is past a limit or in an incident."""
     indices: Floats
     """(3, windows), which are given."""
     drift: Floats
@@ -51,10 +53,10 @@ class Verdicts(NamedTuple):
     bsi_high: Floats
 
     @staticmethod
-    def of(indices: Floats) -> "Verdicts":
+    def of(rows: int, indices: Floats) -> "Verdicts":
         drift, low, high = np.empty((3, indices.shape[1]))
         alerting, changed = np.empty((2, indices.shape[1]), np.bool_)
-        return Verdicts(indices, drift, alerting, changed, low, high)
+        return Verdicts(np.zeros(rows), indices, drift, alerting, changed, low, high)
 
 
 @inline
@@ -192,6 +194,7 @@ def advance(
             ratio = _take_row(detector, stream, block, row, values)
             if ratio >= 1 or progress[at.OPEN]:
                 task, ratio = judge(stream, bounds, detector.layout.lanes[STUCK], policy, ratios, time)
+                verdicts.row_drift[row] = ratio
             stream.figures[at.DRIFT] = max(stream.figures[at.DRIFT], ratio)
             is_over = not progress[at.OPEN] and episode_is_over(progress, start, policy, time)
             if is_over and end_episode(stream, start, bounds, policy, errors, time):

@@ -103,10 +103,7 @@ class Engine:
 
     def end_recording(self, now: float) -> Output:
         """A file has ended. Rows held for their stamps are settled; any that follow come after a break."""
-        output = self._score(self._change(now).intake.end())
-        if self._fleet.recorder:
-            self._fleet.recorder.end_input()
-        return output
+        return self._score(self._change(now).intake.end())
 
     def tick(self, now: float) -> Output:
         fleet = self._change(now)

@@ -5,7 +5,9 @@ from dataclasses import asdict, dataclass, replace
 from itertools import chain
 from typing import Any, Literal
 
-from bsimon.monitor.engine.output import Alert, AlertKind, iso_time
+from bsimon.core.arrays import Floats
+from bsimon.core.trail import Tape
+from bsimon.monitor.engine.output import NO_TIME, Alert, AlertKind, iso_time
 
 MOST_LINES = 20
 MOST_ENDED = 1_000
@@ -18,7 +20,7 @@ _MAY_GO_ON = ("settled", "accepted", "relearned")
 
 @dataclass(frozen=True)
 class Peak:
-    """The window with the highest drift, while the incident was a drift."""
+    """The row with the highest drift, while the incident was a drift."""
 
     drift: float
     row: int
@@ -103,6 +105,18 @@ class Incident:
             undone = (at for at, each in enumerate(lines) if each.reason not in (None, "settled"))
             del lines[next(chain(repeats, undone))]
         return replace(self, lines=tuple(lines), updates=self.updates + (line.firing and not self.resolved))
+
+    def with_drift(self, rows: Tape, drift: Floats) -> "Incident":
+        """Its peak, with the `drift` of these `rows` of its stream."""
+        end = self.drift_end
+        drift = drift * ((rows.row >= self.fired.row) & (end is None or rows.row <= end))
+        at = int(drift.argmax())
+        if not drift[at] > (self.peak.drift if self.peak else 0):
+            return self
+        time = int(rows.time[at])
+        return replace(
+            self, peak=Peak(float(drift[at]), int(rows.row[at]), None if time == NO_TIME else time)
+        )
 
     def after(self, action: Action) -> "Incident":
         last = replace(self.lines[-1], acknowledged=self.acknowledged or action.kind == "acknowledge")

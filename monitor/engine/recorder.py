@@ -13,7 +13,6 @@ from itertools import islice
 import numpy as np
 
 from bsimon.core.arrays import Floats, Ints
-from bsimon.core.drift.expectation import drift_since_window
 from bsimon.core.slots import SlotArrays
 from bsimon.core.trail import Tape
 from bsimon.monitor.engine.allowance import Allowance
@@ -22,8 +21,8 @@ from bsimon.monitor.engine.block import by_name
 from bsimon.monitor.engine.exhibit import Exhibit, Footage
 from bsimon.monitor.engine.fitting import Fitted
 from bsimon.monitor.engine.history import ROW, ScoreHistory, tabulate
-from bsimon.monitor.engine.incidents import Action, Incident, IncidentLog, Peak
-from bsimon.monitor.engine.output import NO_TIME, Alert, WindowScores
+from bsimon.monitor.engine.incidents import Action, Incident, IncidentLog
+from bsimon.monitor.engine.output import Alert, WindowScores
 from bsimon.monitor.engine.recording import IncidentRecording
 from bsimon.monitor.engine.records import Expecting, Records, Suspect
 from bsimon.monitor.engine.running import Stops, by_stream
@@ -33,6 +32,8 @@ from bsimon.monitor.engine.watch import BaselineWatch, Scene, Scored, ScoredRows
 MOST_SUSPECTS = 100
 _LIMITS = {True: (1_000, 24_000_000), False: (5_000, 96_000_000)}
 """How many ended incidents are kept, and the bytes of their exhibits. What is never saved may keep more."""
+_Rows = tuple[BaselineWatch, Tape, Floats]
+"""Some rows of one stream, with the watch that scored them and their drift."""
 
 
 @dataclass(frozen=True)
@@ -62,8 +63,8 @@ class Recorder:
         self.log, self.history = IncidentLog(most_ended), ScoreHistory()
         self._takes: dict[str, _Take] = {}
         self._of_stream: defaultdict[int, list[str]] = defaultdict(list)
-        self._due = SlotArrays(row=((), np.int64))
-        """The next row that any of the stream's recordings needs; 0 if it has none."""
+        self._due = SlotArrays(row=((), np.int64), drift=((), np.float64))
+        """The next row that any of the stream's recordings needs, or 0; and the drift that is a new peak."""
         self._exhibits: dict[str, Exhibit] = {}
         self._sizes: dict[str, int] = {}
         self._suspects: list[_Take] | None = None
@@ -115,19 +116,6 @@ class Recorder:
                 self._review(take, incident)
         if lines:
             self._trim()
-
-    def end_input(self) -> None:
-        """No window may close over the last rows, and a machine that fails is at its worst in them."""
-        for id, take in self._takes.items():
-            incident, rows = self.log.find(id), take.watch.last_rows(take.slot)
-            assert incident is not None
-            end = incident.drift_end
-            if not len(rows.row) or (end is not None and take.footage.recording.last_window >= end):
-                continue
-            drift = drift_since_window(take.watch.scorer.watch, take.slot)
-            if drift > (incident.peak.drift if incident.peak else 0):
-                row, time = self._stops.recount_row(take.stream, int(rows.row[-1])), int(rows.time[-1])
-                self.log.put(replace(incident, peak=Peak(drift, row, None if time == NO_TIME else time)))
 
     def close(self, streams: Ints) -> None:
         """These streams are leaving their baselines, so their recordings end where they are."""
@@ -205,22 +193,24 @@ class Recorder:
     def _review(self, take: _Take, incident: Incident) -> None:
         """The incident has a new line."""
         take.expecting = cache(partial(take.footage.expectation, incident))
-        self._due["row"][take.stream], self._suspects = 1, None
+        self._due["row"][take.stream], self._due["drift"][take.stream], self._suspects = 1, 0, None
 
     def _follow(self, sources: Sequence[ScoredRows], streams: Ints, windows: WindowScores) -> None:
         """Only the streams that have something for a recording are gone through one by one."""
         due = self._due["row"]
         is_wanted = np.zeros(len(due), np.bool_)
         is_wanted[streams[due[streams] == 1]] = is_wanted[windows.stream] = True
-        tapes: defaultdict[int, list[tuple[BaselineWatch, Tape]]] = defaultdict(list)
-        for watch, owners, tape in sources:
+        tapes: defaultdict[int, list[_Rows]] = defaultdict(list)
+        for watch, owners, tape, drift in sources:
             if not len(own := np.flatnonzero(due[owners])):
                 continue
             is_wanted[owners[tape.row + self._stops.rows(owners) >= due[owners]]] = True
+            is_wanted[owners[own[drift[own] > self._due["drift"][owners[own]]]]] = True
             own = own[is_wanted[owners[own]]]
             for stream, places in by_stream(owners[own], own):
                 rows = tape if len(places) == len(owners) else tape.take(places)
-                tapes[stream].append((watch, rows._replace(row=self._stops.recount_rows(stream, rows.row))))
+                rows = rows._replace(row=self._stops.recount_rows(stream, rows.row))
+                tapes[stream].append((watch, rows, drift[places]))
         is_wanted &= due > 0
         own = np.flatnonzero(is_wanted[windows.stream])
         tables = dict(by_stream(windows.stream[own], tabulate(windows[own]))) if len(own) else {}
@@ -230,21 +220,22 @@ class Recorder:
             ]
             due[stream] = min(filter(None, rows_due), default=0)
 
-    def _extend(self, id: str, tapes: Sequence[tuple[BaselineWatch, Tape]], windows: Floats | None) -> int:
+    def _extend(self, id: str, tapes: Sequence[_Rows], windows: Floats | None) -> int:
         """Returns the next row that the recording needs, or 0 if it has ended."""
         take, incident = self._takes[id], self.log.find(id)
         assert incident is not None
         watch, recording = take.watch, take.footage.recording
-        for tape in (tape for scorer, tape in tapes if scorer is watch):
-            recording = recording.with_rows(incident, tape)
+        for _, tape, drift in (each for each in tapes if each[0] is watch):
+            recording, incident = recording.with_rows(incident, tape), incident.with_drift(tape, drift)
+        self.log.put(incident)
+        if incident.drift_end is None and incident.peak:
+            self._due["drift"][take.stream] = incident.peak.drift
         # A young baseline that has grown since would show the incident as normal.
         is_over = watch is not self._baselines.own.watches.get(take.stream, self._baselines.shared)
         if is_over and windows is not None:
             windows = windows[windows[:, ROW] < recording.last_row]
         if windows is not None:
-            recording, peak = recording.with_windows(incident, windows)
-            if peak is not incident.peak:
-                self.log.put(incident := replace(incident, peak=peak))
+            recording = recording.with_windows(incident, windows)
         take.footage = Footage(recording, watch.fitted, take.footage.labels)
         if is_over or recording.is_complete(incident):
             self._finish(id)

@@ -10,10 +10,9 @@ import numpy as np
 
 from bsimon.core.arrays import Floats, Ints
 from bsimon.core.rows import NO_STATE
-from bsimon.core.timeline import NO_TIME
 from bsimon.core.trail import Tape
-from bsimon.monitor.engine.history import COLUMNS, DRIFT, ROW, TIME
-from bsimon.monitor.engine.incidents import Incident, Peak
+from bsimon.monitor.engine.history import COLUMNS, DRIFT, ROW
+from bsimon.monitor.engine.incidents import Incident
 from bsimon.monitor.state.packer import is_laid_out
 
 _FEWEST_ROWS, _MOST_ROWS = 48, 384
@@ -115,32 +114,22 @@ class IncidentRecording:
         tape = thinned(self.tape).then(thinned(rows)) if stride > 1 or until < last else self.tape.then(rows)
         return replace(self, tape=tape, routes=routes, last_row=last, last_state=int(rows.state[-1]))
 
-    def with_windows(self, incident: Incident, windows: Floats) -> tuple["IncidentRecording", Peak | None]:
-        """The stream's next windows. Also gives the incident's peak, with those."""
-        first, peak = incident.fired.row, incident.peak
-        windows = windows[windows[:, ROW] > self.last_window]
-        rows = windows[:, ROW]
-        # Its last rows are in the first window that closes after them.
-        before = np.append(self.last_window, rows)[:-1]
-        during = (rows >= first) & (incident.drift_end is None or before < incident.drift_end)
+    def with_windows(self, incident: Incident, windows: Floats) -> "IncidentRecording":
+        """The stream's next windows."""
+        first, windows = incident.fired.row, windows[windows[:, ROW] > self.last_window]
         if end := incident.resolved:
-            wanted = (before < end.row) | (rows < tail_end(incident))
-            windows, during = windows[wanted], during[wanted]
+            # Its last rows are in the first window that closes after them.
+            before = np.append(self.last_window, windows[:, ROW])[:-1]
+            windows = windows[(before < end.row) | (windows[:, ROW] < tail_end(incident))]
         if not len(windows):
-            return self, peak
-        drift = np.where(during & (windows[:, DRIFT] >= 0), windows[:, DRIFT], -1.0)
-        if drift.max() > (peak.drift if peak else -1.0):
-            worst = windows[drift.argmax()]
-            time = None if worst[TIME] == NO_TIME else int(np.round(worst[TIME] / 1e3)) * 1000
-            peak = Peak(float(worst[DRIFT]), int(worst[ROW]), time)
-
+            return self
         last, table = int(windows[-1, ROW]), np.concatenate([self.windows, windows])
         at = table[:, ROW].astype(np.int64)
         stretches = np.where(at < first, at - first, at >> _shift(first, last, self.room // 3))
         if (stretches[1:] == stretches[:-1]).any():
             order = np.lexsort((-table[:, DRIFT], stretches))
             table = table[order[np.unique(stretches[order], return_index=True)[1]]]
-        return replace(self, windows=table, last_window=last), peak
+        return replace(self, windows=table, last_window=last)
 
 
 def onset(incident: Incident) -> int:

@@ -43,6 +43,7 @@ class ScoredRows(NamedTuple):
     watch: "BaselineWatch"
     streams: Ints
     tape: Tape
+    drift: Floats
 
 
 @dataclass(frozen=True)
@@ -120,7 +121,9 @@ class BaselineWatch:
             try:
                 scores = self.scorer.push(slots, rows)
                 scored = self._named(scores, block, streams, now)
-                return self._leave_trail(scored, slots, block, rows) if self._trail else scored
+                return (
+                    self._leave_trail(scored, slots, block, rows, scores.row_drift) if self._trail else scored
+                )
             except (ValueError, MemoryError) as error:
                 self.failure = f"scoring has stopped: {str(error) or 'there is no memory left'}"
         refusal = Rejection(SCORING_STOPPED, len(block), self.failure)
@@ -164,7 +167,7 @@ class BaselineWatch:
         )
         self.scorer.carry_accepted(slots, state, former.model, places, same)
 
-    def _leave_trail(self, scored: Scored, slots: Ints, block: RowBlock, rows: Rows) -> Scored:
+    def _leave_trail(self, scored: Scored, slots: Ints, block: RowBlock, rows: Rows, drift: Floats) -> Scored:
         """It pauses at each alert, since later rows of the block would overwrite its past."""
         assert self._trail is not None
         tape, scenes, start = _tape(block, rows), {}, 0
@@ -178,7 +181,7 @@ class BaselineWatch:
             scored.alerts,
             None,
             scenes,
-            ScoredRows(self, block.streams, tape),
+            ScoredRows(self, block.streams, tape, drift),
         )
 
     def _named(self, scores: Scores, block: RowBlock, streams: StreamTable, now: float) -> Scored:

@@ -245,7 +245,16 @@ def test_the_rows_after_the_last_window_count_towards_the_peak():
     outputs = feed(target, readings(1540, faults=(STEP,)), times=seconds(1540))
     ((incident, _),) = shown(target)
     assert windows(outputs)["drift"].max() < 1 < incident.peak.drift
-    assert incident.peak.time == seconds(1)[0] + 1539 * SECOND
+    assert incident.peak.time == seconds(1)[0] + (incident.peak.row - 1) * SECOND
+
+
+def test_incidents_within_one_step_have_peaks_of_their_own():
+    faults = (replace(STEP, start=1510, stop=1530, size=40), replace(STEP, start=1800, stop=1830, feature=1))
+    target = engine(details=True, window={"size": 500, "step": 500})
+    feed(target, readings(2100, faults=faults))
+    (gross, _), (slight, _) = shown(target)
+    assert gross.peak.drift > slight.peak.drift > 1
+    assert all(each.fired.row <= each.peak.row <= each.resolved.row for each in (gross, slight))
 
 
 @pytest.mark.filterwarnings("error")
