@@ -67,6 +67,8 @@ names_machine = _called(f"({_MACHINE}){_ID}*|({_EQUIPMENT}){_ID}+")
 """Hardly anything but a machine is called so."""
 names_equipment = _called(f"({_MACHINE}|{_EQUIPMENT}|{_PLACE}){_ID}*")
 """A column called so may tell machines apart, but may as well hold a reading or a state."""
+names_index = _called("index|idx")
+"""Of a row or, if its values come again, of a machine."""
 names_angle = _called(r"(.* )?(wind ?dir|wd|dir|direction|heading|azimuth|yaw|angle|phase|phi|psi|chi)( .*)?")
 names_frame = _called("f ?(port|cnt)|dr|adr|confirmed")
 """Beside a gateway's account, these are of the LoRaWAN frame."""

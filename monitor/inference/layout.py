@@ -15,7 +15,7 @@ from bsimon.monitor.formats.lines import Lines
 from bsimon.monitor.formats.report import setting
 from bsimon.monitor.formats.schema import Angles, Decimal, TextLayout
 from bsimon.monitor.inference import hints
-from bsimon.monitor.inference.kinds import Kind, number_in
+from bsimon.monitor.inference.kinds import Kind, is_epoch, number_in
 from bsimon.monitor.inference.main_table import SEPARATORS, head_of
 from bsimon.monitor.inference.spellings import is_stamp
 from bsimon.monitor.inference.survey import (
@@ -236,7 +236,9 @@ def _is_certain(lines: list[str], found: Survey, wanted: frozenset[str]) -> bool
     if header is None:
         titled = any(line.strip() and not line.startswith(found.comments) for line in lines[: first.index])
         # A first line alone may be cut short, or a header of numbers.
-        return numeric and not titled and len(found.rows) > 1
+        is_settled = numeric and not titled and len(found.rows) > 1
+        # Only further rows show whether such a number is the time.
+        return is_settled and not any(is_epoch(number_in(cell)) for cell in first.cells)
     opens = (header.index, first.index) == (0, 1) and len(set(header.cells)) > 2
     return numeric or opens or not wanted.isdisjoint(map(names.fold, header.cells))
 

@@ -16,6 +16,7 @@ from bsimon.monitor.formats.table import Table
 from bsimon.monitor.inference import hints
 from bsimon.monitor.inference.kinds import Kind, is_mostly, kind_of, number_in, some_cells
 from bsimon.monitor.inference.order import is_newest_first, steps_within, wrap_of
+from bsimon.monitor.inference.sections import TITLE
 from bsimon.monitor.inference.survey import LABEL_HEADERS
 
 _MOST_TRIALS = 12
@@ -125,6 +126,8 @@ def telegraf_split(table: Table) -> Split | None:
 
 def is_machine(name: str, is_text: bool, values: Collection[str]) -> bool:
     """Whether the name alone tells. A column `machine` of 0 and 1 may say whether it runs."""
+    if name == TITLE:  # Such as `Machine A`.
+        return all(hints.names_machine(title.rpartition(" ")[0]) for title in values)
     return hints.names_machine(name) and (
         is_text or len(hints.words(name)) > 1 or not set(values) <= {"0", "1"}
     )
@@ -162,7 +165,7 @@ def _takes_turns(
     table: Table, schema: Schema, readings: RawReadings, name: str, is_text: bool, codes: Ints, series: Ints
 ) -> bool:
     """Whether the labels alternate as machines that report in turn do, and modes or readings do not."""
-    is_named = hints.names_equipment(name) or name.lower() == "index"
+    is_named = hints.names_equipment(name) or hints.names_index(name)
     if not (is_text or is_named) or hints.names_state(name) or name.lower() in LABEL_HEADERS:
         return False
     if len(changes := steps_within(codes, series) != 0) < 5 or changes.mean() < 0.3:
@@ -171,6 +174,11 @@ def _takes_turns(
     is_regular = len(gaps) > 3 and np.mean(np.abs(gaps / np.median(gaps) - 1) < 0.5) > 0.8
     if hints.names_equipment(name) and (is_text or is_regular):
         return True
+    if is_regular and (times := readings.batch.times) is not None:
+        # Machines that are polled together are stamped moments apart, and then nothing comes for a while.
+        apart, period = np.abs(steps_within(times, series)), np.median(np.abs(steps_within(times, own)))
+        if 10 * np.median(gaps) * np.quantile(apart, 0.25) < period:
+            return True
     # Without times, these may be the classes of a shuffled table; and a speed goes with other readings too.
     if not is_regular and (readings.batch.times is None or not (is_text or name.lower().endswith(_NUMBERED))):
         return False

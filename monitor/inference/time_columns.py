@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import replace
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
 import polars as pl
 
@@ -25,6 +25,8 @@ _ORDERS: dict[DateOrder, str] = {
     "ymd": r"\byy\W?mm",
 }
 _DATED, _CLOCK, _ELAPSED, _NAMED = 4, 3, 2, 1
+_FEWEST_TICKS = 8
+"""Fewer changes of a reading may all go one way by chance."""
 
 
 def infer_time(table: Table, fields: FieldsConfig, free: list[str], given: tuple[str, ...]) -> Schema:
@@ -33,7 +35,11 @@ def infer_time(table: Table, fields: FieldsConfig, free: list[str], given: tuple
         return Schema()
     written = (name for name in free if not table.columns[name].dtype.is_numeric())
     named = (name for name in free if hints.hints_at_time(name) or hints.time_part(name))
-    cells = {name: some_cells(table.columns.get(name, pl.Series())) for name in (*given, *written, *named)}
+    unnamed = (name for name in free if name.isdigit() and _has_epoch(table.columns[name]))
+    cells = {
+        name: some_cells(table.columns.get(name, pl.Series()))
+        for name in (*given, *written, *named, *unnamed)
+    }
     merits = {
         name: _merit(name, cells[name], at, len(table)) for at, name in enumerate(free) if name in cells
     }
@@ -85,6 +91,8 @@ def _merit(name: str, cells: list[str], place: int, rows: int) -> tuple[int, ...
         # A radio's counter takes any value, while a clock keeps to a few years.
         jumps = sum(1.05 < max(epochs) / number < 5 for number in epochs) > len(epochs) // 2
         grade, named = _ELAPSED if jumps else _DATED, named and not depth
+    elif name.isdigit() and 2 * len(epochs) > len(cells) and _runs_as_a_clock(epochs):
+        grade = _ELAPSED
     elif "date" in hints.words(name) and _unit(name, cells, {}) == "d":
         grade = _DATED
     elif is_mostly(Kind.NUMBER, cells):
@@ -93,6 +101,18 @@ def _merit(name: str, cells: list[str], place: int, rows: int) -> tuple[int, ...
         grade = _NAMED * (named and (bool(cells) or rows < SAMPLE))
     moves = len(set(cells)) > 1 or (named and rows > 1 and bool(pattern) and "%M" not in pattern)
     return grade, moves, named, hinted, is_dated(pattern), -depth
+
+
+def _has_epoch(column: pl.Series) -> bool:
+    return any(is_epoch(number_in(str(cell))) for cell in column.head(2).to_list())
+
+
+def _runs_as_a_clock(epochs: list[float]) -> bool:
+    """Where no name tells. A reading of that size wavers, and a count of bytes soon outgrows some years."""
+    rises = [later > earlier for earlier, later in pairwise(epochs) if later != earlier]
+    # It may run backwards, or start again with each of a few machines.
+    is_steady = 4 * min(rises.count(True), rises.count(False)) < len(rises)
+    return len(rises) >= _FEWEST_TICKS and is_steady and max(epochs) < 1.1 * min(epochs)
 
 
 def _may_start(name: str, numbers: list[float]) -> bool:

@@ -22,7 +22,9 @@ from bsimon.monitor.formats.table import Table
 from bsimon.monitor.inference import hints
 from bsimon.monitor.inference.layout import MOST_WAITING, PATIENCE, continues, infer_layout, of_header
 from bsimon.monitor.inference.main_table import anchors_of, later_headers, with_short_preface
+from bsimon.monitor.inference.sections import Sections
 from bsimon.monitor.inference.summary import summary_lines
+from bsimon.monitor.inference.sysstat import as_plain_table
 from bsimon.monitor.inference.widening import RECALLED, widened
 
 _LASTING = 50
@@ -49,10 +51,13 @@ class DelimitedReader:
         self._open_cell = self._head = NO_LINES
         self._at_head = True
 
-    def read(self, lines: Lines, final: bool) -> list[Table]:
+    def read(self, lines: Lines, final: bool, sections: Sections | None = None) -> list[Table]:
         lines, self._open_cell = join_quoted(Lines.join([self._open_cell, lines]), final)
+        lines = whole = as_plain_table(Lines.join([self._head, lines]), self.layout)
         if self._at_head:
-            lines = self._past_head(Lines.join([self._head, lines]), final)
+            lines = self._past_head(whole, final)
+        if sections and self.layout and (titles := sections.find(whole, self.layout)):
+            lines = lines.select(~np.isin(lines.numbers, titles))
         if not (self.layout and len(lines)):
             return []
         if (

@@ -56,7 +56,7 @@ class Driver:
 
     def may_split(self, sample: Table) -> bool:
         """Whether some column looks as if it could name machines or sensors."""
-        return _is_likely(self._candidates(sample)[1])
+        return _is_likely(sample, self._candidates(sample)[1])
 
     def _candidates(self, sample: Table) -> tuple[Schema, dict[str, bool]]:
         fields, key = self.interpreter.fields, self.interpreter.key_columns(sample)
@@ -74,7 +74,7 @@ class Driver:
         if not fields.key and (split := telegraf_split(sample)):
             return split
         trial = self.interpreter.trial()
-        if roles.time and not _is_likely(texts) and len(sample) > 2 * _GLANCE:
+        if roles.time and not _is_likely(sample, texts) and len(sample) > 2 * _GLANCE:
             # Only stamps that clash could make a key of these numbers, and a glance shows whether any do.
             rows = np.append(np.arange(_GLANCE), np.linspace(_GLANCE, len(sample) - 1, _GLANCE, dtype=int))
             if all(map(runs_forward, trial.read(sample[rows], one_writer=False, values=False))):
@@ -195,8 +195,13 @@ class Driver:
             self._joining().restore(state["joiner"])
 
 
-def _is_likely(texts: dict[str, bool]) -> bool:
-    return any(is_text or hints.names_equipment(name) for name, is_text in texts.items())
+def _is_likely(sample: Table, texts: dict[str, bool]) -> bool:
+    return any(
+        is_text
+        or hints.names_equipment(name)
+        or (hints.names_index(name) and sample.columns[name].head(_GLANCE).is_duplicated().any())
+        for name, is_text in texts.items()
+    )
 
 
 def packed(batches: Iterable[Batch]) -> Iterator[Batch]:

@@ -21,7 +21,9 @@ from bsimon.monitor.formats.lines import LARGE_BYTES
 from bsimon.monitor.formats.readings import RawReadings
 from bsimon.monitor.formats.report import Report, setting
 from bsimon.monitor.formats.table import Table
+from bsimon.monitor.inference import hints
 from bsimon.monitor.inference.columns import infer_roles
+from bsimon.monitor.inference.sections import TITLE, Sections
 from bsimon.monitor.inference.summary import ends_in_totals
 from bsimon.monitor.reading.opening import Progress, file_tables, last_tables
 from bsimon.monitor.reading.recording import Recording
@@ -140,13 +142,16 @@ def naming(path: Path | str | pl.DataFrame) -> Iterator[None]:
 
 def tables_of(path: Path | str, reader: TextReader, progress: Progress | None = None) -> Iterator[Table]:
     """The tables that have rows. A small file is seen whole, so it can be turned, or lose its totals."""
+    sections = reader.sections = Sections(
+        TITLE in (*hints.label_columns(reader.fields), *reader.fields.ignore)
+    )
     tables: Iterator[Table] = filter(len, file_tables(path, reader, progress))
     first = list(islice(tables, 2))
     if len(first) == 1 and first[0].complete:
         first = [_without_totals(_turned(first[0], reader), reader.report)]
     while first:
-        yield first.pop(0)
-    yield from tables
+        yield sections.titled(first.pop(0))
+    yield from map(sections.titled, tables)
 
 
 def _turned(table: Table, reader: TextReader) -> Table:

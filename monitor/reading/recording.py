@@ -9,7 +9,7 @@ import numpy as np
 
 from bsimon.core.arrays import Ints
 from bsimon.monitor.batch import NO_ROWS, Batch
-from bsimon.monitor.config.input import FieldsConfig
+from bsimon.monitor.config.input import NO_COLUMN, FieldsConfig
 from bsimon.monitor.errors import UserError
 from bsimon.monitor.formats import names
 from bsimon.monitor.formats.breaks import passed_on
@@ -18,7 +18,8 @@ from bsimon.monitor.formats.report import Report, quote, setting
 from bsimon.monitor.formats.stamps import DAY
 from bsimon.monitor.formats.table import Table
 from bsimon.monitor.inference.order import is_newest_first, wrap_of
-from bsimon.monitor.inference.series import Split, label_columns, lone_machines, other_machine
+from bsimon.monitor.inference.sections import TITLE
+from bsimon.monitor.inference.series import Split, is_machine, label_columns, lone_machines, other_machine
 from bsimon.monitor.reading.driver import Driver, packed
 from bsimon.monitor.reading.interpreter import Interpreter
 from bsimon.monitor.reading.zones import written_offsets
@@ -43,6 +44,7 @@ class Recording:
         self._is_longer = False
         """Whether more may follow the sample."""
         self._last: RawReadings | None = None
+        self._began_untitled = False
         self._offsets: list[tuple[int, int]] = []
 
     def batches(self, tables: Iterable[Table], ending: Ending = list) -> Iterator[Batch]:
@@ -96,6 +98,7 @@ class Recording:
                 if self._last and _is_another_table(parts[0], self._last):
                     self._report.note(f"Left out another table, of {names.listed(table.columns)}.")
                     continue
+                self._check_title(table, parts)
                 self._last = parts[0]
             if doubt := self.driver.interpreter.doubt:
                 raise UserError(doubt)
@@ -107,6 +110,16 @@ class Recording:
             for part in parts:
                 self._offsets += written_offsets(table, self.driver.interpreter.schema, part)
             yield from parts
+
+    def _check_title(self, table: Table, parts: list[RawReadings]) -> None:
+        """A second title may come too far down for the rows under the first to be given theirs."""
+        if TITLE not in table.labels:
+            self._began_untitled = True
+        elif self._began_untitled and self._last and self.fields.key != NO_COLUMN:
+            is_key = TITLE in self.driver.interpreter.key.columns
+            is_named = is_machine(TITLE, True, table.columns[TITLE].unique().to_list())
+            if is_key or is_named or _times(parts).min() < _times([self._last]).max():
+                raise self._merges(Split((TITLE,), "another series begins under a second title"))
 
     def _check_rows(self, rows: int) -> None:
         if not rows:

@@ -19,6 +19,7 @@ from bsimon.monitor.formats.table import Table
 from bsimon.monitor.inference import hints
 from bsimon.monitor.inference.measurements import Measurements
 from bsimon.monitor.inference.nesting import Nesting
+from bsimon.monitor.inference.sections import Sections
 from bsimon.monitor.inference.text_format import TextFormat, infer_format
 from bsimon.monitor.reading.delimited import DelimitedReader
 
@@ -40,7 +41,9 @@ class TextReader:
         report: Report,
         as_text: Callable[[str], bool] | None = None,
     ) -> None:
-        self.format, self._fields, self.report = format, fields, report
+        self.format, self.fields, self.report = format, fields, report
+        self.sections: Sections | None = None
+        """Of a file. Live input cannot wait for its second title."""
         self._as_text = as_text or hints.text_rule(fields)
         most = limits.READINGS if fields.features is None and not fields.ignore else limits.COLUMNS
         self.nesting = Nesting(format.records, hints.label_columns(fields), report)
@@ -53,11 +56,11 @@ class TextReader:
         self.restart()
 
     def new_delimited(self) -> DelimitedReader:
-        return DelimitedReader(self.format, self._fields, self._as_text, self.report)
+        return DelimitedReader(self.format, self.fields, self._as_text, self.report)
 
     def trial(self) -> "TextReader":
         """For a later part of the same input. It leaves no trace."""
-        trial = TextReader(self.format, self._fields, Report(), self._as_text)
+        trial = TextReader(self.format, self.fields, Report(), self._as_text)
         if self.delimited.layout:
             trial.delimited.adopt(self.delimited.layout)
         return trial
@@ -105,7 +108,7 @@ class TextReader:
                 self.delimited.restart()
         lines = self._splitter.split(data, final)
         if self._current == "csv":
-            tables = self.delimited.read(lines, final)
+            tables = self.delimited.read(lines, final, self.sections)
         else:
             tables = (
                 self.influx(self._in_turn(lines, final)) if self._current == "influx" else self.json(lines)

@@ -227,3 +227,27 @@ def test_ticks_of_100_ns_are_not_taken_for_nanoseconds(year, form):
     text = csv_lines(["timestamp", "heat"], rows) if form == "csv" else records
     assert times(read(text)) == instants(*MOMENTS)
     assert times(read(text, time_unit="ns")) == counts
+
+
+@pytest.mark.parametrize("scale", [1, 1000])
+@pytest.mark.parametrize("way", [1, -1])
+def test_without_a_header_an_epoch_that_runs_as_a_clock_is_the_time(scale, way):
+    seconds = range(1_750_000_000, 1_750_000_600, 10)
+    rows = [(second * scale, heat) for second, heat in zip(seconds, HEAT, strict=True)]
+    first, last = (
+        csv_lines(None, rows[::way]),
+        csv_lines(None, [("kiln", *row[::-1]) for row in rows[::way]], " "),
+    )
+    for batch in (read(first), read(last), feed(csv_lines(None, rows).splitlines(keepends=True))):
+        assert (times(batch), columns(batch)) == ([second * 10**9 for second in seconds], {"2": HEAT})
+
+
+@pytest.mark.parametrize(
+    "large",
+    [[2.4e9 + 100 * heat for heat in HEAT], [1234567890] * 60, range(10**9, 4 * 10**9, 5 * 10**7)],
+    ids=["a frequency", "a serial number", "a count of bytes"],
+)
+def test_other_numbers_of_that_size_are_readings(large):
+    text = csv_lines(None, zip(large, HEAT, strict=True))
+    for batch in (read(text), feed(text.splitlines(keepends=True))):
+        assert (times(batch), columns(batch)) == (None, {"1": list(large), "2": HEAT})

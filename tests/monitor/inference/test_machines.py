@@ -175,3 +175,24 @@ def test_one_topic_may_carry_several_machines_without_renaming_the_others():
     )
     assert list(streams(batch)) == ["radio,1", "radio,2", "radio,3", "other"]
     assert columns(batch).keys() == {"heat"}
+
+
+@pytest.mark.parametrize("rounds", [ROWS, 2500])
+@pytest.mark.parametrize(("column", "names"), [("index", "01"), ("index", "0123"), ("where", "xy")])
+def test_alike_machines_that_are_polled_moments_apart_are_streams(column, names, rounds):
+    heat = np.random.default_rng(0).normal(60, 1, (len(names), rounds)).round(2).tolist()
+    rows = [
+        (1000 * (START + row) + at, name, heat[at][row])
+        for row in range(rounds)
+        for at, name in enumerate(names)
+    ]
+    text = csv_lines(["time", column, "heat"], rows)
+    assert heats(read(text)) == dict(zip(names, heat, strict=True))
+    assert heats(feed(text.splitlines(keepends=True)[:41])) == {
+        name: own[: 40 // len(names)] for name, own in zip(names, heat, strict=True)
+    }
+
+
+def test_an_index_that_goes_round_at_an_even_pace_is_no_key():
+    rows = [(START + row, row % 4, heat) for row, heat in enumerate(HEAT[0])]
+    assert read(csv_lines(["time", "index", "heat"], rows)).keys is None
