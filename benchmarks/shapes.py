@@ -81,7 +81,7 @@ def fleet(seed: int, rounds: int) -> Lines:
             engine = Engine(ScoringConfig(), saves=False)
             engine.ingest(rows[:-_STREAMS], 0.0)
             with (
-                patch.object(baselines, "POOL", pool.Pool()),
+                patch.object(baselines, "POOL", pool.ChildPool()),
                 patch.object(pool, "spare_processes", lambda: children),
             ):
                 began = time.perf_counter()

@@ -37,7 +37,7 @@ _ROUNDING = 1e-4
 """Past rows are kept in single precision."""
 
 
-class Jump(NamedTuple):
+class FoundJump(NamedTuple):
     sensor: int
     at: int
     """The place of its first row."""
@@ -70,12 +70,12 @@ class _Series(NamedTuple):
 
 def find_jumps(
     relations: Relations, past: Past, blamed: Flags, free: Flags, known: Jumps | None, swings: Floats
-) -> tuple[Jumps, list[Jump]] | None:
+) -> tuple[Jumps, list[FoundJump]] | None:
     """The `known` jumps with those that are new, and the new ones; None if there is none.
 
     The flags are (d,): only `free` sensors may have jumped. `swings` become their figure SWING.
     """
-    points, found = past.points.copy(), list[Jump]()
+    points, found = past.points.copy(), list[FoundJump]()
     suspects = free & (blamed | (np.abs(relations.weights[blamed]) > _TIED).any(axis=0))
     offsets = np.zeros(points.shape[1])
     firsts = np.full(len(free), past.first - LEAD_ROWS)
@@ -101,7 +101,7 @@ def find_jumps(
 
 
 def _with_jump(
-    relations: Relations, known: Jumps | None, jump: Jump, points: Floats, swing: float
+    relations: Relations, known: Jumps | None, jump: FoundJump, points: Floats, swing: float
 ) -> Jumps | None:
     """None if it stays within what was accepted before. The sensor's own `points` must be uncorrected."""
     series, ends, start = _Series.of(relations, points, jump.sensor), np.zeros(2), 0.0
@@ -127,7 +127,7 @@ def _with_jump(
     return Jumps._make(map(np.concatenate, zip(others, own, strict=True))) if others else own
 
 
-def _jump_of(relations: Relations, points: Floats, first: int, sensor: int) -> Jump | None:
+def _jump_of(relations: Relations, points: Floats, first: int, sensor: int) -> FoundJump | None:
     series = _Series.of(relations, points, sensor)
     if len(series.places) < _FEWEST_CALM:
         return None
@@ -136,7 +136,7 @@ def _jump_of(relations: Relations, points: Floats, first: int, sensor: int) -> J
     return _by_rest(series, from_rest, earliest, sensor) or _by_moves(series, earliest, sensor, zero)
 
 
-def _by_rest(series: _Series, from_rest: Floats, earliest: int, sensor: int) -> Jump | None:
+def _by_rest(series: _Series, from_rest: Floats, earliest: int, sensor: int) -> FoundJump | None:
     """A machine that is off gives the size exactly, as a new reading that repeats."""
     is_new = (np.abs(from_rest) > _ROUNDING) & ~np.isin(from_rest, from_rest[:earliest])
     sizes, counts = np.unique(from_rest[_repeats(from_rest) & is_new], return_counts=True)
@@ -154,10 +154,10 @@ def _by_rest(series: _Series, from_rest: Floats, earliest: int, sensor: int) -> 
         return None
     is_nearer = np.sign((shifts[first:stop] - size / 2) * size)
     onset = first + int(np.append(0, np.cumsum(is_nearer)).argmin())
-    return Jump(sensor, int(series.places[onset]) if onset < stop else at, size, 0.0, clarity)
+    return FoundJump(sensor, int(series.places[onset]) if onset < stop else at, size, 0.0, clarity)
 
 
-def _by_moves(series: _Series, earliest: int, sensor: int, zero: float) -> Jump | None:
+def _by_moves(series: _Series, earliest: int, sensor: int, zero: float) -> FoundJump | None:
     (places, readings, errors), first = series, series.count_before(earliest)
     moves, error_moves = np.diff(readings, prepend=np.nan), np.diff(errors, prepend=np.nan)
     # Another sensor's jump shows in the error, and the machine's own in the reading. The sensor's is in both.
@@ -177,7 +177,7 @@ def _by_moves(series: _Series, earliest: int, sensor: int, zero: float) -> Jump 
     # It may be an offset or a gain.
     shares = np.ones(len(errors) - at), (readings[at:] - zero) / (readings[at] - zero or np.nan)
     is_all = any(_is_all(series, at, size, each) for each in shares)
-    return Jump(sensor, int(places[at]), size, doubt, abs(size) / doubt) if is_all else None
+    return FoundJump(sensor, int(places[at]), size, doubt, abs(size) / doubt) if is_all else None
 
 
 def _is_all(series: _Series, at: int, size: float, shares: Floats) -> bool:
@@ -192,7 +192,7 @@ def _is_all(series: _Series, at: int, size: float, shares: Floats) -> bool:
     )
 
 
-def _explains(relations: Relations, points: Floats, jump: Jump, blamed: Flags) -> bool:
+def _explains(relations: Relations, points: Floats, jump: FoundJump, blamed: Flags) -> bool:
     """Whether it is a blamed sensor's own, or accounts for much of how the error of one has moved."""
     rows = points[max(jump.at - _LEVEL_ROWS, 0) : jump.at + _LEVEL_ROWS]
     before = min(jump.at, _LEVEL_ROWS)

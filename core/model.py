@@ -26,6 +26,7 @@ from bsimon.core.screening import find_sentinels
 from bsimon.core.settings import Settings
 from bsimon.core.simd import realigned
 from bsimon.core.span import Span
+from bsimon.core.timeline import HOUR
 from bsimon.core.window import Windows
 
 _WINDOWS_IN_BASELINE = 4
@@ -128,9 +129,16 @@ def compile_detector(sensors: int) -> None:
 def _move_most_sensors(baseline: Baseline, points: Floats, labels: Ints, tuning: Tuning) -> bool:
     """Whether regimes part the typical sensor's readings. If not, one model of all rows is steadier."""
     rows, streams, scaler = baseline.rows, baseline.streams, baseline.scaler
-    parted = tuning.parted if covers_a_week(rows, streams) else tuning.parted_briefly
+    is_slow = covers_a_week(rows, streams) and _usual_visit(rows.times, labels) >= HOUR
+    parted = tuning.parted if is_slow else tuning.parted_briefly
     within = np.sqrt(mean_of_present(without_means(points, labels) ** 2))[: len(scaler.varies)][scaler.varies]
     return bool(len(within) and median(within) * parted < 1)
+
+
+def _usual_visit(times: Ints | None, labels: Ints) -> float:
+    """In nanoseconds."""
+    period = 0.0 if times is None else float(np.median(np.diff(times)))
+    return period * len(labels) / (1 + np.count_nonzero(np.diff(labels)))
 
 
 def _round_down(count: int) -> int:

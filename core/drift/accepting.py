@@ -29,7 +29,7 @@ from bsimon.core.drift.signals import (
     module_of,
 )
 from bsimon.core.drift.widening import ENDLESS, Widening
-from bsimon.core.jump_search import Jump, find_jumps
+from bsimon.core.jump_search import FoundJump, find_jumps
 from bsimon.core.jumps import Jumps, has_use_for_jumps
 from bsimon.core.offsets import SPARE, Offsets, has_use_for_offsets
 from bsimon.core.step_search import Past, Step, find_step
@@ -88,7 +88,7 @@ class Accepting:
         # The next window still holds rows from before the correction.
         controls.excuse_indices(1, 0 if is_plain else SETTLING_WINDOWS)
 
-    def _take_in_jumps(self, kinds: list[AlertKind], jumps: Jumps, new: list[Jump]) -> None:
+    def _take_in_jumps(self, kinds: list[AlertKind], jumps: Jumps, new: list[FoundJump]) -> None:
         """Whatever else the incident holds gets wider limits."""
         controls, stream, sensors = self._controls, self._stream, [each.sensor for each in new]
         own, (sizes, doubts) = np.isin(range(controls.width), sensors), np.zeros((2, controls.width))
@@ -113,7 +113,7 @@ class Accepting:
         widening.allow_doubt(doubts)
         controls.excuse_indices(1, SETTLING_WINDOWS if widening.allow_levels(levels) else 0)
 
-    def _find_jumps(self, kinds: list[AlertKind], past: Past) -> tuple[Jumps, list[Jump]] | None:
+    def _find_jumps(self, kinds: list[AlertKind], past: Past) -> tuple[Jumps, list[FoundJump]] | None:
         controls, readings, blamed = self._controls, self._detector.readings, self._blamed(kinds)
         known, width = controls.steps.of(controls.slot), readings.sensors
         if isinstance(known, Offsets) or not has_use_for_jumps(controls.model):

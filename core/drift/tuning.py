@@ -73,8 +73,8 @@ class Tuning(NamedTuple):
     parted: float = 3.0
     """Regimes get models of their own if the typical sensor spreads this many times less within them."""
     parted_briefly: float = 1.2
-    """The same for a baseline of under a week. In a longer one, weather and habit make regimes that do not
-    last.
+    """The same for a baseline of under a week, or visits of under an hour. Otherwise weather and habit make
+    regimes that do not last.
     """
     lone: float = 1.5
     """A sparse row stands for so long that even a lone one counts: for up to this many limits, of which the

@@ -35,7 +35,7 @@ class Job(Generic[Result]):
         self.tried = threading.Event()
 
 
-class Pool:
+class ChildPool:
     def __init__(self) -> None:
         self._queue: deque[Job[Any]] = deque()
         self._changed = threading.Condition()
@@ -117,5 +117,5 @@ class Pool:
             self._children -= 1
 
 
-POOL = Pool()
+POOL = ChildPool()
 """All engines of a process share it."""

@@ -95,7 +95,7 @@ def _novelty(c: _Parts) -> str:
 
 def _transitions(c: _Parts) -> str:
     if c.other is not None and c.other == c.regime:
-        return f"visits to {c.named_regime} last {c.amounts(' rows')}"
+        return f"visits to {c.named_regime} last {c.amounts(' row' if c.value == 1 else ' rows')}"
     if c.other is None:
         return f"rare routes out of {c.named_regime} take {c.shares('exits')}"
     return f"the route from {c.named_regime} to regime {c.other} takes {c.shares('exits')}"

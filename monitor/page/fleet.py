@@ -33,7 +33,7 @@ Entry = tuple[str, str]
 
 
 @dataclass(frozen=True)
-class Past:
+class Retrospect:
     """What a report knows of the whole input. Arrays are (streams,)."""
 
     peak_drift: Floats
@@ -46,7 +46,7 @@ class Roster:
     """One monitor's streams. While it `is_incomplete`, many of its records are rejected."""
 
     def __init__(
-        self, monitor: str, snapshot: Snapshot, is_incomplete: bool, past: Past | None = None
+        self, monitor: str, snapshot: Snapshot, is_incomplete: bool, past: Retrospect | None = None
     ) -> None:
         self.monitor, self.snapshot, self._past = monitor, snapshot, past
         self._standing: dict[tuple[str, str], Alert] = {

@@ -18,7 +18,7 @@ from bsimon.monitor.engine.output import NO_TIME, Alert, Output, Snapshot, Windo
 from bsimon.monitor.engine.records import Records
 from bsimon.monitor.engine.sentences import listing
 from bsimon.monitor.page.document import render_document
-from bsimon.monitor.page.fleet import Past, Roster, fleet_view, rank
+from bsimon.monitor.page.fleet import Retrospect, Roster, fleet_view, rank
 from bsimon.monitor.page.incident import incident_view
 from bsimon.monitor.page.incidents import Tally, count_standing, describe, urgency
 from bsimon.monitor.page.rejections import LIVE_WARNING, REPORT_WARNING, describe_rejections
@@ -65,7 +65,7 @@ class HtmlReport:
         alerts = np.array([self._tally.incidents[key] for key in end.keys], np.int64)
         # A stream without a key goes by its monitor's name.
         monitor, source = self._title if end.keys == ("",) else "", self._describe_input(end)
-        past = Past(self._peaks_of(end.keys), alerts, self._first_alerts)
+        past = Retrospect(self._peaks_of(end.keys), alerts, self._first_alerts)
         rosters = [Roster(monitor, end, bool(source["rejecting"]), past)]
         fleet = fleet_view(rosters, rank(rosters), limit=MOST_STREAMS)
         incidents = sorted(end.records.incidents, key=urgency)[:MOST_INCIDENTS]

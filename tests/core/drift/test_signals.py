@@ -5,8 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from bsimon.core.baseline import learn_baseline
 from bsimon.core.drift.charts import WORST
 from bsimon.core.drift.signals import NEW_STATE, SENSOR_SIGNALS, Signals, module_of
+from bsimon.core.model import fit_model
 from bsimon.core.rows import Rows
 from bsimon.core.scorer import Scorer
 from bsimon.core.settings import Settings
@@ -83,3 +85,12 @@ def test_each_signal_of_the_regimes_explains_itself():
     assert [hasattr(module_of(signal), "explain") for signal in range(len(Signals._fields))] == [
         signal >= NEW_STATE for signal in range(len(Signals._fields))
     ]
+
+
+@pytest.mark.parametrize(("seconds", "modes"), [(60, 2), (600, 1)])
+def test_in_a_long_baseline_only_quick_regimes_get_models_of_their_own_readily(seconds, modes):
+    random, rows = np.random.default_rng(0), 12_000
+    regime = np.cumsum(random.random(rows) < 1 / 15) % 2
+    values = random.normal(size=(rows, 8)) + 4 * regime[:, None]
+    baseline = learn_baseline(Rows(values, seconds * 10**9 * np.arange(rows)), Settings())
+    assert len(fit_model(baseline, Settings()).incidents.detector.readings.centres) == modes

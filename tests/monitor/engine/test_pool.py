@@ -21,7 +21,7 @@ def eager(monkeypatch):
     monkeypatch.setattr(pool, "spare_processes", lambda: 1)
     monkeypatch.setattr(pool, "_SECONDS_A_CHILD", 1e-9)
     monkeypatch.setattr(pool, "_IDLE_SECONDS", 1.0)
-    monkeypatch.setattr(baselines, "POOL", own := pool.Pool())
+    monkeypatch.setattr(baselines, "POOL", own := pool.ChildPool())
     submit = own.submit
 
     def submit_and_wait(job):
@@ -71,7 +71,7 @@ def test_results_do_not_depend_on_what_a_child_learns(request, monkeypatch, quot
 
 
 def test_a_few_quick_jobs_start_no_child():
-    own = pool.Pool()
+    own = pool.ChildPool()
     for coming in range(20, -1, -1):
         assert own.prepare(coming) == 0
         assert own.result(pool.Job(os.getpid)) == os.getpid()
