@@ -26,6 +26,5 @@ class Settings:
     """Whether drift that has stopped getting worse becomes a change."""
     settle_after: Span | None = None
     ignore_kinds: tuple[Kind, ...] = ()
-
-    RETIRED = ("is_young",)
-    """Stored baselines may have these fields too."""
+    is_young: bool = False
+    """Whether the baseline is a first one, which grows if the stream leaves it and comes back."""

@@ -104,7 +104,11 @@ class Incidents:
         findings.sort(
             key=lambda each: not (np.append(has_moved, False)[_place(each)] and each.rows < lasted / 2)
         )
-        return [_tell("drift", stream, findings, time, lasted)]
+        news = _tell("drift", stream, findings, time, lasted)
+        if np.count_nonzero(told) > 1 and progress[at.AGE] < self.policy.youth:
+            # It may be a first night or weekend. To tell of each sensor's other ways would be noise.
+            told[:-1] = told.max()
+        return [news]
 
     def recover(self, stream: Streams, time: int) -> list[News]:
         progress, lanes = stream.progress, stream.lanes

@@ -12,6 +12,7 @@ from bsimon.core.settings import Settings
 from bsimon.core.span import Span
 
 NEVER = 2**62
+YOUNG_DAYS = 15
 LEAST_PATIENCE = 4
 _PROOF_ROWS = 0.5, 2.0
 _LULLS_A_DAY = 12
@@ -40,6 +41,8 @@ class Policy(NamedTuple):
     settle_is_timed: bool
     short_wait: int
     """That, in nanoseconds, for an incident that has subsided."""
+    youth: int
+    """For how many rows its baseline may still grow."""
 
 
 def choose_policy(lesson: Lesson, settings: Settings) -> Policy:
@@ -64,4 +67,5 @@ def choose_policy(lesson: Lesson, settings: Settings) -> Policy:
         settle.length if settings.settles else NEVER,
         settle.timed and settings.settles,
         int(tuning.settle * DAY / 4) if settings.settles and not settle.length else NEVER,
+        int(YOUNG_DAYS * DAY / history.period) if settings.is_young and history.period else 0,
     )

@@ -35,6 +35,7 @@ from bsimon.monitor.engine.streams import StreamTable
 from bsimon.monitor.engine.volumes import VOLUMES_NEED_STATES, read_volumes
 from bsimon.monitor.engine.waiting import Waiting
 from bsimon.monitor.engine.watch import BaselineWatch, Scored
+from bsimon.monitor.engine.youth import WEEK
 from bsimon.monitor.errors import UserError
 from bsimon.monitor.formats.names import find_all, respelled
 from bsimon.monitor.state.baseline_file import BASELINE_FILE, NamedBaseline, read_baseline
@@ -183,7 +184,8 @@ class Baselines:
             asked = self._fields.features
             if asked and not any(map(str.isdigit, asked)) and not find_all(asked, stored.features, False)[0]:
                 raise ValueError("it has none of fields.features")
-            named = adapt(stored, self.settings, self._fields, self._volumes)
+            is_young = bool(self.learners.youth.next_look(stream))
+            named = adapt(stored, replace(self.settings, is_young=is_young), self._fields, self._volumes)
             notes = tuple(describe_findings(named.baseline.findings, named.features))
             return self.install(stream, self._fit(named, notes))
         except (ValueError, UserError) as error:
@@ -323,9 +325,8 @@ class Baselines:
     def _plan(self, stream: int, unhealthy: Ints | None) -> tuple[ThinnedSample, Job[Learned]]:
         """Take out the rows that the stream has collected. Raises UserError if they are damaged."""
         learners, sample = self.learners, self.learners.sample(stream)
-        learning = partial(
-            learn, sample, self.labels, self._fields, self.settings, unhealthy, learners.companions
-        )
+        settings = replace(self.settings, is_young=self._may_grow(stream) and learners.age(stream)[1] < WEEK)
+        learning = partial(learn, sample, self.labels, self._fields, settings, unhealthy, learners.companions)
         return sample, Job(partial(_learn_and_fit, learning, self._volumes, self._allowance is not None))
 
     def _may_grow(self, stream: int) -> bool:

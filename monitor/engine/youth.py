@@ -9,13 +9,14 @@ import numpy as np
 
 from bsimon.core.arrays import Arrays, Flags, Ints
 from bsimon.core.baseline import Baseline
+from bsimon.core.drift.policy import YOUNG_DAYS
 from bsimon.core.slots import SlotArrays
 from bsimon.core.timeline import HOUR
 from bsimon.monitor.engine.output import Alert
 from bsimon.monitor.engine.timescales import slowest_timescales
 
 WEEK = 7 * 24 * HOUR
-YOUNG_TIME = 15 * 24 * HOUR
+YOUNG_TIME = YOUNG_DAYS * 24 * HOUR
 YOUNG_ROWS = 100_000
 """For state labels; or so many of their slowest timescales, if that is more."""
 YOUNG_TIMESCALES = 200

@@ -5,7 +5,6 @@ models. It packs to a JSON tree and the arrays that the tree names. Unpacking bu
 the expected type's annotations lead to, so a file cannot name code to run.
 
 Files hold the names of classes. One that is renamed keeps its first name there, as its attribute `STORED_AS`.
-One that loses a field lists it in `RETIRED`.
 """
 
 import dataclasses
@@ -79,10 +78,7 @@ def _build(node: Any, arrays: Arrays, classes: dict[str, type]) -> Any:
     if "mapping" in node:
         return {key: _build(item, arrays, classes) for key, item in node["mapping"].items()}
     kind = classes[node["model"]]
-    retired = vars(kind).get("RETIRED", ())
-    parts = {
-        name: _build(item, arrays, classes) for name, item in node["fields"].items() if name not in retired
-    }
+    parts = {name: _build(item, arrays, classes) for name, item in node["fields"].items()}
     for name, part in parts.items():
         if not _check_for(_hints(kind)[name])(part):
             raise TypeError(f"{kind.__name__}.{name} is of the wrong type")

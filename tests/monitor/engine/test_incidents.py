@@ -254,3 +254,12 @@ def test_a_young_stream_never_learns_a_fault_that_stands():
     outputs = feed(Engine(ScoringConfig()), values, times=stamps(len(values), 60))
     assert course(alerts(outputs)) == [("drift", "pressure"), ("drift", "settled"), ("change", "pressure")]
     assert "it is young" not in notes(outputs)
+
+
+def test_the_order_of_regimes_that_differ_in_context_raises_nothing():
+    random = np.random.default_rng(0)
+    stays = np.where(np.arange(30 * DAY) < ONSET, 3 * HOUR, 40 * HOUR)
+    values = random.normal(size=(30 * DAY, 4))
+    values[:, :2] += 9 * (np.cumsum(random.random(30 * DAY) < 1 / stays) % 2)[:, None]
+    assert {cause.kind for line in told(values) for cause in line.causes} & {"occupancy", "transitions"}
+    assert not told(values, fields={"context": ["flow"]})
