@@ -54,7 +54,7 @@ def mishaps(kafka: Kafka, folder: Path, rounds: int, pumps: int) -> Iterator[Fig
             "Changes of alert state: due, delivered",
             f"{len(expected['recent'])}, {len(group.webhook.alerts)}",
         )
-        yield "Stale alerts", str(len(group.webhook.histories("stale")))
+        yield "Stale alerts", str(len(group.webhook.histories(["stale"])))
     for step, taken in seconds.items():
         yield f"Until all rows show again, longest of {rounds}: {step}", f"{max(taken):.1f} s"
 

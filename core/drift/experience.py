@@ -60,7 +60,7 @@ def first_experience(peaks: Floats, means: Floats, rows: int, bounds: Bounds, tu
     slow = means.var(axis=0)
     steps = np.sum(np.diff(means, axis=0) ** 2, axis=0) / max(2 * len(means) - 2, 1)
     persistence = np.clip(1 - steps / np.maximum(slow, 1e-300), 0, 1)
-    wander = tuning.wander * np.sqrt(slow) * persistence * (1 - counts - pools)
+    wander = tuning.wander * np.sqrt(slow) * persistence**2 * (1 - counts - pools)
     frozen = np.maximum(tuning.frozen * np.abs(means - centres).max(axis=0), floors[:, 0].min(axis=0))
     frozen[counts + pools > 0] = np.inf
     return Start(centres, remembered, len(peaks), rows, wander, frozen)

@@ -43,8 +43,8 @@ class Webhook(ThreadingHTTPServer):
             lambda: all(len(self.histories().get(key, ())) >= len(due[key]) for key in due), "the alerts"
         )
 
-    def histories(self, kind="drift"):
-        return histories(alert for alert in list(self.alerts) if alert["kind"] == kind)
+    def histories(self, kinds=("drift", "change")):
+        return histories(alert for alert in list(self.alerts) if alert["kind"] in kinds)
 
 
 class _Taker(BaseHTTPRequestHandler):

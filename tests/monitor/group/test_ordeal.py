@@ -16,4 +16,4 @@ def test_a_kill_a_freeze_and_a_rolling_restart_change_no_score_and_lose_no_alert
         group.webhook.wait_for(expected["recent"])
         assert group.webhook.histories() == histories(expected["recent"])
         assert len({alert["sequence"] for alert in group.webhook.alerts}) == len(expected["recent"])
-        assert not group.webhook.histories("stale")
+        assert not group.webhook.histories(["stale"])

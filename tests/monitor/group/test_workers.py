@@ -94,7 +94,7 @@ def test_a_stale_alert_moves_with_its_stream_and_is_resolved_there(kafka, tmp_pa
         assert [stream["status"] for stream in group.settle()] == ["stale"]
         group.send(table[50:])
         wait_for(lambda: ("pump-0", "resolved") in statuses(group, "stale"), "its end")
-        assert group.webhook.histories("stale")["pump-0"][:2] == [(50, "firing"), (50, "resolved")]
+        assert group.webhook.histories(["stale"])["pump-0"][:2] == [(50, "firing"), (50, "resolved")]
 
 
 def test_a_move_raises_no_staleness_however_long_it_takes(kafka, tmp_path):
