@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bsimon.core.arrays import Flags, Floats, Ints
+from bsimon.core.correction import take
 from bsimon.core.groups import mean_of_present
 from bsimon.core.jumps import OFFSET, USUAL, Jumps, Relations, follow
 from bsimon.core.quantiles import median
@@ -123,7 +124,7 @@ def _with_jump(
         np.array([[end, usual, usual, swing, *moves, relations.zeros[jump.sensor], level]]),
     )
     follow(relations, own, points[jump.at :].copy())
-    others = known.take(known.sensors != jump.sensor) if known else None
+    others = take(known, known.sensors != jump.sensor) if known else None
     return Jumps._make(map(np.concatenate, zip(others, own, strict=True))) if others else own
 
 

@@ -15,10 +15,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bsimon.core.arrays import Flags, Floats, Ints
+from bsimon.core.arrays import Floats, Ints
+from bsimon.core.correction import Follower, are_alike
 from bsimon.core.drift.readings import GAIN, REST
+from bsimon.core.drift.signals.curves import less_bend
 from bsimon.core.jit import inline, kernel
 from bsimon.core.model import Model
+from bsimon.core.simd import WIDTH, largest, splat
 
 _SWITCH_COST, _PART_WAY_COST = 2.0, 5.0
 """Of a jump to either end of the range or to 0, and to anywhere else."""
@@ -49,7 +52,7 @@ _EVIDENCE, _IS_GAIN = range(13, 15)
 
 
 class Jumps(NamedTuple):
-    """Of s sensors of one stream."""
+    """A `Correction` of s sensors."""
 
     sensors: Ints
     ends: Floats
@@ -67,6 +70,21 @@ class Jumps(NamedTuple):
     def reach(self) -> Floats:
         return self.ends
 
+    @property
+    def spare(self) -> float:
+        return 1.0
+
+    @staticmethod
+    def suits(model: Model) -> bool:
+        """A meter is judged by its increments."""
+        readings = model.incidents.detector.readings
+        return len(readings.centres) == 1 and not readings.has_meters
+
+    @staticmethod
+    def follower(model: Model) -> Follower:
+        relations = Relations.of(model)
+        return lambda jumps, points, _states: follow(relations, jumps, points)
+
     def converted(self, places: Ints, scales: Floats, zeros: Floats, swings: Floats) -> "Jumps":
         """For another model. `places`, (2, n), has the sensors' numbers here and there, and `scales` their
         factors. The rest is by that model's numbers."""
@@ -79,14 +97,10 @@ class Jumps(NamedTuple):
         figures[:, SWING], figures[:, ERROR_MOVE] = swings[sensors], figures[:, MOVE]
         return Jumps(sensors, self.ends[own] * scales[at, None], figures)
 
-    def take(self, chosen: Flags) -> "Jumps":
-        return Jumps._make(column[chosen] for column in self)
-
-    def fits(self, _model: Model) -> bool:
-        """Whether the kernel can trust these stored arrays."""
+    def fits(self, model: Model) -> bool:
         count = len(self.sensors)
-        wanted = Jumps.of(np.zeros(count, np.int64), np.zeros((count, 2)), np.zeros((count, _READING)))
-        return [(own.shape, own.dtype) for own in self] == [(it.shape, it.dtype) for it in wanted]
+        blank = Jumps.of(np.zeros(count, np.int64), np.zeros((count, 2)), np.zeros((count, _READING)))
+        return are_alike(self, blank)
 
 
 class Relations(NamedTuple):
@@ -96,7 +110,7 @@ class Relations(NamedTuple):
     weights: Floats
     """(d, d), from the others' distances from their centres to a sensor's."""
     lines: Floats
-    """(d, 2 + 2 knots) that bend it, as in `Curves`."""
+    """(d, 2 + 2 knots, 8) that bend it, as in `Curves`, and the same in each lane."""
     rests: Floats
     """(d,) the reading of a machine that is off."""
     zeros: Floats
@@ -112,7 +126,7 @@ class Relations(NamedTuple):
         return Relations(
             detector.readings.centres[0, :width],
             np.ascontiguousarray(weights),
-            lines,
+            lines[..., None].repeat(WIDTH, axis=2),
             rests,
             -model.scaler.centre / model.scaler.spread,
         )
@@ -123,33 +137,25 @@ class Relations(NamedTuple):
         return errors
 
 
-def has_use_for_jumps(model: Model) -> bool:
-    """A meter is judged by its increments."""
-    readings = model.incidents.detector.readings
-    return len(readings.centres) == 1 and not readings.has_meters
-
-
 def follow(relations: Relations, jumps: Jumps, points: Floats) -> None:
     """Correct a stream's next `points` in place, and move its `jumps` on."""
     _follow(relations, jumps, points, np.empty(len(jumps.sensors)))
 
 
 @inline
-def _expected(relations: Relations, point: Floats, sensor: int) -> float:
-    linear, line = 0.0, relations.lines[sensor]
+def _error(relations: Relations, point: Floats, sensor: int, reading: float) -> float:
+    linear = 0.0
     for other in range(len(relations.centres)):
         if np.isfinite(point[other]):
             linear += relations.weights[sensor, other] * (point[other] - relations.centres[other])
-    bent = linear + line[0] + line[1] * linear
-    for knot in range(2, len(line), 2):
-        bent += max(linear - line[knot], 0.0) * line[knot + 1]
-    return float(relations.centres[sensor] + bent)
+    straight = reading - relations.centres[sensor] - linear
+    return float(largest(less_bend(relations.lines, sensor, 0, splat(linear), splat(straight))))
 
 
 @kernel
 def _errors(relations: Relations, points: Floats, sensor: int, errors: Floats) -> None:
     for row in range(len(points)):
-        errors[row] = points[row, sensor] - _expected(relations, points[row], sensor)
+        errors[row] = _error(relations, points[row], sensor, points[row, sensor])
 
 
 @inline
@@ -258,7 +264,7 @@ def _follow(relations: Relations, jumps: Jumps, points: Floats, readings: Floats
                 own[_CORRECTED] = relations.rests[sensor]
             # A reading that repeats must still do so, or a frozen sensor would go unseen.
             elif reading != own[_READING]:
-                error, before = reading - _expected(relations, point, sensor), own[OFFSET]
+                error, before = _error(relations, point, sensor, reading), own[OFFSET]
                 _switch(own, ends, reading, error)
                 if own[OFFSET] == before and own[_CORRECTED] != relations.rests[sensor]:
                     _weigh_gain(own, ends, reading, error)

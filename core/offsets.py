@@ -10,11 +10,13 @@ The corrected readings fit the whole baseline, and whatever lies beyond the acce
 Readings are standardised, and costs are in units of -2 log likelihood.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from bsimon.core.arrays import Flags, Floats, Ints
+from bsimon.core.arrays import Floats, Ints
+from bsimon.core.correction import Follower, are_alike
 from bsimon.core.drift.readings import FAR, GAIN, REST
 from bsimon.core.jit import inline, kernel
 from bsimon.core.model import Model
@@ -39,6 +41,7 @@ _FURTHER_COST = 4.0
 _MODE_COST = 8.0
 """Of a change of mode."""
 _FAR_COST = FAR * FAR
+_KEPT_MODES = 256
 
 # For each sensor and mode: the offset and its variance; the ends of its range; and for how many rows the step
 # has met the mode.
@@ -48,11 +51,10 @@ _READING, _CORRECTED, _ERROR, _MODE = range(4)
 
 
 class Offsets(NamedTuple):
-    """Of s sensors of one stream, in K modes."""
+    """A `Correction` of s sensors, in K modes."""
 
     sensors: Ints
     ends: Floats
-    """(s, 2): the least and the most offset, as they were accepted."""
     by_mode: Floats
     """(s, 5, K)."""
     last: Floats
@@ -67,16 +69,26 @@ class Offsets(NamedTuple):
 
     @property
     def reach(self) -> Floats:
-        """(s, 2): the least and the most offset in any mode."""
         return np.column_stack([self.by_mode[:, LEAST].min(axis=1), self.by_mode[:, MOST].max(axis=1)])
 
-    def take(self, chosen: Flags) -> "Offsets":
-        return Offsets._make(column[chosen] for column in self)
+    @property
+    def spare(self) -> float:
+        return SPARE
+
+    @staticmethod
+    def suits(model: Model) -> bool:
+        """With one mode, `jumps` does better. A meter's readings belong to no mode."""
+        readings = model.incidents.detector.readings
+        return len(readings.centres) > 1 and not readings.has_meters
+
+    @staticmethod
+    def follower(model: Model) -> Follower:
+        modes = lru_cache(_KEPT_MODES)(lambda *sensors: Modes.of(model, np.array(sensors)))
+        return lambda own, points, states: follow(modes(*own.sensors.tolist()), own, points, states)
 
     def fits(self, model: Model) -> bool:
-        """Whether the kernel can trust these stored arrays."""
-        modes, wanted = model.regimes.count, Offsets.between(self.sensors, self.ends, model.regimes.count)
-        is_alike = [(own.shape, own.dtype) for own in self] == [(it.shape, it.dtype) for it in wanted]
+        modes = model.regimes.count
+        is_alike = are_alike(self, Offsets.between(self.sensors, self.ends, modes))
         return is_alike and bool(np.isin(self.last[:, _MODE], range(-1, modes)).all())
 
 
@@ -125,12 +137,6 @@ class Course(NamedTuple):
     costs: Floats
     offsets: Floats
     """(n, s)."""
-
-
-def has_use_for_offsets(model: Model) -> bool:
-    """With one mode, `jumps` does better. A meter's readings belong to no mode."""
-    readings = model.incidents.detector.readings
-    return len(readings.centres) > 1 and not readings.has_meters
 
 
 def follow(modes: Modes, offsets: Offsets, points: Floats, states: Ints | None) -> Course:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bsimon.core.arrays import Floats, Ints
+from bsimon.core.correction import take
 from bsimon.core.drift.readings import GAIN
 from bsimon.core.groups import mean_of_present
 from bsimon.core.model import Model
@@ -170,4 +171,4 @@ def _with_ranges(free: Offsets, course: Course, least: Floats, known: Offsets | 
         return None
     free.ends[:], free.by_mode[:, [LEAST, MOST]] = ends, ranges
     free.by_mode[:, OFFSET] = free.by_mode[:, OFFSET].clip(SPARE * ranges[:, 0], SPARE * ranges[:, 1])
-    return free.take(np.asarray(ends.any(axis=1)))
+    return take(free, np.asarray(ends.any(axis=1)))

@@ -30,8 +30,8 @@ from bsimon.core.drift.signals import (
 )
 from bsimon.core.drift.widening import ENDLESS, Widening
 from bsimon.core.jump_search import FoundJump, find_jumps
-from bsimon.core.jumps import Jumps, has_use_for_jumps
-from bsimon.core.offsets import SPARE, Offsets, has_use_for_offsets
+from bsimon.core.jumps import Jumps, Relations
+from bsimon.core.offsets import SPARE, Offsets
 from bsimon.core.step_search import Past, Step, find_step
 
 SETTLING_WINDOWS = 2
@@ -115,13 +115,13 @@ class Accepting:
 
     def _find_jumps(self, kinds: list[AlertKind], past: Past) -> tuple[Jumps, list[FoundJump]] | None:
         controls, readings, blamed = self._controls, self._detector.readings, self._blamed(kinds)
-        known, width = controls.steps.of(controls.slot), readings.sensors
-        if isinstance(known, Offsets) or not has_use_for_jumps(controls.model):
+        if not Jumps.suits(controls.model):
             return None
+        known, width = controls.steps.of(controls.slot, Jumps), readings.sensors
         # A drift that goes on standing may have begun within the change's rows.
         free = self._watched() & (blamed | ~self._blamed(["drift"]))
         found = find_jumps(
-            controls.steps.relations, past, blamed[:width], free[:width], known, controls.swings()
+            Relations.of(controls.model), past, blamed[:width], free[:width], known, controls.swings()
         )
         if not found:
             return None
@@ -150,8 +150,7 @@ class Accepting:
 
     def _find_step(self, kinds: list[AlertKind], past: Past) -> Step | None:
         controls, stream, blamed = self._controls, self._stream, self._blamed(kinds)
-        known = controls.steps.of(controls.slot)
-        if isinstance(known, Jumps) or not has_use_for_offsets(controls.model) or self._halted(kinds).any():
+        if not Offsets.suits(controls.model) or self._halted(kinds).any():
             return None
         # A sensor whose own alert goes on standing is no part of this one.
         others = self._blamed(["drift", "change"]) & ~blamed
@@ -159,7 +158,7 @@ class Accepting:
         moves = np.abs(stream.averages[0, : controls.width])
         watched = self._watched() & ~others
         suspects = [each for each in np.lexsort((-moves, ~blamed)).tolist() if watched[each]]
-        return find_step(controls.model, past, suspects, known)
+        return find_step(controls.model, past, suspects, controls.steps.of(controls.slot, Offsets))
 
     def _take_in_drift(self) -> None:
         stream, lanes, widening = self._stream, self._stream.lanes, self._controls.widening()

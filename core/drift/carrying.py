@@ -25,8 +25,8 @@ from bsimon.core.drift.signals import (
     balance,
     module_of,
 )
-from bsimon.core.jumps import Jumps, has_use_for_jumps
-from bsimon.core.offsets import SPARE, has_use_for_offsets
+from bsimon.core.jumps import Jumps, Relations
+from bsimon.core.offsets import SPARE, Offsets
 from bsimon.core.step_search import step_between
 
 
@@ -57,11 +57,10 @@ def carry(former: Controls, own: Controls, places: Ints, has_same_regimes: bool)
             module_of(signal).carry(*models, own.tallies(signal), former.tallies(signal))
 
     steps = np.zeros((2, own.width))
-    jumps = former.steps.of(former.slot)
-    if isinstance(jumps, Jumps) and has_use_for_jumps(own.model):
-        own.steps.put(own.slot, jumps.converted(places, spreads, own.steps.relations.zeros, own.swings()))
+    if (jumps := former.steps.of(former.slot, Jumps)) and Jumps.suits(own.model):
+        own.steps.put(own.slot, jumps.converted(places, spreads, Relations.of(own.model).zeros, own.swings()))
     else:
-        steps[:, new] = _offset_ends(former)[:, old] * spreads * gains[new]
+        steps[:, new] = former.steps.reach(former.slot, former.width)[:, old] * spreads * gains[new]
     _carry_steps(former, own, steps)
     own.tallies(BALANCE)[balance.LEARNED :] = former.tallies(BALANCE)[balance.LEARNED :]
     own.excuse_indices(np.inf if own.calibration.progress(own.slot) else 0, SETTLING_WINDOWS)
@@ -82,24 +81,14 @@ def _carry_ranges(former: Controls, own: Controls, old: Ints, new: Ints, scales:
     records[..., new] = np.maximum(records[..., new], swings)
 
 
-def _offset_ends(controls: Controls) -> Floats:
-    """(2, D), standardised: the least and the most offset in any mode."""
-    ends = np.zeros((2, controls.width))
-    if offsets := controls.steps.of(controls.slot):
-        ends[:, offsets.sensors] = offsets.reach.T
-    return ends
-
-
 def _carry_steps(former: Controls, own: Controls, steps: Floats) -> None:
     """`steps`, (2, D), are the former offsets' ends. Each model takes a step in the way that suits it."""
     changes, widening = own.stream.changes, own.widening()
     levels = changes[LEAST:, widening.of(LEVEL)]
     levels = (levels - own.start.centres[widening.of(LEVEL)]) * (levels[0] < levels[1])
     # With one mode, a step was a range of levels. Among several, it would be taken for another mode.
-    were_levels = not has_use_for_offsets(former.model)
-    if has_use_for_offsets(own.model) and (
-        step := step_between(own.model, steps + were_levels * levels / SPARE)
-    ):
+    were_levels = not Offsets.suits(former.model)
+    if Offsets.suits(own.model) and (step := step_between(own.model, steps + were_levels * levels / SPARE)):
         moved = (step.doubt > 0) & were_levels
         changes[LEAST:, own.lanes_of(moved, (LEVEL, JUMP, ERROR))] = 0
         steps, levels = steps * (step.doubt == 0), levels * ~moved

@@ -61,12 +61,19 @@ def _fit_lines(predictions: Floats, errors: Floats, most_left: float) -> Floats:
 
 
 @inline
+def less_bend(lines: Singles | Floats, line: int, lane: int, prediction: Lanes, error: Lanes) -> Lanes:
+    """What is left of the `error` of a `prediction` once that is bent by `lines[line]`."""
+    error -= fma(prediction, load(lines, (line, 1, lane)), load(lines, (line, 0, lane)))
+    for knot in range(2, 2 + 2 * _KNOTS, 2):
+        past = maximum(prediction - load(lines, (line, knot, lane)), 0.0)
+        error -= past * load(lines, (line, knot + 1, lane))
+    return error
+
+
+@inline
 def error_of(curves: Curves, row: Row, lane: int, value: Lanes, prediction: Lanes) -> Lanes:
     """How far `value` is from the bent `prediction`; NaN for a sensor that has stopped."""
-    error, lines, mode = value - prediction, curves.lines, row.mode
-    if curves.is_curved[mode]:
-        error -= fma(prediction, load(lines, (mode, 1, lane)), load(lines, (mode, 0, lane)))
-        for knot in range(2, 2 + 2 * _KNOTS, 2):
-            past = maximum(prediction - load(lines, (mode, knot, lane)), 0.0)
-            error -= past * load(lines, (mode, knot + 1, lane))
+    error = value - prediction
+    if curves.is_curved[row.mode]:
+        error = less_bend(curves.lines, row.mode, lane, prediction, error)
     return where(equal(load(row.channels, (READING, lane)), load(curves.stopped, lane)), np.nan, error)
