@@ -37,10 +37,11 @@ class Table:
 
     def __getitem__(self, rows: Ints | slice) -> "Table":
         """Some of the rows, without the keys that none of those has."""
-        columns = {name: column[rows] for name, column in self.columns.items()}
+        places = rows if isinstance(rows, slice) else as_indices(rows)
+        columns = {name: column[places] for name, column in self.columns.items()}
         if not self.complete:
             columns = {name: column for name, column in columns.items() if column.null_count() < len(column)}
-        source = {name: column[rows] for name, column in self.source.items()}
+        source = {name: column[places] for name, column in self.source.items()}
         return replace(self, columns=columns, numbers=self.numbers[rows], source=source)
 
     def text(self, name: str | None) -> pl.Series:
@@ -69,6 +70,11 @@ class Table:
         columns, source = stacked([own.columns for own in tables]), stacked([own.source for own in tables])
         numbers = np.concatenate([table.numbers for table in tables])
         return replace(tables[0], columns=columns, numbers=numbers, source=source)
+
+
+def as_indices(rows: Ints) -> pl.Series:
+    """Polars takes ten times as long to convert an array as to pick some rows of a column by the result."""
+    return pl.Series(rows.astype(np.uint32))
 
 
 def dense_groups(rows: Ints, kinds: Ints, widths: Ints, streams: Ints) -> Iterator[Ints]:

@@ -10,6 +10,7 @@ import polars as pl
 from msgspec import Raw
 
 from bsimon.monitor.formats.cells import MISSING, WRITTEN_NUMBER
+from bsimon.monitor.formats.table import as_indices
 from bsimon.monitor.formats.units import QUANTITY, SWITCHES
 from bsimon.monitor.inference import hints
 from bsimon.monitor.inference.spellings import is_stamp
@@ -17,6 +18,7 @@ from bsimon.monitor.inference.spellings import is_stamp
 SAMPLE = 20
 _PLACES = np.linspace(0, 1, SAMPLE) ** 1.3
 """Unevenly spread, or they might all fall on the rows of one of the machines that take turns."""
+_is_plain_number = re.compile(r"-?[0-9]+(?:[.,][0-9]+)?").fullmatch
 quantity_of = re.compile(QUANTITY).match
 
 
@@ -28,11 +30,14 @@ class Kind(Enum):
 
 
 def kind_of(cell: str) -> Kind:
-    return _kind_of(cell) if len(cell) < 100 else Kind.TEXT
+    if len(cell) >= 100:
+        return Kind.TEXT
+    return Kind.NUMBER if _is_plain_number(cell) else _kind_of(cell)
 
 
 @lru_cache(maxsize=4096)
 def _kind_of(cell: str) -> Kind:
+    """Of the cells that tend to come again, as readings do not."""
     if cell.lower() in MISSING:
         return Kind.EMPTY
     if cell.lower() in SWITCHES or WRITTEN_NUMBER.match(cell) or quantity_of(cell):
@@ -45,12 +50,17 @@ def some_cells(column: pl.Series) -> list[str]:
     if column.has_nulls() and 2 * column.null_count() >= len(column):
         column = column.drop_nulls()
     if len(column) > SAMPLE:
-        column = column[(_PLACES * (len(column) - 1)).astype(np.int64)]
-    return [cell for cell in map(str.strip, map(str, column.to_list())) if kind_of(cell) != Kind.EMPTY]
+        column = column[_places(len(column))]
+    return [cell for cell in map(str.strip, map(str, column.to_list())) if cell.lower() not in MISSING]
+
+
+@lru_cache(maxsize=64)
+def _places(rows: int) -> pl.Series:
+    return as_indices((_PLACES * (rows - 1)).astype(np.int64))
 
 
 def is_mostly(kind: Kind, cells: list[str]) -> bool:
-    return bool(cells) and 2 * sum(kind_of(cell) == kind for cell in cells) >= len(cells)
+    return bool(cells) and 2 * list(map(kind_of, cells)).count(kind) >= len(cells)
 
 
 def number_in(cell: str) -> float:
@@ -62,7 +72,7 @@ def number_in(cell: str) -> float:
 
 def is_epoch(number: float) -> bool:
     """Whether this is a time from 2001 to 2100, in any unit from seconds to nanoseconds."""
-    return any(1e9 <= number / scale < 4.1e9 for scale in (1, 1e3, 1e6, 1e9))
+    return number >= 1e9 and any(1e9 <= number / scale < 4.1e9 for scale in (1, 1e3, 1e6, 1e9))
 
 
 def text_of(value: Raw) -> str:

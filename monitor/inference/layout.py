@@ -3,6 +3,7 @@
 import math
 import re
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -63,12 +64,16 @@ def infer_layout(block: Lines, format: FormatConfig, fields: FieldsConfig) -> Fo
         # The comments name the columns one by one, so none of them is a header.
         lines = ["" if line.startswith(("@", "#", "%")) else line for line in lines]
     present = [mark for mark in SEPARATORS if any(mark in line for line in lines)]
-    separators = [*([format.separator] if format.separator else [*present, " "]), NO_SEPARATOR]
+    spaces = [" "] * any(" " in line or "\t" in line for line in lines)
+    separators = [*([format.separator] if format.separator else present + spaces), NO_SEPARATOR]
     for marks in (COMMENT_MARKS, ()):  # Keys may begin with what is otherwise the mark of a comment.
         best = None
-        for found in filter(None, (survey(lines, own, marks, format.header, wanted) for own in separators)):
-            if (best := found if best is None or found.merit > best.merit else best).merit >= (True, 0.9):
+        for separator in separators:
+            # Other separators may do better. Whole lines as cells are only better than having no header.
+            if best and best.merit >= (True, 0 if separator == NO_SEPARATOR else 0.9):
                 break
+            found = survey(lines, separator, marks, format.header, wanted)
+            best = found if found and (best is None or found.merit > best.merit) else best
         if best:
             return _layout(every, best, format, fields, wanted)
     separator = format.separator or next(iter(present), NO_SEPARATOR)
@@ -246,23 +251,27 @@ def _is_certain(lines: list[str], found: Survey, wanted: frozenset[str]) -> bool
 def _decimal(found: Survey) -> Decimal:
     """The mark that some cell uses in a way that cannot be a grouping of thousands."""
     pairs = (pair for row in found.rows for pair in zip(row.cells, row.kinds, strict=True))
-    cells = [
-        cell if cell[-1:].isdigit() else re.sub(r"\D+$", "", cell)
-        for cell, kind in pairs
-        if kind == Kind.NUMBER
-    ]
-    commas = [cell for cell in cells if cell.count(",") == 1 and cell.rfind(".") < cell.find(",")]
-    points = [cell for cell in cells if cell.count(".") == 1 and cell.rfind(",") < cell.find(".")]
+    cells = [cell for cell, kind in pairs if kind is Kind.NUMBER]
+    commas = list(_marked(cells, ",", "."))
     by_comma = any(not re.match(GROUPED_BY_COMMA, cell) for cell in commas)
-    by_point = any(not re.match(GROUPED_BY_POINT, cell) for cell in points)
+    by_point = any(not re.match(GROUPED_BY_POINT, cell) for cell in _marked(cells, ".", ","))
     if by_comma != by_point:
         return "," if by_comma else "."
-    if commas and not by_comma and (points or found.separator != ";"):
+    if commas and not by_comma and (any(_marked(cells, ".", ",")) or found.separator != ";"):
         raise UserError(
             f"{commas[0]!r} may be a fraction or a number of thousands; name the decimal mark with "
             f"{setting('format.decimal')}"
         )
     return "." if found.separator == "," and not commas else "auto"
+
+
+def _marked(numbers: list[str], mark: str, other: str) -> Iterator[str]:
+    """Without their units, those that have the mark once, and the other one only before it."""
+    for cell in numbers:
+        if mark in cell:
+            bare = cell if cell[-1].isdigit() else re.sub(r"\D+$", "", cell)
+            if bare.count(mark) == 1 and bare.rfind(other) < bare.find(mark):
+                yield bare
 
 
 def _start(above: list[str], separator: str) -> str | None:

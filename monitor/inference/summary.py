@@ -8,7 +8,7 @@ from bsimon.monitor.formats.cells import to_numbers
 from bsimon.monitor.formats.lines import Lines
 from bsimon.monitor.formats.schema import TextLayout
 from bsimon.monitor.formats.table import Table
-from bsimon.monitor.inference.kinds import Kind, is_epoch, number_in
+from bsimon.monitor.inference.kinds import Kind, is_epoch, kind_of, number_in
 from bsimon.monitor.inference.survey import Line
 
 _REACH = 40
@@ -46,8 +46,9 @@ def ends_in_totals(table: Table) -> bool:
         return False
     is_sum = False
     for column in table.columns.values():
-        if not np.isnan(last := to_numbers(column[-1:], table.decimal)[0][0]):
-            above = to_numbers(column[:-1], table.decimal)[0]
+        if kind_of(str(column[-1]).strip()) == Kind.NUMBER:
+            numbers = to_numbers(column, table.decimal)[0]
+            above, last = numbers[:-1], numbers[-1]
             if not np.isclose(np.nansum(above), last, rtol=1e-3, atol=0):
                 return False
             is_sum |= bool(abs(last) > 2 * np.nanmax(np.abs(above), initial=0))

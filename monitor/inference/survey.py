@@ -27,11 +27,15 @@ _UNIT = re.compile(
 LABEL_HEADERS = ("state", "states", "label", "labels", "regime", "cluster", "mode", "dtraj")
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Line:
     index: int
     cells: list[str]
     kinds: list[Kind]
+    readable: int
+    """How many cells are numbers or stamps."""
+    figures: int
+    """How many of those could not be names, as `No`, `on` and `12V` could."""
 
     @staticmethod
     def of(text: str, separator: str, index: int = 0) -> "Line":
@@ -43,26 +47,22 @@ class Line:
             cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True))
         if len(cells) > limits.COLUMNS and kind_of(cells[limits.COLUMNS].strip()) == Kind.NUMBER:
             raise UserError(f"the table has {len(cells):,} columns, and the limit is {limits.COLUMNS:,}")
-        cells = [cell.strip() for cell in cells[: limits.COLUMNS]]
-        return Line(index, cells, [kind_of(cell) for cell in cells])
-
-    @property
-    def readable(self) -> int:
-        return self.kinds.count(Kind.NUMBER) + self.kinds.count(Kind.STAMP)
-
-    @cached_property
-    def figures(self) -> int:
-        """Readable cells that could not be names, as `No`, `on` and `12V` could."""
-        return self.readable - sum(
-            cell.lower() in SWITCHES or bool(quantity_of(cell)) for cell in self.cells if cell[-1:] > "9"
-        )
+        cells = list(map(str.strip, cells[: limits.COLUMNS]))
+        kinds = list(map(kind_of, cells))
+        readable = kinds.count(Kind.NUMBER) + kinds.count(Kind.STAMP)
+        words = [cell for cell in cells if cell[-1:] > "9" and _is_number_or_name(cell)]
+        return Line(index, cells, kinds, readable, readable - len(words))
 
     @property
     def is_names(self) -> bool:
-        return self.kinds.count(Kind.TEXT) > 1 and not self.figures
+        return not self.figures and self.kinds.count(Kind.TEXT) > 1
 
     def mentions(self, wanted: frozenset[str]) -> bool:
         return any(names.fold(cell) in wanted or hints.names_time(cell) for cell in self.cells)
+
+
+def _is_number_or_name(cell: str) -> bool:
+    return cell.lower() in SWITCHES or bool(quantity_of(cell))
 
 
 @dataclass(frozen=True)

@@ -37,8 +37,8 @@ def infer_time(table: Table, fields: FieldsConfig, free: list[str], given: tuple
     named = (name for name in free if hints.hints_at_time(name) or hints.time_part(name))
     unnamed = (name for name in free if name.isdigit() and _has_epoch(table.columns[name]))
     cells = {
-        name: some_cells(table.columns.get(name, pl.Series()))
-        for name in (*given, *written, *named, *unnamed)
+        name: some_cells(table.columns[name]) if name in table.columns else []
+        for name in dict.fromkeys((*given, *written, *named, *unnamed))
     }
     merits = {
         name: _merit(name, cells[name], at, len(table)) for at, name in enumerate(free) if name in cells

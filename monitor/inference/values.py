@@ -2,6 +2,8 @@
 
 import math
 import re
+from collections.abc import Iterator
+from itertools import compress
 
 import numpy as np
 
@@ -18,6 +20,7 @@ _ROUND_CODES = (-99, -200, 85, 255)
 """As likely to be readings, so they are codes only if they recur."""
 _is_code = re.compile(r"9{3,}|8{4,}|7{4,}|[67]999|3276[78]|6553[56]|214748364[78]|4294967295").fullmatch
 """By its digits: a full display or the end of an integer's range, at any scale."""
+_MARKS = str.maketrans("", "", "+-.e")
 _ROWS = 5000
 
 
@@ -30,11 +33,7 @@ def _columns(table: Table, features: tuple[str, ...]) -> dict[str, Floats]:
 def missing_codes(table: Table, features: tuple[str, ...]) -> tuple[float, ...]:
     """The usual codes, less any that lie among a column's readings, and with others that stand apart."""
     apart, among = set[float](), set[float]()
-    for column in _columns(table, features).values():
-        low, high = np.fmin.reduce(column), np.fmax.reduce(column)
-        ends = (float(f"{end:.{7 if end % 1 else 10}g}") for end in (low, high) if np.isfinite(end))
-        codes = {end for end in ends if end in _ROUND_CODES or _is_code(re.sub(r"\D", "", f"{end:.10g}"))}
-        codes.update(np.compress(may_be_coded(low, high, np.array(USUAL_CODES)), USUAL_CODES).tolist())
+    for column, codes in _suspects(list(_columns(table, features).values())):
         places = {code: own for code in codes if (own := is_coded(column, code)).any()}
         if FILL in places and len(np.unique(column[places[FILL]])) > 10:
             among.add(FILL)
@@ -45,6 +44,17 @@ def missing_codes(table: Table, features: tuple[str, ...]) -> tuple[float, ...]:
             if (verdict := _stands_apart(code, np.flatnonzero(places[code]), others)) is not None:
                 (apart if verdict else among).add(code)
     return tuple(code for code in dict.fromkeys([*USUAL_CODES, *sorted(apart)]) if code not in among)
+
+
+def _suspects(columns: list[Floats]) -> Iterator[tuple[Floats, set[float]]]:
+    """The columns whose range has room for a usual code, or ends in what looks like one; and those codes."""
+    ranges = np.array([(np.fmin.reduce(own), np.fmax.reduce(own)) for own in columns]).reshape(-1, 2)
+    has_room = may_be_coded(ranges[:, :1], ranges[:, 1:], np.array(USUAL_CODES))
+    for column, ends, usual in zip(columns, ranges.tolist(), has_room.tolist(), strict=True):
+        shown = (f"{end:.{7 if end % 1 else 10}g}" for end in ends if math.isfinite(end))
+        odd = {float(end) for end in shown if float(end) in _ROUND_CODES or _is_code(end.translate(_MARKS))}
+        if codes := odd.union(compress(USUAL_CODES, usual)):
+            yield column, codes
 
 
 def _stands_apart(code: float, rows: Ints, others: Floats) -> bool | None:

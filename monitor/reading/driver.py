@@ -29,7 +29,8 @@ from bsimon.monitor.reading.interpreter import FoundKey, Interpreter
 if TYPE_CHECKING:
     from bsimon.monitor.formats.joining import Joiner
 
-_GLANCE = 2000
+GLANCE = 2000
+"""Rows that are enough for a first look at a long sample."""
 
 
 class Driver:
@@ -42,10 +43,14 @@ class Driver:
         self._clock = WallClock()
         self._joiner: Joiner | None = None
 
-    def check_values(self, sample: Table) -> None:
+    def roles_of(self, sample: Table) -> Schema:
+        """As the settings stand, so they are inferred anew once a split is in use."""
+        return infer_roles(sample, self.interpreter.fields, self.interpreter.key_columns(sample))
+
+    def check_values(self, sample: Table, roles: Schema) -> None:
         """Looks for codes that stand for missing readings, for angles, and at dates such as 250317."""
         fields, key = self.interpreter.fields, self.interpreter.key_columns(sample)
-        schema = with_features(infer_roles(sample, fields, key), sample, fields, key, Report())
+        schema = with_features(roles, sample, fields, key, Report())
         features = schema.features
         if schema.time_format and not schema.is_doubtful and schema.date_order != fields.date_order:
             self._settle(date_order=schema.date_order)  # A stream's first records may all be of one day.
@@ -54,29 +59,28 @@ class Driver:
         if fields.angles is None and not sample.angles and (angles := wrapping_angles(sample, features)):
             self._note_angles(tuple(angles.items()))
 
-    def may_split(self, sample: Table) -> bool:
+    def may_split(self, sample: Table, roles: Schema) -> bool:
         """Whether some column looks as if it could name machines or sensors."""
-        return _is_likely(sample, self._candidates(sample)[1])
+        return _is_likely(sample, self._candidates(sample, roles))
 
-    def _candidates(self, sample: Table) -> tuple[Schema, dict[str, bool]]:
+    def _candidates(self, sample: Table, roles: Schema) -> dict[str, bool]:
         fields, key = self.interpreter.fields, self.interpreter.key_columns(sample)
-        roles = infer_roles(sample, fields, key)
         named = (*fields.ignore, *fields.context, *(fields.features or ()))
         taken = {*key, *roles.time_columns, *roles.tag, roles.value, roles.state}
         taken.update(names.find_all(named, sample.columns, sample.complete)[0])
-        return roles, {} if fields.key == NO_COLUMN else label_columns(sample, taken)
+        return {} if fields.key == NO_COLUMN else label_columns(sample, taken)
 
-    def split_of(self, sample: Table) -> Split | None:
+    def split_of(self, sample: Table, roles: Schema) -> Split | None:
         """The columns that tell apart machines or sensors which would be read as one."""
-        fields, (roles, texts) = self.interpreter.fields, self._candidates(sample)
+        fields, texts = self.interpreter.fields, self._candidates(sample, roles)
         if not texts:
             return None
         if not fields.key and (split := telegraf_split(sample)):
             return split
         trial = self.interpreter.trial()
-        if roles.time and not _is_likely(sample, texts) and len(sample) > 2 * _GLANCE:
+        if roles.time and not _is_likely(sample, texts) and len(sample) > 2 * GLANCE:
             # Only stamps that clash could make a key of these numbers, and a glance shows whether any do.
-            rows = np.append(np.arange(_GLANCE), np.linspace(_GLANCE, len(sample) - 1, _GLANCE, dtype=int))
+            rows = np.append(np.arange(GLANCE), np.linspace(GLANCE, len(sample) - 1, GLANCE, dtype=int))
             if all(map(runs_forward, trial.read(sample[rows], one_writer=False, values=False))):
                 return None
         readings = max(trial.read(sample, one_writer=False, values=False), key=len, default=None)
@@ -199,7 +203,7 @@ def _is_likely(sample: Table, texts: dict[str, bool]) -> bool:
     return any(
         is_text
         or hints.names_equipment(name)
-        or (hints.names_index(name) and sample.columns[name].head(_GLANCE).is_duplicated().any())
+        or (hints.names_index(name) and sample.columns[name].head(GLANCE).is_duplicated().any())
         for name, is_text in texts.items()
     )
 

@@ -47,7 +47,7 @@ class Probation:
         # Where streams are told apart already, one of them must not decide for the others.
         is_shared = (one_writer and table.complete) or not (self._fields.key or "key" in table.source)
         if is_shared and not self._sample and "tag" not in table.source:
-            self._driver.check_values(table)
+            self._driver.check_values(table, self._driver.roles_of(table))
         if (self._fields.key and not is_shared) or "tag" in table.source or table.labels:
             self.is_over, self._sample = True, []
             return None
@@ -64,12 +64,12 @@ class Probation:
         within = whole.source["key"].mode().sort()[0] if "key" in whole.source else None
         rows = np.arange(len(whole)) if within is None else np.flatnonzero(whole.source["key"] == within)
         sample = whole if within is None else whole[rows]
-        split = self._driver.split_of(sample)
+        split = self._driver.split_of(sample, roles := self._driver.roles_of(sample))
         is_keyed = self._fields.key or within is not None or (split and not split.names_sensors)
         self._lone = {} if is_keyed else lone_machines(whole, self._fields)
         has_room = len(whole) < _RECORDS_IN_DOUBT and len(whole) * len(whole.columns) < _CELLS
         self.is_over = split is not None or not (
-            len(whole) < _RECORDS or (has_room and self._driver.may_split(sample))
+            len(whole) < _RECORDS or (has_room and self._driver.may_split(sample, roles))
         )
         self._sample = [] if self.is_over else [whole]
         if not (split and (is_shared if split.names_sensors else not self._fields.key)):

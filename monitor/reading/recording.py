@@ -20,7 +20,7 @@ from bsimon.monitor.formats.table import Table
 from bsimon.monitor.inference.order import is_newest_first, wrap_of
 from bsimon.monitor.inference.sections import TITLE
 from bsimon.monitor.inference.series import Split, is_machine, label_columns, lone_machines, other_machine
-from bsimon.monitor.reading.driver import Driver, packed
+from bsimon.monitor.reading.driver import GLANCE, Driver, packed
 from bsimon.monitor.reading.interpreter import Interpreter
 from bsimon.monitor.reading.zones import written_offsets
 
@@ -59,37 +59,45 @@ class Recording:
             yield rest
 
     def sample(self, tables: Iterator[Table]) -> list[Table]:
-        """The first tables, examined. They go on until a date shows whether the day or month comes first."""
+        """The first tables, examined."""
         sample: list[Table] = []
-        trial, cells, is_long = Interpreter(self.fields, Report()), 0, False
-        for table in tables:
+        cells = 0
+        while cells < SAMPLE_CELLS and (table := next(tables, None)) is not None:
             sample.append(table)
-            if len(sample) == 1 or (trial.doubt and not trial.dates.common):
-                trial.read(table if trial.doubt else table[:2000], one_writer=True, values=False)
-                if trial.doubt and len(sample) == 1 and not trial.dates.common:
-                    trial.read(table, one_writer=True, values=False)
-                is_long = bool(trial.schema and trial.schema.value)
             cells += len(table) * len(table.columns)
-            if cells >= SAMPLE_CELLS and not is_long and (trial.dates.common or not trial.doubt):
-                self._is_longer = True
-                break
-        self.driver.interpreter.dates.common = trial.dates.common
+        self._is_longer = cells >= SAMPLE_CELLS
+        if self._is_longer or len(sample) > 1:
+            self._look_ahead(sample, tables)
         if sample:
             # Tables of other machines' own sensors would make the sample mostly gaps.
             known = sample[0].columns.keys()
             self.examine(Table.join([own for own in sample if own.complete or own.columns.keys() <= known]))
         return sample
 
+    def _look_ahead(self, sample: list[Table], tables: Iterator[Table]) -> None:
+        """Extends the sample until a date shows if the day or month is first, or to a long table's end."""
+        trial, tried = Interpreter(self.fields, Report()), 0
+        trial.read(sample[0][:GLANCE], one_writer=True, values=False)
+        while trial.doubt and not trial.dates.common and tried < len(sample):
+            trial.read(sample[tried], one_writer=True, values=False)
+            if (tried := tried + 1) == len(sample):
+                sample += islice(tables, 1)
+        if trial.schema and trial.schema.value:
+            sample += tables
+        self.driver.interpreter.dates.common = trial.dates.common
+
     def examine(self, sample: Table) -> None:
+        roles = self.driver.roles_of(sample)
         for _ in range(2):  # Sensors, and then machines.
-            if split := self.driver.split_of(sample):
+            if split := self.driver.split_of(sample, roles):
                 if not split.names_sensors and self.fields.key:
                     raise self._merges(split)
                 self.driver.use(split)
+                roles = self.driver.roles_of(sample)
             if not (split and split.names_sensors):
                 self.split = split
                 break
-        self.driver.check_values(sample)
+        self.driver.check_values(sample, roles)
 
     def readings(self, tables: Iterable[Table]) -> Iterator[RawReadings]:
         for table in tables:
@@ -213,7 +221,7 @@ class Recording:
 
         `last` is the sample's last stamp.
         """
-        if not sample or self.driver.interpreter.keys(sample[0][:1]) or self.fields.key:
+        if not self._is_longer or self.driver.interpreter.keys(sample[0][:1]) or self.fields.key:
             yield from self.readings(tables)
             return
         lone, before = lone_machines(sample[0], self.fields), sample[-1]
@@ -225,8 +233,10 @@ class Recording:
             is_sound = (last < times[0] and (times[1:] > times[:-1]).all()) or all(
                 name in measured and own.dtype.is_float() for name, own in table.columns.items()
             )
-            if not is_sound and (split := self.driver.split_of(Table.join([before, table]))):
-                raise self._merges(split)
+            if not is_sound:
+                both = Table.join([before, table])
+                if split := self.driver.split_of(both, self.driver.roles_of(both)):
+                    raise self._merges(split)
             before, last = table, times[-1]
             yield from parts
 
