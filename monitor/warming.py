@@ -10,6 +10,7 @@ import polars as pl
 from bsimon.core.ecp import QUICK, ecp
 from bsimon.core.ecp.choice import Null
 from bsimon.core.simulation import Fault, Plant
+from bsimon.monitor.config.input import FieldsConfig, FormatConfig
 from bsimon.monitor.config.scoring import ScoringConfig
 from bsimon.monitor.engine import precompiling
 from bsimon.monitor.engine.engine import Engine
@@ -43,6 +44,7 @@ def exercise() -> None:
     for null in get_args(Null):
         ecp(values.copy(), labels, null, timed=True, effort=QUICK)
     read_uniform(Lines.of(b"1\n"), 0, [(0, 1)], [False])
+    Decoder(FormatConfig(), FieldsConfig()).document(b"pump flow=1")
     list(islice(plant_bodies(0.0), 2))
 
 

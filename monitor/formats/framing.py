@@ -1,11 +1,14 @@
-"""The bytes that a schema registry's serializer puts before a message. JSON needs no schema to be read."""
+"""Bytes that stand before a message, and say what it is."""
 
 import zlib
 from contextlib import suppress
 
 from bsimon.monitor.formats import limits
 
+PRECISION = b"# precision: "
+"""As the first line, followed by a unit of time or `auto`, it says that the rest is Influx line protocol."""
 MARKS = (b"\0", b"\x03\0", b"\x03\x05")
+"""How the frames of schema registries begin. JSON needs no schema to be read."""
 _CONFLUENT, _APICURIO, _GLUE = 5, 9, 18
 
 

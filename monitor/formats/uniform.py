@@ -9,16 +9,13 @@ from itertools import accumulate
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from bsimon.core.arrays import Flags, Floats, Ints
-from bsimon.core.jit import inline, kernel
+from bsimon.core.jit import kernel
 from bsimon.monitor.formats.lines import NEWLINE, QUOTE, Lines, split_text
+from bsimon.monitor.formats.numerals import NO_NUMBER, Bytes, byte_at, number_at
 
-Bytes = NDArray[np.uint8]
-_SPACE, _BACKSLASH, _MINUS, _PLUS, _ZERO, _NINE, _LETTER_E = b" \\-+09e"
-_POWERS = np.array([float(10**power) for power in range(23)])
-"""All that a float holds exactly."""
+_SPACE, _BACKSLASH = b" \\"
 _UNLIKE = -1
 
 
@@ -48,66 +45,6 @@ def read_uniform(
     return [next(texts) if own else next(readings) for own in is_text]
 
 
-@inline
-def _byte(data: Bytes, at: int) -> int:
-    return np.int64(data[np.uint64(at)])  # type: ignore[return-value]  # Unsigned, so never from the end.
-
-
-@inline
-def _digits(data: Bytes, at: int, number: int) -> tuple[int, int]:
-    """Where they end, and the number with them appended. It is negative once it has grown too long."""
-    is_long = number < 0
-    while _ZERO <= _byte(data, at) <= _NINE:
-        is_long |= number >= 10**17
-        number, at = number * 10 + (_byte(data, at) - _ZERO), at + 1
-    return at, -1 if is_long else number
-
-
-@inline
-def _halves(value: float) -> tuple[float, float]:
-    scaled = value * (2**27 + 1)
-    high = scaled - (scaled - value)
-    return high, value - high
-
-
-@inline
-def _rounded(digits: int, power: int) -> float:
-    """The float nearest to `digits * 10**power`, or NaN if that takes more than this.
-
-    One operation on exact operands is rounded correctly (Clinger, 1990). With more digits than a float holds,
-    the quotient is corrected by its exact remainder (Dekker, 1971), unless that leaves it close to a tie.
-    """
-    if digits < 0 or abs(power) >= len(_POWERS) or (power > 0 and digits > 2**53):
-        return np.nan
-    whole, scale = float(digits), float(_POWERS[abs(power)])
-    rough = whole * scale if power > 0 else whole / scale
-    if digits <= 2**53:
-        return rough
-    (a, b), (c, d), product = _halves(rough), _halves(scale), rough * scale
-    remainder = (whole - product) - (a * c - product + a * d + b * c + b * d) + (digits - int(whole))
-    low, high = rough + remainder / scale * (1 - 1e-9), rough + remainder / scale * (1 + 1e-9)
-    return low if low == high else np.nan
-
-
-@inline
-def _number(data: Bytes, at: int, decimal: int) -> tuple[int, float]:
-    """Where it ends, and its value. `_UNLIKE` unless it is written as JSON demands."""
-    is_negative = _byte(data, at) == _MINUS
-    at += is_negative
-    end, digits = _digits(data, at, 0)
-    is_sound, power = end == at + 1 or (end > at and _byte(data, at) != _ZERO), 0
-    if _byte(data, end) == decimal:
-        at = end + 1
-        end, digits = _digits(data, at, digits)
-        is_sound, power = is_sound and end > at, at - end
-    if _byte(data, end) | 32 == _LETTER_E:
-        sign = _byte(data, end + 1)
-        at = end + 1 + (sign in (_MINUS, _PLUS))
-        end, exponent = _digits(data, at, 0)
-        is_sound, power = is_sound and at < end < at + 4, power + (-exponent if sign == _MINUS else exponent)
-    return end if is_sound else _UNLIKE, _rounded(digits, power) * (1 - 2 * is_negative)
-
-
 @kernel
 def _read(
     data: Bytes,
@@ -130,22 +67,22 @@ def _read(
         column = 0
         for cell in range(len(is_text) + 1):
             for place in range(bounds[cell], bounds[cell + 1]):
-                if _byte(data, at) != _byte(fixed, place):
+                if byte_at(data, at) != byte_at(fixed, place):
                     return _UNLIKE, 0
                 at += 1
             if cell == len(is_text):
                 break
             if is_text[cell]:
-                stop = _byte(fixed, bounds[cell + 1])
-                while _byte(data, at) != stop:
-                    byte = _byte(data, at)
+                stop = byte_at(fixed, bounds[cell + 1])
+                while byte_at(data, at) != stop:
+                    byte = byte_at(data, at)
                     if byte < _SPACE or byte in (QUOTE, _BACKSLASH):
                         return _UNLIKE, 0
                     text[length], length, at = byte, length + 1, at + 1
                 text[length], length = NEWLINE, length + 1
                 continue
-            end, value = _number(data, at, decimal)
-            if end == _UNLIKE or left == len(hard):
+            end, value = number_at(data, at, decimal)
+            if end == NO_NUMBER or left == len(hard):
                 return _UNLIKE, 0
             if np.isnan(value):
                 hard[left, 0], hard[left, 1], hard[left, 2], hard[left, 3] = column, row, at, end

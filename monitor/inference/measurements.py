@@ -1,10 +1,12 @@
 """What the fields of Influx lines are called, which depends on how many measurements their stream has."""
 
 from collections import Counter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from bsimon.monitor.formats.influx import Series
 from bsimon.monitor.inference.schemas import keep_newest
+
+if TYPE_CHECKING:
+    from bsimon.monitor.formats.influx import Series
 
 
 class Measurements:
@@ -19,7 +21,7 @@ class Measurements:
         """Whether a lone field `value` gets its measurement's name. Older baselines know it without."""
         self._all_joined = False
 
-    def name(self, series: list[Series]) -> list[tuple[str, str, bool]]:
+    def name(self, series: "list[Series]") -> list[tuple[str, str, bool]]:
         """As `formats.influx.Naming` says."""
         bare = [own.is_bare and self._names_values for own in series]
         keys = [

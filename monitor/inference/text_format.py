@@ -4,7 +4,6 @@ import re
 from typing import Literal
 
 from bsimon.monitor.errors import UserError
-from bsimon.monitor.formats.influx import LINE
 
 TextFormat = Literal["csv", "influx", "json", "objects", "packs"]
 """JSON has a record on each line; or objects that share lines or run over several; or SenML packs."""
@@ -18,7 +17,9 @@ _SCRAPE = re.compile(
     rb'(?m)^# TYPE [\w:]+ (?:gauge|counter|histogram|summary|untyped|unknown)\s|^[\w:]+\{\w+=".*\} '
 )
 _METRIC = re.compile(rb"(?m)^([a-z]\w*[_:][\w:]+) [-+.0-9eE]+$")
-_INFLUX = re.compile(LINE.encode())
+_NAME = rb"(?:[^\s,=\\]|\\.)+"
+_FIELD = _NAME + rb'=(?:"(?:[^"\\]|\\.)*"|[^\s,"=\\]+)'
+INFLUX_LINE = re.compile(rb"\s*%b(?:,%b=%b)* %b(?:,%b)*(?: +-?[0-9]+)?\s*$" % (*[_NAME] * 3, *[_FIELD] * 2))
 _OPENS_ARRAY = re.compile(rb"\[\s*(?:\{|$)")
 _REACH = 1 << 16
 
@@ -56,7 +57,7 @@ def infer_format(data: bytes, given: str, final: bool) -> TextFormat | None:
     lines = start.splitlines()[:20]
     if any(map(_OBJECT.fullmatch, lines[-2:])) or _OBJECT_END.search(first[1][-200:]):
         return "json"
-    return "influx" if any(b"=" in line and _INFLUX.match(line) for line in lines[:3]) else "csv"
+    return "influx" if any(b"=" in line and INFLUX_LINE.match(line) for line in lines[:3]) else "csv"
 
 
 def json_format(start: bytes) -> TextFormat:

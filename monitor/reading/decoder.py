@@ -14,7 +14,7 @@ from bsimon.monitor.batch import NO_ROWS, Batch, Rejection
 from bsimon.monitor.config.input import FieldsConfig, FormatConfig
 from bsimon.monitor.errors import UserError
 from bsimon.monitor.formats import limits
-from bsimon.monitor.formats.influx import PRECISION
+from bsimon.monitor.formats.framing import PRECISION
 from bsimon.monitor.formats.lines import total
 from bsimon.monitor.formats.readings import RawReadings
 from bsimon.monitor.formats.report import Report

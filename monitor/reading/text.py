@@ -8,7 +8,7 @@ from typing import Any
 from bsimon.monitor.config.input import NO_COLUMN, FieldsConfig, FormatConfig
 from bsimon.monitor.errors import UserError
 from bsimon.monitor.formats import limits
-from bsimon.monitor.formats.influx import PRECISION, InfluxReader
+from bsimon.monitor.formats.framing import PRECISION
 from bsimon.monitor.formats.json_records import JsonReader
 from bsimon.monitor.formats.json_spread import ObjectSplitter, PackSplitter
 from bsimon.monitor.formats.lines import NO_LINES, Lines
@@ -45,13 +45,14 @@ class TextReader:
         self.sections: Sections | None = None
         """Of a file. Live input cannot wait for its second title."""
         self._as_text = as_text or hints.text_rule(fields)
-        most = limits.READINGS if fields.features is None and not fields.ignore else limits.COLUMNS
+        self._most = limits.READINGS if fields.features is None and not fields.ignore else limits.COLUMNS
         self.nesting = Nesting(format.records, hints.label_columns(fields), report)
         decimal = "." if format.decimal == "auto" else format.decimal
         self._measurements = Measurements(joins=not fields.state and fields.tag != NO_COLUMN)
-        key = tuple(name.strip() for name in fields.key.split(",")) if fields.key else ()
-        self.json = JsonReader(self._as_text, self.nesting.records_in, key, decimal, most, report).read
-        self._influx = InfluxReader(self._measurements.name, key, fields.state is not None, most, report)
+        self._key = tuple(name.strip() for name in fields.key.split(",")) if fields.key else ()
+        self.json = JsonReader(
+            self._as_text, self.nesting.records_in, self._key, decimal, self._most, report
+        ).read
         self.delimited = self.new_delimited()
         self.restart()
 
@@ -127,8 +128,12 @@ class TextReader:
         return lines
 
     def influx(self, lines: Lines) -> list[Table]:
+        from bsimon.monitor.formats.influx import InfluxReader  # Compiled, and other formats do without it.
+
+        naming, keeps_text = self._measurements.name, self.fields.state is not None
+        reader = InfluxReader(naming, self._key, self._as_text, keeps_text, self._most, self.report)
         lines = without_undecodable(lines, self.report)
-        return list(self._influx.read(lines, self._precision)) if len(lines) else []
+        return list(reader.read(lines, self._precision)) if len(lines) else []
 
     def _use_encoding(self, encoding: str | None) -> None:
         self._encoding = encoding

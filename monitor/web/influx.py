@@ -6,7 +6,7 @@ The status tells the sender what to do with its rows: it drops them on a 4xx, an
 import msgspec
 from aiohttp import web
 
-from bsimon.monitor.formats.influx import PRECISION
+from bsimon.monitor.formats.framing import PRECISION
 from bsimon.monitor.sources.base import Receipt
 from bsimon.monitor.web.common import answer
 from bsimon.monitor.web.ingest import receive
