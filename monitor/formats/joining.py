@@ -123,10 +123,10 @@ class Joiner:
 
     def _run(self, *steps: Ints | Floats) -> Iterator[Batch]:
         own = (self._streams, self._sensors, self._listed, self._starts, self._grid, self._hold)
-        done = 0
+        done, widest = 0, int(np.diff(self._starts).max(initial=0))
         while done < len(steps[0]):
             room = min(len(steps[0]) - done, 1 << 17)
-            cells = np.empty(min(room * limits.COLUMNS, 1 << 20))
+            cells = np.empty(min(room * widest, 1 << 20))
             places, marks = np.empty((2, len(cells)), np.int64), np.empty((room, 3), np.int64)
             done, count, filled = _join(own, steps, done, cells, places, marks)
             rows, tags = places[0, :filled], self._owners[places[1, :filled], 1]

@@ -76,7 +76,7 @@ class JsonReader:
         if nested is None and len(odd) and self._nests(lines, odd):
             lines, nested = self._flattened(lines)
             lines, columns, odd = self._usual(lines)
-        source = {"nested": pl.Series(np.isin(lines.numbers, nested))} if nested else {}
+        source = {"nested": pl.Series(np.isin(lines.numbers, nested, kind="sort"))} if nested else {}
         whole = Table(columns, lines.numbers, False, self.decimal, source)
         if len(odd):
             return list(self._with_odd(whole, odd, self._decoded(lines, odd), keys))

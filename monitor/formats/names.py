@@ -42,7 +42,7 @@ def find_all(given: Iterable[str], names: Collection[str], by_position: bool) ->
     A list is typed with commas, which names may also hold: neighbours are tried together first.
     """
     pieces, found, unknown = list(given), [], []
-    most = 1 + max((name.count(",") for name in names), default=0)
+    most = 1 + max((name.count(",") for name in names), default=0) if len(pieces) > 1 else 1
     while pieces:
         for size in range(min(most, len(pieces)), 0, -1):
             if name := find(",".join(pieces[:size]), names, by_position):

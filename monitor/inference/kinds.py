@@ -38,6 +38,8 @@ def kind_of(cell: str) -> Kind:
 @lru_cache(maxsize=4096)
 def _kind_of(cell: str) -> Kind:
     """Of the cells that tend to come again, as readings do not."""
+    if ":" in cell and is_stamp(cell):
+        return Kind.STAMP
     if cell.lower() in MISSING:
         return Kind.EMPTY
     if cell.lower() in SWITCHES or WRITTEN_NUMBER.match(cell) or quantity_of(cell):

@@ -1,5 +1,6 @@
 """Which schema each record is read by: that of its header, or of most of its stream's first records."""
 
+import weakref
 from collections.abc import Collection, Iterator
 from itertools import islice, repeat
 from typing import Any
@@ -38,6 +39,7 @@ class Schemas:
         self._headers: dict[tuple[str, ...], Schema] = {}
         """Those that have brought a row. Until then nothing is binding."""
         self._announced: set[Schema] = set()
+        self._last: tuple[weakref.ref[Table], Collection[str], Schema] | None = None
         self._forget_streams()
 
     def _forget_streams(self) -> None:
@@ -47,25 +49,26 @@ class Schemas:
         self._roles = {Schema(): 0}
         self._inferred: dict[Any, Any] = {}
 
+    def roles_of(self, table: Table, key: Collection[str]) -> Schema:
+        """A table that was examined is often the next to be read, so the last answer is kept."""
+        if not (self._last and self._last[0]() is table and self._last[1] == key):
+            self._last = weakref.ref(table), key, infer_roles(table, self._fields, key)
+        return self._last[2]
+
     def assign(
         self, table: Table, key: Collection[str], streams: Labels
     ) -> Iterator[tuple[Schema, Ints | None]]:
         """Each schema, and the rows that it is for: None if all."""
         columns = tuple(table.columns)
         if table.complete:
-            known = self._headers.get(columns)
-            yield (
-                known
-                or with_features(
-                    infer_roles(table, self._fields, key), table, self._fields, key, self._report
-                ),
-                None,
-            )
+            if (schema := self._headers.get(columns)) is None:
+                schema = with_features(self.roles_of(table, key), table, self._fields, key, self._report)
+            yield schema, None
             return
         slots = self._slots(streams.names)
         if (self._tallies[_SEEN, slots] < VOTES).any():
             self._vote(table, key, np.append(slots, -1)[streams.codes])
-        choices = self._tallies[_CHOICE, slots].tolist() or [self._roles_of(table, key)]
+        choices = self._tallies[_CHOICE, slots].tolist() or [self._choice_for(table, key)]
         for choice in (distinct := dict.fromkeys(choices)):
             if (choice, columns) not in self._inferred:
                 roles = next(islice(self._roles, choice, None))
@@ -104,14 +107,14 @@ class Schemas:
             rows = np.sort(rows[np.arange(len(rows)) - np.searchsorted(slots[rows], slots[rows]) < VOTES])
         sample = table if len(rows) == len(table) else table[rows]
         for own in self._forms(sample, key):
-            vote = self._roles_of(sample if len(own) == len(sample) else sample[own], key)
+            vote = self._choice_for(sample if len(own) == len(sample) else sample[own], key)
             voters, counts = np.unique(slots[rows[own]], return_counts=True)
             leads = tallies[_LEAD, voters] + np.where(tallies[_CHOICE, voters] == vote, counts, -counts)
             tallies[_CHOICE, voters[leads <= 0]] = vote
             tallies[_LEAD, voters] = np.abs(leads)
             tallies[_SEEN, voters] += counts
 
-    def _roles_of(self, alike: Table, key: Collection[str]) -> int:
+    def _choice_for(self, alike: Table, key: Collection[str]) -> int:
         """Of records with the same keys. Many streams send the same kinds of cells, so it is remembered."""
         cells = [
             column[at] for column in alike.columns.values() if column.dtype == pl.String for at in (0, -1)

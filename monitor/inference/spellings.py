@@ -40,7 +40,12 @@ YEARLESS = re.compile(r"(?i)\s*(?:\d\d?[-/.]\d\d?\.?|[a-z]{3} +\d\d?|\d\d?[- ][a
 
 def pattern_of(cell: str, order: DateOrder = "dmy") -> str | None:
     """None if the cell is no stamp. A zone is written out in the pattern, which Polars reads much faster."""
-    if len(cell) > LONGEST or (match := _matched(cell.translate(_ZEROED))) is None:
+    return _pattern_of(cell, order) if len(cell) <= LONGEST else None
+
+
+@lru_cache(maxsize=256)
+def _pattern_of(cell: str, order: DateOrder) -> str | None:
+    if (match := _matched(cell.translate(_ZEROED))) is None:
         return None
     spans = {name: match.span(name) for name, part in match.groupdict().items() if part}
     letters = dict(zip(("first", "second", "third"), order.replace("y", "Y"), strict=False))

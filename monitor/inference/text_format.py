@@ -7,7 +7,7 @@ from bsimon.monitor.errors import UserError
 
 TextFormat = Literal["csv", "influx", "json", "objects", "packs"]
 """JSON has a record on each line; or objects that share lines or run over several; or SenML packs."""
-_FIRST_RECORD = re.compile(rb"(?:\s*+(?:#|//|```)[^\r\n]*+)*+\s*+([^\r\n]*+)([\r\n]?)")
+_REMARKS = re.compile(rb"(?:\s*+(?:#|//|```)[^\r\n]*+)*+\s*+")
 _JSON = re.compile(rb'\{\s*(?:["}]|$)|\[\s*(?:\[\s*\{|[{\]]|$)')
 _OBJECT = re.compile(rb'\s*\{\s*".*\}\s*')
 _OBJECT_END = re.compile(rb'[^"]"\s*:.*\}$')
@@ -36,16 +36,18 @@ def infer_format(data: bytes, given: str, final: bool) -> TextFormat | None:
     check_is_text(given)
     if given in ("csv", "influx"):
         return "csv" if given == "csv" else "influx"
-    first = _FIRST_RECORD.match(data)
-    assert first
-    start = data[first.start(1) : first.start(1) + _REACH]
+    remarks = _REMARKS.match(data)
+    assert remarks
+    begin, start = remarks.end(), data[remarks.end() : remarks.end() + _REACH]
+    ends = [at for mark in b"\r\n" if (at := data.find(mark, begin)) >= 0]
+    first = data[begin : min(ends, default=None)]
     # An array shows its kind with its first object, and anything else with its first line.
-    is_shown = b"}" in start if _OPENS_ARRAY.match(start) else bool(first[2])
+    is_shown = b"}" in start if _OPENS_ARRAY.match(start) else bool(ends)
     if not (is_shown or final or len(start) == _REACH):
         return None
-    if given == "json" or _JSON.match(first[1]):
+    if given == "json" or _JSON.match(first):
         return json_format(start)
-    if _ARRAYS.match(first[1]):
+    if _ARRAYS.match(first):
         raise UserError('JSON records must be objects that name their readings, such as {"flow": 1.5}')
     metrics = set(_METRIC.findall(head := data[:4096]))
     if _SCRAPE.search(head) or len(metrics) > max(20, head.count(b"\n") - 2):
@@ -55,7 +57,7 @@ def infer_format(data: bytes, given: str, final: bool) -> TextFormat | None:
         )
     # A program may greet before its first record, and a followed file may be entered within one.
     lines = start.splitlines()[:20]
-    if any(map(_OBJECT.fullmatch, lines[-2:])) or _OBJECT_END.search(first[1][-200:]):
+    if any(map(_OBJECT.fullmatch, lines[-2:])) or _OBJECT_END.search(first[-200:]):
         return "json"
     return "influx" if any(b"=" in line and INFLUX_LINE.match(line) for line in lines[:3]) else "csv"
 

@@ -80,9 +80,9 @@ def infer_time(table: Table, fields: FieldsConfig, free: list[str], given: tuple
 def _merit(name: str, cells: list[str], place: int, rows: int) -> tuple[int, ...]:
     """A stamp beats a count, one that moves beats one that stands, and only then does the name tell."""
     named, hinted, depth = hints.names_time(name), hints.hints_at_time(name), name.count(".")
-    numbers = [number_in(cell) for cell in cells]
-    epochs = [number for number in numbers if is_epoch(number)]
     pattern = next(filter(None, map(pattern_of, cells))) if is_mostly(Kind.STAMP, cells) else ""
+    numbers = [] if pattern else list(map(number_in, cells))
+    epochs = list(filter(is_epoch, numbers))
     if not {"version", "firmware", "fw", "ver", "release"}.isdisjoint(hints.words(name)):
         grade = 0  # A version such as 1.2.10 is written like a date.
     elif pattern:
@@ -224,10 +224,16 @@ def _unit(name: str, cells: list[str], units: dict[str, str]) -> str | None:
 def _with_zone(schema: Schema, fields: FieldsConfig) -> Schema:
     """And with the order of day and month, as the settings or else the names of the columns give them."""
     heading = " ".join(schema.time)
-    bias, zone = _BIAS.search(heading), " ".join(map("".join, _OFFSET.findall(heading)))
-    offset = None if fields.timezone else -60 * int(bias[1]) if bias else offset_in(zone) or None
+    offset = None if fields.timezone else _offset_in(heading)
     order = _order_in(heading, fields)
     return replace(schema, utc_offset=offset, date_order=schema.date_order if order == "auto" else order)
+
+
+def _offset_in(heading: str) -> int | None:
+    if bias := _BIAS.search(heading):
+        return -60 * int(bias[1])
+    zone = " ".join(map("".join, _OFFSET.findall(heading)))
+    return (zone and offset_in(zone)) or None
 
 
 def _order_in(heading: str, fields: FieldsConfig) -> DateOrder:

@@ -19,7 +19,7 @@ from bsimon.monitor.formats.schema import Angles, Schema
 from bsimon.monitor.formats.stamps import TIME_OF_DAY, WALL_CLOCK
 from bsimon.monitor.formats.table import Table
 from bsimon.monitor.inference import hints
-from bsimon.monitor.inference.columns import infer_roles, with_features
+from bsimon.monitor.inference.columns import with_features
 from bsimon.monitor.inference.order import runs_forward
 from bsimon.monitor.inference.schemas import Schemas
 from bsimon.monitor.inference.series import Split, find_split, label_columns, telegraf_split
@@ -45,7 +45,7 @@ class Driver:
 
     def roles_of(self, sample: Table) -> Schema:
         """As the settings stand, so they are inferred anew once a split is in use."""
-        return infer_roles(sample, self.interpreter.fields, self.interpreter.key_columns(sample))
+        return self.interpreter.schemas.roles_of(sample, self.interpreter.key_columns(sample))
 
     def check_values(self, sample: Table, roles: Schema) -> None:
         """Looks for codes that stand for missing readings, for angles, and at dates such as 250317."""

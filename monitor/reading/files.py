@@ -25,7 +25,7 @@ from bsimon.monitor.inference import hints
 from bsimon.monitor.inference.columns import infer_roles
 from bsimon.monitor.inference.sections import TITLE, Sections
 from bsimon.monitor.inference.summary import ends_in_totals
-from bsimon.monitor.reading.opening import Progress, file_tables, last_tables
+from bsimon.monitor.reading.opening import Progress, file_tables, last_tables, size_of
 from bsimon.monitor.reading.recording import Recording
 from bsimon.monitor.reading.text import TextReader
 
@@ -59,8 +59,7 @@ def read_file(
         tables = tables_of(path, reader, progress)
         batches = Recording(fields, report).batches(tables, partial(last_tables, path, reader))
         # A thread that waits on a pipe could not be stopped after an error.
-        is_long = Path(path).is_file() and Path(path).stat().st_size > LARGE_BYTES
-        yield from _decoded_ahead(batches) if is_long else batches
+        yield from _decoded_ahead(batches) if size_of(path) > LARGE_BYTES else batches
 
 
 def _decoded_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:

@@ -70,16 +70,21 @@ def file_tables(path: Path | str, reader: TextReader, progress: Progress | None 
                 raise UserError(
                     f"this is not UTF-8 text; if it is text, name its {setting('format.encoding')}"
                 )
-            sizes = (
-                _whole_lines(Path(path)) if file is plain and Path(path).is_file() else repeat(BLOCK_BYTES)
-            )
-            for size in sizes:
+            is_long = file is plain and size_of(path) > BLOCK_BYTES
+            for size in _whole_lines(Path(path)) if is_long else repeat(BLOCK_BYTES):
                 block = file.read(size)
                 yield from reader.read(block, len(block) < size)
                 if len(block) < size:
                     return
     except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError) as error:
         raise UserError(f"cannot be read: {getattr(error, 'strerror', None) or error}") from None
+
+
+def size_of(path: Path | str) -> int:
+    """In bytes. It is 0 for a pipe, and for what cannot be read."""
+    with suppress(OSError):
+        return Path(path).stat().st_size if str(path) != "-" else 0
+    return 0
 
 
 def _whole_lines(path: Path) -> Iterator[int]:

@@ -178,7 +178,9 @@ class Recording:
             if part.tags:
                 long.append(part)
             else:
-                outline.append((own := _times([part]))[np.linspace(0, len(own) - 1, _OUTLINE, dtype=int)])
+                outline.append(
+                    (own := _times([part]))[np.arange(_OUTLINE) * (len(own) - 1) // (_OUTLINE - 1)]
+                )
                 yield from self.driver.rows(part)
         if len(outline) > len(parts) and wrap_of(np.concatenate(outline)):
             raise UserError(

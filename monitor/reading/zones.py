@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from datetime import datetime
 from itertools import pairwise
 
-import numpy as np
-
 from bsimon.monitor.formats.readings import RawReadings, stamp_column
 from bsimon.monitor.formats.schema import Schema
 from bsimon.monitor.formats.stamps import DAY, offset_of
@@ -36,7 +34,7 @@ def written_offsets(table: Table, schema: Schema | None, readings: RawReadings) 
         return
     yield int(times[0]), offset
     probes = min(2 + (int(times.max()) - int(times.min())) // (7 * DAY), _PROBES)
-    for low, high in pairwise(np.unique(np.linspace(0, len(times) - 1, probes).astype(int)).tolist()):
+    for low, high in pairwise(at * (len(times) - 1) // (probes - 1) for at in range(probes)):
         if (later := offset_at(high)) not in (None, offset):
             while high - low > 1:
                 middle = (low + high) // 2
