@@ -81,16 +81,25 @@ def anchors_of(layout: TextLayout) -> list[str]:
     return [*filter(hints.names_time, named), *named][:1] + named[-1:]
 
 
+def _may_have(lines: Lines, name: bytes, start: int) -> Flags | bool:
+    """Which lines have the first letters of the name, from the byte `start` on."""
+    if any(lines.data.find(letter, start) < 0 for letter in name):
+        return False
+    mask = lines.find(name[0])
+    mask[: start >> 6] = 0
+    mask[start >> 6] &= ~np.uint64((1 << (start & 63)) - 1)
+    for letter in name[1:4]:
+        if not (mask := just_after(mask) & lines.find(letter)).any():
+            return False
+    return lines.count(mask) > 0
+
+
 def later_headers(lines: Lines, layout: TextLayout, anchors: list[str]) -> list[int]:
     """The lines that name the columns anew, as when a logger was restarted with another sensor."""
     found = np.zeros(len(lines), np.bool_)
     start = int(lines.ends[0]) if layout.head and lines[0] == layout.head[0].encode() else 0
     for name in map(str.encode, anchors):
-        if all(lines.data.find(letter, start) >= 0 for letter in name):
-            mask = lines.find(name[0])
-            for letter in name[1:4]:
-                mask = just_after(mask) & lines.find(letter)
-            found |= lines.count(mask) > 0
+        found |= _may_have(lines, name, start)
     if found.any() and layout.head:
         found &= ~(lines.starting(header := layout.head[0].encode()) & (lines.lengths == len(header)))
     if not found.any():
