@@ -28,6 +28,8 @@ _NEEDLESS_PASSES = {
     typed_passes.NopythonRewrites,
 }
 """Kernels have no `with`, closures, comprehensions, `literally` or array expressions."""
+_WRAPPER = "_ZN7cpython"
+"""So begins the name of the code that unpacks a kernel's arguments. It is long, and does little but call."""
 
 
 def _second_if(beats: Callable[[Any, Any], Any]) -> Any:
@@ -65,6 +67,11 @@ class _CallStandIns(FunctionPass):  # type: ignore[misc]
         return True
 
 
+def _mark(function: Any, *attributes: str) -> None:
+    for attribute in attributes:
+        function.add_function_attribute(attribute)
+
+
 class _Code(JITCodeLibrary):  # type: ignore[misc]
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self.codegen._data_layout
@@ -73,6 +80,14 @@ class _Code(JITCodeLibrary):  # type: ignore[misc]
 class _HelperCode(_Code):
     def finalize(self) -> None:
         self._finalized = True
+
+
+class _SeldomCode(_HelperCode):
+    def finalize(self) -> None:
+        for function in self._final_module.functions:
+            if not function.is_declaration:
+                _mark(function, "noinline", "optsize")
+        super().finalize()
 
 
 class _KernelCode(_Code):
@@ -89,6 +104,8 @@ class _KernelCode(_Code):
         for function in self._final_module.functions:
             if not function.is_declaration and function.name not in self._exported:
                 function.linkage = "internal"
+            elif function.name.startswith(_WRAPPER):
+                _mark(function, "noinline", "optnone")
         passes, builder = self.codegen._module_pass_manager()
         passes.run(self._final_module, builder)
 
@@ -118,6 +135,19 @@ class HelperCompiler(_Compiler):
         return result
 
 
+class SeldomCompiler(HelperCompiler):
+    code = _SeldomCode
+
+
+def _with_roomy_stack(work: Callable[[Any], Any], argument: Any) -> Any:
+    """CPython maps its stack in chunks, and unmaps each when it falls empty. In the compiler's deep recursion
+    that is half of all page faults. A frame this large gets a chunk with as much room again."""
+    return work(argument)
+
+
+_with_roomy_stack.__code__ = _with_roomy_stack.__code__.replace(co_stacksize=1 << 16)
+
+
 class KernelCompiler(_Compiler):
     code = _KernelCode
 
@@ -126,7 +156,7 @@ class KernelCompiler(_Compiler):
         collects = gc.isenabled()
         gc.disable()
         try:
-            return super().compile_extra(function)
+            return _with_roomy_stack(super().compile_extra, function)
         finally:
             if collects:
                 gc.enable()

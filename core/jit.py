@@ -10,7 +10,7 @@ from numba.core.registry import CPUDispatcher
 from numba.extending import is_jitted
 
 from bsimon.core import compiler, simd
-from bsimon.core.compiler import STAND_INS, HelperCompiler, KernelCompiler
+from bsimon.core.compiler import STAND_INS, HelperCompiler, KernelCompiler, SeldomCompiler
 from bsimon.core.kernel_cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -36,8 +36,10 @@ class _Helper(CPUDispatcher):  # type: ignore[misc]
 class _Kernel(CPUDispatcher):  # type: ignore[misc]
     """A kernel as Python calls it."""
 
-    def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
-        self._helper = _Helper(function, {}, options | {"no_cpython_wrapper": True}, HelperCompiler)
+    def __init__(
+        self, function: Callable[..., Any], options: dict[str, Any], as_helper: type[HelperCompiler]
+    ) -> None:
+        self._helper = _Helper(function, {}, options | {"no_cpython_wrapper": True}, as_helper)
         super().__init__(function, {}, options, KernelCompiler)
         self._cache = KernelCache(function)  # All that `enable_caching` does, but with Numba's own class.
 
@@ -59,6 +61,11 @@ def inline(function: Function) -> Function:
     return _compile(function, _nrt=False, forceinline=True)
 
 
+def seldom(function: Function) -> Function:
+    """As `kernel`, for what is needed only now and then. Its callers share a small copy of it."""
+    return _compile(function, SeldomCompiler, _nrt=False)
+
+
 def also_inline(function: Function) -> Function:
     """Leave a small function to Python, and let kernels call it too."""
     STAND_INS[function, function.__code__.co_argcount] = inline(function)
@@ -70,7 +77,9 @@ def allocating_kernel(function: Function) -> Function:
     return _compile(function, _nrt=True)
 
 
-def _compile(function: Function, **options: bool) -> Function:
+def _compile(
+    function: Function, as_helper: type[HelperCompiler] = HelperCompiler, **options: bool
+) -> Function:
     # Numba's cache notices a change to a kernel's own file, but not to a kernel or constant that it imports.
     # The cache file is named after the function, so the name carries a checksum of them all.
     visible = function.__globals__.values()
@@ -80,4 +89,4 @@ def _compile(function: Function, **options: bool) -> Function:
     source = "".join(linecache.getlines(function.__code__.co_filename))
     function.__qualname__ += f"_{zlib.crc32(repr((source, kernels, numbers, _TOOLS)).encode()):08x}"
 
-    return cast(Function, _Kernel(function, _OPTIONS | options))
+    return cast(Function, _Kernel(function, _OPTIONS | options, as_helper))

@@ -12,7 +12,7 @@ import numpy as np
 from bsimon.core.arrays import Flags, Singles
 from bsimon.core.drift.charts import ABOVE, BELOW, CENTRE, EPISODE_MEAN, HIGH, LOW, Charts
 from bsimon.core.drift.experience import RECORD, Peaks, Start
-from bsimon.core.jit import also_inline, kernel
+from bsimon.core.jit import also_inline, seldom
 
 # What is kept for each lane: its centre before the change; the signed distance from there that it must come
 # back within, or 0 if it has not changed; the chart that must do so, or BY_MEAN for the episode's mean; and
@@ -35,7 +35,7 @@ def nearest_normal(changes: Singles, lane: int, value: float, otherwise: float) 
     return min(max(value, least), most) if least < most else otherwise
 
 
-@kernel
+@seldom
 def recentre(charts: Charts, changes: Singles, counts: Singles, levels: Singles, leeway: float) -> None:
     """A lane may move at once within its accepted range. Its centre follows, once its place in the range is
     further from that of its level than the `leeway`, a share of its limit."""
@@ -48,7 +48,7 @@ def recentre(charts: Charts, changes: Singles, counts: Singles, levels: Singles,
             lanes[CENTRE, lane] = wanted
 
 
-@kernel
+@seldom
 def _count_back(charts: Charts, changes: Singles) -> bool:
     """Count an episode for each lane. Says whether one that had settled is back."""
     has_ended = False
@@ -65,7 +65,7 @@ def _count_back(charts: Charts, changes: Singles) -> bool:
     return has_ended
 
 
-@kernel
+@seldom
 def review_changes(
     charts: Charts,
     changes: Singles,
@@ -98,7 +98,7 @@ def review_changes(
     return any_changed
 
 
-@kernel
+@seldom
 def part_limits(charts: Charts, changes: Singles, counts: Singles) -> None:
     """Let a changed lane be anywhere between its home and its centre, or count up as far as it likes. Any
     lane may be anywhere in its accepted range."""

@@ -11,13 +11,13 @@ from bsimon.core.drift.detector import FEWEST_EPISODE_ROWS, Streams, charts_of
 from bsimon.core.drift.experience import Start, begin_episode, follow, remember, set_limits
 from bsimon.core.drift.history import DAY
 from bsimon.core.drift.policy import Policy
-from bsimon.core.jit import inline, kernel
+from bsimon.core.jit import inline, seldom
 
 _LONGEST_UNTIMED_EPISODE = 20_000
 _EPISODES_BETWEEN_REVIEWS = 7
 
 
-@kernel
+@seldom
 def renew_limits(stream: Streams, start: Start, bounds: Bounds, policy: Policy) -> None:
     episodes, age = stream.progress[at.EPISODES], stream.progress[at.AGE]
     set_limits(
@@ -25,7 +25,7 @@ def renew_limits(stream: Streams, start: Start, bounds: Bounds, policy: Policy) 
     )
 
 
-@kernel
+@seldom
 def remember_peaks(stream: Streams, start: Start, policy: Policy) -> None:
     episodes = start.episodes + stream.progress[at.EPISODES]
     changes = stream.changes
@@ -41,7 +41,7 @@ def remember_peaks(stream: Streams, start: Start, policy: Policy) -> None:
     )
 
 
-@kernel
+@seldom
 def next_episode(stream: Streams, start: Start, bounds: Bounds, policy: Policy, time: int) -> None:
     progress = stream.progress
     renew_limits(stream, start, bounds, policy)
@@ -50,7 +50,7 @@ def next_episode(stream: Streams, start: Start, bounds: Bounds, policy: Policy, 
     progress[at.EPISODE_TIME] = time
 
 
-@kernel
+@seldom
 def first_episode(stream: Streams, start: Start, bounds: Bounds, policy: Policy, time: int) -> None:
     for lane in range(len(start.centres)):
         stream.lanes[CENTRE, lane] = start.centres[lane]
@@ -60,7 +60,7 @@ def first_episode(stream: Streams, start: Start, bounds: Bounds, policy: Policy,
     next_episode(stream, start, bounds, policy, time)
 
 
-@kernel
+@seldom
 def end_episode(
     stream: Streams, start: Start, bounds: Bounds, policy: Policy, errors: tuple[int, int], time: int
 ) -> bool:

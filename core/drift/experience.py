@@ -18,7 +18,7 @@ from bsimon.core.arrays import Floats, Singles
 from bsimon.core.drift.bounds import Bounds
 from bsimon.core.drift.charts import ABOVE, BELOW, CENTRE, EPISODE_MEAN, HIGH, LOW, Charts
 from bsimon.core.drift.tuning import Tuning
-from bsimon.core.jit import inline, kernel
+from bsimon.core.jit import inline, seldom
 
 # What is remembered of the peaks, each as a distance from the lane's centre: their mean, their standard
 # deviation, and the furthest, which fades.
@@ -76,7 +76,7 @@ def _limit(
     return float(max(min(mean + margin * deviation, ceiling), record * peaks[RECORD, side, chart, lane]))
 
 
-@kernel
+@seldom
 def set_limits(
     charts: Charts,
     peaks: Peaks,
@@ -111,7 +111,7 @@ def set_limits(
             gains[ABOVE, chart, lane] = 1 / max(above, least, floors[ABOVE, chart, lane])
 
 
-@kernel
+@seldom
 def remember(
     charts: Charts,
     peaks: Peaks,
@@ -148,7 +148,7 @@ def remember(
                 peaks[RECORD, side, chart, lane] = max(peaks[RECORD, side, chart, lane] * fading, distance)
 
 
-@kernel
+@seldom
 def follow(charts: Charts, counts: Singles, rate: float) -> None:
     """Move each centre towards its mean over the episode."""
     lanes = charts.lanes
@@ -158,7 +158,7 @@ def follow(charts: Charts, counts: Singles, rate: float) -> None:
             lanes[LOW, lane] = lanes[HIGH, lane] = lanes[CENTRE, lane]
 
 
-@kernel
+@seldom
 def begin_episode(charts: Charts) -> None:
     for lane in range(charts.lanes.shape[1]):
         for chart in range(charts.peaks.shape[1]):

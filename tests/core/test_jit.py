@@ -3,7 +3,7 @@ from math import inf, nan
 
 import numpy as np
 
-from bsimon.core.jit import also_inline, kernel
+from bsimon.core.jit import also_inline, kernel, seldom
 
 
 @also_inline
@@ -11,9 +11,14 @@ def doubled(number):
     return 2 * number
 
 
+@seldom
+def halved(number):
+    return number / 2
+
+
 @kernel
 def extremes(first, second):
-    return min(first, second), max(first, second), max(first, second, 2), doubled(first)
+    return min(first, second), max(first, second), max(first, second, 2), doubled(first), halved(second)
 
 
 def test_a_kernel_takes_extremes_as_python_does_even_of_nan():
