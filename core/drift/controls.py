@@ -100,8 +100,8 @@ class Controls:
         if not stream.progress[at.AGE]:
             return
         part_limits(charts_of(stream), stream.changes, self.detector.bounds.counts)
+        renew_limits(stream, self.start, self.detector.bounds, policy)
         if not afresh:
-            renew_limits(stream, self.start, self.detector.bounds, policy)
             return
         stream.averages[:] = stream.lanes[WORST + 1 :] = stream.lanes[CENTRE]
         stream.highest[:] = stream.figures[at.DRIFT] = 0

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bsimon.core.arrays import Floats, Ints
+from bsimon.core.arrays import Floats, Ints, Singles
 from bsimon.core.drift import detector as at
 from bsimon.core.drift.changes import BOUND, BY_MEAN, CHART, HOME
 from bsimon.core.drift.detector import Block, Streams, stream_at, stream_state
@@ -12,11 +12,26 @@ from bsimon.core.drift.episodes import renew_limits
 from bsimon.core.drift.incidents import AlertKind, Incidents, News
 from bsimon.core.drift.judging import RECOVERED, REVIEW, WAITED
 from bsimon.core.drift.readings import GAIN
+from bsimon.core.drift.rehearsal import first_gains
 from bsimon.core.drift.signals import BALANCE, ERROR
 from bsimon.core.drift.signals.balance import LEARNED, bands
 from bsimon.core.drift.stepping import PIECE, ROW, Verdicts, advance
 from bsimon.core.pieces import Pieces
-from bsimon.core.simd import aligned, realigned
+from bsimon.core.simd import aligned, padded, realigned
+
+
+def sensitivity(incidents: Incidents, gains: Singles | None = None) -> Floats:
+    """(d,) the least lasting shift in each sensor that is drift, in its unit; infinite for context.
+
+    It is that of a stream with these `gains`, or without them, that of any stream at its start.
+    """
+    detector, spread = incidents.detector, incidents.scaler.spread
+    gains = first_gains(detector, incidents.start, incidents.policy) if gains is None else gains
+    own, width = gains[:, : detector.scales, : detector.layout.lanes[ERROR + 1]], padded(len(spread))
+    # A shift must be seen whichever way it goes, but any one signal and scale will do.
+    best = own.reshape(2, detector.scales * (ERROR + 1), width).max(axis=1).min(axis=0)
+    with np.errstate(divide="ignore"):
+        return np.asarray(spread / best[: len(spread)] / detector.readings.constants[GAIN, : len(spread)])
 
 
 class Watch:
@@ -57,26 +72,10 @@ class Watch:
         edges = bands(self.state["tallies"][slots, self._detector.layout.tallies[BALANCE] :])
         return np.where(edges.any(axis=2, keepdims=True), edges, np.nan)
 
-    def sensitivity(self, slot: int | None) -> Floats:
-        """(d,) the least lasting shift in each sensor that is drift, in its unit; infinite for context.
-
-        It is that of a stream now, or without one, that of any stream at its start.
-        """
-        state, scaler = self.state, self._incidents.scaler
-        if slot is None or not state["progress"][slot, at.AGE]:
-            state, slot = stream_state(self._detector), 0
-            state.reserve(1)
-            state["experience"][0] = self._start.peaks
-            self._renew_limits(Streams(**state.arrays), slot)
-        lanes, width = self._detector.layout.lanes, state["last_row"].shape[1]
-        gains = state["gains"][slot, :, : self._detector.scales, : lanes[ERROR + 1]]
-        # A shift must be seen whichever way it goes, but any one signal and scale will do.
-        best = gains.reshape(2, self._detector.scales * (ERROR + 1), width).max(axis=1).min(axis=0)
-        sensors = len(scaler.spread)
-        with np.errstate(divide="ignore"):
-            return np.asarray(
-                scaler.spread / best[:sensors] / self._detector.readings.constants[GAIN, :sensors]
-            )
+    def sensitivity(self, slot: int) -> Floats:
+        """That of a stream now."""
+        has_begun = self.state["progress"][slot, at.AGE]
+        return sensitivity(self._incidents, self.state["gains"][slot] if has_begun else None)
 
     def is_home(self, slot: int, may_creep: bool) -> bool:
         """Whether no incident is open, and whatever has changed is for now where it was before."""
@@ -97,10 +96,7 @@ class Watch:
             streams.tallies[slots, first : first + LEARNED] = 0
         streams.progress[slots, at.LEG_TIME], streams.progress[slots, at.REVIEW_AGE] = 0, 0
         for slot in slots[streams.progress[slots, at.AGE] > 0].tolist():
-            self._renew_limits(streams, slot)
-
-    def _renew_limits(self, streams: Streams, slot: int) -> None:
-        renew_limits(stream_at(streams, slot), self._start, self._detector.bounds, self._policy)
+            renew_limits(stream_at(streams, slot), self._start, self._detector.bounds, self._policy)
 
     def inherit(self, slot: int, kind: AlertKind, sensors: list[int]) -> None:
         self._incidents.inherit(stream_at(Streams(**self.state.arrays), slot), kind, sensors)

@@ -8,7 +8,7 @@ import numpy as np
 
 from bsimon.core.arrays import Floats, Ints
 from bsimon.core.baseline import Baseline, label
-from bsimon.core.drift.watch import Watch
+from bsimon.core.drift.watch import sensitivity
 from bsimon.core.model import Model, fit_model
 from bsimon.core.panes import Panes
 from bsimon.core.recent import LARGEST, Excerpt
@@ -113,7 +113,7 @@ def fit(named: NamedBaseline, notes: tuple[str, ...] = (), portray: bool = False
         fingerprint(space, WINDOW_VERSION, model.window, model.step, model.geometry),
         fingerprint(space, EVIDENCE_VERSION, named.context, settings.lag, detector.layout, detector.scales),
     )
-    least = Watch(model.incidents).sensitivity(None).tolist()
+    least = sensitivity(model.incidents).tolist()
     shifts = {name: shift for name, shift in zip(named.features, least, strict=True) if shift < np.inf}
     notes = (*notes, *describe_sensitivity(shifts))
     portrait = _portray(named.baseline, model) if portray else None
