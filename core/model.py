@@ -117,13 +117,15 @@ def fit_model(
     )
 
 
+def baseline_of_noise(sensors: int) -> Baseline:
+    """It takes as few kernels to learn as can be, and they are the same for any number of sensors."""
+    values = np.random.default_rng(0).standard_normal((200, sensors))
+    return learn_baseline(Rows(values, None, np.zeros(len(values), np.int64), None), Settings(), states=1)
+
+
 def compile_detector(sensors: int) -> None:
     """Have the detector's kernel compiled for so many sensors, and as few other kernels as can be."""
-    random = np.random.default_rng(0)
-    rows = Rows(random.standard_normal((200, sensors)), None, np.zeros(200, np.int64), None)
-    fit_model(
-        learn_baseline(rows, Settings(), states=1), Settings(), indices=random.uniform(0.4, 0.6, (3, 20))
-    )
+    fit_model(baseline_of_noise(sensors), Settings(), indices=np.tile(np.linspace(0.4, 0.6, 20), (3, 1)))
 
 
 def _move_most_sensors(baseline: Baseline, points: Floats, labels: Ints, tuning: Tuning) -> bool:

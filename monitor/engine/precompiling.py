@@ -1,8 +1,9 @@
 """On a first run, a child compiles the detector's kernel, while this process compiles all the others.
 
-That kernel takes longer than they do together, is needed last, and depends on the number of sensors.
+That kernel takes as long as they do together, is needed last, and depends on the number of sensors.
 """
 
+import gc
 import os
 import threading
 from collections.abc import Callable
@@ -12,8 +13,8 @@ from typing import Any
 
 from bsimon.core import compiling
 from bsimon.core.drift.stepping import advance
-from bsimon.core.model import compile_detector
-from bsimon.core.simd import padded
+from bsimon.core.model import baseline_of_noise, compile_detector
+from bsimon.core.simd import WIDTH, padded
 from bsimon.monitor.child import Child, ChildFailed
 from bsimon.monitor.spare import spare_processes
 
@@ -25,12 +26,20 @@ _expected: list[int] = []
 """Padded numbers of sensors, the latest last."""
 _taken: dict[int, threading.Event] = {}
 """Those that a process has taken on. Each is set unless a child is still at it."""
+_input_is_due = threading.Event()
+_child_is_early = threading.Event()
+"""Set while there is a child that began before any number was expected."""
 
 
 def expect(sensors: int) -> None:
     """A model of so many sensors is likely to be fitted. While kernels are in the cache, nothing follows."""
     with _lock:
         _expected[:] = [*(width for width in _expected if width != padded(sensors)), padded(sensors)]
+
+
+def expect_input() -> None:
+    """The same, for input that has yet to be read. A child can get ready while the reader is compiled."""
+    _input_is_due.set()
 
 
 def _on_miss(function: Callable[..., Any]) -> None:
@@ -40,12 +49,19 @@ def _on_miss(function: Callable[..., Any]) -> None:
         with _lock:
             done = _taken.setdefault(_expected[-1], own) if _expected else own
         done.wait(_LONGEST_WAIT_SECONDS)
-    elif _expected and not (_taken or _KERNEL.signatures) and _KERNEL.can_be_cached():
-        for width in [_take() for _ in range(min(spare_processes(), len(_expected)))]:
+    elif (wanted := len(_expected) or _input_is_due.is_set()) and _may_start():
+        _input_is_due.clear()
+        for width in [_take() for _ in range(min(spare_processes(), wanted))]:
+            if width is None:
+                _child_is_early.set()
             try:
                 threading.Thread(target=_feed_child, args=(width,), name="compiling", daemon=True).start()
             except RuntimeError:  # No more threads are allowed.
                 _give_back(width)
+
+
+def _may_start() -> bool:
+    return not (_taken or _child_is_early.is_set() or _KERNEL.signatures) and _KERNEL.can_be_cached()
 
 
 def _take() -> int | None:
@@ -58,14 +74,26 @@ def _take() -> int | None:
 
 def _feed_child(width: int | None) -> None:
     with suppress(ChildFailed), Child() as child:
+        if width is None:
+            child.call(partial(baseline_of_noise, WIDTH))
+            width = _take()
         while width is not None:
-            child.call(partial(compile_detector, width))
+            child.call(partial(_compile, width))
             _taken[width].set()
             width = _take()
     _give_back(width)
 
 
+def _compile(width: int) -> None:
+    """The child's garbage is left until the next job, since after the last nobody needs the memory."""
+    if not gc.isenabled():
+        gc.collect()
+    gc.disable()
+    compile_detector(width)
+
+
 def _give_back(width: int | None) -> None:
+    _child_is_early.clear()
     if width is not None:
         _taken[width].set()
 

@@ -11,6 +11,7 @@ from bsimon.api.period import Period, Recordings
 from bsimon.core.span import Span
 from bsimon.monitor.batch import Batch, Rejection, merge_rejections
 from bsimon.monitor.config.scoring import ScoringConfig
+from bsimon.monitor.engine import precompiling
 from bsimon.monitor.engine.engine import Engine
 from bsimon.monitor.engine.learning import DEFAULT_ROWS, LEAST_ROWS, RETRYING
 from bsimon.monitor.engine.output import Output, Snapshot
@@ -35,6 +36,7 @@ class Replayer:
         self, recordings: Recordings, config: ScoringConfig, period: Period, fit_baseline: bool, details: bool
     ) -> None:
         """With `fit_baseline`, a short stream learns from its first third. A report needs `details`."""
+        precompiling.expect_input()
         self._config, self._items = config, _end_to_end(period.select(recordings))
         sizes: dict[str, Span] = {}
         if fit_baseline:

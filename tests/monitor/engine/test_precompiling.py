@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from bsimon.core.model import baseline_of_noise
 from bsimon.monitor.child import Child
 from bsimon.monitor.engine import precompiling
 
@@ -15,6 +16,7 @@ def detector(monkeypatch):
     """Stands for the detector's kernel on a first run, with nine sensors and a core to spare."""
     kernel = SimpleNamespace(py_func=object(), signatures=[], can_be_cached=lambda: True)
     fresh = {"_KERNEL": kernel, "_expected": [], "_taken": {}, "spare_processes": lambda: 1}
+    fresh |= {"_input_is_due": threading.Event(), "_child_is_early": threading.Event()}
     for name, value in fresh.items():
         monkeypatch.setattr(precompiling, name, value)
     precompiling.expect(9)
@@ -33,6 +35,27 @@ def test_a_child_compiles_it_once_if_the_cache_can_pass_it_on(monkeypatch, detec
     monkeypatch.setattr(Child, "call", lambda _, work: calls.append(work.args))
     miss_kernels(detector)
     assert calls == [(16,)] * can_be_cached
+
+
+def test_one_child_gets_ready_while_the_input_is_read_and_then_compiles_for_it(monkeypatch, detector):
+    calls, is_read, is_done = [], threading.Event(), threading.Event()
+
+    def call(child, work):
+        is_read.wait()
+        calls.append((child, work.func, work.args))
+        if work.func is precompiling._compile:
+            is_done.set()
+
+    monkeypatch.setattr(Child, "call", call)
+    precompiling._expected.clear()
+    precompiling.expect_input()
+    precompiling._on_miss(print)
+    precompiling.expect(9)
+    precompiling._on_miss(print)
+    is_read.set()
+    assert is_done.wait(60)
+    child = calls[0][0]
+    assert calls == [(child, baseline_of_noise, (8,)), (child, precompiling._compile, (16,))]
 
 
 def test_nobody_waits_for_a_child_that_cannot_start(monkeypatch, detector, tmp_path):
