@@ -29,18 +29,22 @@ class Backlog:
         if not len(rows):
             return
         pile = self._piles.setdefault(block.features, [])
-        self._push(pile, block[rows])
+        # The newest block stays as it is, since its rows may be taken out again at once.
         while len(pile) > 1 and len(pile[-2]) < 2 * len(pile[-1]) and bytes_of(pile[-2]) < _LARGEST_MERGE:
             later, earlier = self._pop(pile), self._pop(pile)
             self._push(pile, RowBlock.join([_present(earlier), _present(later)]))
+        self._push(pile, block[rows])
 
     def take(self, streams: Ints) -> list[RowBlock]:
         """Remove the rows of these streams. Those with the same features come in order."""
         taken = []
         for features, pile in list(self._piles.items()):
             for block in [self._pop(pile) for _ in range(len(pile))][::-1]:
-                rows = np.flatnonzero(np.isin(block.streams, streams, kind="table"))
-                if len(rows):
+                is_wanted = np.isin(block.streams, streams, kind="table")
+                if is_wanted.all():
+                    taken.append(block)
+                    continue
+                if len(rows := is_wanted.nonzero()[0]):
                     taken.append(block[rows])
                     block.streams[rows] = _GONE
                     if 2 * np.count_nonzero(block.streams == _GONE) > len(block):
@@ -80,4 +84,4 @@ def in_order(blocks: list[RowBlock]) -> RowBlock:
 
 def _present(block: RowBlock) -> RowBlock:
     present = block.streams != _GONE
-    return block if present.all() else block[present]
+    return block if present.all() else block[present.nonzero()[0]]
