@@ -1,5 +1,6 @@
 """Puts readings on the baseline's own scale, so that no later stage depends on units or offsets."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -68,7 +69,9 @@ def _standardise(values: Floats, order: Ints, centre: Floats, gain: Floats, poin
 
 def fit_scaler(values: Floats, standardise: bool = True) -> Scaler:
     """The scale of `values`, of shape (n, d), in which NaN is a missing reading."""
-    columns = [_measure(np.sort(column[~np.isnan(column)])) for column in values.T]
+    ordered = np.array(values.T, float, order="C")
+    ordered.sort()  # NaN comes last.
+    columns = [_measure(column[: column.searchsorted(np.nan)]) for column in ordered]
     centre, spread, step, varies = np.array(columns).reshape(-1, 4).T.copy()
     return Scaler(centre, spread, step / spread, varies > 0, varies * (1.0 if standardise else spread))
 
@@ -77,14 +80,16 @@ def _measure(ordered: Floats) -> tuple[float, float, float, bool]:
     if not len(ordered):
         return 0.0, 1.0, 1.0, False
     middle = float(ordered[len(ordered) // 2])
-    steps = np.diff(ordered)
+    steps = ordered[1:] - ordered[:-1]
     steps = steps[steps > _ROUNDING * np.abs(ordered[1:])]
     if not len(steps):
         step = _guess_step(middle)
         return middle, step, step, False
     reach = float(max(middle - ordered[0], ordered[-1] - middle))
     offsets = (ordered - middle) / reach
-    return middle + reach * float(offsets.mean()), reach * float(offsets.std()), float(steps.min()), True
+    mean = float(offsets.sum()) / len(offsets)
+    deviation = math.sqrt(np.square(offsets - mean).sum() / len(offsets))
+    return middle + reach * mean, reach * deviation, float(steps.min()), True
 
 
 def _guess_step(reading: float) -> float:

@@ -33,13 +33,17 @@ def find_outliers(values: Floats, states: Ints | None) -> Flags:
     """Rows with a reading that a wide, empty gap parts from the rest of its column."""
     outliers = np.zeros(len(values), bool)
     for column in values.T:
-        rows = ~np.isnan(column)
+        rows = column == column
         if len(readings := column[rows]) < FEW_READINGS:
             continue
-        outliers[rows] |= _is_code(readings, readings.min()) | _is_code(readings, readings.max())
-        middle = _medians(readings, None if states is None else states[rows])
+        ranked = np.sort(readings)
+        for extremes in (ranked[:FEWEST_SENTINELS], ranked[-FEWEST_SENTINELS:]):
+            if extremes[0] == extremes[-1]:  # It comes often enough to be a code.
+                outliers[rows] |= _is_code(readings, extremes[0])
+        middle = ranked[len(ranked) // 2] if states is None else _medians(readings, states[rows])
         distance = np.abs(readings - middle)
-        ordered = np.sort(distance[distance > 0])
+        ordered = np.sort(distance)
+        ordered = ordered[ordered.searchsorted(0, "right") :]
         most = min(int(_MOST_OUTLIERS * len(readings)), len(ordered))
         if len(ordered) - most < FEW_READINGS:
             # A sensor that mostly rests has too few moves to judge the others by: only absurd ones go.
@@ -62,7 +66,7 @@ def _is_code(readings: Floats, extreme: float) -> Flags:
     A logger that writes 0 for "no reading" gives these.
     """
     rows: Flags = readings == extreme
-    if FEWEST_SENTINELS <= (count := rows.sum()) <= _MOST_OUTLIERS * len(rows):
+    if (count := rows.sum()) <= _MOST_OUTLIERS * len(rows):
         others = np.unique(readings[~rows])
         is_apart = len(others) >= FEW_READINGS and np.abs(others - extreme).min() > np.ptp(others)
         if is_apart and np.sum(rows[1:] & rows[:-1]) <= count / 2:
@@ -85,10 +89,8 @@ def find_sentinels(values: Floats, kept: Flags) -> Floats:
     return sentinels
 
 
-def _medians(readings: Floats, states: Ints | None) -> Floats:
+def _medians(readings: Floats, states: Ints) -> Floats:
     """For each reading, the middle one of its state."""
-    if states is None:
-        return np.full(len(readings), np.partition(readings, len(readings) // 2)[len(readings) // 2])
     sizes = np.bincount(states + 1)
     return np.asarray(
         readings[np.lexsort((readings, states))][(np.cumsum(sizes) - (sizes + 1) // 2)[states + 1]]

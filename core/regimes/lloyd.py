@@ -49,7 +49,8 @@ def cluster(values: Floats, count: int, random: np.random.Generator, rounds: int
     """One run of k-means on `values` (n, d). With fewer than `count` distinct rows, it has fewer centres."""
     (rows, features), known = values.shape, zero_nan(values)
     columns = _Columns(pad(values.T, np.nan), has_gaps=known is not values)
-    width, negligible = columns.readings.shape[1], 1e-12 * float(np.vdot(known, known))
+    # `vdot` would wake the threads of BLAS, which then spin on the other cores.
+    width, negligible = columns.readings.shape[1], 1e-12 * float(np.einsum("ij,ij->", known, known))
     nearest, centres = np.full(width, np.inf), np.empty((count, features))
     first, marks = int(random.integers(rows)), random.random((count - 1, _TRIALS))
     found = _seed(columns, rows, first, marks, negligible, np.empty((3, width)), nearest, centres)
