@@ -38,6 +38,11 @@ def without_means(points: Floats, groups: Ints) -> Floats:
     return zero_nan(points - group_means(points, groups, groups.max(initial=0) + 1).take(groups, axis=0))
 
 
+def spread_within(points: Floats, groups: Ints) -> Floats:
+    """(d,) the root mean square of `without_means`."""
+    return np.sqrt(mean_of_present(without_means(points, groups) ** 2))
+
+
 def extremes(points: Floats) -> tuple[Floats, Floats]:
     """The least and the greatest reading (d,) of each column; NaN for one that has none."""
     columns = points.T.copy()

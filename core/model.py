@@ -16,7 +16,7 @@ from bsimon.core.drift.rehearsal import rehearse
 from bsimon.core.drift.signals.base import Lesson
 from bsimon.core.drift.tuning import TUNING, Tuning
 from bsimon.core.geometry import Geometry, fit_geometry
-from bsimon.core.groups import mean_of_present, without_means
+from bsimon.core.groups import spread_within
 from bsimon.core.panes import Panes
 from bsimon.core.quantiles import median
 from bsimon.core.regimes.model import Regimes
@@ -133,7 +133,7 @@ def _move_most_sensors(baseline: Baseline, points: Floats, labels: Ints, tuning:
     rows, streams, scaler = baseline.rows, baseline.streams, baseline.scaler
     is_slow = covers_a_week(rows, streams) and _usual_visit(rows.times, labels) >= HOUR
     parted = tuning.parted if is_slow else tuning.parted_briefly
-    within = np.sqrt(mean_of_present(without_means(points, labels) ** 2))[: len(scaler.varies)][scaler.varies]
+    within = spread_within(points, labels)[: len(scaler.varies)][scaler.varies]
     return bool(len(within) and median(within) * parted < 1)
 
 

@@ -52,6 +52,11 @@ class History:
         return np.split(order, np.searchsorted(self.mode_of[order], np.arange(self.modes + 1)))[1:-1]
 
     @cached_property
+    def changes(self) -> Floats:
+        """(n - 1, D) from each row to the next, even across a break."""
+        return self.points[1:] - self.points[:-1]
+
+    @cached_property
     def folds(self) -> Ints:
         """(n,) contiguous parts, since neighbouring rows are alike."""
         return np.arange(len(self.labels)) * FOLDS // len(self.labels)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bsimon.core.arrays import Floats, Singles
+from bsimon.core.arrays import Flags, Floats, Singles
 from bsimon.core.drift.history import History
 from bsimon.core.groups import extremes, group_means, mean_of_present, zero_nan
 from bsimon.core.jit import inline, kernel
@@ -80,32 +80,38 @@ class Prepared(NamedTuple):
 
 
 def fit_readings(history: History) -> Prepared:
-    scaler, points, breaks = history.scaler, history.points, history.breaks[:, None]
-    changes = np.where(breaks, np.nan, np.diff(points, axis=0, prepend=np.nan))
+    scaler, points = history.scaler, history.points
+    changes = np.vstack([np.full(history.width, np.nan), history.changes])
+    changes[history.breaks] = np.nan
     steps = changes.T.copy()
     rises, falls, stays = (np.count_nonzero(flags, axis=1) for flags in (steps > 0, steps < 0, steps == 0))
     meters = (rises >= _RISING * (rises + falls)) & (rises + falls >= _FEWEST_MOVES)
-    values = np.where(meters, changes, points)
+    values = np.where(meters, changes, points) if meters.any() else points
 
     centres = group_means(values, history.mode_of, history.modes)
     own_centres = np.vstack([centres, np.full(history.width, np.nan)]).take(history.mode_of, axis=0)
     varies, resolution = pad(scaler.varies) > 0, pad(scaler.resolution, 1.0)
-    gain = 1 / np.maximum(np.sqrt(mean_of_present((values - own_centres) ** 2)), resolution / (1 + varies))
-    deviations = (values - own_centres) * gain
+    off = values - own_centres
+    gain = 1 / np.maximum(np.sqrt(mean_of_present(off**2)), resolution / (1 + varies))
+    deviations = off * gain
 
-    # A sensor that was flat predicts nothing.
-    inputs = zero_nan(np.where(meters, deviations, (history.filled - own_centres) * gain)) * varies
+    is_plain = history.filled is values  # No sensor is a meter, and no reading is missing.
+    inputs = deviations if is_plain else np.where(meters, deviations, (history.filled - own_centres) * gain)
+    inputs = zero_nan(inputs) * varies  # A sensor that was flat predicts nothing.
     low, high = extremes(zero_nan(deviations))
     beyond = np.where(history.context, 1e6, high - low)
     step, repeats = mean_of_present(np.abs(changes)) * gain, stays / len(points)
     grain = np.where(repeats > _OFTEN, _COARSER * step / np.maximum(1 - repeats, 1e-9), resolution * gain)
+    rest, sole_rest = np.full((2, history.width), np.nan)
+    for sensor in np.flatnonzero(stays > _RESTING * len(points)).tolist():
+        rest[sensor], sole_rest[sensor] = _rest(points[:, sensor], steps[sensor] == 0)
     constants = np.array(
         [
             gain,
             resolution * gain,
             high - low,
             step,
-            [_rest(column[change == 0], len(points)) for column, change in zip(points.T, steps, strict=True)],
+            rest,
             meters,
             *map(zero_nan, extremes(values)),
             (low - beyond) * varies,
@@ -113,15 +119,13 @@ def fit_readings(history: History) -> Prepared:
         ],
         float,
     )
-    runs = points != constants[REST]
-    is_smooth = np.sum(runs & (changes == 0), axis=0) < _OFTEN * runs.sum(axis=0)
     may_relabel = history.learned and history.modes > 1 and not meters.any()
     model = Readings(
         centres,
         constants,
         singles(grain),
         singles(varies),
-        singles(np.where(is_smooth, constants[REST], np.nan), np.nan),
+        singles(sole_rest, np.nan),
         len(scaler.centre),
         bool(meters.any()),
         may_relabel,
@@ -130,11 +134,11 @@ def fit_readings(history: History) -> Prepared:
     return Prepared(model, deviations, inputs)
 
 
-def _rest(repeated: Floats, rows: int) -> float:
-    if len(repeated) <= _RESTING * rows:
-        return np.nan
-    readings, counts = np.unique(repeated, return_counts=True)
-    return float(readings[counts.argmax()]) if counts.max() > _RESTING * rows else np.nan
+def _rest(column: Floats, is_repeat: Flags) -> tuple[float, float]:
+    """The reading at which a sensor often stays, or NaN; and the same, if it seldom stays at any other."""
+    readings, counts = np.unique(column[is_repeat], return_counts=True)
+    rest = float(readings[counts.argmax()]) if counts.max() > _RESTING * len(column) else np.nan
+    return rest, rest if counts.sum() - counts.max() < _OFTEN * np.sum(column != rest) else np.nan
 
 
 def least_shift(history: History, model: Readings, share: float) -> Floats:

@@ -18,15 +18,19 @@ The latter can also `forget` its evidence and, but for `balance`, `accept` what 
 `carry` that over to a model with another lag.
 """
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from bsimon.core.arrays import Floats, Singles
+from bsimon.core.arrays import Flags, Floats, Singles
 from bsimon.core.drift.history import History
 from bsimon.core.drift.readings import Prepared
 from bsimon.core.drift.tuning import Tuning
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,18 @@ class Lesson:
     lag: int
     false_alarm_rate: float
     tuning: Tuning
+    _results: dict[object, Any] = field(default_factory=dict, init=False)
+
+    def once(self, fit: Callable[["Lesson"], Result]) -> Result:
+        """`fit(self)`, worked out only once however many signals ask for it."""
+        if fit not in self._results:
+            self._results[fit] = fit(self)
+        return cast(Result, self._results[fit])
+
+    @cached_property
+    def pooled(self) -> Flags:
+        """(D,) the sensors that count in a sum over all: they have varied, and are not context."""
+        return np.asarray(self.prepared.inputs.any(axis=0) & ~self.history.context)
 
 
 class Row(NamedTuple):

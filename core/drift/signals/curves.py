@@ -33,13 +33,17 @@ def fit_curves(lesson: Lesson, predictions: Floats | None) -> Curves:
     """For the baseline's `predictions`, (n, D). Without any, nothing is bent."""
     history, (readings, deviations, _) = lesson.history, lesson.prepared
     rest, lines = readings.constants[REST], np.zeros((history.modes, 2 + 2 * _KNOTS, history.width))
-    stopped = np.where(rest <= extremes(zero_nan(history.points))[0], rest, np.nan)
+    stopped, resting = np.full(history.width, np.nan), np.flatnonzero(rest == rest)
+    is_lowest = rest[resting] <= extremes(zero_nan(history.points[:, resting]))[0]
+    stopped[resting] = np.where(is_lowest, rest[resting], np.nan)
     if predictions is not None:
-        errors = np.where(history.points == stopped, np.nan, deviations - predictions)
+        errors = deviations - predictions
+        if is_lowest.any():
+            errors[history.points == stopped] = np.nan
         for mode, rows in enumerate(history.members):
             if len(rows) >= _CURVE_ROWS[0] and history.width:
                 rows = rows[:: -(-len(rows) // _CURVE_ROWS[1])]
-                own = predictions.T.take(rows, axis=1), errors.T.take(rows, axis=1)
+                own = predictions.take(rows, axis=0).T.copy(), errors.take(rows, axis=0).T.copy()
                 lines[mode] = _fit_lines(*own, lesson.tuning.curve).T
     return Curves(singles(lines), np.asarray(lines.any(axis=(1, 2))), singles(stopped, np.nan))
 
@@ -48,11 +52,15 @@ def _fit_lines(predictions: Floats, errors: Floats, most_left: float) -> Floats:
     """Both are (D, n). Returns (D, 2 + 2 knots), with zeros for a sensor that a curve does not help."""
     low, high = quantiles(np.sort(predictions), np.array([0.02, 0.98]))
     knots = low[:, None] + np.arange(1, _KNOTS + 1) * ((high - low) / (_KNOTS + 1))[:, None]
-    basis = np.ones((len(errors), 2 + _KNOTS, errors.shape[1]))
-    basis[:, 1], basis[:, 2:] = predictions, np.maximum(predictions[:, None] - knots[..., None], 0)
-    known, errors = errors == errors, zero_nan(errors)
-    basis *= known[:, None]
-    slopes = np.linalg.solve(basis @ basis.mT + 0.1 * np.eye(2 + _KNOTS), basis @ errors[..., None])[..., 0]
+    # The errors come last, so that one product gives both sides of the normal equations.
+    terms = np.empty((len(errors), 3 + _KNOTS, errors.shape[1]))
+    basis, hinges = terms[:, :-1], terms[:, 2:-1]
+    terms[:, 0], terms[:, 1], terms[:, -1] = 1, predictions, errors
+    np.maximum(np.subtract(predictions[:, None], knots[..., None], out=hinges), 0, out=hinges)
+    if (unknown := np.isnan(errors)).any():
+        terms.mT[unknown] = 0
+    errors, sums = terms[:, -1], basis @ terms.mT
+    slopes = np.linalg.solve(sums[..., :-1] + 0.1 * np.eye(2 + _KNOTS), sums[..., -1:])[..., 0]
     left = errors - (slopes[:, None] @ basis)[:, 0]
     curves = np.zeros((len(errors), 2 + 2 * _KNOTS))
     curves[:, :2], curves[:, 2::2], curves[:, 3::2] = slopes[:, :2], knots, slopes[:, 2:]

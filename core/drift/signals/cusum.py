@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bsimon.core.arrays import Floats, Ints
-from bsimon.core.drift.history import DAY, History
+from bsimon.core.drift.history import DAY
 from bsimon.core.drift.signals.base import Lesson, Row
-from bsimon.core.groups import mean_of_present, without_means
+from bsimon.core.groups import mean_of_present, spread_within
 from bsimon.core.jit import inline, kernel
 from bsimon.core.simd import WIDTH, Lanes, largest, load, maximum, store
 
@@ -36,7 +36,7 @@ _LAST, _WAIT, LEADER = range(3)
 def threshold(lesson: Lesson, fewest_regimes: int) -> float:
     """The limit in nats, less `FLOOR`. Infinite where the order says nothing of the machine."""
     history = lesson.history
-    if history.regimes < fewest_regimes or _follow_context(history):
+    if history.regimes < fewest_regimes or lesson.once(_follow_context):
         return np.inf
     # However short each is, false alerts must not come every few days, as they could where visits are quick.
     rounds_a_day = DAY / history.period / history.cycle if history.period else 0.0
@@ -44,15 +44,14 @@ def threshold(lesson: Lesson, fewest_regimes: int) -> float:
     return float(np.log(history.regimes * rarity) + lesson.tuning.nats - FLOOR)
 
 
-def _follow_context(history: History) -> bool:
+def _follow_context(lesson: Lesson) -> bool:
     """Whether the regimes differ in the weather or the load, which then decides their order."""
+    history = lesson.history
     if not history.context.any():
         return False
     given = history.points[:, history.context]
-    within, overall = (
-        np.sqrt(mean_of_present(each**2))
-        for each in (without_means(given, history.labels), given - mean_of_present(given))
-    )
+    within = spread_within(given, history.labels)
+    overall = np.sqrt(mean_of_present((given - mean_of_present(given)) ** 2))
     return bool(np.any(overall > _NARROWER * within))
 
 

@@ -22,6 +22,10 @@ class Level(NamedTuple):
 
 
 def fit(lesson: Lesson) -> tuple[Level, Spec]:
+    return lesson.once(_fit)
+
+
+def _fit(lesson: Lesson) -> tuple[Level, Spec]:
     history, (readings, _, inputs) = lesson.history, lesson.prepared
     context = np.flatnonzero(history.context)
     slopes = np.zeros((history.modes, len(context), history.width))

@@ -32,12 +32,12 @@ class Misfit(NamedTuple):
 
 
 def fit(lesson: Lesson) -> tuple[Misfit, Spec]:
-    history, inputs = lesson.history, lesson.prepared.inputs
-    members = inputs.any(axis=0) & ~history.context
+    history, members = lesson.history, lesson.pooled
     precisions = np.zeros((history.modes * (history.modes > 1), history.width, history.width))
     for precision, rows in zip(precisions, history.members, strict=False):
         if len(rows) >= _ROWS_FOR_EACH_SENSOR * members.sum():
-            covariance = (inputs[rows] * members).T @ (inputs[rows] * members) / max(len(rows), 1)
+            own = lesson.prepared.inputs.take(rows, axis=0)
+            covariance = own.T @ own * np.outer(members, members) / max(len(rows), 1)
             precision[:] = np.linalg.inv(covariance + _RIDGE * np.eye(len(members))) * members
     model = Misfit(singles(precisions), float(np.sqrt(members.sum()) + _NOISE))
     return model, Spec(above_only([_FLOOR]), counts=True)

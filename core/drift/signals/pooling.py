@@ -21,7 +21,7 @@ _FEWEST_ROWS = 30
 
 def fit_pool(lesson: Lesson, sizes: Floats, memory: int) -> tuple[Singles, Spec]:
     """From the baseline's `sizes`, (n, D): each sensor's gain and weight. `memory` is for each sensor."""
-    members = lesson.prepared.inputs.any(axis=0) & ~lesson.history.context
+    members = lesson.pooled
     usual = mean_of_present(np.abs(sizes)) + _LEAST_SIZE * lesson.prepared.model.constants[RANGE]
     pool = singles([members / np.maximum(usual, 1e-9), members / max(members.sum(), 1)])
     floor = (

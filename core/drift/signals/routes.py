@@ -72,7 +72,7 @@ class Routes(NamedTuple):
 
 
 def fit(lesson: Lesson) -> tuple[Routes, Spec]:
-    count, (sources, targets) = lesson.history.regimes, steps_of(lesson)
+    count, (sources, targets) = lesson.history.regimes, lesson.once(steps_of)
     shares = np.bincount(sources, minlength=count) / max(len(sources), 1)
     sources, targets = sources[sources != targets], targets[sources != targets]
     routes = np.bincount(sources * count + targets, minlength=count * count).reshape(count, count)

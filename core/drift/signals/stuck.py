@@ -31,7 +31,7 @@ class Stuck(NamedTuple):
 
 def fit(lesson: Lesson) -> tuple[Stuck, Spec]:
     width = lesson.history.width
-    repeats = (np.diff(lesson.history.points, axis=0) == 0).mean(axis=0)
+    repeats = (lesson.history.changes == 0).mean(axis=0)
     usual_step, resolution, rest = lesson.prepared.model.constants[[USUAL_STEP, RESOLUTION, REST]]
     model = Stuck(singles(usual_step), singles(resolution, 1), singles(rest, np.nan), repeats)
     # A stop of a day and a half is news, unless there has been one as long.

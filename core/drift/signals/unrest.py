@@ -22,7 +22,7 @@ class Unrest(NamedTuple):
 
 
 def fit(lesson: Lesson) -> tuple[Unrest, Spec]:
-    steps = np.abs(np.diff(lesson.prepared.inputs, axis=0))[~lesson.history.breaks[1:]]
+    steps = np.abs(np.diff(lesson.prepared.inputs, axis=0)).compress(~lesson.history.breaks[1:], axis=0)
     pool, spec = fit_pool(lesson, np.minimum(steps[2:], steps[:-2]), 2)
     return Unrest(pool), spec
 
