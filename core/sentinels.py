@@ -13,7 +13,7 @@ from bsimon.core.jit import inline, kernel
 from bsimon.core.model import Model
 from bsimon.core.pieces import Pieces
 from bsimon.core.screening import FEW_READINGS, FEWEST_SENTINELS
-from bsimon.core.simd import WIDTH, largest, less, load, pad, splat
+from bsimon.core.simd import WIDTH, any_above, less, load, pad, splat
 from bsimon.core.slots import SlotArrays
 
 # What is kept of each sensor's last far reading: its value, in how many rows and separate runs it has come,
@@ -63,7 +63,7 @@ def _blank_new(bounds: Floats, suspects: Floats, pieces: Pieces, points: Floats)
             for lane in range(0, points.shape[1], WIDTH):
                 point = load(points, (row, lane))
                 far += less(point, load(bounds, (0, lane))) + less(load(bounds, (1, lane)), point)
-            for sensor in range(suspects.shape[1] if largest(far) else 0):
+            for sensor in range(suspects.shape[1] if any_above(far, 0.0) else 0):
                 reading, number = points[row, sensor], pieces.row[piece] - pieces.stop[piece] + row
                 is_far = reading < bounds[0, sensor] or reading > bounds[1, sensor]
                 may_be = reading < bounds[2, sensor] or reading > bounds[3, sensor]

@@ -262,6 +262,11 @@ def _fold(combine: Callable[..., Any]) -> Callable[..., Any]:
     return emit
 
 
+def _any_above(builder: Any, lanes: Any, limits: Any) -> Any:
+    bits = builder.bitcast(builder.fcmp_ordered(">", lanes, limits), ir.IntType(lanes.type.count))
+    return builder.icmp_unsigned("!=", bits, bits.type(0))
+
+
 load = intrinsic(_load)
 """`load(array, (i, j))`: the lanes from `array[i, j]` on. Bounds are not checked."""
 spread = intrinsic(_spread)
@@ -293,6 +298,8 @@ less = _operation(2, _flag("<"))
 where = _operation(3, lambda b, flag, yes, no: b.select(b.fcmp_ordered("!=", flag, flag.type(None)), yes, no))
 total = _operation(1, _fold(ir.IRBuilder.fadd), types.float64)
 largest = _operation(1, _fold(_pick(">")), types.float64)
+any_above = _operation(2, _any_above, types.boolean)
+"""`any_above(lanes, limits)` is quicker than to compare the `largest`. A NaN is above nothing."""
 
 
 def _define_operator(symbol: Callable[..., Any], emit: Callable[..., Any]) -> None:

@@ -12,6 +12,7 @@ from bsimon.core.jit import inline, kernel
 from bsimon.core.simd import (
     WIDE,
     Lanes,
+    any_above,
     equal,
     fma,
     largest,
@@ -109,33 +110,40 @@ def take_in(charts: Charts, values: Singles, first: int, end: int, age: int, lon
 
 
 @inline
-def _pass_on(charts: Charts, width: int, shorter: int, chart: int, place: int) -> None:
-    """Move the averages at `place` towards those of the `shorter` chart."""
+def _pass_on(charts: Charts, width: int, shorter: int, chart: int, place: int, share: float) -> float:
+    """Move the averages at `place` towards those of the `shorter` chart, which reach this `share` of a limit.
+
+    Returns the same for them.
+    """
     highest = splat_wide(0.0)
     for lane in range(0, width, WIDE):
-        value = _bounded(charts, shorter, lane, load(charts.averages, (shorter, lane)))
+        value = load(charts.averages, (shorter, lane))
+        if share > _OVERSHOOT:
+            value = _bounded(charts, shorter, lane, value)
         average = _move(charts, place, lane, value, _RATE)
         _note_peaks(charts, chart, lane, average)
         highest = maximum(highest, ratio_of(charts, chart, lane, average))
-    charts.highest[chart] = largest(highest)
+    charts.highest[chart] = share = largest(highest)
+    return share
 
 
 @inline
-def add_slowly(charts: Charts, width: int, scales: int, mode: int, rows: int, turns: int) -> None:
+def add_slowly(charts: Charts, width: int, scales: int, mode: int, rows: int, turns: int, share: float) -> None:
     """After `EVERY` rows, for the `turns`-th time in this episode. Only the first `width` lanes have more
-    than one chart. `mode` is -1 if the row is not for a mode's chart.
+    than one chart. `mode` is -1 if the row is not for a mode's chart. `share` is the highest from `take_in`.
     """
-    share = 1 / turns
+    weight = 1 / turns
     for lane in range(0, charts.lanes.shape[1], WIDE):
         mean = load(charts.lanes, (EPISODE_MEAN, lane))
-        store(charts.lanes, (EPISODE_MEAN, lane), fma(load(charts.averages, (0, lane)) - mean, share, mean))
-    charts.highest[0] = charts.highest[scales] = 0.0
-    for chart in range(1, scales + 1):
-        if chart == scales and mode >= 0:
-            _pass_on(charts, width, 0, chart, scales + mode)
-        elif chart < scales and not rows & ((1 << 2 * chart) - 1):
-            _pass_on(charts, width, chart - 1, chart, chart)
-        charts.highest[0] = max(charts.highest[0], charts.highest[chart])
+        store(charts.lanes, (EPISODE_MEAN, lane), fma(load(charts.averages, (0, lane)) - mean, weight, mean))
+    charts.highest[scales] = highest = 0.0
+    if mode >= 0:
+        highest = _pass_on(charts, width, 0, scales, scales + mode, share)
+    for chart in range(1, scales):
+        is_due = not rows & ((1 << 2 * chart) - 1)
+        share = _pass_on(charts, width, chart - 1, chart, chart, share) if is_due else charts.highest[chart]
+        highest = max(highest, share)
+    charts.highest[0] = highest
 
 
 @kernel
@@ -185,4 +193,4 @@ def latch(
         held, news = maximum(held, where(worst, ratio, 0.0)), news + passes
         steady = maximum(steady, where(worst, slow * load(white, lane), 0.0))
         highest = maximum(highest, ratio)
-    return float(largest(highest)), float(largest(held)), float(largest(steady)), bool(largest(news) > 0)
+    return float(largest(highest)), float(largest(held)), float(largest(steady)), any_above(news, 0.0)

@@ -17,9 +17,9 @@ from bsimon.core.simd import (
     WIDTH,
     Lanes,
     absolute,
+    any_above,
     equal,
     join,
-    largest,
     less,
     load,
     maximum,
@@ -180,7 +180,7 @@ def _deviate(
         store(channels, (DEVIATION, lane), deviation)
         store(channels, (INPUT, lane), join(first_inputs, second_inputs))
         furthest = maximum(absolute(deviation), furthest)
-    return bool(largest(furthest) > FAR)
+    return bool(any_above(furthest, FAR))
 
 
 @inline
@@ -241,7 +241,7 @@ def _is_shifted(model: Readings, shifts: Singles) -> bool:
     furthest = splat_wide(0.0)
     for lane in range(0, len(model.varies), WIDE):
         furthest = maximum(furthest, absolute(load(shifts, lane)) * load(model.varies, lane))
-    return bool(largest(furthest) > _SHIFTED)
+    return bool(any_above(furthest, _SHIFTED))
 
 
 @inline
@@ -295,7 +295,7 @@ def prepare(
         store(channels, (READING, lane), reading)
         present += equal(reading, reading) * load(model.varies, lane)
         halts += where(equal(change, change), equal(change, 0.0) * load(model.varies, lane), 1.0)
-    has_halted = largest(halts) > 0
+    has_halted = any_above(halts, 0.0)
     # Without a reading, its label is a mere guess.
-    is_unfit = is_unfit or (has_halted and model.is_learned and largest(present) == 0)
+    is_unfit = is_unfit or (has_halted and model.is_learned and not any_above(present, 0.0))
     return mode, is_far, is_unfit, has_halted

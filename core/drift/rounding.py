@@ -9,7 +9,7 @@ from bsimon.core.simd import (
     absolute,
     equal,
     fma,
-    largest,
+    any_above,
     less,
     load,
     maximum,
@@ -35,7 +35,7 @@ def note_rounding(model: Readings, channels: Singles) -> tuple[bool, bool]:
         slack = where(less(_NEGLIGIBLE, slack), slack, 0.0)
         store(channels, (SLACK, lane), slack)
         coarser += slack
-    return largest(moves) > 0, largest(coarser) > 0
+    return any_above(moves, 0.0), any_above(coarser, 0.0)
 
 
 @inline

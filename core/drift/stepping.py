@@ -140,13 +140,13 @@ def _take_row(detector: Detector, stream: Streams, block: Block, row: int, value
     ratios = take_in(charts, values, 0, STUCK * width, age, lone)
     if own.halts:
         ratios = maximum(ratios, take_in(charts, values, STUCK * width, machine, age, lone))
-    ratios = maximum(ratios, take_in(charts, values, machine, machine + WIDE, age, lone))
+    share = largest(maximum(ratios, take_in(charts, values, machine, machine + WIDE, age, lone)))
     if not (age + 1) % EVERY:
         has_modes = len(detector.readings.centres) > 1
         mode = own.mode if has_modes and age - progress[at.MODE_AGE] >= 2 else -1
         turns = (age + 1) // EVERY - progress[at.SUMS_AGE] // EVERY
-        add_slowly(charts, STUCK * width, detector.scales, mode, age + 1, turns)
-    return float(max(largest(ratios), charts.highest[0]))
+        add_slowly(charts, STUCK * width, detector.scales, mode, age + 1, turns, share)
+    return float(max(share, charts.highest[0]))
 
 
 @inline
