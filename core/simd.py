@@ -179,11 +179,12 @@ def _load_columns(_: Any, array: Any, index: Any) -> Any:
             pointer = cgutils.get_item_pointer(context, builder, array, view, place)
             address = builder.bitcast(pointer, _DOUBLES.vector.as_pointer())
             vectors.append(builder.load(address, align=4, typ=_DOUBLES.vector))
-        # Three perfect shuffles transpose eight by eight.
-        riffles = (0, 8, 1, 9, 2, 10, 3, 11), (4, 12, 5, 13, 6, 14, 7, 15)
-        for _ in range(3):
+        # Swapping the corners of squares of two, four and eight transposes eight by eight.
+        for half in (1, 2, 4):
+            places = [i + (WIDTH - half) * bool(i & half) for i in range(WIDTH)]
             vectors = [
-                _select(builder, vectors[i], vectors[i + 4], riffle) for i in range(4) for riffle in riffles
+                _select(builder, vectors[i & ~half], vectors[i | half], [at + (i & half) for at in places])
+                for i in range(WIDTH)
             ]
         return context.make_tuple(builder, _EIGHT, vectors)
 
@@ -295,6 +296,7 @@ maximum = _operation(2, _pick(">"))
 equal = _operation(2, _flag("=="))
 """1.0 where equal, else 0.0; so `equal(x, x)` is 0.0 at a NaN."""
 less = _operation(2, _flag("<"))
+at_most = _operation(2, _flag("<="))
 where = _operation(3, lambda b, flag, yes, no: b.select(b.fcmp_ordered("!=", flag, flag.type(None)), yes, no))
 total = _operation(1, _fold(ir.IRBuilder.fadd), types.float64)
 largest = _operation(1, _fold(_pick(">")), types.float64)

@@ -179,9 +179,10 @@ def _repeat(row: int, marks: Ints, usual: float, out: Any) -> None:
 @inline
 def _emit(row: int, stamp: int, how: int, marks: Ints, usual: float, rules: Any, out: Any, at: int) -> float:
     """Pass a row on as the `at`-th, move its stream's clock, and return the stream's usual gap."""
-    out.order[at], out.number[at] = row, marks[_ROWS]
+    place = np.uint64(at)
+    out.order[place], out.number[place] = row, marks[_ROWS]
     marks[_ROWS] += 1
-    out.before[at] = marks[_LATEST] if marks[_STARTED] else stamp
+    out.before[place] = marks[_LATEST] if marks[_STARTED] else stamp
     broken = marks[_SEAM] != 0
     if stamp == NO_TIME:
         pass
@@ -222,7 +223,7 @@ def _emit(row: int, stamp: int, how: int, marks: Ints, usual: float, rules: Any,
     if marks[_UNSETTLED]:
         marks[_UNSETTLED], broken = marks[_UNSETTLED] - 1, True
     marks[_SEAM] = 0
-    out.clock[at], out.breaks[at] = marks[_CLOCK], broken
+    out.clock[place], out.breaks[place] = marks[_CLOCK], broken
     return usual
 
 
@@ -278,7 +279,8 @@ def _place(
     """`doubts` and `links` chain each stream's held rows; `doubts` is all zeros between calls."""
     kept, doubted = 0, False
     for row in range(len(slots)):
-        slot, stamp = slots[row], stamps[row]
+        # Unsigned indices spare the check for negative ones.
+        slot, stamp = np.uint64(slots[row]), stamps[row]
         own, doubt = marks[slot], doubts[slot]
         if doubt[_COUNT]:
             from_old = abs(_distance(stamp, own[_LATEST])) if own[_STARTED] else WILD

@@ -128,7 +128,9 @@ def _pass_on(charts: Charts, width: int, shorter: int, chart: int, place: int, s
 
 
 @inline
-def add_slowly(charts: Charts, width: int, scales: int, mode: int, rows: int, turns: int, share: float) -> None:
+def add_slowly(
+    charts: Charts, width: int, scales: int, mode: int, rows: int, turns: int, share: float
+) -> None:
     """After `EVERY` rows, for the `turns`-th time in this episode. Only the first `width` lanes have more
     than one chart. `mode` is -1 if the row is not for a mode's chart. `share` is the highest from `take_in`.
     """

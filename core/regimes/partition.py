@@ -14,7 +14,7 @@ from bsimon.core.simd import (
     WIDTH,
     absolute,
     aligned,
-    equal,
+    at_most,
     fma,
     less,
     load,
@@ -144,10 +144,13 @@ def _scan(
                 store(work, (block + column, 0), readings)
         for j in range(used):
             readings = load(work, (features[j], 0))
-            is_missing = where(less(reach[j], absolute(readings)), 1.0, 1.0 - equal(readings, readings))
             store(work, (width + 2 * j, 0), 0.0 - readings)
             # A missing reading costs nothing.
-            store(work, (width + 2 * j + 1, 0), where(is_missing, 0.0, most_cost))
+            store(
+                work,
+                (width + 2 * j + 1, 0),
+                where(at_most(absolute(readings), spread(reach, j)), most_cost, 0.0),
+            )
 
         least = second = splat(np.inf)
         winner, margin = splat(regime_of[0]), spread(margins, 0)
