@@ -49,7 +49,8 @@ def read_plain(lines: Lines, layout: TextLayout, types: dict[str, pl.DataType]) 
     if (columns := read_uniform(lines, first, cells, is_text, decimal)) is None:
         return None
     filled = (
-        own.replace("", None) if own.dtype == pl.String and (own == "").any() else own for own in columns
+        own.replace("", None) if has_text and (own == "").any() else own
+        for own, has_text in zip(columns, is_text, strict=True)
     )
     return _table(dict(zip(types, filled, strict=True)), lines.numbers[first:], layout)
 

@@ -5,7 +5,7 @@ It reads a block whole or not at all, so what is in any way unusual is left to P
 """
 
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import accumulate, chain
 
 import numpy as np
 import polars as pl
@@ -24,7 +24,7 @@ def read_uniform(
 ) -> list[pl.Series] | None:
     """The columns from line `first` on. `cells` are where the values of that line start and stop."""
     start, rows = lines.starts[first], len(lines) - first
-    line, edges = lines.data[start : lines.ends[first] + 1], [0, *np.ravel(cells), None]
+    line, edges = lines.data[start : lines.ends[first] + 1], [0, *chain(*cells), None]
     fixed = [line[edges[at] : edges[at + 1]] for at in range(0, len(edges), 2)]
     if rows * (sum(map(len, fixed)) + is_text.count(False)) > len(lines.data):
         return None  # One wide line must not have memory set aside for as many numbers in every line.
@@ -40,8 +40,13 @@ def read_uniform(
         words = split_text(text[:length].tobytes().decode())
     except UnicodeDecodeError:
         return None
-    texts = (words[places] for places in np.arange(rows * sum(is_text)).reshape(rows, -1).T)
-    readings = map(pl.Series, numbers)
+    count = sum(is_text)
+    texts = (
+        words[np.arange(column, rows * count, count, np.uint32)] if count > 1 else words.slice(0, rows)
+        for column in range(count)
+    )
+    whole = pl.Series(numbers.ravel())  # To cut one series up is ten times as quick as to make several.
+    readings = (whole.slice(column * rows, rows) for column in range(len(numbers)))
     return [next(texts) if own else next(readings) for own in is_text]
 
 

@@ -83,6 +83,8 @@ class Driver:
             rows = np.append(np.arange(GLANCE), np.linspace(GLANCE, len(sample) - 1, GLANCE, dtype=int))
             if all(map(runs_forward, trial.read(sample[rows], one_writer=False, values=False))):
                 return None
+        if all(sample.columns[name].n_unique() == 1 for name in texts):
+            return None
         readings = max(trial.read(sample, one_writer=False, values=False), key=len, default=None)
         if readings is None or trial.schema is None:
             return None
