@@ -123,6 +123,18 @@ def _store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
     return (types.none(array, index, lanes), generate) if _lanes_of(array) == lanes else None
 
 
+def _prefetch(_: Any, array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        # For reading, into the nearest cache, as data.
+        hints = map(ir.IntType(32), (0, 3, 1))
+        operands = _address(context, builder, signature, arguments, ir.IntType(8)), *hints
+        kind = ir.FunctionType(ir.VoidType(), [each.type for each in operands])
+        builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), operands)
+        return context.get_dummy_value()
+
+    return types.none(array, index), generate
+
+
 def _join(_: Any, first: Any, second: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         low, high = (builder.fptrunc(half, ir.VectorType(ir.FloatType(), WIDTH)) for half in arguments)
@@ -270,6 +282,8 @@ def _any_above(builder: Any, lanes: Any, limits: Any) -> Any:
 
 load = intrinsic(_load)
 """`load(array, (i, j))`: the lanes from `array[i, j]` on. Bounds are not checked."""
+prefetch = intrinsic(_prefetch)
+"""`prefetch(array, (i, j))`: have that place fetched meanwhile. It may lie outside the array."""
 spread = intrinsic(_spread)
 """`spread(array, (i, j))`: `array[i, j]` in every lane. Bounds are not checked."""
 part = intrinsic(_part)

@@ -31,7 +31,7 @@ from bsimon.core.drift.signals.balance import bsi_band, observe
 from bsimon.core.drift.signals.base import Row
 from bsimon.core.jit import inline, kernel
 from bsimon.core.pieces import Pieces
-from bsimon.core.simd import WIDE, WIDTH, largest, load, maximum, of_width, store
+from bsimon.core.simd import WIDE, WIDTH, largest, load, maximum, of_width, prefetch, store
 
 PIECE, ROW, WINDOW = range(3)
 """Where the kernel goes on."""
@@ -189,6 +189,10 @@ def advance(
         progress = stream.progress
         for row in range(max(pieces.start[piece], place[ROW]), pieces.stop[piece]):
             time, task = block.times[row], NOTHING
+            for lane in range(0, sensors, WIDTH):
+                prefetch(block.points, (row + 8, lane))
+            prefetch(block.times, row + 16)
+            prefetch(block.labels, row + 16)
             if not progress[at.AGE]:
                 first_episode(stream, start, bounds, policy, time)
             ratio = _take_row(detector, stream, block, row, values)
