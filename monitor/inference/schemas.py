@@ -42,6 +42,9 @@ class Schemas:
         self._last: tuple[weakref.ref[Table], Collection[str], Schema] | None = None
         self._forget_streams()
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_last": None}  # A weak reference cannot be pickled.
+
     def _forget_streams(self) -> None:
         self._streams: dict[str, int] = {}
         self._tallies = np.zeros((3, 0), np.int64)
