@@ -37,6 +37,7 @@ PIECE, ROW, WINDOW = range(3)
 """Where the kernel goes on."""
 _FADED = 128
 """Rows after which a missing or repeated reading has left no trace."""
+_AHEAD = 8
 
 
 class Verdicts(NamedTuple):
@@ -68,6 +69,15 @@ def _stream_of(streams: Streams, slot: int, sensors: int) -> Streams:
         of_width(s.channels, width), s.memory, s.tallies, of_width(s.recent, sensors), s.recent_times,
         s.progress, s.figures, s.modes, s.told, s.causes,
     )  # fmt: skip
+
+
+@inline
+def _look_ahead(block: Block, row: int, sensors: int) -> None:
+    """A row is so much work that the processor would not ask for the next ones in time."""
+    for lane in range(0, sensors, WIDTH):
+        prefetch(block.points, (row + _AHEAD, lane))
+    prefetch(block.times, row + 2 * _AHEAD)
+    prefetch(block.labels, row + 2 * _AHEAD)
 
 
 @inline
@@ -189,10 +199,7 @@ def advance(
         progress = stream.progress
         for row in range(max(pieces.start[piece], place[ROW]), pieces.stop[piece]):
             time, task = block.times[row], NOTHING
-            for lane in range(0, sensors, WIDTH):
-                prefetch(block.points, (row + 8, lane))
-            prefetch(block.times, row + 16)
-            prefetch(block.labels, row + 16)
+            _look_ahead(block, row, sensors)
             if not progress[at.AGE]:
                 first_episode(stream, start, bounds, policy, time)
             ratio = _take_row(detector, stream, block, row, values)
