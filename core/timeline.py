@@ -292,7 +292,7 @@ def _place(
                 links[doubt[_LAST]] = row
                 doubt[_COUNT], doubt[_LAST] = doubt[_COUNT] + 1, row
                 continue
-            kept = _release(slot, agrees, stamps, rules, marks, usual, doubts, links, out, kept)
+            kept = _release(slots[row], agrees, stamps, rules, marks, usual, doubts, links, out, kept)
         if _in_doubt(stamp, own, usual[slot], rules.timed):
             doubt[_COUNT], doubt[_FIRST], doubt[_LAST] = 1, row, row
             doubted = True

@@ -123,7 +123,7 @@ def _pass_on(charts: Charts, width: int, shorter: int, chart: int, place: int, s
         average = _move(charts, place, lane, value, _RATE)
         _note_peaks(charts, chart, lane, average)
         highest = maximum(highest, ratio_of(charts, chart, lane, average))
-    charts.highest[chart] = share = largest(highest)
+    charts.highest[chart] = share = float(largest(highest))
     return share
 
 

@@ -42,7 +42,7 @@ def read_uniform(
         return None
     count = sum(is_text)
     texts = (
-        words[np.arange(column, rows * count, count, np.uint32)] if count > 1 else words.slice(0, rows)
+        words[np.arange(column, rows * count, count, dtype=np.uint32)] if count > 1 else words.slice(0, rows)
         for column in range(count)
     )
     whole = pl.Series(numbers.ravel())  # To cut one series up is ten times as quick as to make several.
