@@ -100,7 +100,7 @@ def take_in(charts: Charts, values: Singles, first: int, end: int, age: int, lon
         value = where(equal(value, value), value, load(lanes, (CENTRE, lane)))
         store(lanes, (slot, lane), value)
         median = maximum(minimum(value, one), minimum(maximum(value, one), other))
-        if lone:
+        if lone > 0:
             low = median - lone / load(charts.gains, (BELOW, 0, lane))
             median = minimum(maximum(value, low), median + lone / load(charts.gains, (ABOVE, 0, lane)))
         average = _move(charts, 0, lane, median, _FIRST_RATE)

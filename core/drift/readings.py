@@ -294,7 +294,8 @@ def prepare(
         reading = join(first, second)
         store(channels, (READING, lane), reading)
         present += equal(reading, reading) * load(model.varies, lane)
-        halts += where(equal(change, change), equal(change, 0.0) * load(model.varies, lane), 1.0)
+        # The bound is 0 for a sensor that should move, and -1 for a flat one. A NaN passes neither.
+        halts += 1.0 - less(load(model.varies, lane) - 1.0, absolute(change))
     has_halted = any_above(halts, 0.0)
     # Without a reading, its label is a mere guess.
     is_unfit = is_unfit or (has_halted and model.is_learned and not any_above(present, 0.0))

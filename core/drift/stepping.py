@@ -83,8 +83,9 @@ def _look_ahead(block: Block, row: int, sensors: int) -> None:
 @inline
 def _read(detector: Detector, stream: Streams, block: Block, row: int) -> Row:
     readings, progress, channels = detector.readings, stream.progress, stream.channels
-    regime, age, modes = block.labels[row], progress[at.AGE], len(readings.centres)
-    broken, fresh, halts, is_coarse = block.breaks[row] or age == 0, True, True, False
+    place = np.uint64(row)  # Unsigned indices spare the check for negative ones.
+    regime, age, modes = block.labels[place], progress[at.AGE], len(readings.centres)
+    broken, fresh, halts, is_coarse = block.breaks[place] or age == 0, True, True, False
     is_known = 0 <= regime < detector.signals.new_state.known and channels.shape[1]
     mode = min(regime, modes - 1) if is_known else -1
     if mode >= 0:
@@ -104,7 +105,7 @@ def _read(detector: Detector, stream: Streams, block: Block, row: int) -> Row:
             shifts,
             troubled_for,
         )
-        stream.modes[at.SEEN, mode] = age + 1
+        stream.modes[at.SEEN, np.uint64(mode)] = age + 1
         # A row that fits no regime says nothing of their order.
         regime = -1 if is_unfit else mode if modes > 1 else regime
         if is_far:
@@ -116,7 +117,7 @@ def _read(detector: Detector, stream: Streams, block: Block, row: int) -> Row:
         fresh, is_coarse = note_rounding(readings, channels)
     if mode != progress[at.MODE]:
         progress[at.MODE], progress[at.MODE_AGE] = mode, age
-    fold = block.folds[row] if len(block.folds) else FOLDS
+    fold = block.folds[place] if len(block.folds) else FOLDS
     return Row(
         channels,
         len(stream.last_row),
@@ -128,7 +129,7 @@ def _read(detector: Detector, stream: Streams, block: Block, row: int) -> Row:
         halts,
         is_coarse,
         age,
-        block.times[row],
+        block.times[place],
     )
 
 
@@ -143,7 +144,7 @@ def _take_row(detector: Detector, stream: Streams, block: Block, row: int, value
     # The last vector may reach into the oldest row, which is not used.
     for lane in range(0, width, WIDE):
         store(stream.recent, (place, lane), load(values, lane))
-    stream.recent_times[age & (RECENT_TIMES - 1)], progress[at.AGE] = block.times[row], age + 1
+    stream.recent_times[age & (RECENT_TIMES - 1)], progress[at.AGE] = own.time, age + 1
 
     # While no reading halts, `stuck` and `missing` are at rest, and charting them would change nothing.
     charts, machine, lone = charts_of(stream), SENSOR_SIGNALS * width, detector.lone
@@ -198,7 +199,7 @@ def advance(
         stream = _stream_of(streams, pieces.slot[piece], sensors)
         progress = stream.progress
         for row in range(max(pieces.start[piece], place[ROW]), pieces.stop[piece]):
-            time, task = block.times[row], NOTHING
+            time, task = block.times[np.uint64(row)], NOTHING
             _look_ahead(block, row, sensors)
             if not progress[at.AGE]:
                 first_episode(stream, start, bounds, policy, time)

@@ -128,9 +128,9 @@ def measure(
         if row.halts:
             measure_stuck(signals.stuck, row, *_of_sensors(layout, STUCK, row, memory, worst, out))
             measure_missing(signals.missing, row, *_of_sensors(layout, MISSING, row, memory, worst, out))
-        measure_unrest(signals.unrest, row, *_own(layout, UNREST, memory, worst, out))
-        measure_surge(signals.surge, row, *_own(layout, SURGE, memory, worst, out))
         measure_misfit(signals.misfit, row, *_own(layout, MISFIT, memory, worst, out))
+        measure_surge(signals.surge, row, *_own(layout, SURGE, memory, worst, out))
+        measure_unrest(signals.unrest, row, *_own(layout, UNREST, memory, worst, out))
     measure_new_state(signals.new_state, row, *_own(layout, NEW_STATE, tallies, worst, out))
     measure_visits(signals.visits, row, *_own(layout, VISITS, tallies, worst, out))
     measure_routes(signals.routes, row, *_own(layout, ROUTES, tallies, worst, out))

@@ -16,7 +16,7 @@ from bsimon.core.drift.history import DAY
 from bsimon.core.drift.signals.base import Lesson, Row
 from bsimon.core.groups import mean_of_present, spread_within
 from bsimon.core.jit import inline, kernel
-from bsimon.core.simd import WIDTH, Lanes, largest, load, maximum, store
+from bsimon.core.simd import WIDTH, Lanes, largest, load, maximum, part, store
 
 FLOOR = 0.5
 """The part of the limit, in nats, that is left to the charts."""
@@ -100,8 +100,8 @@ def leading(memory: Floats, first: int, record: int, fading: Floats, age: int) -
     Each regime's highest sum, and then the age when it moved, are `record` apart from `first` on.
     """
     leader = int(memory[LEADER])
-    at = first + record * leader
-    return float(memory[at] - (age - memory[at + 1]) * fading[leader])
+    own = part(memory, first + record * leader, len(memory))
+    return float(own[0] - (age - own[1]) * fading[np.uint64(leader)])
 
 
 @kernel
