@@ -49,7 +49,7 @@ def fleet_batches(values: Floats, streams: int, ticks: range, size: int) -> Iter
     names = tuple(f"machine-{stream}" for stream in range(streams))
     each = max(size // streams, 1)
     for first in range(0, len(ticks), each):
-        now = np.array(ticks[first : first + each])
+        now = ticks.start + np.arange(first, min(first + each, len(ticks)))
         rows = (now[:, None] + np.arange(streams) * (len(values) // streams)).ravel() % len(values)
         keys = Labels(np.tile(np.arange(streams), len(now)), names) if streams > 1 else None
         yield batch(values[rows], keys)

@@ -99,6 +99,10 @@ class Calibration:
                 rest_shifts=(ratio * own.rest_shifts[0], ratio * own.rest_shifts[1]),
             )
 
+    @property
+    def is_at_work(self) -> bool:
+        return bool(self._streams)
+
     def applied(self, slot: int, points: Floats) -> Floats:
         """A stream's past `points`, as they would be corrected now."""
         points = points.copy()

@@ -188,14 +188,14 @@ class Scorer:
         times = np.zeros(len(order), np.int64) if rows.times is None else _dense(rows.times[at])
         pieces = self._panes.cut(_dense(slots[at]), None if rows.times is None else times)
         points = self.model.scaler.standardise(rows.values, order)
-        self._sentinels.blank(pieces, rows.values, order, points)
+        may_lack = self._sentinels.blank(pieces, rows.values, order, points) or self.calibration.is_at_work
         states = None if rows.states is None else _dense(rows.states[at])
         hidden = self.calibration.correct(slots, order, points)
         self._steps.take_out(slots, order, points, states)
         labels = label(regimes, points, states)
         if self.recent:
             self.recent.push(pieces, points, labels)
-        filled = regimes.fill(points, labels)
+        filled = regimes.fill(points, labels) if may_lack else points
         self.calibration.collect(hidden, filled)
         breaks = np.zeros(len(order), bool) if rows.breaks is None else _dense(rows.breaks[at])
         block = Block(points, filled, modes_of(regimes, labels), breaks, times, times[:0])
@@ -217,7 +217,7 @@ class Scorer:
             causes = self.calibration.in_own_unit(slot, self._steps.put_back(slot, news.causes))
             told = news._replace(causes=causes)
             transitions.append(Transition(int(order[row]), slot, int(number), *told))
-        if verdicts.row_drift.any():
+        if verdicts.row_drift.max(initial=0.0):
             row_drift[order] = verdicts.row_drift
         return *where, *indices, *verdicts[2:]
 

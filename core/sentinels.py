@@ -5,6 +5,8 @@ again and again, exactly the same, mostly in lone rows, and far outside the base
 between. A sensor at the end of its scale may do that too, so a longer run of the value is taken as read.
 """
 
+import math
+
 import numpy as np
 
 from bsimon.core.arrays import Floats, Ints
@@ -13,7 +15,7 @@ from bsimon.core.jit import inline, kernel
 from bsimon.core.model import Model
 from bsimon.core.pieces import Pieces
 from bsimon.core.screening import FEW_READINGS, FEWEST_SENTINELS
-from bsimon.core.simd import WIDTH, any_above, less, load, pad, splat
+from bsimon.core.simd import WIDTH, any_above, less, load, maximum, minimum, pad, splat, total
 from bsimon.core.slots import SlotArrays
 
 # What is kept of each sensor's last far reading: its value, in how many rows and separate runs it has come,
@@ -34,11 +36,14 @@ class Sentinels:
         """(4, D) beyond the first pair a reading is far, and beyond the second it may be a sentinel."""
         self._known = [entry for entry in enumerate(model.sentinels.tolist()) if entry[1] == entry[1]]
 
-    def blank(self, pieces: Pieces, values: Floats, order: Ints, points: Floats) -> None:
-        """Put NaN for them in `points`, which are `values[order]`, standardised."""
+    def blank(self, pieces: Pieces, values: Floats, order: Ints, points: Floats) -> bool:
+        """Put NaN for them in `points`, which are `values[order]`, standardised.
+
+        Returns whether any reading may now be missing.
+        """
         for feature, sentinel in self._known:
             points[values[order, feature] == sentinel, feature] = np.nan
-        _blank_new(self._bounds, self.state["suspects"], pieces, points)
+        return _blank_new(self._bounds, self.state["suspects"], pieces, points)
 
 
 @inline
@@ -55,9 +60,27 @@ def _is_sentinel(suspect: Floats, reading: float, may_be: bool, row: int) -> boo
     return bool(is_known and row - suspect[_FIRST] < _LONGEST_RUN)
 
 
+@inline
+def _is_ordinary(bounds: Floats, points: Floats, start: int, stop: int) -> bool:
+    """Whether none of these rows has a reading that is far or missing."""
+    for lane in range(0, points.shape[1], WIDTH):
+        least, most, sums = splat(np.inf), splat(-np.inf), splat(0.0)
+        for row in range(start, stop):
+            point = load(points, (row, lane))
+            least, most, sums = minimum(least, point), maximum(most, point), sums + point
+        is_far = any_above(load(bounds, (0, lane)), least) or any_above(most, load(bounds, (1, lane)))
+        if is_far or math.isnan(total(sums)):
+            return False
+    return True
+
+
 @kernel
-def _blank_new(bounds: Floats, suspects: Floats, pieces: Pieces, points: Floats) -> None:
+def _blank_new(bounds: Floats, suspects: Floats, pieces: Pieces, points: Floats) -> bool:
+    any_odd = False
     for piece in range(len(pieces.slot)):
+        if _is_ordinary(bounds, points, pieces.start[piece], pieces.stop[piece]):
+            continue
+        any_odd = True
         for row in range(pieces.start[piece], pieces.stop[piece]):
             far = splat(0.0)
             for lane in range(0, points.shape[1], WIDTH):
@@ -69,3 +92,4 @@ def _blank_new(bounds: Floats, suspects: Floats, pieces: Pieces, points: Floats)
                 may_be = reading < bounds[2, sensor] or reading > bounds[3, sensor]
                 if is_far and _is_sentinel(suspects[pieces.slot[piece], sensor], reading, may_be, number):
                     points[row, sensor] = np.nan
+    return any_odd

@@ -34,16 +34,13 @@ _TILE = 8
 
 def choose_likeliest(readings: Floats, densities: Gaussians, log_shares: Floats) -> Ints:
     """For each row of `readings` (n, u), one of the first K `densities`, which have `log_shares` (K,)."""
-    rows, used = whole_vectors(readings), readings.shape[1]
+    rows = whole_vectors(readings)
     width, costs = rows.shape[1], np.empty((len(log_shares), len(rows)))
     # Rows that are a power of two apart would evict each other from the cache.
     tiles, diagonal = aligned((2, _TILE, width + WIDTH)), np.ones(width)
     absent, work = np.empty(width, np.int64), aligned((width + WORK_ROWS, width))
-    for k, shape in enumerate(densities.shape_of[: len(costs)].tolist()):
-        precision = densities.precisions[shape]
-        diagonal[:used] = precision.diagonal()
-        _costs(rows, densities.means[k], precision, diagonal, tiles, absent, work, costs[k])
-        costs[k] += densities.log_volumes[shape] - log_shares[k]
+    _all_costs(rows, densities, diagonal, tiles, absent, work, costs)
+    costs += (densities.log_volumes[densities.shape_of[: len(costs)]] - log_shares)[:, None]
     return np.asarray(costs.argmin(axis=0))
 
 
@@ -66,7 +63,7 @@ def _multiply(residuals: Floats, precision: Floats, gradients: Floats) -> None:
             store(gradients, (place, block), gradient)
 
 
-@kernel
+@inline
 def _costs(
     rows: Floats,
     mean: Floats,
@@ -119,3 +116,20 @@ def _worst_reading(work: Floats) -> tuple[float, float]:
         saving = gradient * gradient / curvature
         curvatures, savings = where(less(savings, saving), curvature, curvatures), maximum(saving, savings)
     return largest(savings), largest(where(equal(savings, largest(savings)), curvatures, 0.0))
+
+
+@kernel
+def _all_costs(
+    rows: Floats,
+    densities: Gaussians,
+    diagonal: Floats,
+    tiles: Floats,
+    absent: Ints,
+    work: Floats,
+    costs: Floats,
+) -> None:
+    for k in range(len(costs)):
+        precision = densities.precisions[densities.shape_of[k]]
+        for j in range(len(precision)):
+            diagonal[j] = precision[j, j]
+        _costs(rows, densities.means[k], precision, diagonal, tiles, absent, work, costs[k])
