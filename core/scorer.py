@@ -28,7 +28,7 @@ from bsimon.core.slots import SlotArrays, group_by_slot
 from bsimon.core.steps import AcceptedSteps
 from bsimon.core.window import Windows
 
-_BLOCK_CELLS = 1 << 19
+_BLOCK_CELLS = 1 << 20
 """Each stage takes this many readings at a time, which the next then finds in the processor's cache."""
 _COLUMNS = [field.name for field in fields(Scores) if field.name not in ("transitions", "row_drift")]
 _Stage = Panes | Windows | SlotArrays | Calibration | AcceptedSteps

@@ -25,17 +25,23 @@ _REPEAT_ROWS = 16
 
 
 @kernel
-def note_rounding(model: Readings, channels: Singles) -> tuple[bool, bool]:
-    """Follow the sensors' grain through a row. Says whether any reading has moved, and any has slack."""
-    moves = coarser = splat_wide(0.0)
+def note_rounding(model: Readings, channels: Singles) -> bool:
+    """Follow the sensors' grain through a row. Says whether any reading has moved."""
+    moves = splat_wide(0.0)
     for lane in range(0, channels.shape[1], WIDE):
         rests = equal(load(channels, (READING, lane)), load(model.rest, lane))
         moves += _note_grain(channels, lane, load(channels, (CHANGE, lane)), rests)
         slack = minimum(load(channels, (GRAIN, lane)), _COARSEST) - load(model.usual_grain, lane)
-        slack = where(less(_NEGLIGIBLE, slack), slack, 0.0)
-        store(channels, (SLACK, lane), slack)
-        coarser += slack
-    return any_above(moves, 0.0), any_above(coarser, 0.0)
+        store(channels, (SLACK, lane), where(less(_NEGLIGIBLE, slack), slack, 0.0))
+    return bool(any_above(moves, 0.0))
+
+
+@inline
+def has_slack(channels: Singles) -> bool:
+    slacks = splat_wide(0.0)
+    for lane in range(0, channels.shape[1], WIDE):
+        slacks += load(channels, (SLACK, lane))
+    return bool(any_above(slacks, 0.0))
 
 
 @inline

@@ -25,7 +25,7 @@ from bsimon.core.drift.history import FOLDS
 from bsimon.core.drift.judging import CHANGES, NOTHING, judge
 from bsimon.core.drift.policy import Policy
 from bsimon.core.drift.readings import prepare
-from bsimon.core.drift.rounding import note_rounding
+from bsimon.core.drift.rounding import has_slack, note_rounding
 from bsimon.core.drift.signals import BALANCE, ERROR, SENSOR_SIGNALS, STUCK, measure
 from bsimon.core.drift.signals.balance import bsi_band, observe
 from bsimon.core.drift.signals.base import Row
@@ -85,7 +85,7 @@ def _read(detector: Detector, stream: Streams, block: Block, row: int) -> Row:
     readings, progress, channels = detector.readings, stream.progress, stream.channels
     place = np.uint64(row)  # Unsigned indices spare the check for negative ones.
     regime, age, modes = block.labels[place], progress[at.AGE], len(readings.centres)
-    broken, fresh, halts, is_coarse = block.breaks[place] or age == 0, True, True, False
+    broken, fresh, halts = block.breaks[place] or age == 0, True, True
     is_known = 0 <= regime < detector.signals.new_state.known and channels.shape[1]
     mode = min(regime, modes - 1) if is_known else -1
     if mode >= 0:
@@ -114,7 +114,7 @@ def _read(detector: Detector, stream: Streams, block: Block, row: int) -> Row:
         progress[at.HALT_AGE] = age
     halts = age - progress[at.HALT_AGE] < _FADED
     if halts and mode >= 0:
-        fresh, is_coarse = note_rounding(readings, channels)
+        fresh = note_rounding(readings, channels)
     if mode != progress[at.MODE]:
         progress[at.MODE], progress[at.MODE_AGE] = mode, age
     fold = block.folds[place] if len(block.folds) else FOLDS
@@ -127,7 +127,7 @@ def _read(detector: Detector, stream: Streams, block: Block, row: int) -> Row:
         broken,
         fresh,
         halts,
-        is_coarse,
+        has_slack(channels),
         age,
         block.times[place],
     )

@@ -27,8 +27,11 @@ import numpy as np
 
 from bsimon.core.arrays import Flags, Floats, Singles
 from bsimon.core.drift.history import History
-from bsimon.core.drift.readings import Prepared
+from bsimon.core.drift.readings import SLACK, Prepared
+from bsimon.core.drift.rounding import beyond
 from bsimon.core.drift.tuning import Tuning
+from bsimon.core.jit import inline
+from bsimon.core.simd import Lanes, load
 
 Result = TypeVar("Result")
 
@@ -103,6 +106,12 @@ class Spec:
     """Whether it is a mean over all sensors. Its peaks then have light tails, and its limit is closer."""
     is_white: bool = False
     """Whether its rows are nearly independent, so that its long averages can be trusted further."""
+
+
+@inline
+def beyond_slack(row: Row, lane: int, value: Lanes) -> Lanes:
+    """`value`, brought towards 0 by what the rounding of each sensor's own reading can explain."""
+    return beyond(value, load(row.channels, (SLACK, lane))) if row.is_coarse else value
 
 
 def both_sides(floor: Floats) -> Floats:

@@ -6,10 +6,9 @@ A sensor that wanders needs wide limits on its level, within which this signal s
 from typing import NamedTuple
 
 from bsimon.core.arrays import Singles
-from bsimon.core.drift.readings import DEVIATION, JUMPED, RANGE, SLACK
-from bsimon.core.drift.rounding import beyond
+from bsimon.core.drift.readings import DEVIATION, JUMPED, RANGE
 from bsimon.core.drift.signals import level
-from bsimon.core.drift.signals.base import Lesson, Row, Spec
+from bsimon.core.drift.signals.base import Lesson, Row, Spec, beyond_slack
 from bsimon.core.drift.signals.level import Level, level_of
 from bsimon.core.jit import inline
 from bsimon.core.simd import WIDE, Lanes, equal, fma, less, load, maximum, minimum, singles, store, where
@@ -46,7 +45,7 @@ def measure(model: Jump, row: Row, memory: Singles, worst: Singles, out: Singles
             load(memory, lane),
             load(memory, width + lane),
         )
-        away = beyond(outwards((now - track) * weight, now), load(row.channels, (SLACK, lane)))
+        away = beyond_slack(row, lane, outwards((now - track) * weight, now))
         store(out, lane, away)
         store(row.channels, (JUMPED, lane), where(equal(away, away), away, 0.0))
 

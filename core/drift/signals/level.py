@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bsimon.core.arrays import Ints, Singles
-from bsimon.core.drift.readings import DEVIATION, INPUT, SLACK, least_shift
-from bsimon.core.drift.rounding import beyond
-from bsimon.core.drift.signals.base import Lesson, Row, Spec, both_sides
+from bsimon.core.drift.readings import DEVIATION, INPUT, least_shift
+from bsimon.core.drift.signals.base import Lesson, Row, Spec, beyond_slack, both_sides
 from bsimon.core.drift.signals.curves import Curves, error_of, fit_curves
 from bsimon.core.jit import inline
 from bsimon.core.simd import WIDE, Lanes, fma, load, singles, splat_wide, spread, store
@@ -51,4 +50,4 @@ def level_of(model: Level, row: Row, channel: int, lane: int) -> Lanes:
 @inline
 def measure(model: Level, row: Row, memory: Singles, worst: Singles, out: Singles) -> None:
     for lane in range(0, len(out), WIDE):
-        store(out, lane, beyond(level_of(model, row, DEVIATION, lane), load(row.channels, (SLACK, lane))))
+        store(out, lane, beyond_slack(row, lane, level_of(model, row, DEVIATION, lane)))

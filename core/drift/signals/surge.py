@@ -6,10 +6,9 @@ import numpy as np
 
 from bsimon.core.arrays import Floats, Ints, Singles
 from bsimon.core.drift.history import DAY
-from bsimon.core.drift.readings import INPUT, SLACK
-from bsimon.core.drift.rounding import beyond
+from bsimon.core.drift.readings import INPUT
 from bsimon.core.drift.signals import level
-from bsimon.core.drift.signals.base import Lesson, Row, Spec
+from bsimon.core.drift.signals.base import Lesson, Row, Spec, beyond_slack
 from bsimon.core.drift.signals.jump import outwards
 from bsimon.core.drift.signals.level import Level, level_of
 from bsimon.core.drift.signals.pooling import fit_pool, share_of
@@ -63,7 +62,7 @@ def measure(model: Surge, row: Row, memory: Singles, worst: Singles, out: Single
             now -= fma(load(model.hours, (hour + 1, lane)) - before, past / _HOUR, before)
         away = now - track
         moved = outwards(away, now)
-        shares += share_of(model.pool, lane, beyond(moved, load(row.channels, (SLACK, lane))))
+        shares += share_of(model.pool, lane, beyond_slack(row, lane, moved))
         seen = minimum(load(memory, 2 * width + lane) + 1.0, model.rows)
         store(memory, lane, track + away / seen)
         store(memory, 2 * width + lane, seen)

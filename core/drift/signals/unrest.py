@@ -9,9 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bsimon.core.arrays import Singles
-from bsimon.core.drift.readings import INPUT, LAST_INPUT, SLACK
-from bsimon.core.drift.rounding import beyond
-from bsimon.core.drift.signals.base import Lesson, Row, Spec
+from bsimon.core.drift.readings import INPUT, LAST_INPUT
+from bsimon.core.drift.signals.base import Lesson, Row, Spec, beyond_slack
 from bsimon.core.drift.signals.pooling import fit_pool, share_of
 from bsimon.core.jit import inline
 from bsimon.core.simd import WIDE, absolute, load, minimum, splat_wide, store, total
@@ -36,7 +35,7 @@ def measure(model: Unrest, row: Row, memory: Singles, worst: Singles, out: Singl
     width, shares = row.channels.shape[1], splat_wide(0.0)
     for lane in range(0, width, WIDE):
         change = load(row.channels, (INPUT, lane)) - load(row.channels, (LAST_INPUT, lane))
-        step = absolute(beyond(change, load(row.channels, (SLACK, lane))))
+        step = absolute(beyond_slack(row, lane, change))
         shares += share_of(model.pool, lane, minimum(step, load(memory, width + lane)))
         store(memory, width + lane, load(memory, lane))
         store(memory, lane, step)
