@@ -8,7 +8,7 @@ import numpy as np
 
 from bsimon.core.arrays import Flags, Floats, Ints
 from bsimon.core.jit import kernel
-from bsimon.core.simd import WIDTH, aligned, load, maximum, minimum, pad, padded, splat, store
+from bsimon.core.simd import WIDTH, aligned, load, maximum, minimum, pad, padded, store, where
 
 # Products of a few such values still fit in a float.
 _FARTHEST = 1e50
@@ -38,31 +38,34 @@ class Scaler:
         """Points of shape (n, padded(d)) for `values[order]`. Padding is 0, and NaN stays."""
         order = np.arange(len(values)) if order is None else order
         points = aligned((len(order), padded(len(self.centre))), zeroed=False)
-        _standardise(values, order, *self._terms, points)
+        flat = values.reshape(-1) if values.flags.c_contiguous and values.dtype == float else np.empty(0)
+        _standardise(values, flat, order, *self._terms, points)
         return points
 
 
 @kernel
-def _standardise(values: Floats, order: Ints, centre: Floats, gain: Floats, points: Floats) -> None:
-    """`centre` and `gain` are padded."""
-    features = np.uint64(values.shape[1])  # Unsigned indices spare the check for negative ones.
+def _standardise(
+    values: Floats, flat: Floats, order: Ints, centre: Floats, gain: Floats, points: Floats
+) -> None:
+    """`centre` and `gain` are padded. `flat` has the values' rows end to end, or is empty."""
+    features = values.shape[1]
     for first in range(0, len(order) if features else 0, _TILE):
-        rows = range(np.uint64(first), np.uint64(min(first + _TILE, len(order))))
+        # Unsigned indices spare the check for negative ones.
+        rows, furthest = range(np.uint64(first), np.uint64(min(first + _TILE, len(order)))), 0
         for row in rows:
-            store(points, (row, len(centre) - WIDTH), splat(0.0))
-        # Memory is read in the order in which it lies: by rows, or by columns as decoders give them.
-        if values.strides[1] == values.itemsize:
+            furthest = max(furthest, order[row])
+        # A vector may reach into the next row, but not past the last. Columns must be copied first.
+        is_flat = furthest * features + len(centre) <= len(flat)
+        for feature in range(np.uint64(0 if is_flat else features)):
             for row in rows:
-                source = np.uint64(order[row])
-                for feature in range(features):
-                    points[row, feature] = values[source, feature]
-        else:
-            for feature in range(features):
-                for row in rows:
-                    points[row, feature] = values[np.uint64(order[row]), feature]
-        for row in rows:
-            for block in range(0, len(centre), WIDTH):
-                point = (load(points, (row, block)) - load(centre, block)) * load(gain, block)
+                points[row, feature] = values[np.uint64(order[row]), feature]
+        for block in range(0, features, WIDTH):
+            middle, factor = load(centre, block), load(gain, block)
+            for row in rows:
+                readings = (
+                    load(flat, order[row] * features + block) if is_flat else load(points, (row, block))
+                )
+                point = (where(factor, readings, 0.0) - middle) * factor
                 # In this order, NaN stays.
                 store(points, (row, block), minimum(_FARTHEST, maximum(-_FARTHEST, point)))
 

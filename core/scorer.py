@@ -198,7 +198,8 @@ class Scorer:
         filled = regimes.fill(points, labels) if may_lack else points
         self.calibration.collect(hidden, filled)
         breaks = np.zeros(len(order), bool) if rows.breaks is None else _dense(rows.breaks[at])
-        block = Block(points, filled, modes_of(regimes, labels), breaks, times, times[:0])
+        estimates = points[:0] if filled is points else filled
+        block = Block(points, estimates, modes_of(regimes, labels), breaks, times, times[:0])
         return pieces, block, np.array(self._windows.push(pieces, points, filled, labels))
 
     def _push_block(

@@ -75,6 +75,7 @@ class Block(NamedTuple):
 
     points: Floats
     filled: Floats
+    """It may be empty if no reading is missing."""
     labels: Ints
     """As in `History`."""
     breaks: Flags

@@ -157,14 +157,17 @@ def _deviate_half(
     """Eight sensors' deviations and inputs."""
     if lane >= points.shape[1]:
         return splat(0.0), splat(0.0)
-    constants, value, estimate = model.constants, load(points, (row, lane)), load(filled, (row, lane))
+    constants, value = model.constants, load(points, (row, lane))
     centre, gain = load(model.centres, (mode, lane)), load(constants, (GAIN, lane))
+    deviation = known = (value - centre) * gain
+    if len(filled):
+        known = (load(filled, (row, lane)) - centre) * gain
     if model.has_meters:
-        is_meter = load(constants, (METER, lane))
-        value = where(is_meter, value - load(last, lane), value)
-        estimate = where(is_meter, where(equal(value, value), value, centre), estimate)
-    known = maximum((estimate - centre) * gain, load(constants, (_LOWEST, lane)))
-    return (value - centre) * gain, minimum(known, load(constants, (_HIGHEST, lane)))
+        is_meter, increment = load(constants, (METER, lane)), (value - load(last, lane) - centre) * gain
+        deviation = where(is_meter, increment, deviation)
+        known = where(is_meter, where(equal(increment, increment), increment, 0.0), known)
+    known = maximum(known, load(constants, (_LOWEST, lane)))
+    return deviation, minimum(known, load(constants, (_HIGHEST, lane)))
 
 
 @inline
