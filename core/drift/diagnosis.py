@@ -48,9 +48,8 @@ def diagnose(evidence: Evidence) -> list[Finding]:
 
 
 def _of_machine(evidence: Evidence, signal: int) -> Finding | None:
-    layout = evidence.detector.layout
-    strengths = (evidence.strength * evidence.out)[layout.lanes[signal] : layout.lanes[signal + 1]]
-    if not strengths.any():
+    own = slice(*evidence.detector.layout.lanes[signal : signal + 2])
+    if not np.count_nonzero(strengths := evidence.strength[own] * evidence.out[own]):
         return None
     model, memory = evidence.detector.signals[signal], evidence.memory_of(signal)
     cause, rows = module_of(signal).explain(model, memory, int(strengths.argmax()), evidence.age)

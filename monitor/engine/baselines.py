@@ -312,7 +312,7 @@ class Baselines:
                 f"in the baseline but not in the input, so missing: {listing(absent)}", "absent", 1
             )
         self.shared.point_out(block, "", self._events)
-        return self.shared.score(self._places["slot"][block.streams], block, self._streams, now)
+        return self.shared.score(self._places["slot"].take(block.streams), block, self._streams, now)
 
     def _learn_ahead(self, streams: Ints) -> None:
         for stream in streams[: POOL.prepare(len(streams))].tolist():

@@ -79,7 +79,7 @@ class Intake:
             np.full(len(batch), NO_TIME) if batch.times is None else np.require(batch.times, None, ["C", "W"])
         )
         states = np.full(len(batch), NO_STATE) if batch.states is None else self.labels.number(batch.states)
-        routed = Routed(batch.features, batch.values, taken.admission.streams[codes], stamps, states)
+        routed = Routed(batch.features, batch.values, taken.admission.streams.take(codes), stamps, states)
         breaks = batch.breaks
         if len(batch) and (routed.streams.min() < 0 or states.min() == PAST_LIMIT):
             taken.rejections += self._past_limits(routed, batch)

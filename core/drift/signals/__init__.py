@@ -1,6 +1,7 @@
 """The signals. A new one is a module here, a field of `Signals` and a line in `measure`."""
 
 from dataclasses import replace
+from functools import cache
 from importlib import import_module
 from types import ModuleType
 from typing import NamedTuple, TypeVar
@@ -74,6 +75,7 @@ class Layout(NamedTuple):
     tallies: tuple[int, ...]
 
 
+@cache
 def module_of(signal: int) -> ModuleType:
     return import_module(f"{__name__}.{Signals._fields[signal]}")
 
