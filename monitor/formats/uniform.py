@@ -69,28 +69,28 @@ def _read(
     """
     at = length = left = 0
     for row in range(numbers.shape[1]):
-        column = 0
+        column = place = 0
         for cell in range(len(is_text) + 1):
-            for place in range(bounds[cell], bounds[cell + 1]):
+            while place < bounds[cell + 1]:
                 if byte_at(data, at) != byte_at(fixed, place):
                     return _UNLIKE, 0
-                at += 1
+                at, place = at + 1, place + 1
             if cell == len(is_text):
                 break
             if is_text[cell]:
-                stop = byte_at(fixed, bounds[cell + 1])
+                stop = byte_at(fixed, place)
                 while byte_at(data, at) != stop:
                     byte = byte_at(data, at)
                     if byte < _SPACE or byte in (QUOTE, _BACKSLASH):
                         return _UNLIKE, 0
-                    text[length], length, at = byte, length + 1, at + 1
+                    text[np.uint64(length)], length, at = byte, length + 1, at + 1
                 text[length], length = NEWLINE, length + 1
                 continue
             end, value = number_at(data, at, decimal)
-            if end == NO_NUMBER or left == len(hard):
-                return _UNLIKE, 0
             if np.isnan(value):
+                if end == NO_NUMBER or left == len(hard):
+                    return _UNLIKE, 0
                 hard[left, 0], hard[left, 1], hard[left, 2], hard[left, 3] = column, row, at, end
                 left += 1
-            numbers[column, row], column, at = value, column + 1, end
+            numbers[np.uint64(column), row], column, at = value, column + 1, end
     return length, left

@@ -40,6 +40,11 @@ def test_every_number_is_the_nearest_float():
     assert numbers(cells) == list(map(float, cells))
 
 
+def test_leading_zeros_do_not_make_a_number_too_long():
+    cells = [f"0.000{12345678901234567 + 7 * step}" for step in range(100)]
+    assert numbers(cells) == list(map(float, cells))
+
+
 @pytest.mark.parametrize(
     "cell", ["", "-", "+1", "01", "1.", ".5", "1e", "1e+", "1e1234", "1 ", "1.2.3", "NaN"]
 )
