@@ -1,6 +1,7 @@
 """Which of some Student densities is likeliest to have given a row. Each may blame one reading on a fault."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,6 +33,13 @@ _TILE = 8
 """So many rows share one pass over a precision matrix, which may be too large for the nearest cache."""
 
 
+class _Scratch(NamedTuple):
+    diagonal: Floats
+    tiles: Floats
+    absent: Ints
+    work: Floats
+
+
 def choose_likeliest(readings: Floats, densities: Gaussians, log_shares: Floats) -> Ints:
     """For each row of `readings` (n, u), one of the first K `densities`, which have `log_shares` (K,)."""
     rows = whole_vectors(readings)
@@ -39,7 +47,7 @@ def choose_likeliest(readings: Floats, densities: Gaussians, log_shares: Floats)
     # Rows that are a power of two apart would evict each other from the cache.
     tiles, diagonal = aligned((2, _TILE, width + WIDTH)), np.ones(width)
     absent, work = np.empty(width, np.int64), aligned((width + WORK_ROWS, width))
-    _all_costs(rows, densities, diagonal, tiles, absent, work, costs)
+    _all_costs(rows, densities, _Scratch(diagonal, tiles, absent, work), costs)
     costs += (densities.log_volumes[densities.shape_of[: len(costs)]] - log_shares)[:, None]
     return np.asarray(costs.argmin(axis=0))
 
@@ -64,18 +72,12 @@ def _multiply(residuals: Floats, precision: Floats, gradients: Floats) -> None:
 
 
 @inline
-def _costs(
-    rows: Floats,
-    mean: Floats,
-    precision: Floats,
-    diagonal: Floats,
-    tiles: Floats,
-    absent: Ints,
-    work: Floats,
-    costs: Floats,
-) -> None:
+def _costs(rows: Floats, mean: Floats, precision: Floats, scratch: _Scratch, costs: Floats) -> None:
     """Minus the log density of each row, up to a term for the volume of the whole density."""
+    diagonal, tiles, absent, work = scratch
     (used, width), residuals, gradients = precision.shape, tiles[0], tiles[1]
+    for j in range(used):
+        diagonal[j] = precision[j, j]
     for first in range(0, len(rows), _TILE):
         count = min(_TILE, len(rows) - first)
         for place in range(count):
@@ -119,17 +121,6 @@ def _worst_reading(work: Floats) -> tuple[float, float]:
 
 
 @kernel
-def _all_costs(
-    rows: Floats,
-    densities: Gaussians,
-    diagonal: Floats,
-    tiles: Floats,
-    absent: Ints,
-    work: Floats,
-    costs: Floats,
-) -> None:
+def _all_costs(rows: Floats, densities: Gaussians, scratch: _Scratch, costs: Floats) -> None:
     for k in range(len(costs)):
-        precision = densities.precisions[densities.shape_of[k]]
-        for j in range(len(precision)):
-            diagonal[j] = precision[j, j]
-        _costs(rows, densities.means[k], precision, diagonal, tiles, absent, work, costs[k])
+        _costs(rows, densities.means[k], densities.precisions[densities.shape_of[k]], scratch, costs[k])
