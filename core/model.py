@@ -36,6 +36,8 @@ _STEPS_IN_WINDOW = 20
 _STRETCHES = 6
 _RESAMPLED_WINDOWS = 60
 _RESAMPLED_CELLS = 4_000_000
+_BLOCK_ROWS = 1 << 14
+"""So many of those are gathered at a time, which then stay in the processor's cache."""
 
 
 @dataclass(frozen=True)
@@ -175,6 +177,9 @@ def _score_baseline(geometry: Geometry, window: int, points: Floats, filled: Flo
     rounds = min(_RESAMPLED_WINDOWS, _RESAMPLED_CELLS // (window * max(points.shape[1], 1)))
     starts = random.integers(len(points) - stretch + 1, size=(rounds, _STRETCHES, 1))
     rows = np.append(np.arange(len(points)), starts + np.arange(stretch))
-    block, pieces = points.take(rows, axis=0), panes.cut(np.zeros(len(rows), np.int64), None)
-    indices = windows.push(pieces, block, block if filled is points else filled[rows], labels[rows])
-    return np.array(indices)[:, pieces.row[pieces.closes] >= window]
+    scored = []
+    for own in np.split(rows, range(_BLOCK_ROWS, len(rows), _BLOCK_ROWS)):
+        block, pieces = points.take(own, axis=0), panes.cut(np.zeros(len(own), np.int64), None)
+        indices = windows.push(pieces, block, block if filled is points else filled[own], labels[own])
+        scored.append(np.array(indices)[:, pieces.row[pieces.closes] >= window])
+    return np.hstack(scored)

@@ -28,6 +28,12 @@ class Tape(NamedTuple):
     def take(self, index: slice | Ints | Flags) -> "Tape":
         return Tape._make(column[index] for column in self)
 
+    def until(self, row: int) -> "Tape":
+        return self.take(slice(self.row.searchsorted(row, "right")))
+
+    def after(self, row: int) -> "Tape":
+        return self.take(slice(self.row.searchsorted(row, "right"), None))
+
     def then(self, later: "Tape") -> "Tape":
         return Tape._make(map(np.concatenate, zip(self, later, strict=True)))
 

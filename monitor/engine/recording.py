@@ -91,14 +91,13 @@ class IncidentRecording:
 
     def with_rows(self, incident: Incident, rows: Tape) -> "IncidentRecording":
         """The stream's next rows. It may have been spared some that came before `next_row`."""
-        if len(rows.row) and rows.row[0] <= self.last_row:
-            rows = rows.take(rows.row > self.last_row)
+        rows = rows.after(self.last_row)
         if not len(rows.row):
             return self
         first, last, routes = incident.fired.row, int(rows.row[-1]), self.routes
         until = min(last, tail_end(incident))
         if rows.state.max() != NO_STATE:
-            counted = rows.take(rows.row <= (incident.resolved.row if incident.resolved else last))
+            counted = rows.until(incident.resolved.row if incident.resolved else last)
             routes = _with_routes(
                 routes, counted, self.last_state if rows.row[0] == self.last_row + 1 else -1
             )
@@ -106,10 +105,11 @@ class IncidentRecording:
         stride = 1 << _shift(first, until, self.room)
 
         def thinned(tape: Tape) -> Tape:
+            tape = tape.until(until)
             kept = (tape.row <= first) | (tape.row & (stride - 1) == 0)
             for line in incident.lines[1:]:
                 kept |= tape.row == line.row
-            return tape.take(np.flatnonzero(kept & (tape.row <= until)))
+            return tape.take(np.flatnonzero(kept))
 
         tape = thinned(self.tape).then(thinned(rows)) if stride > 1 or until < last else self.tape.then(rows)
         return replace(self, tape=tape, routes=routes, last_row=last, last_state=int(rows.state[-1]))

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bsimon.core.arrays import Arrays, Flags, Floats, Ints
+from bsimon.core.groups import runs
 from bsimon.core.slots import SlotArrays
 from bsimon.monitor.batch import COMPARED, Batch
 from bsimon.monitor.config.condition import Condition
@@ -216,8 +217,8 @@ def _label_passes(label: str, condition: Condition) -> float:
 
 def by_stream(streams: Ints, values: NDArray[Scalar]) -> Iterator[tuple[int, NDArray[Scalar]]]:
     order = np.argsort(streams, kind="stable")
-    distinct, starts = np.unique(streams[order], return_index=True)
-    return zip(distinct.tolist(), np.split(values[order], starts[1:]), strict=False)
+    starts = runs(ordered := streams[order])[0]
+    return zip(ordered[starts].tolist(), np.split(values[order], starts[1:]), strict=False)
 
 
 def _counting_stops(rows: Ints, restarts: Ints) -> Ints:

@@ -119,7 +119,7 @@ def factorise(text: pl.Series) -> tuple[Ints, list[str]]:
     # A few labels that take turns have all come within the first rows, which saves a pass over the rest.
     first = text.head(2 * _FEW).to_list()
     distinct = [cell for cell in dict.fromkeys(first) if cell is not None]
-    if len(distinct) == 1 and text.eq_missing(distinct[0]).all():
+    if len(distinct) == 1 and not text.has_nulls() and (text == distinct[0]).all():
         return np.zeros(len(text), np.int64), distinct
     take_turns = first[0] in first[1:] and len(distinct) > 1
     codes = text.cast(pl.Enum(distinct), strict=False).to_physical() if take_turns else None

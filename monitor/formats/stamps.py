@@ -96,7 +96,8 @@ def from_typed(column: pl.Series) -> Stamps:
     if isinstance(column.dtype, pl.Duration):
         return from_numbers(column.dt.total_nanoseconds(), "ns")
     unit = UNITS[column.dtype.time_unit] if isinstance(column.dtype, pl.Datetime) else DAY
-    ticks = column.to_physical().cast(pl.Int64).fill_null(NO_TIME).to_numpy()
+    counts = column.to_physical().cast(pl.Int64)
+    ticks = (counts.fill_null(NO_TIME) if counts.has_nulls() else counts).to_numpy()
     times, reach = ticks if unit == 1 else ticks * unit, _FARTHEST // unit
     if not -reach < ticks.min(initial=0) <= ticks.max(initial=0) < reach:
         times = np.where((-reach < ticks) & (ticks < reach), times, NO_TIME)

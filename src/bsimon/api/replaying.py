@@ -26,6 +26,8 @@ NOW = 0.0
 """History has no wall clock, so nothing goes stale."""
 _SHORTEST_SEASON = 7 * 86_400
 LOOK_AHEAD_BYTES = 256 << 20
+_HEAP_BYTES = 40 << 20
+"""What a batch needs on its way through the engine."""
 
 Items = Iterator[Batch | None]
 """Batches, with None at the end of each file."""
@@ -37,6 +39,8 @@ class Replayer:
     ) -> None:
         """With `fit_baseline`, a short stream learns from its first third. A report needs `details`."""
         precompiling.expect_input()
+        # glibc keeps twice the largest block that was freed. Or each batch would get fresh pages, slowly.
+        np.empty(_HEAP_BYTES // 2, np.uint8)
         self._config, self._items = config, _end_to_end(period.select(recordings))
         sizes: dict[str, Span] = {}
         if fit_baseline:
