@@ -84,13 +84,10 @@ def parse(data: bytes) -> Any:
         return None
 
 
-def members(metric: Any, name: str) -> Iterator[tuple[str, Any]]:
-    """The metric itself or, of an instance of a template, its members under their paths."""
-    if not metric.HasField("template_value"):
-        yield name, metric
-    elif not metric.template_value.is_definition:
-        for member in metric.template_value.metrics:
-            yield from members(member, f"{name}/{member.name.decode(errors='replace')}")
+def members(template: Any, name: str) -> Iterator[tuple[str, Any]]:
+    """The metrics of an instance of a template, under their paths. A definition has none."""
+    for member in () if template.is_definition else template.metrics:
+        yield f"{name}/{member.name.decode(errors='replace')}", member
 
 
 def value_of(metric: Any, datatype: int) -> float | str | None:
