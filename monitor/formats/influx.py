@@ -17,7 +17,7 @@ from bsimon.monitor.formats.report import Report, quote
 from bsimon.monitor.formats.stamps import from_numbers
 from bsimon.monitor.formats.table import Table, as_indices, dense_groups
 
-_WORDS = re.compile(r"(?:[^,=\\]|\\.)+").findall
+_WORDS = re.compile(r"(?:[^,=\\]+|\\.)+").findall
 _SWITCHES = {"t": "true", "T": "true", "f": "false", "F": "false"}
 
 
@@ -54,12 +54,13 @@ class _Fields:
         codes, escaped = factorise(text_at(lines, parts.names))
         self.names = Labels(codes, tuple(map(_unescaped, escaped)))
 
-    def is_bare(self, row: int) -> bool:
-        start, stop = self._bounds[row : row + 2]
-        return bool(stop == start + 1) and self.names.names[self.names.codes[start]] == "value"
+    def are_bare(self, rows: Ints) -> Flags:
+        starts, is_value = self._bounds[rows], np.array([name == "value" for name in self.names.names])
+        flags: Flags = (self._bounds[rows + 1] == starts + 1) & is_value[self.names.codes[starts]]
+        return flags
 
     def unquoted(self, row: int) -> set[int]:
-        own = slice(*self._bounds[row : row + 2])
+        own = slice(self._bounds[row], self._bounds[row + 1])
         return set(self.names.codes[own][~self._parts.is_quoted[own]].tolist())
 
     def cells(self, places: Ints, as_text: bool = False) -> pl.Series:
@@ -95,7 +96,7 @@ class InfluxReader:
         codes, heads = factorise(text_at(lines, parts.series[good]))
         words = [list(map(_unescaped, _WORDS(head))) for head in heads]
         tags = [dict(zip(own[1::2], own[2::2], strict=True)) for own in words]
-        are_bare = map(fields.is_bare, np.unique(codes, return_index=True)[1].tolist())
+        are_bare = fields.are_bare(np.unique(codes, return_index=True)[1]).tolist()
         series = list(map(self._series, (own[0] for own in words), tags, are_bare))
         _mark_twins(series, codes, times, fields)
         keys, prefixes, joined = zip(*self.naming(series), strict=True)
@@ -113,7 +114,8 @@ class InfluxReader:
         rows, single = fields.rows, np.array(joined)[codes] & is_timed
         has_text = b'"' in lines.data and not self.keeps_text
         kept = self._without_text(fields, single) if has_text else np.ones(len(rows), np.bool_)
-        names = Labels.paired([Labels(codes[rows], prefixes), fields.names], "")
+        # Joining merges equal prefixes, so that a name is put together once and not for each host.
+        names = Labels.paired([Labels.join([Labels(codes[rows], prefixes)]), fields.names], "")
         if len(places := np.flatnonzero(kept & single[rows])):
             long, sensors = table[rows[places]], pl.Series(names.names)[as_indices(names.codes[places])]
             columns = long.columns | {"value": fields.cells(places)}
