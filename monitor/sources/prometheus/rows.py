@@ -6,12 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from bsimon.monitor.formats.table import as_indices
 from bsimon.monitor.sources.base import Messages
 from bsimon.monitor.sources.prometheus import TIME_COLUMN
 from bsimon.monitor.sources.prometheus.api import RangeSeries, Unusable
 
-# No label or query can have these names.
-_VALUE, _SERIES = "(value)", "(series)"
+_VALUE = "(value)"
+"""No label or query can have this name."""
 
 
 @dataclass(frozen=True)
@@ -31,29 +32,38 @@ def column_of(series: Sequence[RangeSeries], key: Sequence[str], first: int, las
     points = pl.read_csv(
         b"".join([",".join(schema).encode(), b"\n", *texts]), schema=schema, ignore_errors=True
     )
-    labels = pl.DataFrame(
-        {_SERIES: range(len(series))} | {label: [each.metric.get(label) for each in series] for label in key},
-        schema={_SERIES: pl.Int64} | dict.fromkeys(key, pl.String),
-    )
+    # The checks are in NumPy, since each step of Polars costs more than a poll's few readings do.
+    times, values = points[TIME_COLUMN].to_numpy().round(), points[_VALUE].to_numpy()
     places = np.arange(len(series)).repeat([text.count(b"\n") for text in texts])
-    table = labels[places].hstack(points).with_columns(pl.col(TIME_COLUMN).round().cast(pl.Int64))
-    table = table.filter(pl.col(TIME_COLUMN).is_between(first, last))
-    is_doubled = table.select(TIME_COLUMN, *key).is_duplicated()
-    is_bad = is_doubled | table.select(pl.any_horizontal(pl.col(TIME_COLUMN, *key).is_null())).to_series()
-    fault = _explain(table.filter(is_bad), series, key) if is_bad.any() else ""
-    if fault and is_bad.all():
-        raise Unusable(fault)
-    return Column(table.filter(~is_bad & pl.col(_VALUE).is_finite()).drop(_SERIES), fault)
+    is_asked = (first <= times) & (times <= last)
+    times, values, places = times[is_asked].astype(np.int64), values[is_asked], places[is_asked]
+    labels = [tuple(map(each.metric.get, key)) for each in series]
+    numbers = {own: number for number, own in enumerate(labels)}
+    streams = np.array([-1 if None in own else numbers[own] for own in labels], np.int64)[places]
+    slots = streams * (last - first + 1) + times - first
+    _, inverse, counts = np.unique(slots, return_inverse=True, return_counts=True)
+    is_bad = (streams < 0) | (counts[inverse] > 1)
+    fault = ""
+    if is_bad.any():
+        example = is_bad.argmax()
+        one, other = places[slots == slots[example]][[0, -1]]
+        fault = _explain(series[one].metric, series[other].metric, key)
+        if is_bad.all():
+            raise Unusable(fault)
+    is_kept = ~is_bad & np.isfinite(values)
+    rows = as_indices(places[is_kept])
+    keys = {
+        label: pl.Series([own[at] for own in labels], dtype=pl.String)[rows] for at, label in enumerate(key)
+    }
+    return Column(pl.DataFrame(keys | {TIME_COLUMN: times[is_kept], _VALUE: values[is_kept]}), fault)
 
 
-def _explain(bad: pl.DataFrame, series: Sequence[RangeSeries], key: Sequence[str]) -> str:
-    example = bad.head(1)
-    one = series[example[_SERIES][0]].metric
+def _explain(one: Mapping[str, str], other: Mapping[str, str], key: Sequence[str]) -> str:
+    """From the labels of a series that was left out, and of the last with the same stream and time."""
     if lacking := [label for label in key if label not in one]:
         advice = f"keep that, as in sum by ({', '.join(key)}) (...)"
         return f"it gives a series without the label {lacking[0]!r}; {advice}"
-    other = series[bad.join(example, [TIME_COLUMN, *key], how="semi")[_SERIES].sort()[-1]].metric
-    differing = sorted(label for label in one | other if one.get(label) != other.get(label))
+    differing = sorted(label for label in {*one, *other} if one.get(label) != other.get(label))
     stream = f" for {','.join(one[label] for label in key)[:100]!r}" if key else ""
     return (
         f"it gives several series{stream}, which differ in {', '.join(differing)[:100]!r}; "
