@@ -97,7 +97,7 @@ def value_of(metric: Any, datatype: int) -> float | str | None:
         return None
     if metric.is_null or (metric.HasField("properties") and _is_bad(metric.properties)):
         return nan if datatype <= _BOOLEAN else ""
-    if field is None:
+    if field is None or field == "template_value":
         return None
     value = getattr(metric, field)
     if field == "string_value":

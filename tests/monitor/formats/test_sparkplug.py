@@ -182,3 +182,8 @@ def test_a_death_makes_its_streams_stale_at_once_and_a_birth_revives_them(ending
     assert [(alert.stream, alert.reason) for alert in engine.ingest(third, 2.0).alerts] == [
         (FAN, "recovered")
     ] * bool(stale)
+
+
+def test_a_session_number_that_is_a_template_counts_as_none():
+    odd = message("NBIRTH", NODE, START, metric("bdSeq", more=MOTOR))
+    assert columns(read([odd, birth()])) == {"heat": [70.0], "flow": [3.0]}
