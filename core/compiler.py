@@ -67,9 +67,11 @@ class _CallStandIns(FunctionPass):  # type: ignore[misc]
         return True
 
 
-def _mark(function: Any, *attributes: str) -> None:
-    for attribute in attributes:
-        function.add_function_attribute(attribute)
+def _mark(module: Any, prefix: str, *attributes: str) -> None:
+    """The functions whose names begin so. Once it has parsed them, llvmlite 0.45 would mark their results."""
+    for function in module.functions:
+        for attribute in attributes if function.name.startswith(prefix) and function.blocks else ():
+            function.attributes.add(attribute)
 
 
 class _Code(JITCodeLibrary):  # type: ignore[misc]
@@ -83,14 +85,16 @@ class _HelperCode(_Code):
 
 
 class _SeldomCode(_HelperCode):
-    def finalize(self) -> None:
-        for function in self._final_module.functions:
-            if not function.is_declaration:
-                _mark(function, "noinline", "optsize")
-        super().finalize()
+    def add_ir_module(self, module: Any) -> None:
+        _mark(module, "", "noinline", "optsize")
+        super().add_ir_module(module)
 
 
 class _KernelCode(_Code):
+    def add_ir_module(self, module: Any) -> None:
+        _mark(module, _WRAPPER, "noinline", "optnone")
+        super().add_ir_module(module)
+
     def finalize(self) -> None:
         self._exported = {each.name for each in self._final_module.functions if not each.is_declaration}
         called = self._linking_libraries
@@ -104,8 +108,6 @@ class _KernelCode(_Code):
         for function in self._final_module.functions:
             if not function.is_declaration and function.name not in self._exported:
                 function.linkage = "internal"
-            elif function.name.startswith(_WRAPPER):
-                _mark(function, "noinline", "optnone")
         passes, builder = self.codegen._module_pass_manager()
         passes.run(self._final_module, builder)
 
