@@ -3,7 +3,7 @@
 import numpy as np
 
 from bsimon.core.arrays import Arrays, Flags, Ints
-from bsimon.core.jit import inline, kernel
+from bsimon.core.jit import also_inline, kernel
 from bsimon.core.pieces import Pieces
 from bsimon.core.slots import SlotArrays
 from bsimon.core.span import Span
@@ -55,6 +55,11 @@ class Panes:
         closes, seals = flags[:, :count].copy()
         return Pieces(slot, start, stop, closes, row, time, closed_by, seals, pane, horizon)
 
+    def rows_to_window(self, slot: int) -> int:
+        """The fewest further rows that could close one."""
+        rows, origin = self._state["clock"][slot, [_ROWS, _ORIGIN]].tolist()
+        return 1 if self.step.timed else _after(rows, origin, self.step.length) - rows
+
     def reserve(self, slots: int) -> None:
         self._state.reserve(slots)
 
@@ -71,7 +76,7 @@ class Panes:
             raise ValueError("a stored pane has outlasted its end")
 
 
-@inline
+@also_inline
 def _after(position: int, phase: int, period: int) -> int:
     """The first of `phase`, give or take whole periods, that lies beyond `position`."""
     return position + period - (position - phase) % period

@@ -161,6 +161,9 @@ class Scorer:
         """See `Windows.shares`."""
         return self._windows.shares(slots)
 
+    def rows_to_window(self, slot: int) -> int:
+        return self._panes.rows_to_window(slot)
+
     @staticmethod
     def _export(stages: Mapping[str, _Stage], slots: Ints) -> Arrays:
         return {

@@ -289,6 +289,12 @@ class Baselines:
         for stream, place in zip(streams[places].tolist(), places[:, None], strict=True):
             yield self.own.watches[stream], place, SOLE_SLOT
 
+    def rows_to_window(self, stream: int) -> int:
+        """The fewest further rows that could close one. A new baseline brings steps of its own."""
+        own = np.array([stream])
+        counts = [watch.scorer.rows_to_window(int(slots[0])) for watch, _, slots in self.watches(own)]
+        return min(counts + [self.learners.rows_to_go(stream)] * bool(self.learners.collecting(own)[0]))
+
     def misfit(self, batch: Batch) -> str | None:
         """Why no row of this batch can be scored, if none can."""
         if self.shared is None:

@@ -109,6 +109,11 @@ class Learners:
         """The rows and the time since its baseline began."""
         return int(self.state["seen"][stream]), int(self.state["elapsed"][stream])
 
+    def rows_to_go(self, stream: int) -> int:
+        """The fewest further rows after which a stream that collects them could learn."""
+        left = int(self._goals["length"][stream] - self.state["seen"][stream])
+        return 1 if self._goals["timed"][stream] else max(left, 1)
+
     def last_row(self, stream: int) -> int:
         """The number, from 1, of the latest row that it has collected."""
         return int(self.state["first"][stream] + self.state["seen"][stream])

@@ -1,5 +1,6 @@
 """bsimon as a River anomaly detector."""
 
+from collections import Counter
 from collections.abc import Hashable, Mapping
 from importlib import import_module
 from typing import Any
@@ -32,6 +33,8 @@ class Detector(_AnomalyDetector):  # type: ignore[misc]
         self._no_readings: dict[Hashable, None] = {}
         """Every name so far, since a table that lacks a column is taken for a mistake."""
         self._drift: dict[str, float] = {}
+        self._rows, self._due = Counter[str](), Counter[str]()
+        """For each stream: how many rows it has been shown, and the first that could change its score."""
         self._alerts: list[dict[str, Any]] = []
 
     @property
@@ -41,17 +44,24 @@ class Detector(_AnomalyDetector):  # type: ignore[misc]
         return self._alerts
 
     def learn_one(self, x: Mapping[Hashable, Any]) -> None:
-        """Rows wait until a score is asked for, as many at once cost little more than one."""
+        """Rows wait until a score depends on them, as many at once cost little more than one."""
         self._no_readings |= dict.fromkeys(x)
         self._waiting.append({**self._no_readings, **x})
+        self._rows[self._stream_of(x)] += 1
         if len(self._waiting) >= _MOST_WAITING:
             self._catch_up()
 
     def score_one(self, x: Mapping[Hashable, Any]) -> float:
         """With the option `key`, `x` says which stream is meant."""
-        self._catch_up()
+        stream = self._stream_of(x)
+        if self._rows[stream] >= self._due[stream]:
+            self._catch_up()
+            self._due[stream] = self._monitor._next_window_row(stream)
+        return self._drift.get(stream, 0.0)
+
+    def _stream_of(self, x: Mapping[Hashable, Any]) -> str:
         key = self.options.get("key")
-        return self._drift.get("" if key is None else str(x.get(key)).strip(), 0.0)
+        return "" if key is None else str(x.get(key)).strip()
 
     def _catch_up(self) -> None:
         if not self._waiting:

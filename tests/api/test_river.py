@@ -26,6 +26,31 @@ def test_in_a_pipeline_it_gives_each_stream_the_drift_of_replay():
     assert model["Detector"].alerts == expected.alerts
 
 
+@pytest.mark.parametrize(
+    "options",
+    [OPTIONS, OPTIONS | {"step": "20s"}, OPTIONS | {"baseline": "5m"}, OPTIONS | {"running": "pressure > 0"}],
+)
+def test_each_score_is_as_if_no_row_had_waited(options):
+    detector, monitor, drift = Detector(**options), bsimon.Monitor(**options), {}
+    for place, row in enumerate(TABLE.iter_rows(named=True)):
+        if place % 91 == 7:  # Stopped, or with a stray stamp.
+            row |= {"pressure": -1.0} if place % 182 == 7 else {"ts": row["ts"] - 50_000}
+        detector.learn_one(row)
+        drift |= dict(monitor.update([row]).windows.select("stream", "drift").iter_rows())
+        assert detector.score_one(row) == (drift.get(row["pump"]) or 0), place
+    assert min(drift.values()) > 0
+
+
+def test_rows_wait_for_the_end_of_their_step(monkeypatch):
+    tables, update = [], bsimon.Monitor.update
+    monkeypatch.setattr(bsimon.Monitor, "update", lambda *given: tables.append(given) or update(*given))
+    detector = Detector(**OPTIONS)
+    for row in TABLE.iter_rows(named=True):
+        detector.score_one(row)
+        detector.learn_one(row)
+    assert 300 / 20 <= len(tables) < 40
+
+
 def test_a_filter_can_use_it_and_a_row_may_lack_a_reading():
     model = anomaly.ThresholdFilter(Detector(**OPTIONS), threshold=1, protect_anomaly_detector=False)
     for number, row in enumerate(TABLE[:1200].iter_rows(named=True)):
