@@ -62,11 +62,8 @@ class Interpreter:
         columns = self.key_columns(table)
         keys = self.keys(table)
         streams = keys or Labels(np.zeros(len(table), np.int64), ("",))
-        # Where the source names each reading, each sensor may have a payload of its own kind.
-        has_kinds = "tag" in table.source and list(table.columns) != ["value"]
-        voters = Labels.paired([streams, to_keys(table.source["tag"])], "\n") if has_kinds else streams
         parts, most = [], 0
-        for schema, rows in self.schemas.assign(table, columns, voters):
+        for schema, rows in self.schemas.assign(table, columns, _voters(table, streams)):
             own = (
                 (table, keys, streams) if rows is None else (table[rows], keys and keys[rows], streams[rows])
             )
@@ -166,6 +163,15 @@ class Interpreter:
         if self.fields.features and not schema.features:
             return _lack(table, "features", self.fields.features[0])
         return "the record has no reading"
+
+
+def _voters(table: Table, streams: Labels) -> Labels:
+    """Whose records share a schema. Where the source names each reading, a sensor may have its own kind."""
+    if "tag" not in table.source or list(table.columns) == ["value"]:
+        return streams
+    if table.labels:  # Influx's single readings are all of one kind, but not of that of its whole rows.
+        return Labels(streams.codes, tuple(name + "\n" for name in streams.names))
+    return Labels.paired([streams, to_keys(table.source["tag"])], "\n")
 
 
 def _time_fault(table: Table, schema: Schema, row: int) -> str:
