@@ -2,10 +2,12 @@
 
 from collections import Counter
 from collections.abc import Hashable, Mapping
+from functools import lru_cache
 from importlib import import_module
 from typing import Any
 
 from bsimon.api.live import Monitor
+from bsimon.monitor.formats.names import find_all
 
 try:
     from river import base
@@ -60,8 +62,8 @@ class Detector(_AnomalyDetector):  # type: ignore[misc]
         return self._drift.get(stream, 0.0)
 
     def _stream_of(self, x: Mapping[Hashable, Any]) -> str:
-        key = self.options.get("key")
-        return "" if key is None else str(x.get(key)).strip()
+        key = self._monitor._config.fields.key
+        return ",".join(str(x[name]).strip() for name in _key_columns(key, tuple(x))) if key else ""
 
     def _catch_up(self) -> None:
         if not self._waiting:
@@ -73,3 +75,10 @@ class Detector(_AnomalyDetector):  # type: ignore[misc]
         self._drift |= {
             key: drift or 0.0 for key, drift in zip(windows["stream"], windows["drift"], strict=True)
         }
+
+
+@lru_cache(maxsize=64)
+def _key_columns(key: str, columns: tuple[Hashable, ...]) -> list[Hashable]:
+    """Found as the decoder finds them: several, and in any letter case."""
+    named = {str(column): column for column in columns}
+    return [named[name] for name in find_all(map(str.strip, key.split(",")), named, by_position=True)[0]]

@@ -51,6 +51,15 @@ def test_rows_wait_for_the_end_of_their_step(monkeypatch):
     assert 300 / 20 <= len(tables) < 40
 
 
+@pytest.mark.parametrize("key", [["site", "pump"], "site,pump", "PUMP"])
+def test_a_key_may_be_several_columns_or_in_another_letter_case(key):
+    rows, detector = [row | {"site": "x"} for row in TABLE.to_dicts()], Detector(**OPTIONS | {"key": key})
+    for row in rows:
+        detector.learn_one(row)
+    expected = bsimon.replay(TABLE, **OPTIONS).windows["drift"][-2:].to_list()
+    assert [detector.score_one(row) for row in rows[-2:]] == expected
+
+
 def test_a_filter_can_use_it_and_a_row_may_lack_a_reading():
     model = anomaly.ThresholdFilter(Detector(**OPTIONS), threshold=1, protect_anomaly_detector=False)
     for number, row in enumerate(TABLE[:1200].iter_rows(named=True)):
