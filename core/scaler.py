@@ -1,6 +1,5 @@
 """Puts readings on the baseline's own scale, so that no later stage depends on units or offsets."""
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -83,16 +82,14 @@ def _measure(ordered: Floats) -> tuple[float, float, float, bool]:
     if not len(ordered):
         return 0.0, 1.0, 1.0, False
     middle = float(ordered[len(ordered) // 2])
-    steps = ordered[1:] - ordered[:-1]
+    steps = np.diff(ordered)
     steps = steps[steps > _ROUNDING * np.abs(ordered[1:])]
     if not len(steps):
         step = _guess_step(middle)
         return middle, step, step, False
     reach = float(max(middle - ordered[0], ordered[-1] - middle))
     offsets = (ordered - middle) / reach
-    mean = float(offsets.sum()) / len(offsets)
-    deviation = math.sqrt(np.square(offsets - mean).sum() / len(offsets))
-    return middle + reach * mean, reach * deviation, float(steps.min()), True
+    return middle + reach * float(offsets.mean()), reach * float(offsets.std()), float(steps.min()), True
 
 
 def _guess_step(reading: float) -> float:

@@ -293,7 +293,9 @@ class Baselines:
         """The fewest further rows that could close one. A new baseline brings steps of its own."""
         own = np.array([stream])
         counts = [watch.scorer.rows_to_window(int(slots[0])) for watch, _, slots in self.watches(own)]
-        return min(counts + [self.learners.rows_to_go(stream)] * bool(self.learners.collecting(own)[0]))
+        if self.learners.collecting(own)[0]:
+            counts.append(self.learners.rows_to_go(stream))
+        return min(counts)
 
     def misfit(self, batch: Batch) -> str | None:
         """Why no row of this batch can be scored, if none can."""

@@ -54,7 +54,7 @@ class IncidentRecording:
             features,
             past.take(_near_and_far(past.row, start, rows)),
             windows[_near_and_far(windows[:, ROW], start, rows // 3)],
-            _with_routes(np.zeros((0, 3), np.int64), past.take(past.row >= onset(incident))),
+            _with_routes(np.zeros((0, 3), np.int64), past.after(onset(incident) - 1)),
             rows,
             max(calm_from, start),
             int(past.row[-1]) if len(past.row) else incident.fired.row,

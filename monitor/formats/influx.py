@@ -14,7 +14,7 @@ from bsimon.monitor.formats.cells import factorise, to_numbers
 from bsimon.monitor.formats.influx_syntax import UNSOUND, WIDE, Parts, parts_of, text_at
 from bsimon.monitor.formats.lines import Lines
 from bsimon.monitor.formats.report import Report, quote
-from bsimon.monitor.formats.stamps import from_numbers
+from bsimon.monitor.formats.stamps import from_numbers, ticks_of
 from bsimon.monitor.formats.table import Table, as_indices, dense_groups
 
 _WORDS = re.compile(r"(?:[^,=\\]+|\\.)+").findall
@@ -169,8 +169,7 @@ def _mark_twins(series: list[Series], codes: Ints, times: pl.Series, fields: _Fi
     """Looks at one pair of lines for each pair of series that share a key, a measurement and a stamp."""
     places: dict[tuple[str, str], int] = {}
     groups = np.array([places.setdefault((own.key, own.measurement), len(places)) for own in series])[codes]
-    counts = times.cast(pl.Int64, strict=False)
-    stamps = (counts.fill_null(NO_TIME) if counts.has_nulls() else counts).to_numpy()
+    stamps = ticks_of(times.cast(pl.Int64, strict=False))
     order = np.lexsort((stamps, groups))
     one, other = order[:-1], order[1:]
     twins = np.flatnonzero(

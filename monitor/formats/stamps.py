@@ -92,12 +92,16 @@ def _completed(pattern: str) -> tuple[str, str, str]:
     return before, after, start + pattern + end
 
 
+def ticks_of(counts: pl.Series) -> Ints:
+    """`NO_TIME` for a null. Polars is slow to fill a column, even one that has none."""
+    return (counts.fill_null(NO_TIME) if counts.has_nulls() else counts).to_numpy()
+
+
 def from_typed(column: pl.Series) -> Stamps:
     if isinstance(column.dtype, pl.Duration):
         return from_numbers(column.dt.total_nanoseconds(), "ns")
     unit = UNITS[column.dtype.time_unit] if isinstance(column.dtype, pl.Datetime) else DAY
-    counts = column.to_physical().cast(pl.Int64)
-    ticks = (counts.fill_null(NO_TIME) if counts.has_nulls() else counts).to_numpy()
+    ticks = ticks_of(column.to_physical().cast(pl.Int64))
     times, reach = ticks if unit == 1 else ticks * unit, _FARTHEST // unit
     if not -reach < ticks.min(initial=0) <= ticks.max(initial=0) < reach:
         times = np.where((-reach < ticks) & (ticks < reach), times, NO_TIME)

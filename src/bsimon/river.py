@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import Any
 
 from bsimon.api.live import Monitor
-from bsimon.monitor.formats.names import find_all
+from bsimon.monitor.formats.names import split
 
 try:
     from river import base
@@ -81,4 +81,4 @@ class Detector(_AnomalyDetector):  # type: ignore[misc]
 def _key_columns(key: str, columns: tuple[Hashable, ...]) -> list[Hashable]:
     """Found as the decoder finds them: several, and in any letter case."""
     named = {str(column): column for column in columns}
-    return [named[name] for name in find_all(map(str.strip, key.split(",")), named, by_position=True)[0]]
+    return [named[name] for name in split(key, named, True) if name in named]

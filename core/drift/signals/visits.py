@@ -23,6 +23,7 @@ from bsimon.core.drift.signals.cusum import (
     threshold,
     widen_odds,
 )
+from bsimon.core.groups import group_means
 from bsimon.core.jit import inline
 from bsimon.core.results import Cause
 from bsimon.core.simd import WIDTH, Lanes, fma, less, load
@@ -60,9 +61,8 @@ def fit(lesson: Lesson) -> tuple[Visits, Spec]:
     count, (sources, targets) = lesson.history.regimes, lesson.once(steps_of)
     steps, exits = (np.bincount(sources, by, count).astype(float) for by in (None, sources != targets))
     limit = threshold(lesson, 2)
-    moves, labels = (np.abs(lesson.history.changes) > 0).any(axis=1), lesson.history.labels[1:] + 1
-    moved, rows = (np.bincount(labels, by, count + 1)[1:] for by in (moves, None))
-    moving = moved / np.maximum(rows, 1)
+    moves = (np.abs(lesson.history.changes) > 0).any(axis=1, keepdims=True)
+    moving = group_means(np.asarray(moves, float), lesson.history.labels[1:], count)[:, 0]
     fading = (exits + 1) / len(lesson.history.labels)
     model = Visits(lesson.lag, limit, *alternatives(lesson, _FACTORS), steps, exits, fading, moving)
     memory = WIDTH + _RECORD * (count + 1) if limit < np.inf else 0
