@@ -11,16 +11,25 @@ from bsimon.monitor.child import Child
 from bsimon.monitor.engine import precompiling
 
 
+def join_compiling_threads():
+    """One that outlived its test would take the next test's work, since they share the module's state."""
+    for thread in threading.enumerate():
+        if thread.name == "compiling":
+            thread.join()
+
+
 @pytest.fixture
 def detector(monkeypatch):
     """Stands for the detector's kernel on a first run, with nine sensors and a core to spare."""
+    join_compiling_threads()
     kernel = SimpleNamespace(py_func=object(), signatures=[], can_be_cached=lambda: True)
     fresh = {"_KERNEL": kernel, "_expected": [], "_taken": {}, "spare_processes": lambda: 1}
     fresh |= {"_input_is_due": threading.Event(), "_child_is_early": threading.Event()}
     for name, value in fresh.items():
         monkeypatch.setattr(precompiling, name, value)
     precompiling.expect(9)
-    return kernel
+    yield kernel
+    join_compiling_threads()
 
 
 def miss_kernels(detector):
@@ -41,7 +50,7 @@ def test_one_child_gets_ready_while_the_input_is_read_and_then_compiles_for_it(m
     calls, is_read, is_done = [], threading.Event(), threading.Event()
 
     def call(child, work):
-        is_read.wait()
+        is_read.wait(60)
         calls.append((child, work.func, work.args))
         if work.func is precompiling._compile:
             is_done.set()
