@@ -129,12 +129,13 @@ class Engine:
         """None if the key has no stream, or the stream is learning. The engine must keep `details`."""
         return take_detail(self._fleet, key)
 
-    def next_window_row(self, key: str) -> int:
-        """No row of the stream before this one, counted from 1, closes a window that is still to come."""
+    def rows_to_window(self, key: str) -> int:
+        """The fewest further rows of a stream that could close a window."""
         if (stream := self._fleet.streams.find(key)) is None:
             return 1
-        rows = self._fleet.intake.timeline.rows(np.array([stream]))[0]
-        return int(rows) + self._fleet.baselines.rows_to_window(stream)
+        held = self._fleet.intake.held
+        coming = 0 if held is None else int(np.count_nonzero(held.streams == stream))
+        return max(self._fleet.baselines.rows_to_window(stream) - coming, 1)
 
     def misfit(self, batch: Batch) -> str | None:
         """Why no row of this batch can be scored under these settings, if none can."""

@@ -20,6 +20,7 @@ from bsimon.monitor.formats.readings import RawReadings
 from bsimon.monitor.formats.report import Report
 from bsimon.monitor.formats.table import Table
 from bsimon.monitor.inference.order import is_newest_first
+from bsimon.monitor.inference.series import other_machine
 from bsimon.monitor.reading.driver import Driver, packed
 from bsimon.monitor.reading.messages import MessageReader
 from bsimon.monitor.reading.probation import Probation
@@ -98,6 +99,23 @@ class Decoder:
         self._report.unit = "row"
         with self._on_trial():
             return self._batch(self._rows([Table.of(frame)] if len(frame) else [], is_stream=True))
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether each record is a row, and no later one can move it to another stream."""
+        return self._has_plain_rows and (self._probation.is_over or bool(self._fields.key))
+
+    def naming_columns(self, frame: pl.DataFrame) -> tuple[str, ...]:
+        """Those that tell streams apart, or that will once a second machine appears."""
+        return (*self._driver.interpreter.key_columns(Table.of(frame)), *self._probation.lone)
+
+    def stream_of(self, record: pl.DataFrame) -> str | None:
+        """Changes nothing. None for a record without its key, or from such a second machine."""
+        if other_machine(table := Table.of(record), self._probation.lone):
+            return None
+        if (keys := self._driver.interpreter.keys(table)) is None:
+            return ""
+        return keys.names[keys.codes[0]] if keys.codes[0] >= 0 else None
 
     def documents(self, bodies: Sequence[bytes]) -> Iterator[Batch | UserError]:
         """What `document` gives or raises for each. Small bodies that are alike are read together."""

@@ -33,15 +33,15 @@ class Probation:
         self._fields, self._driver = fields, driver
         self._sample: list[Table] = []
         self.is_over = False
-        self._lone: dict[str, str] = {}
+        self.lone: dict[str, str] = {}
         """The columns that name a machine, and have had only this value."""
 
     def check(self, table: Table, one_writer: bool) -> Batch | None:
         """Before the table is read. Returns the earlier rows, if they must now be read in another way."""
-        newcomer = other_machine(table, self._lone)
+        newcomer = other_machine(table, self.lone)
         if self.is_over:
             if newcomer:
-                key, self._lone = FoundKey(nameless=self._lone[newcomer]), {}
+                key, self.lone = FoundKey(nameless=self.lone[newcomer]), {}
                 self._driver.use(Split((newcomer,), "another machine has appeared"), key)
             return None
         # Where streams are told apart already, one of them must not decide for the others.
@@ -66,7 +66,7 @@ class Probation:
         sample = whole if within is None else whole[rows]
         split = self._driver.split_of(sample, roles := self._driver.roles_of(sample))
         is_keyed = self._fields.key or within is not None or (split and not split.names_sensors)
-        self._lone = {} if is_keyed else lone_machines(whole, self._fields)
+        self.lone = {} if is_keyed else lone_machines(whole, self._fields)
         has_room = len(whole) < _RECORDS_IN_DOUBT and len(whole) * len(whole.columns) < _CELLS
         self.is_over = split is not None or not (
             len(whole) < _RECORDS or (has_room and self._driver.may_split(sample, roles))
@@ -86,10 +86,10 @@ class Probation:
         own = Table.join(self._sample) if self._sample else None
         parts = (own.columns, own.source) if own else ()
         cells = [{name: _plain(column) for name, column in part.items()} for part in parts]
-        return [self.is_over, self._lone, cells]
+        return [self.is_over, self.lone, cells]
 
     def restore(self, state: list[Any]) -> None:
-        self.is_over, self._lone, parts = state
+        self.is_over, self.lone, parts = state
         if parts and parts[0]:
             columns, source = map(pl.DataFrame, parts)
             self._sample = [replace(Table.of(columns), source=source.to_dict())]

@@ -39,10 +39,6 @@ class Monitor:
         with naming_arguments():
             return Results.of([self._ingest(self._decoder.finish()), self._engine.end_recording(NOW)])
 
-    def _next_window_row(self, key: str) -> int:
-        """For `bsimon.river`, and no part of the API."""
-        return self._engine.next_window_row(key)
-
     def _ingest(self, batch: Batch) -> Output:
         if len(batch) and not self._has_rows:
             check_fit(batch, self._engine, self._config)
