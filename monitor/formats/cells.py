@@ -53,6 +53,8 @@ def to_numbers(column: pl.Series, decimal: Decimal, unit: str | None = None) -> 
         if column.dtype.is_numeric() or column.dtype == pl.Boolean:
             return column.cast(pl.Float64).to_numpy(), None
         column = column.cast(pl.String)
+    if column.null_count() == len(column):
+        return np.full(len(column), np.nan), None
     plain = column.cast(pl.Float64, strict=False)
     if decimal == "," or plain.null_count() == len(plain):
         return _read_distinct(column, decimal, unit)
@@ -116,6 +118,10 @@ def factorise(text: pl.Series) -> tuple[Ints, list[str]]:
         places.pop(None, None)
         places = dict(zip(places, count()))
         return np.fromiter(map(places.get, cells, repeat(-1)), np.int64, len(cells)), list(places)
+    if len(text) - text.null_count() <= _FEW_ROWS:  # Loggers keep columns for events, and leave them empty.
+        found = np.full(len(text), -1)
+        found[text.is_not_null().to_numpy()], distinct = factorise(text.drop_nulls())
+        return found, distinct
     # A few labels that take turns have all come within the first rows, which saves a pass over the rest.
     first = text.head(2 * _FEW).to_list()
     distinct = [cell for cell in dict.fromkeys(first) if cell is not None]

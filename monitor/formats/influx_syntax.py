@@ -46,7 +46,7 @@ def parts_of(lines: Lines, most: int) -> Parts:
 def text_at(lines: Lines, spans: Spans) -> pl.Series:
     text = np.empty(int((spans[:, 1] - spans[:, 0]).sum()) + len(spans), np.uint8)
     _copy(lines.array, spans, text)
-    return split_text(text[:-1].tobytes().decode())[: len(spans)]
+    return split_text(str(text[:-1].data, "utf-8"))[: len(spans)]
 
 
 @kernel

@@ -37,7 +37,7 @@ def read_uniform(
     for column, row, low, high in hard[:left].tolist():
         numbers[column, row] = float(lines.data[start + low : start + high].replace(b",", b"."))
     try:
-        words = split_text(text[:length].tobytes().decode())
+        words = split_text(str(text[:length].data, "utf-8"))
     except UnicodeDecodeError:
         return None
     count = sum(is_text)

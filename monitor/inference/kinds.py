@@ -49,6 +49,8 @@ def _kind_of(cell: str) -> Kind:
 
 def some_cells(column: pl.Series) -> list[str]:
     """Cells from all along a column, less the empty ones."""
+    if column.null_count() == len(column):
+        return []
     if column.has_nulls() and 2 * column.null_count() >= len(column):
         column = column.drop_nulls()
     if len(column) > SAMPLE:

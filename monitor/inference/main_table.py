@@ -1,10 +1,11 @@
 """Finds the main table of a text, whatever stands above or below it, and the headers that come within it."""
 
 import re
+from collections.abc import Iterator
 
 import numpy as np
 
-from bsimon.core.arrays import Flags
+from bsimon.core.arrays import Flags, Ints
 from bsimon.monitor.formats import limits
 from bsimon.monitor.formats.lines import NEWLINE, Lines, just_after
 from bsimon.monitor.formats.schema import TextLayout
@@ -54,20 +55,23 @@ def _like_most(lines: Lines) -> Flags:
     initials = lines.array[lines.starts]
     is_row = ~np.isin(initials, list(b"#%@")) & (lines.lengths > 0)
     numeric = np.isin(initials, list(b"0123456789-+. \t\"',;"))
-    gaps = lines.find(ord(" ")) | lines.find(ord("\t"))
-    best, like = 0.0, is_row
-    for counts in (
-        *(lines.count(lines.find(ord(mark))) for mark in SEPARATORS),
-        lines.count(just_after(gaps | lines.find(NEWLINE)) & ~gaps),
-    ):
-        weights = np.bincount(
-            2 * counts + numeric, lines.lengths * (is_row & (counts > 0)) * (1 + 4 * numeric)
-        )
+    best, like, merits = 0.0, is_row, lines.lengths * is_row * (1 + 4 * numeric)
+    for counts in _cell_counts(lines):
+        weights = np.bincount(2 * counts + numeric, merits * (counts > 0))
         if weights.max() > 1.5 * best:
             best, (usual, is_numeric) = weights.max(), divmod(int(weights.argmax()), 2)
             like = is_row & (2 * counts >= usual) & (counts <= 2 * usual) & (numeric >= is_numeric)
+        if merits.sum() <= 1.5 * best:  # No other separator could take its place.
+            break
     has_clock = like & (lines.count(lines.find(ord(":"))) > 0)
     return has_clock if 2 * has_clock.sum() > like.sum() else like
+
+
+def _cell_counts(lines: Lines) -> Iterator[Ints]:
+    """For each line, how often each separator occurs; and last, how many words it has."""
+    yield from (lines.count(lines.find(ord(mark))) for mark in SEPARATORS if ord(mark) in lines.data)
+    gaps = lines.find(ord(" ")) | lines.find(ord("\t"))
+    yield lines.count(just_after(gaps | lines.find(NEWLINE)) & ~gaps)
 
 
 def anchors_of(layout: TextLayout) -> list[str]:

@@ -68,13 +68,16 @@ def find_split(
     if times is not None:
         times = -times if is_newest_first(readings) else times
         times = np.arange(len(times)) if wrap_of(times) else times
-    if keyed and (times is None or _clashes(times, series) < few):
+    is_in_order = times is not None and _clashes(times, series) < few
+    if keyed and (times is None or is_in_order):
         return None
     labels: dict[str, Ints] = {}
     named: list[str] = []
     has_value = any(map(hints.names_value, schema.features))
     # Beside a value, its unit goes with the sensor, but two sensors may share one.
     for name in sorted(texts, key=lambda name: has_value and name.lower().startswith("unit")):
+        if is_in_order and not (texts[name] or hints.names_equipment(name) or hints.names_index(name)):
+            continue  # Only clashing stamps could make a key of these numbers.
         own, is_text = labels_of(table, [name], "")[readings.rows], texts[name]
         is_unit = schema.value and name.lower().startswith("unit")
         if len(own.names) < 2 or (own.codes >= 0).mean() <= 0.5 or is_unit:
