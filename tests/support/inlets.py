@@ -13,6 +13,10 @@ from bsimon.monitor.sources.base import Receipt
 from tests.support.programs import wait_for
 
 
+def keys_of(rows):
+    return [rows.keys.names[code] for code in rows.keys.codes]
+
+
 class Reading:
     """It is the source's `Inlet`."""
 
@@ -32,11 +36,13 @@ class Reading:
 
     @property
     def rows(self):
-        return Batch.join(self._batches) if any(self._batches) else []
+        """The rows so far. The source goes on, so take them once where two of their columns are compared."""
+        batches = self._batches.copy()
+        return Batch.join(batches) if any(batches) else []
 
     @property
     def keys(self):
-        return [self.rows.keys.names[code] for code in self.rows.keys.codes]
+        return keys_of(self.rows)
 
     def column(self, name):
         rows = self.rows
