@@ -75,6 +75,11 @@ def test_the_name_gives_the_unit_of_elapsed_time_and_its_zone():
     assert times(read(table("2024-03-15 10:00", name="Date Time, GMT-04:00"))) == instants("2024-03-15T14:00")
 
 
+@pytest.mark.parametrize("name", ["Time (ps)", "Time (ns)"])
+def test_a_simulations_steps_stay_apart_though_they_are_finer_than_the_clock(name):
+    assert times(read(table(0.002, 0.004, name=name))) == [2_000_000, 4_000_000]
+
+
 @pytest.mark.parametrize("time", [None, "day,clock", "clock"])
 def test_date_and_time_may_be_two_columns(time):
     batch = read("day,clock,a\n2024-03-15,14:00:00,1\n", time=time)
