@@ -89,6 +89,8 @@ class Documents:
                     self._put(key, None)
         for name, pieces in documents.items():
             self._write_document(name, pieces)
+        if not documents:  # An empty transaction never reaches the broker, which then cannot refuse it.
+            self._put(_CLAIM, uuid.uuid4().bytes)
         self._producer.commit_transaction(PATIENCE_SECONDS)
 
     def _write_document(self, name: str, pieces: Iterable[bytes]) -> None:

@@ -173,7 +173,7 @@ def ordeal(group, parts):
     group.settle()
     yield "freeze"
     group.thaw(zombie)
-    for stream in group.streams(zombie):
+    for stream in wait_for(lambda: group.streams(zombie), "the thawed worker to show a stream"):
         assert stream["rows"] == group.sent[stream["stream"]], "the thawed worker shows what it once held"
     group.send(fifth)
     group.settle()

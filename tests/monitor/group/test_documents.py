@@ -10,6 +10,7 @@ from bsimon.monitor.errors import UserError
 from bsimon.monitor.sources.kafka import KafkaSource
 from bsimon.monitor.storage.base import StoreHealth
 from bsimon.monitor.storage.blobs import BlobCache
+from bsimon.monitor.storage.kafka import FencedError, KafkaStore
 from bsimon.monitor.storage.kafka_documents import CHUNK_BYTES, Documents
 from bsimon.monitor.storage.kafka_topic import provide_state_topic
 from tests.support.group import stored
@@ -44,6 +45,20 @@ def test_a_former_owner_cannot_write(kafka, claim):
     with pytest.raises(KafkaException):
         zombie.write({"state": [b"older"]})
     assert claim(topic)[2] == {"state": [b"new"]}
+
+
+def test_a_former_owner_cannot_confirm_that_it_still_is_one(kafka, tmp_path):
+    topic = kafka.create_topic(config=COMPACT)
+    zombie, owner = (
+        KafkaStore(source(kafka, topic).for_partition(0), tmp_path, StoreHealth("")) for _ in range(2)
+    )
+    zombie.open()
+    zombie.confirm_ownership()
+    assert owner.open() is None
+    with pytest.raises(FencedError):
+        zombie.confirm_ownership()
+    owner.confirm_ownership()
+    assert (zombie.is_owner, owner.is_owner) == (False, True)
 
 
 def test_compaction_keeps_the_last_whole_write_and_drops_the_rest(kafka, claim):

@@ -1,8 +1,13 @@
 import json
+import time
+from contextlib import closing
 from urllib.request import urlopen
 
 import polars as pl
 
+from bsimon.monitor.sources.kafka import KafkaSource
+from bsimon.monitor.storage.base import StoreHealth
+from bsimon.monitor.storage.kafka import FROZEN_SECONDS, KafkaStore
 from tests.support.broker_crashes import records
 from tests.support.crashes import unbroken
 from tests.support.group import Group, histories, incidents
@@ -111,6 +116,24 @@ def test_a_move_raises_no_staleness_however_long_it_takes(kafka, tmp_path):
         group.send(table[50:])
         group.settle()
         assert not statuses(group, "stale")
+
+
+def test_a_thawed_worker_learns_of_a_new_owner_before_the_group_tells_it(kafka, tmp_path):
+    with Group(kafka, tmp_path, partitions=1) as group:
+        group.config.write_text(group.config.read_text().replace("'6000'", "'120000'"))  # The session.
+        worker = group.add()
+        group.send(incidents(pumps=1, rows=100))
+        before = group.settle()
+
+        group.freeze(worker)
+        given = {"topic": group.topic, "group": group.topic, "state_topic": group.state_topic}
+        source = KafkaSource(type="kafka", brokers=kafka.address, **given).for_partition(0)
+        with closing(KafkaStore(source, tmp_path, StoreHealth(""))) as rival:
+            rival.open()
+        time.sleep(FROZEN_SECONDS + 0.1)
+        group.thaw(worker)
+        worker.wait_for(lambda: "another daemon has claimed it" in worker.log, "the refusal")
+        assert group.settle() == before
 
 
 def test_a_stream_in_two_partitions_is_named_and_shown_once(kafka, tmp_path):
