@@ -51,6 +51,7 @@ class Documents:
             "message.max.bytes": MESSAGE_BYTES,
         }
         self._producer = Producer({"compression.type": "lz4"} | source.client_settings() | own)
+        self._token = uuid.uuid4().bytes
         self._keys: set[str] = set()
         self._queued_bytes = 0
 
@@ -61,11 +62,8 @@ class Documents:
         """
         self._producer.init_transactions(PATIENCE_SECONDS)
         self._producer.list_topics(self._topic, PATIENCE_SECONDS)
-        token = uuid.uuid4().bytes
-        self._producer.begin_transaction()
-        self._put(_CLAIM, token)
-        self._producer.commit_transaction(PATIENCE_SECONDS)
-        records = self._read_up_to(token)
+        self.write({})
+        records = self._read_up_to(self._token)
         self._keys = set(records)
         for blob in self._blobs():
             keys = takewhile(records.__contains__, (f"blob/{blob}/{number}" for number in count()))
@@ -77,6 +75,7 @@ class Documents:
     def write(self, documents: Mapping[str, Iterable[bytes]], blobs: Set[str] | None = None) -> None:
         """All or nothing, and nothing once another has claimed the partition.
 
+        Without documents it writes this owner's claim.
         `blobs` are all that are needed from now on; None leaves them as they are.
         """
         self._producer.begin_transaction()
@@ -90,7 +89,7 @@ class Documents:
         for name, pieces in documents.items():
             self._write_document(name, pieces)
         if not documents:  # An empty transaction never reaches the broker, which then cannot refuse it.
-            self._put(_CLAIM, uuid.uuid4().bytes)
+            self._put(_CLAIM, self._token)
         self._producer.commit_transaction(PATIENCE_SECONDS)
 
     def _write_document(self, name: str, pieces: Iterable[bytes]) -> None:
