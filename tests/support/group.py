@@ -18,8 +18,6 @@ from tests.support.daemon import RunningDaemon
 from tests.support.programs import PATIENCE_SECONDS, wait_for
 from tests.support.readings import SETTINGS, readings
 
-SESSION = "session.timeout.ms: '6000', heartbeat.interval.ms: '300'"
-
 
 def incidents(pumps, rows):
     """Each pump learns for 600 rows. Then, at times of its own, it fails for 300 rows in every 900."""
@@ -71,15 +69,25 @@ def histories(alerts):
 class Group:
     """`workers` are those that run and answer."""
 
-    def __init__(self, kafka, folder, partitions, checkpoint_every="1h", settings=SETTINGS, notifier=None):
+    def __init__(
+        self,
+        kafka,
+        folder,
+        partitions,
+        checkpoint_every="1h",
+        settings=SETTINGS,
+        notifier=None,
+        session_ms=6000,
+    ):
         folder.mkdir(exist_ok=True)
         self.kafka, self.folder, self.partitions = kafka, folder, partitions
         self.topic = kafka.create_topic(partitions=partitions)
         self.state_topic, self.webhook = f"{self.topic}-state", Webhook()
         self.workers, self.lives, self.sent = [], [], Counter()
+        session = f"session.timeout.ms: '{session_ms}', heartbeat.interval.ms: '300'"
         source = (
             f"{{type: kafka, brokers: '{kafka.address}', topic: {self.topic}, group: {self.topic}, "
-            f"state_topic: {self.state_topic}, options: {{{SESSION}}}}}"
+            f"state_topic: {self.state_topic}, options: {{{session}}}}}"
         )
         notifier = notifier or f"{{type: webhook, url: 'http://127.0.0.1:{self.webhook.server_port}/'}}"
         self.config = folder / "config.yaml"

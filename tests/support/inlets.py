@@ -10,11 +10,8 @@ from bsimon.monitor.batch import Batch
 from bsimon.monitor.config.service import MonitorConfig
 from bsimon.monitor.reading import Decoder
 from bsimon.monitor.sources.base import Receipt
+from tests.support.decoding import labels
 from tests.support.programs import wait_for
-
-
-def keys_of(rows):
-    return [rows.keys.names[code] for code in rows.keys.codes]
 
 
 class Reading:
@@ -42,7 +39,7 @@ class Reading:
 
     @property
     def keys(self):
-        return keys_of(self.rows)
+        return labels(self.rows.keys)
 
     def column(self, name):
         rows = self.rows

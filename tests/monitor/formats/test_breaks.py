@@ -11,6 +11,7 @@ from bsimon.monitor.config.scoring import ScoringConfig
 from bsimon.monitor.engine.shared import learn_shared
 from bsimon.monitor.reading import read_file
 from bsimon.monitor.reading.decoder import Decoder
+from tests.support.decoding import labels
 
 FIELDS = FieldsConfig(key="pump", state="mode")
 HEADER = "time,pump,x,mode\n"
@@ -26,7 +27,7 @@ def broken(batches):
     batch = Batch.join(list(batches))
     rows = batch[batch.breaks]
     seconds = (rows.times // 10**9 - 1_700_000_000).tolist()
-    return sorted(zip(seconds, (rows.keys.names[code] for code in rows.keys.codes), strict=True))
+    return sorted(zip(seconds, labels(rows.keys), strict=True))
 
 
 @pytest.mark.parametrize("direction", [1, -1])

@@ -119,8 +119,7 @@ def test_a_move_raises_no_staleness_however_long_it_takes(kafka, tmp_path):
 
 
 def test_a_thawed_worker_learns_of_a_new_owner_before_the_group_tells_it(kafka, tmp_path):
-    with Group(kafka, tmp_path, partitions=1) as group:
-        group.config.write_text(group.config.read_text().replace("'6000'", "'120000'"))  # The session.
+    with Group(kafka, tmp_path, partitions=1, session_ms=120_000) as group:
         worker = group.add()
         group.send(incidents(pumps=1, rows=100))
         before = group.settle()

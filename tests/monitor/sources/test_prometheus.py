@@ -12,7 +12,7 @@ import yaml
 from bsimon.monitor.cli import main
 from bsimon.monitor.sources.prometheus import api
 from tests.support.crashes import OFTEN, Subject, incident, unbroken
-from tests.support.inlets import keys_of
+from tests.support.decoding import labels
 from tests.support.programs import ROOT, free_port, wait_for
 from tests.support.prometheus import node_exporter, prometheus, query, scraping, write_history
 from tests.support.readings import FLAGS
@@ -68,7 +68,7 @@ def config(source, **settings):
 
 def seconds_of(reading, key):
     rows = reading.rows
-    pairs = zip(keys_of(rows), rows.times // 10**9 - START, strict=True)
+    pairs = zip(labels(rows.keys), rows.times // 10**9 - START, strict=True)
     return [int(second) for own, second in pairs if own == key]
 
 
